@@ -1,0 +1,1 @@
+"""The controller that runs real jobs, and Slurm's commands."""

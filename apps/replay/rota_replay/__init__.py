@@ -1,0 +1,1 @@
+"""Replay of a history on a virtual clock."""

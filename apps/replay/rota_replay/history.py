@@ -1,0 +1,51 @@
+"""What a reader makes of a file, and what a replay plays."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+
+from rota.engine.events import Event
+from rota.model.job import EndState
+from rota.model.request import JobSpec
+
+
+@dataclass(slots=True)
+class Submission:
+    """One job of a history. Look-alike submissions share one `spec` object, which is faster."""
+
+    id: str
+    """As the history writes it."""
+    number: int
+    """Its id in the engine, by which dependencies name it."""
+    at: int
+    spec: JobSpec
+    runtime: int
+    """The seconds that it needs. It is stopped earlier if it reaches its limit."""
+    outcome: EndState = "COMPLETED"
+    """How it ends if it gets all of its run time."""
+    patience: int | None = None
+    """Seconds after which it is cancelled if it is still pending."""
+    refusal: str | None = None
+    """Why sbatch would not have passed it on. `spec` then holds only the user."""
+    recorded_start: int | None = None
+
+
+@dataclass(slots=True)
+class History:
+    submissions: list[Submission]
+    """In order of time, and then of the file."""
+    events: list[tuple[int, Event]] = field(default_factory=list)
+    """Node states and reservations, with their times, in order."""
+    processors: int | None = None
+    """The size of the pool to run on when there is no slurm.conf."""
+    inferred_conf: str | None = None
+    """A slurm.conf to run on when there is none, and no pool."""
+    origin: int = 0
+    epoch: int = 0
+    timezone: tzinfo = UTC
+    """These three are as in `Site`."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    """How many jobs were unusable, by cause in words."""
+    adjusted: Counter[str] = field(default_factory=Counter)
+    """How many jobs were clipped or needed an assumption, by what was done in words."""
+    notices: list[str] = field(default_factory=list)

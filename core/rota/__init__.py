@@ -1,0 +1,1 @@
+"""The core of rota. Plugins and programs import `rota.api`; the rest is private."""

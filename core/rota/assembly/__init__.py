@@ -1,0 +1,1 @@
+"""Finding plugins and putting together those that a configuration names."""

@@ -1,0 +1,1 @@
+"""The state machine that takes events and returns commands, with no I/O and no clock."""

@@ -1,0 +1,35 @@
+"""What the engine asks of whoever runs the jobs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rota.errors import PluginError
+from rota.model.job import Job, JobEvent
+from rota.model.placement import Placement
+
+
+@dataclass(slots=True)
+class Command:
+    """An order for one attempt of a job.
+
+    launch: run it, stop it at `job.due` as TIMEOUT, and report `Ended` in any case.
+    kill: stop it after `grace` seconds, and report `Ended`.
+    suspend, resume: pause it, and let it go on. `job.due` has moved on resuming.
+    retime: its time limit, and so `job.due`, has changed.
+    """
+
+    action: Literal["launch", "kill", "suspend", "resume", "retime"]
+    job: Job
+    attempt: int
+    placement: Placement
+    grace: int = 0
+
+
+@dataclass(slots=True)
+class Step:
+    """Everything that was committed since the last step."""
+
+    commands: list[Command]
+    events: list[JobEvent]
+    failures: list[PluginError]
+    """What plugins did wrong, live. In a replay the first failure is raised instead."""

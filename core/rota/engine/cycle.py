@@ -1,0 +1,5 @@
+"""What a scheduler sees, and proposes."""
+
+
+class Cycle:
+    pass

@@ -1,0 +1,130 @@
+"""What the engine is told. `job` is always a job's id."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from rota.model.cluster import NodeState
+from rota.model.job import EndState
+from rota.model.request import JobSpec
+from rota.model.reservation import Reservation
+
+
+@dataclass(slots=True)
+class Submit:
+    spec: JobSpec
+    id: int | None = None
+    """Unset, the next one. An array's last task has this id, and the others new ones."""
+
+
+@dataclass(slots=True)
+class Ended:
+    """A job's processes are gone, and its resources are free. A stale attempt's is ignored."""
+
+    job: int
+    attempt: int
+    state: EndState = "COMPLETED"
+    """If the engine was stopping the job, its own outcome goes first."""
+    exit_code: int = 0
+    signal: int = 0
+    at: int | None = None
+    """When it ended, if that was before now."""
+
+
+@dataclass(slots=True)
+class Cancel:
+    job: int
+    by: str | None = None
+
+
+@dataclass(slots=True)
+class Hold:
+    job: int
+    by: Literal["user", "admin"] = "user"
+
+
+@dataclass(slots=True)
+class Release:
+    job: int
+
+
+@dataclass(slots=True)
+class Modify:
+    """A new request. Of a running job's, only the time limit, name and comment may differ."""
+
+    job: int
+    spec: JobSpec
+
+
+@dataclass(slots=True)
+class Requeue:
+    """Stop a job and queue it again. `outcome` is what the attempt is recorded as."""
+
+    job: int
+    hold: bool = False
+    outcome: EndState | None = None
+
+
+@dataclass(slots=True)
+class Stop:
+    """End a running job in the given state, as for a time limit or preemption."""
+
+    job: int
+    outcome: EndState
+    grace: int = 0
+
+
+@dataclass(slots=True)
+class Suspend:
+    """An administrator's suspension, which no scheduler may undo."""
+
+    job: int
+
+
+@dataclass(slots=True)
+class Resume:
+    job: int
+
+
+@dataclass(slots=True)
+class SetNodes:
+    """Jobs on a node that goes DOWN are requeued, or end as NODE_FAIL, at once."""
+
+    nodes: tuple[str, ...]
+    state: NodeState
+    reason: str = ""
+
+
+@dataclass(slots=True)
+class ReportLoad:
+    node: str
+    load: float
+
+
+@dataclass(slots=True)
+class Reserve:
+    """Create an advance reservation, or replace the one of that name."""
+
+    reservation: Reservation
+
+
+@dataclass(slots=True)
+class Unreserve:
+    name: str
+
+
+Event = (
+    Submit
+    | Ended
+    | Cancel
+    | Hold
+    | Release
+    | Modify
+    | Requeue
+    | Stop
+    | Suspend
+    | Resume
+    | SetNodes
+    | ReportLoad
+    | Reserve
+    | Unreserve
+)

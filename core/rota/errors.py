@@ -1,0 +1,42 @@
+"""Failures that reach a person as a message, never as a traceback."""
+
+
+class RotaError(Exception):
+    """Something that the person running rota can put right."""
+
+
+class InputError(RotaError):
+    """Bad input: where it is, what is wrong with it, and what to do."""
+
+    def __init__(self, place: str, cause: str, fix: str = "") -> None:
+        super().__init__(place, cause, fix)
+        self.place, self.cause, self.fix = place, cause, fix
+
+    def __str__(self) -> str:
+        problem = f"{self.place}: {self.cause}" if self.place else self.cause
+        return f"{problem}. {self.fix}" if self.fix else problem
+
+
+class PluginError(RotaError):
+    """A plugin raised, or proposed what the engine cannot accept."""
+
+    def __init__(self, plugin: str, hook: str, problem: str) -> None:
+        super().__init__(plugin, hook, problem)
+        self.plugin, self.hook, self.problem = plugin, hook, problem
+
+    def __str__(self) -> str:
+        return f"plugin {self.plugin}, in {self.hook}: {self.problem}"
+
+
+class Refused(RotaError):
+    """The engine turned a request down, and nothing changed.
+
+    `message` is Slurm's own where it has one; `detail` adds the figures.
+    """
+
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(message, detail)
+        self.message, self.detail = message, detail
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.detail})" if self.detail else self.message

@@ -1,0 +1,168 @@
+"""Every hook that a plugin can implement. An implementation takes only the arguments it needs.
+
+Role hooks return `{name: factory}`, and slurm.conf chooses one name for each role. Policy hooks
+are called on every policy that is switched on, in the order of `Policies=`. Any policy hook may
+also take `site`.
+"""
+
+# mypy: disable-error-code="empty-body"
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+from rota.model.arrays import Bools, Floats
+from rota.model.cluster import Nodes
+from rota.model.columns import Jobs
+from rota.model.dispatch import DispatchType
+from rota.model.free import Free
+from rota.model.holdings import Holdings
+from rota.model.job import Job, JobEvent
+from rota.model.placement import Placement
+from rota.model.request import JobSpec
+from rota.model.settings import Settings
+from rota.model.shape import Shape
+from rota.model.site import Site
+from rota.model.storage import StorageType
+from rota.model.verdicts import Reject, Wait
+from rota.roles import (
+    FairShareAlgorithm,
+    PreemptType,
+    PriorityType,
+    SchedulerType,
+    SelectType,
+    UsageType,
+)
+
+if TYPE_CHECKING:
+    import click
+
+hookspec = pluggy.HookspecMarker("rota")
+hookimpl = pluggy.HookimplMarker("rota")
+
+
+@hookspec
+def rota_priority_types() -> Mapping[str, Callable[[Site], PriorityType]]:
+    """Choices for `PriorityType`, such as `priority/basic`."""
+
+
+@hookspec
+def rota_fairshare_algorithms() -> Mapping[str, Callable[[Site], FairShareAlgorithm]]:
+    """Choices for `FairShareType`, such as `fairshare/classic`."""
+
+
+@hookspec
+def rota_usage_types() -> Mapping[str, Callable[[Site], UsageType]]:
+    """Choices for `UsageType`, such as `usage/decay`."""
+
+
+@hookspec
+def rota_select_types() -> Mapping[str, Callable[[Site], SelectType]]:
+    """Choices for `SelectType`, such as `select/cons_tres`."""
+
+
+@hookspec
+def rota_scheduler_types() -> Mapping[str, Callable[[Site], SchedulerType]]:
+    """Choices for `SchedulerType`, such as `sched/backfill`."""
+
+
+@hookspec
+def rota_preempt_types() -> Mapping[str, Callable[[Site], PreemptType]]:
+    """Choices for `PreemptType`, such as `preempt/qos`."""
+
+
+@hookspec
+def rota_accounting_storage_types() -> Mapping[str, Callable[[Site], StorageType]]:
+    """Choices for `AccountingStorageType`, such as `accounting_storage/sqlite`."""
+
+
+@hookspec
+def rota_dispatch_types() -> Mapping[str, Callable[[Site], DispatchType]]:
+    """Choices for `DispatchType`, such as `dispatch/local`. A replay uses none."""
+
+
+@hookspec
+def rota_policy(site: Site) -> object | None:
+    """An object whose marked methods are further policy hooks, or None if there is no work here.
+
+    It is for a policy with settings or state, and is called once for each assembly.
+    """
+
+
+@hookspec
+def rota_job_submit(request: JobSpec, now: int, site: Site) -> JobSpec | Reject | None:
+    """Change a request, with `request.replace(...)`, or refuse it. Called on submit and modify.
+
+    Each policy sees the request as the one before left it.
+    """
+
+
+@hookspec
+def rota_job_admit(job: Job, usage: Holdings, now: int, site: Site) -> Reject | Wait | None:
+    """Judge a job in one of its partitions, once its defaults are filled in.
+
+    A `Wait` keeps it out of that partition's queue until the job or the configuration changes.
+    A `Reject` refuses the submission; a job that was accepted earlier waits instead.
+    """
+
+
+@hookspec
+def rota_priority_factor(jobs: Jobs, now: int, site: Site) -> Floats:
+    """Points to add to each row's priority: a column in sprio, under the policy's name.
+
+    Called for new jobs and on each periodic calculation.
+    """
+
+
+@hookspec
+def rota_node_filter(shape: Shape, nodes: Nodes, site: Site) -> Bools | None:
+    """Which nodes a shape may ever use; None is all. Called once for each shape."""
+
+
+@hookspec
+def rota_node_score(job: Job, nodes: Nodes, state: Free, site: Site) -> Floats | None:
+    """How much to prefer each node; `-inf` rules one out, and None is no preference.
+
+    Called for each placement, on the real state or an imagined one. Scores are added up.
+    """
+
+
+@hookspec
+def rota_job_gate(
+    job: Job, placement: Placement, usage: Holdings, now: int, site: Site
+) -> Wait | None:
+    """Keep back a job that would otherwise start, or make others wait for it.
+
+    If the job does not fit now, `placement` is what it would get on the empty cluster.
+    """
+
+
+@hookspec
+def rota_on_events(events: Sequence[JobEvent], site: Site) -> None:
+    """Learn what has been committed. Leave the outside world alone if `site.replay` is set."""
+
+
+@hookspec
+def rota_save_state(site: Site) -> Any:
+    """What the policy must remember across a restart or a reconfiguration, as JSON."""
+
+
+@hookspec
+def rota_restore_state(state: Any, jobs: Sequence[Job], site: Site) -> None:
+    """Take back what `rota_save_state` gave, or None, and meet the jobs that are still live."""
+
+
+@hookspec
+def rota_config_models() -> Iterable[type[Settings]]:
+    """The keys of slurm.conf that this plugin honours."""
+
+
+@hookspec
+def rota_config_warnings(site: Site) -> Iterable[str]:
+    """Settings that do not do what people think, for `rota check`. Asked of active plugins."""
+
+
+@hookspec
+def rota_register_commands(cli: "click.Group") -> None:
+    """Add commands to `rota`."""

@@ -1,0 +1,1 @@
+"""The values that the engine, its plugins and the apps exchange."""

@@ -1,0 +1,181 @@
+"""The hardware and partitions that slurm.conf declares.
+
+Memory and disk are in MB and times in seconds, here and everywhere.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from rota.model.arrays import Bools, Ints
+from rota.model.nodeset import NodeSet
+
+UNLIMITED = 2**40
+"""A time or count with no limit. It is a number, so that it compares and adds like one."""
+
+NodeState = Literal["UP", "DRAIN", "DOWN", "FUTURE"]
+PartitionState = Literal["UP", "DOWN", "DRAIN", "INACTIVE"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Node:
+    """One node as configured."""
+
+    name: str
+    cpus: int = 1
+    sockets: int = 1
+    cores_per_socket: int = 1
+    threads_per_core: int = 1
+    memory: int = 1
+    tmp_disk: int = 0
+    virtual_memory: int = 0
+    speed: float = 0
+    os: str = ""
+    weight: int = 1
+    features: frozenset[str] = frozenset()
+    labels: frozenset[str] = frozenset()
+    gres: Mapping[str, int] = field(default_factory=dict)
+    """Counts by `name` or `name:type`, as declared: `{"gpu:a100": 4}`."""
+    unconsumed_gres: Mapping[str, int] = field(default_factory=dict)
+    """Those marked `no_consume`: a job may require them and never uses them up."""
+    state: NodeState = "UP"
+    reason: str = ""
+    line: int = 0
+    """Which NodeName line declared it, counted from 0."""
+
+    def gres_count(self, name: str) -> int:
+        """How many it has of `gpu`, of any type, or of `gpu:a100`."""
+        return count_gres(self.gres, name) + count_gres(self.unconsumed_gres, name)
+
+
+def count_gres(gres: Mapping[str, int], name: str) -> int:
+    """The total under `name`, in which an untyped name covers all of its types."""
+    return sum(n for key, n in gres.items() if key == name or key.partition(":")[0] == name)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Partition:
+    """One partition as configured, with the cluster-wide defaults filled in."""
+
+    name: str
+    nodes: NodeSet
+    default: bool = False
+    state: PartitionState = "UP"
+    hidden: bool = False
+    priority_tier: int = 1
+    priority_job_factor: int = 1
+    qos: str | None = None
+    default_time: int | None = None
+    max_time: int = UNLIMITED
+    min_nodes: int = 0
+    max_nodes: int = UNLIMITED
+    max_cpus_per_node: int = UNLIMITED
+    def_mem_per_cpu: int | None = None
+    def_mem_per_node: int | None = None
+    def_mem_per_gpu: int | None = None
+    def_cpu_per_gpu: int | None = None
+    max_mem_per_cpu: int | None = None
+    max_mem_per_node: int | None = None
+    over_subscribe: Literal["NO", "YES", "FORCE", "EXCLUSIVE"] = "NO"
+    share: int = 1
+    """How many jobs may share a CPU under `OverSubscribe=YES` or `FORCE`."""
+    allow_accounts: frozenset[str] | None = None
+    allow_groups: frozenset[str] | None = None
+    allow_qos: frozenset[str] | None = None
+    deny_accounts: frozenset[str] = frozenset()
+    deny_qos: frozenset[str] = frozenset()
+
+
+class Nodes(Sequence[Node]):
+    """All nodes, in the order of slurm.conf: a sequence, and read-only columns."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self._nodes = tuple(nodes)
+        self._gres: dict[str, Ints] = {}
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._nodes)
+
+    def __getitem__(self, index: int) -> Node:  # type: ignore[override]
+        return self._nodes[index]
+
+    def _column(self, read: Callable[[Node], int]) -> Ints:
+        column = np.fromiter(map(read, self._nodes), np.int64, len(self._nodes))
+        column.flags.writeable = False
+        return column
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(node.name for node in self._nodes)
+
+    @cached_property
+    def index_of(self) -> Mapping[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    @cached_property
+    def cpus(self) -> Ints:
+        return self._column(lambda node: node.cpus)
+
+    @cached_property
+    def memory(self) -> Ints:
+        return self._column(lambda node: node.memory)
+
+    @cached_property
+    def weight(self) -> Ints:
+        return self._column(lambda node: node.weight)
+
+    @property
+    def gpus(self) -> Ints:
+        return self.gres("gpu")
+
+    def gres(self, name: str) -> Ints:
+        """Each node's count of `gpu`, of any type, or of `gpu:a100`."""
+        if name not in self._gres:
+            column = self._column(lambda node: node.gres_count(name))
+            if not column.any():
+                return column
+            self._gres[name] = column
+        return self._gres[name]
+
+    @cached_property
+    def _by_feature(self) -> Mapping[str, NodeSet]:
+        holders: dict[str, list[int]] = {}
+        for index, node in enumerate(self._nodes):
+            for feature in node.features:
+                holders.setdefault(feature, []).append(index)
+        return {feature: NodeSet.of(indices) for feature, indices in holders.items()}
+
+    def with_feature(self, feature: str) -> NodeSet:
+        return self._by_feature.get(feature, NodeSet())
+
+    def has_feature(self, feature: str) -> Bools:
+        return self.with_feature(feature).mask(len(self))
+
+    def matching(self, test: Callable[[Node], bool]) -> Bools:
+        return np.fromiter(map(test, self._nodes), np.bool_, len(self._nodes))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Cluster:
+    """Everything that jobs can be given."""
+
+    name: str = "cluster"
+    nodes: Nodes
+    partitions: Mapping[str, Partition]
+    licenses: Mapping[str, int] = field(default_factory=dict)
+    tres: tuple[str, ...] = ("cpu", "mem", "energy", "node", "billing")
+    """The trackable resources: these, and what `AccountingStorageTRES` adds."""
+
+    @cached_property
+    def all_nodes(self) -> NodeSet:
+        return NodeSet((1 << len(self.nodes)) - 1)
+
+    @cached_property
+    def default_partition(self) -> Partition | None:
+        return next((p for p in reversed(list(self.partitions.values())) if p.default), None)

@@ -1,0 +1,178 @@
+"""What is free on each node: now, or in a future that a scheduler imagines."""
+
+from array import array
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from rota.model.accounts import Accounts
+from rota.model.cluster import Cluster
+from rota.model.holdings import Holdings
+from rota.model.nodeset import NodeSet
+from rota.model.placement import Placement
+
+Licenses = tuple[tuple[str, int], ...]
+
+
+class Free:
+    """A read-only account of unallocated resources.
+
+    The columns are indexed by node. They are quick to read one item at a time, and
+    `numpy.asarray` views them without a copy.
+    """
+
+    __slots__ = (
+        "_cpus",
+        "_gres",
+        "_idle",
+        "_jobs",
+        "_licenses",
+        "_load",
+        "_memory",
+        "_open",
+        "_shared",
+        "cluster",
+        "total_cpus",
+        "usage",
+    )
+
+    def __init__(self, cluster: Cluster, usage: Holdings | None = None) -> None:
+        """An empty cluster."""
+        nodes = cluster.nodes
+        self.cluster = cluster
+        self.usage = usage or Holdings(cluster, Accounts(), tuple)
+        """Who holds what. It is always the present, also beside an imagined future."""
+        self._cpus = array("q", nodes.cpus.tobytes())
+        self._memory = array("q", nodes.memory.tobytes())
+        self._jobs = array("q", bytes(8 * len(nodes)))
+        self._shared = self._jobs[:]
+        self._load = array("d", bytes(8 * len(nodes)))
+        names = dict.fromkeys(name for node in nodes for name in node.gres)
+        self._gres = {name: array("q", [n.gres.get(name, 0) for n in nodes]) for name in names}
+        self._licenses = dict(cluster.licenses)
+        self._idle = self._open = int(cluster.all_nodes)
+        self.total_cpus: int = sum(self._cpus)
+        """CPUs that no job holds, on all nodes, whatever their state."""
+
+    @property
+    def cpus(self) -> "memoryview[int]":
+        """CPUs that no job holds. Below zero on a node that is oversubscribed."""
+        return memoryview(self._cpus).toreadonly()
+
+    @property
+    def memory(self) -> "memoryview[int]":
+        return memoryview(self._memory).toreadonly()
+
+    @property
+    def jobs(self) -> "memoryview[int]":
+        """How many jobs are on each node."""
+        return memoryview(self._jobs).toreadonly()
+
+    @property
+    def load(self) -> "memoryview[float]":
+        """The load average that each node last reported; 0 in a replay."""
+        return memoryview(self._load).toreadonly()  # type: ignore[return-value]
+
+    @property
+    def gres(self) -> "Mapping[str, memoryview[int]]":
+        """A column for each name that some node declares, such as `gpu:a100`."""
+        return {name: memoryview(free).toreadonly() for name, free in self._gres.items()}
+
+    @property
+    def licenses(self) -> Mapping[str, int]:
+        return MappingProxyType(self._licenses)
+
+    @property
+    def idle(self) -> NodeSet:
+        """Nodes with no job."""
+        return NodeSet(self._idle)
+
+    @property
+    def open(self) -> NodeSet:
+        """Nodes with a CPU that no job holds."""
+        return NodeSet(self._open)
+
+    def shareable_cpus(self, node: int, share: int) -> int:
+        """The CPUs open to a job that lets up to `share` jobs use each."""
+        pool = self._cpus[node] + self._shared[node]
+        return min(pool, pool * share - self._shared[node])
+
+    def shortage(self, placement: Placement, share: int = 1) -> str | None:
+        """What the placement takes beyond what is free, in words."""
+        for position, node in enumerate(placement.nodes):
+            cpus = self.shareable_cpus(node, share) if placement.shared else self._cpus[node]
+            if placement.cpus[position] > cpus:
+                return self._short(node, placement.cpus[position], "CPUs", cpus)
+            if placement.memory and placement.memory[position] > self._memory[node]:
+                return self._short(node, placement.memory[position], "MB", self._memory[node])
+            if placement.gres:
+                for name, count in placement.gres[position].items():
+                    free = self._gres[name][node] if name in self._gres else 0
+                    if count > free:
+                        return self._short(node, count, name, free)
+        return None
+
+    def _short(self, node: int, asked: int, what: str, free: int) -> str:
+        return f"{asked} {what} on {self.cluster.nodes[node].name}, which has {max(free, 0)} free"
+
+    def imagine(self) -> "ImaginedFree":
+        """A copy to try things on."""
+        copy = ImaginedFree.__new__(ImaginedFree)
+        copy.cluster, copy._load, copy.usage = self.cluster, self._load, self.usage
+        copy._cpus, copy._memory = self._cpus[:], self._memory[:]
+        copy._jobs, copy._shared = self._jobs[:], self._shared[:]
+        copy._gres = {name: free[:] for name, free in self._gres.items()} if self._gres else {}
+        copy._licenses = self._licenses.copy()
+        copy._idle, copy._open, copy.total_cpus = self._idle, self._open, self.total_cpus
+        return copy
+
+    def _add_cpus(self, placement: Placement, sign: int) -> None:
+        cpus, changed = self._cpus, 0
+        for node, count in zip(placement.nodes, placement.cpus):  # noqa: B905
+            before = cpus[node]
+            cpus[node] = after = before + sign * count
+            if before > 0 and after > 0:
+                self.total_cpus += after - before
+            elif before > 0 or after > 0:
+                self.total_cpus += after if after > 0 else -before
+                changed |= 1 << node
+            if placement.shared:
+                self._shared[node] -= sign * count
+        self._open ^= changed
+
+    def _add_rest(self, placement: Placement, licenses: Licenses, sign: int) -> None:
+        jobs, last = self._jobs, sign > 0
+        for node in placement.nodes:
+            if jobs[node] == last:
+                self._idle ^= 1 << node
+            jobs[node] -= sign
+        if placement.memory:
+            for node, amount in zip(placement.nodes, placement.memory, strict=True):
+                self._memory[node] += sign * amount
+        if placement.gres:
+            for node, gres in zip(placement.nodes, placement.gres, strict=True):
+                for name, count in gres.items():
+                    self._gres[name][node] += sign * count
+        for name, count in licenses:
+            self._licenses[name] += sign * count
+
+
+class ImaginedFree(Free):
+    """A `Free` that its owner may change. Nothing is checked, and nothing real happens."""
+
+    __slots__ = ()
+
+    def take(self, placement: Placement, licenses: Licenses = ()) -> None:
+        self._add_cpus(placement, -1)
+        self._add_rest(placement, licenses, -1)
+
+    def release(self, placement: Placement, licenses: Licenses = ()) -> None:
+        self._add_cpus(placement, 1)
+        self._add_rest(placement, licenses, 1)
+
+    def take_cpus(self, placement: Placement) -> None:
+        """Undo `release_cpus`."""
+        self._add_cpus(placement, -1)
+
+    def release_cpus(self, placement: Placement) -> None:
+        """Free the CPUs alone, as suspending a job does."""
+        self._add_cpus(placement, 1)

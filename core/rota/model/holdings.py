@@ -1,0 +1,134 @@
+"""What running jobs hold, added up by user, account, partition, QOS and node."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from rota.model.accounts import Accounts
+from rota.model.cluster import Cluster, count_gres
+from rota.model.job import Job
+from rota.model.tres import allocated_tres
+
+
+@dataclass(slots=True)
+class Held:
+    """The totals of some jobs. A suspended job still counts as running."""
+
+    submitted: int = 0
+    """Jobs that are pending or running."""
+    jobs: int = 0
+    cpus: int = 0
+    memory: int = 0
+    gpus: int = 0
+    tres: dict[str, int] = field(default_factory=dict)
+    """As in AllocTRES, so a node that two jobs share counts twice."""
+    on_node: dict[int, int] = field(default_factory=dict)
+    """How many of the running jobs are on each node that has any."""
+    running: dict[int, Job] = field(default_factory=dict)
+    """The running jobs by id."""
+
+
+_K = TypeVar("_K")
+Grouping = tuple[bool, bool, bool, bool, bool]
+_Totals = dict[tuple[Hashable, ...], Held]
+
+
+class Holdings:
+    """Counters for gates. Each way of grouping is kept up to date from its first use."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        accounts: Accounts,
+        jobs: Callable[[], Iterable[Job]],
+        spent: Callable[[int | str], Mapping[str, float]] = lambda owner: {},
+    ) -> None:
+        self._spent = spent
+        self._cluster, self._accounts, self._jobs = cluster, accounts, jobs
+        self._groupings: dict[Grouping, _Totals] = {}
+
+    def of(
+        self,
+        *,
+        user: str | None = None,
+        account: str | None = None,
+        association: int | None = None,
+        partition: str | None = None,
+        qos: str | None = None,
+    ) -> Held:
+        """The jobs that match all that is given. An account or association covers those below."""
+        key = (user, account, association, partition, qos)
+        grouping = (
+            user is not None,
+            account is not None,
+            association is not None,
+            partition is not None,
+            qos is not None,
+        )
+        totals = self._groupings.get(grouping)
+        if totals is None:
+            totals = self._groupings[grouping] = {}
+            for job in self._jobs():
+                self._count(job, 1, [grouping])
+                if job.placement:
+                    self._hold(job, 1, [grouping])
+        return totals.get(key) or Held()
+
+    def of_user(self, name: str) -> Held:
+        return self.of(user=name)
+
+    def of_account(self, name: str) -> Held:
+        return self.of(account=name)
+
+    def of_partition(self, name: str) -> Held:
+        return self.of(partition=name)
+
+    def of_qos(self, name: str) -> Held:
+        return self.of(qos=name)
+
+    def tres_seconds(self, owner: int | str) -> Mapping[str, float]:
+        """Decayed past usage by TRES, and under `wall`, of an association's row or a named QOS."""
+        return self._spent(owner)
+
+    def _groups(self, job: Job, groupings: Iterable[Grouping]) -> list[Held]:
+        groups = []
+        for grouping in groupings:
+            by_user, by_account, by_association, by_partition, by_qos = grouping
+            totals = self._groupings[grouping]
+            user, qos = job.user if by_user else None, job.qos if by_qos else None
+            spanned = dict.fromkeys(job.placement.partitions) if job.placement else None
+            for account in self._accounts.accounts_above(job.account) if by_account else (None,):
+                for row in self._accounts.lineage(job.association) if by_association else (None,):
+                    for partition in (spanned or (job.partition,)) if by_partition else (None,):
+                        key = (user, account, row, partition, qos)
+                        groups.append(totals.get(key) or totals.setdefault(key, Held()))
+        return groups
+
+    def _count(self, job: Job, sign: int, groupings: Iterable[Grouping] | None = None) -> None:
+        for held in self._groups(job, groupings or self._groupings):
+            held.submitted += sign
+
+    def _hold(self, job: Job, sign: int, groupings: Iterable[Grouping] | None = None) -> None:
+        placement = job.placement
+        assert placement is not None
+        tres = allocated_tres(job.shape, placement, self._cluster) | {"billing": int(job.billing)}
+        gpus = sum(count_gres(gres, "gpu") for gres in placement.gres)
+        for held in self._groups(job, groupings or self._groupings):
+            held.jobs += sign
+            held.cpus += sign * placement.total_cpus
+            held.memory += sign * tres.get("mem", 0)
+            held.gpus += sign * gpus
+            _add(held.tres, tres, sign)
+            _add(held.on_node, dict.fromkeys(placement.nodes, 1), sign)
+            if sign > 0:
+                held.running[job.id] = job
+            else:
+                del held.running[job.id]
+
+
+def _add(totals: dict[_K, int], amounts: Mapping[_K, int], sign: int) -> None:
+    for key, amount in amounts.items():
+        if total := totals.get(key, 0) + sign * amount:
+            totals[key] = total
+        else:
+            totals.pop(key, None)

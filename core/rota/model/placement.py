@@ -1,0 +1,29 @@
+"""What a job is given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from rota.model.nodeset import NodeSet
+
+
+@dataclass(slots=True)
+class Placement:
+    """Nodes in rising order, and beside each what the job gets there. Never change one."""
+
+    nodes: tuple[int, ...]
+    cpus: tuple[int, ...]
+    tasks: tuple[int, ...]
+    memory: tuple[int, ...] = ()
+    """MB on each node. Empty where memory is not tracked."""
+    gres: tuple[Mapping[str, int], ...] = ()
+    """Counts on each node, by the node's own names. Empty if there are none."""
+    partitions: tuple[str, ...] = ()
+    """Each node's partition. Empty if all are in the job's own."""
+    shared: bool = False
+    """Other jobs may be given the same CPUs, as `OverSubscribe` allows."""
+    total_cpus: int = field(init=False, compare=False)
+    node_set: NodeSet = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.total_cpus = sum(self.cpus)
+        self.node_set = NodeSet.of(self.nodes)

@@ -1,0 +1,132 @@
+"""The job specification: what a submission asks of the scheduler."""
+
+import dataclasses
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+from pydantic.dataclasses import dataclass
+
+MAX_COUNT = 2**31 - 1
+
+Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
+Megabytes = Annotated[int, Field(ge=0, le=2**40)]
+Seconds = Annotated[int, Field(ge=1, lt=2**40)]
+Moment = Annotated[int, Field(ge=0, lt=2**40)]
+Name = Annotated[str, Field(min_length=1, max_length=1024)]
+
+_STRICT = ConfigDict(extra="forbid")
+
+
+@dataclass(frozen=True, slots=True, config=_STRICT)
+class Gres:
+    """A generic resource, named as `gpu` (any type) or `gpu:a100`."""
+
+    name: Name
+    count: Annotated[int, Field(ge=1, le=2**50)] = 1
+    per: Literal["node", "job", "task", "socket"] = "node"
+
+
+@dataclass(frozen=True, slots=True, config=_STRICT)
+class Dependency:
+    """A condition on another job, or on one task of an array. `singleton` names no job."""
+
+    kind: Literal["after", "afterany", "afterok", "afternotok", "aftercorr", "singleton"]
+    job: int | None = None
+    task: int | None = None
+    delay: Annotated[int, Field(ge=0, lt=2**40)] = 0
+    """Seconds to wait once an `after` job has started."""
+
+
+@dataclass(frozen=True, slots=True, config=_STRICT)
+class Array:
+    """The task numbers of a job array, and how many of them may run at once."""
+
+    tasks: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
+    throttle: Count | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, config=_STRICT)
+class JobSpec:
+    """A validated request. Times are seconds, sizes MB, and None is "not asked for"."""
+
+    user: Name
+    type: Literal["batch", "interactive"]
+    name: Annotated[str, Field(max_length=1024)] = ""
+    comment: Annotated[str, Field(max_length=65536)] = ""
+    groups: tuple[str, ...] = ()
+    """The user's Unix groups, for `AllowGroups`. Empty where they are not known."""
+    account: Name | None = None
+    qos: Name | None = None
+    partition: Name | None = None
+    """One name, or several with commas between: the job runs where it can start first."""
+    reservation: Name | None = None
+
+    time_limit: Seconds | Literal[-1] | None = None
+    """-1 is unlimited. Unset, it is the partition's DefaultTime, else its MaxTime."""
+    time_min: Seconds | None = None
+    begin: Moment | None = None
+    deadline: Moment | None = None
+    hold: bool = False
+    nice: Annotated[int, Field(ge=-MAX_COUNT, le=MAX_COUNT)] = 0
+    requeue: bool | None = None
+    array: Array | None = None
+    dependencies: tuple[Dependency, ...] = ()
+    any_dependency: bool = False
+    """One dependency is enough, as with `?` between them."""
+    kill_on_invalid_dependency: bool | None = None
+
+    cpus: Count | None = None
+    nodes: Count | None = None
+    max_nodes: Count | None = None
+    """The top of a range such as `-N 2-4`. Unset, `nodes` is exact."""
+    tasks: Count | None = None
+    cpus_per_task: Count | None = None
+    cpus_per_gpu: Count | None = None
+    tasks_per_node: Count | None = None
+    tasks_per_core: Count | None = None
+    threads_per_core: Count | None = None
+    node_list: tuple[Name, ...] = ()
+    exclude: tuple[Name, ...] = ()
+    contiguous: bool = False
+    distribution: Literal["FILL", "ROUND"] | None = None
+    exclusive: bool | Literal["user"] = False
+    oversubscribe: bool = False
+
+    min_cpus: Count | None = None
+    min_speed: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    min_os: Name | None = None
+    min_tmp_disk: Megabytes | None = None
+    min_virtual_memory: Megabytes | None = None
+    memory: Megabytes | None = None
+    """Real memory on each node; 0 takes all of it."""
+    memory_per_cpu: Megabytes | None = None
+    memory_per_gpu: Megabytes | None = None
+    gres: tuple[Gres, ...] = ()
+    features: Name | None = None
+    """An expression, as sbatch's `--constraint` takes it."""
+    labels: tuple[Name, ...] = ()
+    licenses: tuple[tuple[Name, Count], ...] = ()
+
+    switches: Count | None = None
+    switch_wait: Annotated[int, Field(ge=0, lt=2**40)] | None = None
+    affinity: Name | None = None
+    """A group of jobs whose nodes this one prefers."""
+    anti_affinity: Name | None = None
+    """A group of jobs with which this one never shares a node."""
+    data_sets: tuple[Name, ...] = ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.memory, self.memory_per_cpu, self.memory_per_gpu).count(None) < 2:
+            raise ValueError("memory, memory_per_cpu and memory_per_gpu are mutually exclusive")
+        if self.max_nodes is not None and self.max_nodes < (self.nodes or 1):
+            raise ValueError(f"max_nodes ({self.max_nodes}) is below nodes ({self.nodes})")
+        if self.cpus_per_task and self.cpus_per_gpu:
+            raise ValueError("cpus_per_task and cpus_per_gpu are mutually exclusive")
+        if self.time_min and self.time_limit and 0 < self.time_limit < self.time_min:
+            raise ValueError(f"time_min ({self.time_min}) is above time_limit ({self.time_limit})")
+        return self
+
+    def replace(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return dataclasses.replace(self, **changes)

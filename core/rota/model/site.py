@@ -1,0 +1,46 @@
+"""Everything that a scheduler is assembled from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+from typing import Protocol, TypeVar
+
+from rota.model.accounts import Accounts
+from rota.model.cluster import Cluster
+from rota.model.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+class Configuration(Protocol):
+    """A slurm.conf that has been read."""
+
+    @property
+    def cluster(self) -> Cluster: ...
+
+    def read(self, model: type[S], of: str | None = None) -> S: ...
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Site:
+    """What a plugin's factory is given. It never changes: a new configuration is a new site."""
+
+    config: Configuration
+    accounts: Accounts = field(default_factory=Accounts)
+    usage: Mapping[tuple[str, str | None], float] = field(default_factory=dict)
+    """Raw usage to start from, by account and user."""
+    replay: bool = True
+    """No real job will run, so leave the outside world alone."""
+    origin: int = 0
+    """Periodic work falls on multiples of its period, counted from this time."""
+    epoch: int = 0
+    """The Unix time at which the clock reads 0, for whatever follows the calendar."""
+    timezone: tzinfo = UTC
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.config.cluster
+
+    def settings(self, model: type[S], of: str | None = None) -> S:
+        """The values of a model's keys. `of` names the partition or node, for keys of theirs."""
+        return self.config.read(model, of)

@@ -1,0 +1,49 @@
+"""How a plugin says no: not now, or not at all."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+WaitClass = Literal["NO_HOST", "INSUFFICIENT_SLOTS", "LIMITS", "START_TIME", "ON_HOLD", "LICENSE"]
+
+_CLASSES: dict[str, WaitClass] = {
+    **dict.fromkeys(("Resources", "Priority"), "INSUFFICIENT_SLOTS"),
+    **dict.fromkeys(("None", "BeginTime", "Reservation"), "START_TIME"),
+    **dict.fromkeys(
+        ("BadConstraints", "NodeDown", "PartitionConfig", "ReqNodeNotAvail"), "NO_HOST"
+    ),
+    **dict.fromkeys(
+        ("Dependency", "DependencyNeverSatisfied", "JobHeldAdmin", "JobHeldUser"), "ON_HOLD"
+    ),
+    **dict.fromkeys(("PartitionDown", "PartitionInactive", "PluginFailure"), "ON_HOLD"),
+    "Licenses": "LICENSE",
+}
+
+
+@dataclass(slots=True)
+class Wait:
+    """The job cannot start now. `reason` is Slurm's code, or a word of the site's own."""
+
+    reason: str
+    detail: str = ""
+    until: int | None = None
+    """When to ask again. Unset, that is when a job ends or the configuration changes."""
+    never: bool = field(default=False, kw_only=True)
+    """Waiting will not help: the job or the configuration has to change."""
+    alike: bool = field(default=False, kw_only=True)
+    """A gate would tell every job of the same `kind` the same, so they need not be asked."""
+    category: WaitClass | None = field(default=None, kw_only=True)
+    """The broad class. Unset, it follows from the reason, and is LIMITS for an unknown one."""
+    plugin: str = field(default="", kw_only=True)
+    """Who said so. The core fills this in."""
+
+    def __post_init__(self) -> None:
+        if self.category is None:
+            self.category = _CLASSES.get(self.reason, "LIMITS")
+
+
+@dataclass(frozen=True, slots=True)
+class Reject:
+    """The submission is refused. `detail` gives the figure asked and the best on offer."""
+
+    message: str
+    detail: str = ""

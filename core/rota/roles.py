@@ -1,0 +1,122 @@
+"""The objects that play the scheduler's roles. Exactly one of each is active.
+
+A role's factory is called with the `Site`, once for each assembly. Attributes and methods that
+are described as optional may be left out.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from rota.model.arrays import Floats, Ints
+from rota.model.cluster import Partition
+from rota.model.columns import Jobs
+from rota.model.free import Free
+from rota.model.job import Job
+from rota.model.nodeset import NodeSet
+from rota.model.placement import Placement
+from rota.model.tree import Shares, Tree
+from rota.model.verdicts import Wait
+
+if TYPE_CHECKING:
+    from rota.engine.cycle import Cycle
+
+
+class PriorityType(Protocol):
+    """Orders the queue.
+
+    Optional: `fairshare`, the name of the fair-share algorithm to use unless `FairShareType`
+    names one (without it `factors` is given None); and `constant = True` if a job's priority
+    never changes, which spares the periodic calculation.
+    """
+
+    def factors(
+        self, jobs: Jobs, fairshare: Floats | None, now: int
+    ) -> Mapping[str, Floats | Ints]:
+        """Named, weighted arrays with a value for each row of `jobs`: sprio's columns.
+
+        `fairshare` is each row's factor. A job's priority is the sum of these and of the site's
+        factors, less its nice, truncated, and at least 1. Name a TRES's column `tres/NAME`.
+        """
+
+
+class FairShareAlgorithm(Protocol):
+    """A pure function from shares and usage to factors."""
+
+    def __call__(self, tree: Tree) -> Shares: ...
+
+
+class UsageType(Protocol):
+    """Bills allocations, and accrues and decays usage. It is called with times that never fall."""
+
+    def bill(self, tres: Mapping[str, int], partition: Partition) -> float:
+        """The rate at which these resources are charged, for each second."""
+
+    def start(self, job: Job, now: int) -> None:
+        """The job starts or resumes running, at the rate `job.billing`."""
+
+    def stop(self, job: Job, now: int) -> None:
+        """The job ends or is suspended."""
+
+    def calculated(self, now: int) -> Floats:
+        """Each association's own usage, as the last periodic calculation up to `now` left it."""
+
+    def current(self, now: int) -> Floats:
+        """The same, with what has been charged since: sshare's RawUsage."""
+
+    def tres_seconds(self, owner: int | str, now: int) -> Mapping[str, float]:
+        """Decayed usage by TRES, and under `wall`, of an association's subtree or a named QOS."""
+
+    def save(self, now: int) -> Any:
+        """Its state as JSON, keyed by names, so that it outlives changes to the account tree."""
+
+    def restore(self, state: Any) -> None:
+        """Take over saved state. Running jobs are announced with `start` afterwards."""
+
+
+class SelectType(Protocol):
+    """Chooses nodes.
+
+    Optional: `monotone = True` if a shape that does not fit can fit only after something is
+    freed, whoever asks, which lets the engine skip attempts; `spans_partitions = True` if a
+    job's node list may reach outside its partition; and `admit(job, candidates, empty)`, which
+    is asked once for each shape and returns a `Reject`, a `Wait` for ever, or None. Without
+    `admit`, a job that does not fit the empty cluster waits for ever.
+    """
+
+    def select(
+        self, job: Job, candidates: NodeSet, free: Free, scores: Floats | None
+    ) -> Placement | Wait:
+        """Place `job.shape` on some of the candidates, and change nothing.
+
+        The candidates already meet the shape's features and minimums. `free` may be an imagined
+        future. `scores` is the sum of the `node_score` policies by node, higher being better,
+        or None if there is none.
+        """
+
+
+class SchedulerType(Protocol):
+    """Decides which jobs start when."""
+
+    def schedule(self, cycle: "Cycle") -> None:
+        """Look at the queue and make proposals.
+
+        It is called when something has changed, and at the times it asks for with `wake_at`.
+        """
+
+
+@dataclass(frozen=True, slots=True)
+class Victim:
+    """A running job that may be displaced, and how."""
+
+    job: Job
+    mode: Literal["CANCEL", "REQUEUE", "SUSPEND"]
+    grace: int = 0
+    """Seconds for which it may run on."""
+
+
+class PreemptType(Protocol):
+    """Says who may displace whom."""
+
+    def victims(self, job: Job, running: Sequence[Job], now: int) -> Sequence[Victim]:
+        """Those of `running` that `job` may displace, the first to go first."""

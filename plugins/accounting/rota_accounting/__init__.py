@@ -1,0 +1,1 @@
+"""Billing, usage and accounting storage."""

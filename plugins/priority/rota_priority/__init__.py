@@ -1,0 +1,1 @@
+"""Priority types and fair-share algorithms."""

@@ -1,0 +1,1 @@
+"""Schedulers, preemption and gang turns."""
