@@ -1,9 +1,94 @@
-"""Where records, accounts and usage are kept."""
+"""The accounting storage role: where records, accounts and usage are kept."""
 
-from typing import Protocol
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
 
-__all__ = ["StorageType"]
+from rota.errors import RotaError
+from rota.model.accounts import Accounts
+from rota.model.records import JobRecord, StepRecord
+
+__all__ = ["JobQuery", "JobRecord", "StepRecord", "StorageError", "StorageType", "Store"]
+
+
+class StorageError(RotaError):
+    """The storage cannot be reached or written just now. Open it again later, and repeat."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobQuery:
+    """Which records are wanted: those that pass every test that is not None."""
+
+    numbers: Collection[int] | None = None
+    """Jobs with one of these numbers, and all tasks of arrays with one."""
+    users: Collection[str] | None = None
+    accounts: Collection[str] | None = None
+    partitions: Collection[str] | None = None
+    qos: Collection[str] | None = None
+    names: Collection[str] | None = None
+    states: Collection[str] | None = None
+    since: int | None = None
+    """Those that had not ended before this time."""
+    until: int | None = None
+    """Those that had been submitted by this time."""
+
+    def matches(self, job: JobRecord) -> bool:
+        """The definition, and all that a store with no indexes needs."""
+        return (
+            (self.numbers is None or job.number in self.numbers or job.array_id in self.numbers)
+            and (self.users is None or job.user in self.users)
+            and (self.accounts is None or job.account in self.accounts)
+            and (self.partitions is None or job.partition in self.partitions)
+            and (self.qos is None or job.qos in self.qos)
+            and (self.names is None or job.name in self.names)
+            and (self.states is None or job.state in self.states)
+            and (self.since is None or job.end is None or job.end >= self.since)
+            and (self.until is None or job.submit <= self.until)
+        )
+
+
+class Store(Protocol):
+    """An open connection, used by one thread at a time. Several may be open on one location.
+
+    What a call has written is durable, and seen by the others, once it returns.
+    """
+
+    def write(self, jobs: Sequence[JobRecord], steps: Sequence[StepRecord] = ()) -> None:
+        """Keep records. Each replaces any earlier one of its identity, so repeating is harmless."""
+
+    def jobs(self, query: JobQuery) -> Iterable[JobRecord]:
+        """The records that match, by rising number and then attempt."""
+
+    def steps(self, jobs: Collection[str]) -> Iterable[StepRecord]:
+        """The steps of all attempts of the jobs with these ids, in any order.
+
+        It may be called while the result of `jobs` is being read.
+        """
+
+    def last_number(self) -> int:
+        """The highest job number kept, or 0. A new controller counts on from it."""
+
+    def save_accounts(self, accounts: Accounts) -> None:
+        """Replace the associations, QOS and users."""
+
+    def load_accounts(self) -> Accounts | None:
+        """What was saved, in the same order, or None if nothing was."""
+
+    def save_usage(self, usage: Any) -> None:
+        """Replace the usage plugin's saved state, which is JSON."""
+
+    def load_usage(self) -> Any:
+        """What was saved, or None."""
+
+    def close(self) -> None: ...
 
 
 class StorageType(Protocol):
-    """Writes records in batches, answers queries, and keeps associations and usage."""
+    """Opens stores. Building one does no I/O, since a replay must not touch the site's."""
+
+    def location(self, home: Path) -> str:
+        """Where a live cluster with this home keeps its records."""
+
+    def open(self, location: str) -> Store:
+        """Connect, and set up an empty location. Raise InputError for one that is not usable."""

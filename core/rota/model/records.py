@@ -1,0 +1,155 @@
+"""What accounting remembers of jobs and their steps. Times are seconds on the site's clock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rota.formats.hostlist import compress_hostlist
+from rota.model.cluster import UNLIMITED, Cluster
+from rota.model.job import Job
+from rota.model.tres import allocated_tres
+
+
+@dataclass(slots=True, kw_only=True)
+class JobRecord:
+    """One attempt of one job, as it last stood. `id` and `attempt` identify it."""
+
+    id: str
+    """As the history writes it. Live, it is `str(number)`."""
+    attempt: int = 0
+    """How many times the job had been requeued before."""
+    number: int
+    """Its id in the engine: sacct's JobIDRaw."""
+    array_id: int | None = None
+    array_task: int | None = None
+    cluster: str = ""
+    name: str = ""
+    user: str
+    account: str = ""
+    partition: str = ""
+    qos: str = ""
+    state: str
+    """As sacct names it, or REJECTED."""
+    reason: str = ""
+    """Slurm's code for why it last waited."""
+    message: str = ""
+    """Why it was rejected or could not be launched, in words."""
+    submit: int
+    eligible: int | None = None
+    start: int | None = None
+    end: int | None = None
+    suspended: int = 0
+    """Seconds spent suspended, up to `suspended_at`."""
+    suspended_at: int | None = None
+    """Since when it has been suspended, if it is now."""
+    time_limit: int | None = None
+    """None is unlimited."""
+    priority: int = 0
+    exit_code: int = 0
+    signal: int = 0
+    cancelled_by: str = ""
+    cpus: int = 0
+    nodes: int = 0
+    """These two are what it was given or, if it has not started, what it asked for."""
+    node_list: str = ""
+    """A hostlist, such as `n[1-4]`."""
+    req_tres: Mapping[str, int] = field(default_factory=dict)
+    alloc_tres: Mapping[str, int] = field(default_factory=dict)
+    constraints: str = ""
+    reservation: str = ""
+    comment: str = ""
+    uid: int | None = None
+    gid: int | None = None
+    wckey: str = ""
+    work_dir: str = ""
+    submit_line: str = ""
+    std_out: str = ""
+    std_err: str = ""
+
+    def elapsed(self, now: int) -> int:
+        """Seconds run so far, which leaves out time spent suspended."""
+        if self.start is None:
+            return 0
+        until = next(t for t in (self.suspended_at, self.end, now) if t is not None)
+        return max(until - self.start - self.suspended, 0)
+
+
+@dataclass(slots=True, kw_only=True)
+class StepRecord:
+    """One step, as it last stood. `job`, `attempt` and `step` identify it."""
+
+    job: str
+    """The `id` of its job's record."""
+    attempt: int = 0
+    step: str
+    """`batch`, `interactive`, or a number counted from 0."""
+    name: str = ""
+    state: str
+    start: int
+    end: int | None = None
+    exit_code: int = 0
+    signal: int = 0
+    tasks: int = 1
+    cpus: int = 1
+    nodes: int = 1
+    node_list: str = ""
+    alloc_tres: Mapping[str, int] = field(default_factory=dict)
+    user_cpu: float = 0
+    system_cpu: float = 0
+    """These two are CPU seconds, over all of its tasks."""
+    max_rss_kb: int | None = None
+    """The peak memory of its largest task."""
+    max_rss_node: str = ""
+    submit_line: str = ""
+
+
+def job_record(job: Job, cluster: Cluster, **fields: Any) -> JobRecord:
+    """The record of a job as it stands. `fields` add what the engine does not know, or override.
+
+    Give `state="REQUEUED"` for an attempt that was requeued with no other outcome. A rejected
+    submission has no `Job`: build its record directly, with the state REJECTED and a `message`.
+    """
+    spec, placement = job.spec, job.placement
+    record = JobRecord(
+        id=str(job.id),
+        attempt=job.attempt,
+        number=job.id,
+        array_id=job.array_id,
+        array_task=job.array_task,
+        cluster=cluster.name,
+        name=spec.name,
+        user=job.user,
+        account=job.account or "",
+        partition=job.partition if placement else spec.partition or job.partition,
+        qos=job.qos,
+        # Accounting has no COMPLETING: a job runs until its resources are free.
+        state="RUNNING" if job.state == "COMPLETING" else job.state,
+        reason=job.wait.reason if job.wait else "",
+        submit=job.submit,
+        eligible=job.eligible,
+        start=job.start,
+        end=job.end,
+        suspended=job.suspended_for,
+        suspended_at=job.suspended_at,
+        time_limit=None if job.time_limit >= UNLIMITED else job.time_limit,
+        priority=job.priority,
+        exit_code=job.exit_code,
+        signal=job.signal,
+        cancelled_by=job.cancelled_by or "",
+        cpus=job.cpus,
+        nodes=len(placement.nodes) if placement else job.shape.min_nodes,
+        req_tres=job.shape.tres,
+        constraints=spec.features or "",
+        reservation=spec.reservation or "",
+        comment=spec.comment,
+    )
+    if placement:
+        names = cluster.nodes.names
+        record.node_list = compress_hostlist([names[node] for node in placement.nodes])
+        tres = allocated_tres(job.shape, placement, cluster)
+        if billing := int(job.billing):
+            tres["billing"] = billing
+        record.alloc_tres = tres
+    for name, value in fields.items():
+        setattr(record, name, value)
+    return record
