@@ -1,10 +1,32 @@
-"""How a plugin declares keys of slurm.conf."""
+"""How a plugin declares keys of slurm.conf, and the types that their values have."""
 
-from typing import ClassVar, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-__all__ = ["Settings"]
+from rota.formats import units
+from rota.formats.units import format_size, format_time
+from rota.model.cluster import Cluster
+
+__all__ = [
+    "ConfLine",
+    "Count",
+    "Duration",
+    "Flags",
+    "Honours",
+    "Settings",
+    "Size",
+    "TresWeights",
+    "WholeMinutes",
+    "Words",
+    "YesNo",
+    "format_size",
+    "format_time",
+]
+
+Section = Literal["global", "partition", "node", "SchedulerParameters"]
 
 
 class Settings(BaseModel):
@@ -12,9 +34,74 @@ class Settings(BaseModel):
 
     The field `priority_max_age` is the key `PriorityMaxAge`, in any letter case. `section` says
     where the keys are written: on lines of their own, on PartitionName or NodeName lines, or as
-    options inside `SchedulerParameters`, where the field `bf_window` is `bf_window=`.
+    options inside `SchedulerParameters`, where the field `bf_window` is `bf_window=` and a bare
+    option is a true `bool`. `model_fields_set` holds the fields that the site has set.
+    A `Literal` matches in any letter case, and a tuple or frozenset is a comma list.
     """
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, use_attribute_docstrings=True, defer_build=True, allow_inf_nan=False
+    )
 
-    section: ClassVar[Literal["global", "partition", "node", "SchedulerParameters"]] = "global"
+    section: ClassVar[Section] = "global"
+
+
+class Honours:
+    """Marks which of a key's values or flags a plugin carries out, for `rota check`.
+
+    With `Annotated[Flags, Honours("FAIR_TREE")]`, any other flag is reported as not honoured
+    unless another active plugin honours it. An unmarked field honours every value.
+    """
+
+    def __init__(self, *values: str) -> None:
+        self.values = frozenset(value.upper() for value in values)
+
+
+def _from_text(parse: Callable[[str], object]) -> BeforeValidator:
+    return BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
+
+
+Duration = Annotated[int, _from_text(units.parse_time)]
+"""Seconds or UNLIMITED, from any of Slurm's time spellings. A bare number is minutes."""
+WholeMinutes = Annotated[int, _from_text(lambda text: units.whole_minutes(units.parse_time(text)))]
+"""The same, in seconds, but rounded up to a whole minute."""
+Count = Annotated[int, Field(ge=0), _from_text(units.parse_count)]
+"""A whole number from 0, or UNLIMITED. It also suits a key that is plain seconds."""
+Size = Annotated[int, _from_text(units.parse_size)]
+"""MB, from a number with an optional K, M, G or T."""
+YesNo = Annotated[bool, _from_text(units.parse_yes_no)]
+Words = Annotated[tuple[str, ...], _from_text(units.split_list)]
+"""A comma list, as written."""
+Flags = Annotated[frozenset[str], _from_text(lambda text: units.split_list(text.upper()))]
+"""A comma list, in upper case."""
+TresWeights = Annotated[Mapping[str, float], _from_text(units.parse_weights)]
+"""`CPU=1,Mem=0.25G,GRES/gpu=2` as `{"cpu": 1, "mem": 0.25 / 1024, "gres/gpu": 2}`."""
+
+
+@dataclass(frozen=True, slots=True)
+class ConfLine:
+    """One line of `Key=value` pairs in a file such as topology.conf."""
+
+    place: str
+    """The file and the line, for an InputError."""
+    pairs: Mapping[str, str]
+    """Values by their keys in lower case, in the order written."""
+
+
+_S = TypeVar("_S", bound=Settings)
+
+
+class Configuration(Protocol):
+    """A slurm.conf that has been read. `of` names a partition or a node, for keys of theirs."""
+
+    @property
+    def cluster(self) -> Cluster: ...
+
+    def read(self, model: type[_S], of: str | None = None) -> _S:
+        """The values of a model's keys. Asking again costs nothing."""
+
+    def place(self, key: str, partition: str | None = None) -> str | None:
+        """Where a key was set, for an InputError, or None if it was not."""
+
+    def companion(self, name: str) -> Sequence[ConfLine] | None:
+        """The lines of a file beside slurm.conf, or None if there is no such file."""
