@@ -1,13 +1,15 @@
 """Associations and QOS, as sacctmgr keeps them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 ROOT = "root"
 DEFAULT_QOS = "normal"
 
 Tres = Mapping[str, int]
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,7 +55,7 @@ class Association:
     priority: int | None = None
     qos: tuple[str, ...] | None = None
     default_qos: str | None = None
-    limits: Limits = field(default_factory=Limits)
+    limits: Limits = Limits()  # noqa: RUF009 (it is frozen, and most associations share it)
     description: str = ""
     organization: str = ""
 
@@ -111,6 +113,14 @@ class Accounts:
                 stack += [(c, len(ordered)) for c in reversed(children.get(entry.account, []))]
             ordered.append(entry)
             parents.append(parent)
+        if len(ordered) < len(everyone):
+            reached = set(map(id, ordered))
+            lost = next(a for a in everyone.values() if id(a) not in reached)
+            raise ValueError(f"account {lost.account} is not below {ROOT}")
+        self.associations_supplied = bool(associations)
+        """False if the site gave no associations, so that none can be required of a job."""
+        self.qos_supplied = bool(qos)
+        """False if the site gave no QOS, so that a job may name any."""
         self.associations: tuple[Association, ...] = tuple(ordered)
         """Depth first from root, so a parent comes before its children."""
         self.parents: tuple[int, ...] = tuple(parents)
@@ -119,6 +129,50 @@ class Accounts:
         self.users: Mapping[str, User] = {user.name: user for user in users}
         self._rows = {(a.account, a.user, a.partition): row for row, a in enumerate(ordered)}
         self._first_account = {a.user: a.account for a in reversed(ordered) if a.user}
+        self._spellings = {name.lower(): name for name, user, _ in self._rows if user is None}
+
+    def including(self, members: Iterable[tuple[str, str | None]]) -> "Accounts":
+        """This tree with every (user, account) in it. What is added has one share.
+
+        A new account goes under root, as does a user who is in no account at all. A new user's
+        default account is the first one given for them.
+        """
+        known = {(a.user, a.account) for a in self.associations}
+        pairs = dict.fromkeys((u, a and self._spelling(a)) for u, a in dict.fromkeys(members))
+        defaults = {user: account for user, account in reversed(pairs) if account}
+        new = {
+            (user, account or ROOT)
+            for user, account in pairs
+            if account or not (user in defaults or user in self._first_account)
+        } - known
+        if not new:
+            return self
+        new_accounts = {account for _, account in new if self.row(account) < 0}
+        newcomers = {u: User(name=u, default_account=a) for u, a in defaults.items()}
+        grown = Accounts(
+            [
+                *self.associations,
+                *(Association(account=account, user=user) for user, account in sorted(new)),
+                *(Association(account=account, parent=ROOT) for account in sorted(new_accounts)),
+            ],
+            list(self.qos.values()),
+            [*self.users.values(), *(newcomers[u] for u in newcomers if not self.knows(u))],
+        )
+        grown.associations_supplied = self.associations_supplied
+        grown.qos_supplied = self.qos_supplied
+        return grown
+
+    def knows(self, user: str) -> bool:
+        """Whether the user has any association."""
+        return user in self._first_account
+
+    def inherited(self, read: Callable[[Association], _T | None]) -> list[_T | None]:
+        """For each row, the first `read(association)` that is not None on the way up to root."""
+        values: list[_T | None] = []
+        for entry, parent in zip(self.associations, self.parents, strict=True):
+            value = read(entry)
+            values.append(values[parent] if value is None and parent >= 0 else value)
+        return values
 
     def row(
         self, account: str | None, user: str | None = None, partition: str | None = None
@@ -146,10 +200,25 @@ class Accounts:
         if account is None:
             known = self.users.get(user)
             account = (known and known.default_account) or self._first_account.get(user)
+        else:
+            account = self._spelling(account)
         row = self.row(account, user, partition)
         if qos is None:
-            above = [self.associations[r] for r in self.lineage(row)]
-            allowed = next((a.qos for a in above if a.qos is not None), ())
-            only = allowed[0] if len(allowed) == 1 else DEFAULT_QOS
-            qos = next((a.default_qos for a in above if a.default_qos), only)
+            qos = self._default_qos[row]
+        elif qos not in self.qos and qos.lower() in self.qos:
+            qos = qos.lower()
         return Charge(account, row, qos)
+
+    def _spelling(self, account: str) -> str:
+        """Slurm matches the names of accounts in any letter case."""
+        if (account, None, None) in self._rows:
+            return account
+        return self._spellings.get(account.lower(), account)
+
+    @cached_property
+    def _default_qos(self) -> list[str]:
+        """By row, and last for a job with no association."""
+        named = self.inherited(lambda a: a.default_qos or None)
+        allowed = self.inherited(lambda a: a.qos)
+        only = [names[0] if names and len(names) == 1 else DEFAULT_QOS for names in allowed]
+        return [*(name or other for name, other in zip(named, only, strict=True)), DEFAULT_QOS]

@@ -1,22 +1,142 @@
 """The account tree as columns: what a fair-share algorithm reads and returns."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
 
 from rota.model.accounts import Accounts
-from rota.model.arrays import Floats
+from rota.model.arrays import Bools, Floats, Ints
 
-__all__ = ["Shares", "Tree"]
+__all__ = ["Shares", "Tree", "ratio"]
+
+_T = TypeVar("_T")
+
+
+def ratio(top: Floats, bottom: Floats | float) -> Floats:
+    """`top / bottom`, and 0 wherever `bottom` is 0."""
+    quotient: Floats = np.divide(top, bottom, out=np.zeros(len(top)), where=bottom != 0)
+    return quotient
 
 
 class Tree:
-    """A row for each association, in the order of `Accounts.associations`, with its usage."""
+    """Read-only columns, with a row for each association in the order of `Accounts.associations`.
+
+    Row 0 is root. An account with `fairshare=parent` is see-through: `parent`, `levels` and
+    "siblings" all treat its children as children of the nearest account that has shares.
+    """
+
+    accounts: Accounts
+    is_user: Bools
+    uses_parent: Bools
+    """Which rows have `fairshare=parent`."""
+    parent: Ints
+    """The row of the nearest account above that has shares. Root is its own parent."""
+    levels: Sequence[tuple[Ints, Ints]]
+    """The rows at each depth and their parents, from root's children downward."""
+    shares: Floats
+    """Raw shares; 0 for `fairshare=parent`."""
+    level_shares: Floats
+    """Its fraction of the shares that it and its siblings hold."""
+    usage: Floats
+    """Raw usage, with that of everything below it."""
 
     def __init__(self, accounts: Accounts) -> None:
+        entries = accounts.associations
+        see_through = [row > 0 and entry.shares is None for row, entry in enumerate(entries)]
+        parents = [0]
+        for above in accounts.parents[1:]:
+            parents.append(parents[above] if see_through[above] else above)
+
         self.accounts = accounts
+        self.is_user = np.array([entry.user is not None for entry in entries])
+        self.uses_parent = np.array(see_through)
+        self.parent = np.array(parents)
+        self.levels = _levels(parents)
+        self.shares = np.array([0, *(entry.shares or 0 for entry in entries[1:])], np.float64)
+        self.level_shares = ratio(self.shares, self.sum_over_siblings(self.shares))
+        self.usage = np.zeros(len(entries))
+        for column in vars(self).values():
+            if isinstance(column, np.ndarray):
+                column.flags.writeable = False
+        self._upward = _levels(accounts.parents)[::-1]
+        self._derived: dict[Callable[[Tree], Any], Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.parent)
 
     def with_usage(self, own_usage: Floats) -> "Tree":
         """The same tree with each association's own usage, which is added upward."""
-        raise NotImplementedError
+        tree = object.__new__(Tree)
+        tree.__dict__ = self.__dict__.copy()
+        tree.usage = self.sum_upward(own_usage)
+        return tree
+
+    @property
+    def norm_usage(self) -> Floats:
+        """Its fraction of all usage."""
+        total = float(self.usage[0])
+        return self.usage / total if total else np.zeros(len(self))
+
+    @property
+    def level_usage(self) -> Floats:
+        """Its fraction of its parent's usage."""
+        return ratio(self.usage, self.usage[self.parent])
+
+    def sum_upward(self, values: Floats) -> Floats:
+        """Each row's value plus those of everything below it."""
+        totals = values.astype(np.float64)
+        for rows, parents in self._upward:
+            np.add.at(totals, parents, totals[rows])
+        return totals
+
+    def sum_over_siblings(self, values: Floats) -> Floats:
+        """Each row's value plus its siblings', leaving out those with `fairshare=parent`."""
+        counted = np.where(self.uses_parent, 0, values)
+        by_parent = np.bincount(self.parent[1:], counted[1:], minlength=1).astype(np.float64)
+        return by_parent[self.parent]
+
+    def derived(self, compute: "Callable[[Tree], _T]") -> _T:
+        """`compute(tree)`, worked out once and kept. For what does not depend on usage."""
+        try:
+            value: _T = self._derived[compute]
+        except KeyError:
+            value = self._derived[compute] = compute(self)
+        return value
+
+    def own_usage(self, listed: Mapping[Any, float]) -> Floats:
+        """Each row's own usage, from sshare's RawUsage by (account, user[, partition]).
+
+        An account's own is what its figure has beyond those below it. A user's figure without a
+        partition is spread evenly over their associations in that account.
+        """
+        entries, above = self.accounts.associations, self.accounts.parents
+        rows_of: dict[tuple[str | None, ...], list[int]] = {}
+        for row, entry in enumerate(entries if listed else ()):
+            rows_of.setdefault((entry.account, entry.user), []).append(row)
+            if entry.user:
+                rows_of[entry.account, entry.user, entry.partition] = [row]
+        figures = [0.0] * len(self)
+        for key, amount in listed.items():
+            rows = rows_of.get(key) or rows_of.get(key[:2], [])
+            for row in rows:
+                figures[row] += amount / len(rows)
+
+        own, below = np.zeros(len(self)), [0.0] * (len(self) + 1)
+        for row in reversed(range(len(self) if listed else 0)):
+            own[row] = max(figures[row] - below[row], 0)
+            below[above[row]] += max(figures[row], below[row])
+        return own
+
+
+def _levels(parents: Sequence[int]) -> tuple[tuple[Ints, Ints], ...]:
+    depths = [0]
+    for parent in parents[1:]:
+        depths.append(depths[parent] + 1)
+    by_depth = np.split(np.argsort(depths, kind="stable"), np.cumsum(np.bincount(depths))[:-1])
+    parent_of = np.array(parents)
+    return tuple((rows, parent_of[rows]) for rows in by_depth[1:])
 
 
 @dataclass(slots=True)
@@ -24,4 +144,8 @@ class Shares:
     """A fair-share algorithm's result, by row of the tree. Only `factor` is required."""
 
     factor: Floats
-    """What jobs get, from 0 to 1."""
+    """What the jobs of each association get, from 0 to 1."""
+    columns: Callable[[], Mapping[str, Floats]] | None = None
+    """Works out, only when asked, any of sshare's `norm_shares`, `effective_usage`, `level_fs`
+    and `fair_share`, in which NaN is a blank. They default to `tree.level_shares`,
+    `tree.level_usage`, blanks and `factor`."""
