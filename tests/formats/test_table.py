@@ -32,7 +32,8 @@ def read(text, columns=None):
         "   Account  User RawUsage\n---------- ----- -------- \nphysics                10\n"
         " physics     ann        7",
         "Account     User  RawUsage\nphysics                 10\n physics     ann         7",
-        "Account    User RawUs\n--------- ----- -----\nphysics            10\nphysics     ann     7",
+        "Account    User RawUs\n--------- ----- -----\n"
+        "physics            10\nphysics     ann     7",
     ],
 )
 def test_every_layout_gives_the_same_rows(text):

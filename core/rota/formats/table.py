@@ -14,7 +14,8 @@ from functools import cache
 from itertools import chain, islice, pairwise
 
 from rota.errors import InputError
-from rota.formats.text import MAX_LINE, PathLike, quoted, read_lines
+from rota.formats.text import MAX_LINE, PathLike, read_lines
+from rota.formats.units import quoted
 
 HEADER_WITHIN = 100
 """The header is among this many lines from the top."""
@@ -304,7 +305,7 @@ def _completed(cell: str, keys: set[str]) -> str:
 
 
 def _blank_columns(lines: list[str], gaps: list[range]) -> list[int]:
-    """In each gap, the end of the widest stretch that is blank in every line. Empty if any fails."""
+    """In each gap, the end of the widest stretch that is blank in every line, if all have one."""
     used = {position for line in lines for position, c in enumerate(line[:10_000]) if c != " "}
     cuts = []
     for gap in gaps:

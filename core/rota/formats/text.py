@@ -45,11 +45,6 @@ def printable(text: str, width: int | None = None) -> str:
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def quoted(text: str) -> str:
-    """A value as an error message shows it."""
-    return f"'{printable(text, 60)}'"
-
-
 def read_lines(path: PathLike) -> Iterator[str]:
     """A file's lines, without their ends. It is read once, as needed, so it may be a pipe."""
     return split_lines(read_chunks(path), os.fspath(path))
