@@ -1,0 +1,47 @@
+"""What a live job has beyond its request: how to run it. The tasks of an array share one."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class TimeSignal(NamedTuple):
+    """sbatch's `--signal`."""
+
+    number: int
+    before: int
+    batch: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Details:
+    """What anyone may see of a submission. It is stored, so new fields need defaults."""
+
+    uid: int
+    gid: int
+    group: str = ""
+    work_dir: str
+    submit_dir: str = ""
+    submit_host: str = ""
+    submit_line: str = ""
+    command: str = ""
+    """The script's absolute path, or srun's program. Empty for `--wrap` and standard input."""
+    arguments: tuple[str, ...] = ()
+    stdin: str | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    """These three are patterns, as given."""
+    append: bool | None = None
+    umask: int = 0o022
+    signal: TimeSignal | None = None
+    wckey: str = ""
+    options: Mapping[str, str] = field(default_factory=dict)
+    """Other options that were given, by their long names, such as `mail-user` and `export`."""
+
+
+class Payload(NamedTuple):
+    """What only the owner and administrators may see. It is kept on disk, not in memory."""
+
+    script: str = ""
+    environment: Mapping[str, str] = {}
+    """After `--export`, and without the variables that describe the job."""

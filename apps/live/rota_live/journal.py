@@ -1,0 +1,157 @@
+"""The controller's durable state: committed decisions, in one SQLite file.
+
+A row holds the latest state of something, so the file is as large as the queue and recovery asks
+no plugin anything. Each `Batch` is one transaction and one sync, however many jobs it touches.
+"""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rota.errors import InputError, RotaError
+
+FORMAT = 1
+BALLAST = 16 * 2**20
+"""Bytes set aside, and given up when the disk fills so that running jobs can still end."""
+HEADROOM = 2**20
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE submissions (id INTEGER PRIMARY KEY, details TEXT NOT NULL, payload TEXT NOT NULL);
+CREATE TABLE jobs (id INTEGER PRIMARY KEY, state TEXT NOT NULL);
+CREATE TABLE runs (id INTEGER PRIMARY KEY, state TEXT NOT NULL);
+CREATE TABLE outbox (id INTEGER PRIMARY KEY, state TEXT NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class JournalError(RotaError):
+    """The journal cannot be written just now. Nothing of the batch was kept."""
+
+
+@dataclass(slots=True)
+class Batch:
+    """Changes that reach the disk together. Values are JSON, and None deletes a row."""
+
+    facts: dict[str, Any] = field(default_factory=dict)
+    submissions: dict[int, tuple[Any, Any] | None] = field(default_factory=dict)
+    """Details and payload, under the id that sbatch printed."""
+    jobs: dict[int, Any] = field(default_factory=dict)
+    """What the engine knows of each job."""
+    runs: dict[int, Any] = field(default_factory=dict)
+    """What the runner knows of each job."""
+    outbox: dict[int, Any] = field(default_factory=dict)
+    """Accounting records that the storage may not have yet."""
+
+    def __bool__(self) -> bool:
+        return bool(self.facts or self.submissions or self.jobs or self.runs or self.outbox)
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._ballast = path.with_name("ballast")
+        try:
+            os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+            self._db = sqlite3.connect(path, isolation_level=None)
+            self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT:
+                raise InputError(
+                    str(path),
+                    f"it has format {version}, and this rota reads up to {FORMAT}",
+                    "Install the newer rota that wrote it",
+                )
+            self._db.execute("PRAGMA auto_vacuum = FULL")
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = FULL")
+            self._db.execute(f"PRAGMA journal_size_limit = {8 * 2**20}")
+            if not version:
+                self._db.executescript(_SCHEMA)
+        except (sqlite3.Error, OSError) as error:
+            raise InputError(
+                str(path),
+                f"the journal cannot be opened: {error}",
+                "Free some disk space, or put back a backup if it is damaged",
+            ) from None
+        self._ballasted = self._take_ballast()
+
+    def fact(self, name: str, default: Any = None) -> Any:
+        row = self._db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return default if row is None else json.loads(row[0])
+
+    def rows(self, table: str) -> Iterator[tuple[int, Any]]:
+        """All of `jobs`, `runs` or `outbox`, or the details of `submissions`, by rising id."""
+        column = "details" if table == "submissions" else "state"
+        for key, text in self._db.execute(f"SELECT id, {column} FROM {table} ORDER BY id"):
+            yield key, json.loads(text)
+
+    def payload(self, submission: int) -> Any:
+        query = "SELECT payload FROM submissions WHERE id = ?"
+        return json.loads(self._db.execute(query, (submission,)).fetchone()[0])
+
+    def has_room(self, size: int) -> bool:
+        """Whether new work of this many bytes may be taken on."""
+        self._ballasted = self._ballasted or self._take_ballast()
+        disk = os.statvfs(self.path)
+        return self._ballasted and disk.f_bavail * disk.f_frsize > 2 * size + HEADROOM
+
+    def write(self, batch: Batch) -> None:
+        """Return once the batch is on disk, or raise JournalError."""
+        try:
+            self._write(batch)
+        except JournalError:
+            if not self._ballasted:
+                raise
+            self._ballast.unlink(missing_ok=True)
+            self._ballasted = False
+            self._write(batch)
+
+    def _write(self, batch: Batch) -> None:
+        try:
+            self._db.execute("BEGIN")
+            self._put("facts", "name", batch.facts)
+            for table in ("jobs", "runs", "outbox"):
+                self._put(table, "id", getattr(batch, table))
+            for key, pair in batch.submissions.items():
+                if pair is None:
+                    self._db.execute("DELETE FROM submissions WHERE id = ?", (key,))
+                else:
+                    row = (key, *map(to_json, pair))
+                    self._db.execute("REPLACE INTO submissions VALUES (?, ?, ?)", row)
+            self._db.execute("COMMIT")
+        except sqlite3.Error as error:
+            if self._db.in_transaction:
+                self._db.execute("ROLLBACK")
+            raise JournalError(f"cannot write {self.path}: {error}") from None
+
+    def _put(self, table: str, key_name: str, rows: dict[Any, Any]) -> None:
+        if kept := [(key, to_json(value)) for key, value in rows.items() if value is not None]:
+            self._db.executemany(f"REPLACE INTO {table} VALUES (?, ?)", kept)
+        if gone := [(key,) for key, value in rows.items() if value is None]:
+            self._db.executemany(f"DELETE FROM {table} WHERE {key_name} = ?", gone)
+
+    def _take_ballast(self) -> bool:
+        try:
+            with open(self._ballast, "ab") as file:
+                os.posix_fallocate(file.fileno(), 0, BALLAST)
+        except OSError:
+            self._ballast.unlink(missing_ok=True)
+            return False
+        return True
+
+    def copy_to(self, path: Path) -> None:
+        """Write a consistent copy, which opens as a journal."""
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        self._db.execute("VACUUM INTO ?", (str(path),))
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,93 @@
+"""What the controller knows of jobs beyond the engine: their details, and the recently finished."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import fields
+from functools import lru_cache
+from typing import Any
+
+from rota.model.job import Job
+from rota_live.details import Details, Payload, TimeSignal
+from rota_live.journal import Batch, Journal
+
+MAX_FINISHED = 10_000
+"""Beyond this many, finished jobs are left to sacct before MinJobAge has passed."""
+
+
+def submission_of(job: Job) -> int:
+    return job.id if job.array_id is None else job.array_id
+
+
+def as_json(record: Any) -> dict[str, Any]:
+    """A flat dataclass's fields, leaving out those that have their defaults."""
+    return {
+        name: value
+        for name, default in _defaults(type(record))  # type: ignore[arg-type]
+        if (value := getattr(record, name)) != default
+    }
+
+
+@lru_cache
+def _defaults(kind: type) -> tuple[tuple[str, Any], ...]:
+    return tuple((field.name, field.default) for field in fields(kind))
+
+
+def _details_from(saved: dict[str, Any]) -> Details:
+    if "signal" in saved:
+        saved["signal"] = TimeSignal(*saved["signal"])
+    return Details(**saved | {"arguments": tuple(saved.get("arguments", ()))})
+
+
+class Ledger:
+    """Changes go into `batch`, which the controller writes."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.batch = Batch()
+        self.finished: dict[int, Job] = {}
+        """In the order in which they ended."""
+        self._journal = journal
+        self._details = {key: _details_from(saved) for key, saved in journal.rows("submissions")}
+        self._tasks: Counter[int] = Counter()
+        self._stored_payload = lru_cache(maxsize=4)(lambda key: Payload(*journal.payload(key)))
+
+    def recover(self, live: Iterable[Job], finished: Iterable[Job]) -> None:
+        self.finished = {job.id: job for job in sorted(finished, key=lambda job: job.end or 0)}
+        self._tasks.update(map(submission_of, [*live, *self.finished.values()]))
+
+    def add(self, jobs: list[Job], details: Details, payload: Payload) -> None:
+        key = submission_of(jobs[0])
+        self._details[key] = details
+        self._tasks[key] = len(jobs)
+        self.batch.submissions[key] = as_json(details), payload
+
+    def details(self, job: Job) -> Details:
+        return self._details[submission_of(job)]
+
+    def change(self, job: Job, details: Details) -> None:
+        key = submission_of(job)
+        self.batch.submissions[key] = as_json(details), self.payload(job)
+        self._details[key] = details
+
+    def payload(self, job: Job) -> Payload:
+        key = submission_of(job)
+        unwritten = self.batch.submissions.get(key)
+        payload: Payload = unwritten[1] if unwritten else self._stored_payload(key)
+        return payload
+
+    def oldest_end(self) -> int | None:
+        return next((job.end or 0 for job in self.finished.values()), None)
+
+    def purge(self, ended_before: int) -> Iterator[int]:
+        """Forget finished jobs that are old enough or too many, and yield their ids."""
+        excess = len(self.finished) - MAX_FINISHED
+        for position, job in enumerate(list(self.finished.values())):
+            if position >= excess and (job.end or 0) >= ended_before:
+                return
+            del self.finished[job.id]
+            self.batch.jobs[job.id] = self.batch.runs[job.id] = None
+            key = submission_of(job)
+            self._tasks[key] -= 1
+            if not self._tasks[key]:
+                del self._tasks[key], self._details[key]
+                self.batch.submissions[key] = None
+            yield job.id

@@ -1,0 +1,195 @@
+"""The client behind sbatch, squeue and the rest: it forwards its arguments and prints the answer.
+
+Workflow tools call it in loops, so it imports only what is built into Python. A copy of this
+package runs from the cluster's home under `python -IS`: keep imports within it relative.
+
+A frame is a kind (one byte), a length (four, big-endian) and that many bytes. Capital letters
+are the kinds below; a module that takes over the connection uses small ones.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import posix
+import sys
+
+PROTOCOL = b"1"
+
+CALL = b"C"  # to the controller: the command, its arguments and its surroundings
+DATA = b"D"  # to the controller: what it asked for
+FAILED = b"F"  # to the controller: the errno, instead
+OUT = b"O"
+ERR = b"E"
+EXIT = b"X"
+READ = b"R"  # a limit and a path; no path is standard input
+LINE = b"L"  # a line of standard input
+WRITE = b"W"  # a path and its content
+RESUME = b"A"  # the arguments to call again with, should the connection be lost
+HAND_OVER = b"H"  # the module of this package that goes on from here
+
+CONNECT_SECONDS = 10
+RESUME_SECONDS = 600
+
+
+class Connection:
+    """A blocking connection to the controller."""
+
+    def __init__(self, address: str, patience: float = CONNECT_SECONDS) -> None:
+        self.address = address
+        self.socket = _connect(address, patience)
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
+
+    def send(self, kind: bytes, payload: bytes = b"") -> None:
+        self.socket.sendall(kind + len(payload).to_bytes(4, "big") + payload)
+
+    def receive(self) -> tuple[bytes, bytes]:
+        """The next frame, with nothing read ahead. Raises ConnectionError at the end."""
+        head = self._exactly(5)
+        return head[:1], self._exactly(int.from_bytes(head[1:], "big"))
+
+    def _exactly(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            more = self.socket.recv(size - len(data), _socket.MSG_WAITALL)
+            if not more:
+                raise ConnectionResetError
+            data += more
+        return data
+
+    def call(self, name: str, args: list[bytes]) -> None:
+        umask = posix.umask(0)
+        posix.umask(umask)
+        try:
+            cwd = posix.getcwdb()
+        except OSError:
+            cwd = b""
+        terminals = b"".join(b"%d" % fd for fd in range(3) if posix.isatty(fd))
+        head = [PROTOCOL, name.encode(), cwd, b"%d" % umask, terminals, b"%d" % len(args)]
+        self.send(CALL, b"\0".join(head + args + _environment()))
+
+
+def _environment() -> list[bytes]:
+    # Python adds LC_CTYPE to its own environment in the C locale; the kernel has the original.
+    try:
+        with open("/proc/self/environ", "rb", buffering=0) as original:
+            return original.read().split(b"\0")[:-1]
+    except OSError:
+        return [key + b"=" + value for key, value in posix.environ.items()]
+
+
+def _connect(address: str, patience: float) -> _socket.socket:
+    """Connect. A socket that nobody answers belongs to a controller that may be on its way back."""
+    while True:
+        connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+        try:
+            if len(address.encode(errors="surrogateescape")) < 100:
+                connection.connect(address)
+            else:
+                folder, _, name = address.rpartition("/")
+                handle = posix.open(folder, posix.O_PATH)
+                try:
+                    connection.connect(f"/proc/self/fd/{handle}/{name}")
+                finally:
+                    posix.close(handle)
+            return connection
+        except OSError as error:
+            connection.close()
+            absent = isinstance(error, FileNotFoundError) and patience > CONNECT_SECONDS
+            if patience <= 0 or not (absent or isinstance(error, ConnectionRefusedError)):
+                raise
+        import time
+
+        time.sleep(0.05)
+        patience -= 0.05
+
+
+def write(fd: int, data: bytes) -> None:
+    """Write all of it. If the reader has gone, end as a C program would."""
+    view = memoryview(data)
+    while view:
+        try:
+            view = view[posix.write(fd, view) :]
+        except BlockingIOError:
+            import select
+
+            select.select([], [fd], [])
+        except BrokenPipeError:
+            posix._exit(128 + _signal.SIGPIPE)
+        except OSError as error:
+            if fd != 2:
+                write(2, f"error: cannot write the output: {error.strerror}\n".encode())
+                posix._exit(1)
+            return
+
+
+def _fetch(kind: bytes, payload: bytes) -> bytes:
+    first, _, rest = payload.partition(b"\0")
+    if kind == WRITE:
+        with open(first, "wb") as target:
+            target.write(rest)
+        return b""
+    if kind == LINE:
+        line = b""
+        while not line.endswith(b"\n") and (more := posix.read(0, 1)):
+            line += more
+        return line
+    with open(rest or 0, "rb", closefd=bool(rest)) as source:
+        return source.read(int(first) + 1)
+
+
+def obey(connection: Connection, kind: bytes, payload: bytes) -> int | None:
+    """Carry out one of the controller's frames. Returns the exit status once there is one."""
+    if kind == OUT:
+        write(1, payload)
+    elif kind == ERR:
+        write(2, payload)
+    elif kind == EXIT:
+        return int(payload)
+    elif kind in (READ, LINE, WRITE):
+        try:
+            data = _fetch(kind, payload)
+        except OSError as error:
+            connection.send(FAILED, b"%d" % (error.errno or 0))
+        else:
+            connection.send(DATA, data)
+    elif kind == HAND_OVER:
+        module = __import__(f"{__name__}.{payload.decode()}", fromlist=["main"])
+        return int(module.main(connection))
+    return None
+
+
+def run(name: str, args: list[bytes], address: str) -> int:
+    patience = CONNECT_SECONDS
+    while True:
+        try:
+            connection = Connection(address, patience)
+        except OSError as error:
+            denied = isinstance(error, PermissionError)
+            fix = "It serves only the user who started it" if denied else "Start it with `rota up`"
+            problem = f"Unable to contact slurm controller ({address}: {error.strerror}). {fix}"
+            break
+        resume = None
+        try:
+            connection.call(name, args)
+            while True:
+                kind, payload = connection.receive()
+                if kind == RESUME:
+                    resume = payload.split(b"\0")
+                elif (status := obey(connection, kind, payload)) is not None:
+                    return status
+        except ConnectionError:
+            problem = "The controller went away before it answered; see squeue for what it did"
+            if resume is None:
+                break
+            args, patience = resume, RESUME_SECONDS
+    write(2, f"{name}: error: {problem}\n".encode(errors="surrogateescape"))
+    return 1
+
+
+def main(name: str, address: str) -> None:
+    if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    encoding = sys.getfilesystemencoding()
+    args = [arg.encode(encoding, "surrogateescape") for arg in sys.argv[1:]]
+    posix._exit(run(name, args, address))
