@@ -1,0 +1,1 @@
+"""What the SQLite and PostgreSQL stores share: the tables, and the statements on them."""

@@ -1,0 +1,131 @@
+"""The store on a PostgreSQL database."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from operator import itemgetter
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.string import TextLoader
+
+from rota.api import InputError, StorageError
+from rota_accounting.sql import migrations
+from rota_accounting.sql.rows import Row
+from rota_accounting.sql.store import SqlStore, upsert
+
+_TYPES = {int: "bigint", float: "double precision", str: "text", dict: "jsonb"}
+_MIGRATION_LOCK = int.from_bytes(b"rota")
+_WORTH_COPYING = 200
+_DEFAULTS = {
+    "application_name": "rota",
+    "client_encoding": "utf8",
+    # Without these, a server that falls silent holds its caller for a quarter of an hour or more.
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
+
+
+class PostgresStore(SqlStore):
+    bad_text = (UnicodeEncodeError, psycopg.DataError)
+
+    def __init__(self, url: str) -> None:
+        try:
+            options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+        except psycopg.Error:
+            fix = "Write it as postgresql://USER@HOST/DATABASE"
+            raise InputError("PostgreSQL", "the location is not a connection URL", fix) from None
+        # The URL may hold a password, so messages never repeat it.
+        self._place = f"PostgreSQL database {options.get('dbname', '')}".rstrip()
+        self._cursors = count()
+        with self.guarded():
+            self._connection = psycopg.connect(autocommit=True, **options)
+            try:
+                self._set_up()
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def _set_up(self) -> None:
+        self._connection.adapters.register_loader("jsonb", TextLoader)
+        encoding = self._connection.info.parameter_status("server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            cause = f"its encoding, {encoding}, cannot hold every job name"
+            raise InputError(self._place, cause, "Create it with: createdb -T template0 -E UTF8")
+        if not migrations.due(self._format(), self._place):
+            return
+        try:
+            with self.transaction(writing=True):
+                self.execute("SELECT pg_advisory_xact_lock(?)", [_MIGRATION_LOCK])
+                # Creating first also makes this session notice tables made while it waited.
+                self.execute("CREATE TABLE IF NOT EXISTS rota_format (version integer)")
+                for migrate in migrations.due(self._format(), self._place):
+                    migrate(self)
+                self.execute("DELETE FROM rota_format")
+                self.execute("INSERT INTO rota_format VALUES (?)", [len(migrations.MIGRATIONS)])
+        except psycopg.errors.DuplicateTable as clash:
+            cause = f"it holds another program's tables ({clash.diag.message_primary})"
+            raise InputError(self._place, cause, "Give rota its own database or schema") from None
+
+    def _format(self) -> int:
+        [(table,)] = self.execute("SELECT to_regclass('rota_format')")
+        if table is None:
+            return 0
+        [(version,)] = self.execute("SELECT max(version) FROM rota_format")
+        return int(version or 0)
+
+    def create_table(self, name: str, columns: migrations.Columns, key: Sequence[str]) -> None:
+        typed = ", ".join(f"{column} {_TYPES[kind]}" for column, kind in columns.items())
+        self.execute(f"CREATE TABLE {name} ({typed}, PRIMARY KEY ({', '.join(key)}))")
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            cause = str(error).partition("\n")[0]
+            raise StorageError(f"{self._place}: {cause}") from error
+
+    @contextmanager
+    def transaction(self, *, writing: bool) -> Iterator[None]:
+        with self._connection.transaction():
+            if not writing:
+                self.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            yield
+
+    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> Iterable[Row]:
+        return self._connection.execute(_marked(statement), parameters)
+
+    def stream(self, statement: str, parameters: Sequence[Any]) -> Iterator[Row]:
+        name = f"rows_{next(self._cursors)}"
+        with self._connection.transaction(), self._connection.cursor(name) as cursor:
+            cursor.itersize = 2000
+            yield from cursor.execute(_marked(statement), parameters)
+
+    def put(self, table: str, columns: Sequence[str], key: Sequence[str], rows: list[Row]) -> None:
+        cursor = self._connection.cursor()
+        if len(rows) < _WORTH_COPYING:
+            cursor.executemany(_marked(upsert(table, columns, key)), rows)
+            return
+        # COPY is several times as fast but cannot replace, so the rows pass through a table.
+        incoming, listed = f"incoming_{table}", ", ".join(columns)
+        key_of = itemgetter(*map(columns.index, key))
+        cursor.execute(f"CREATE TEMPORARY TABLE {incoming} (LIKE {table}) ON COMMIT DROP")
+        with cursor.copy(f"COPY {incoming} ({listed}) FROM STDIN") as copy:
+            for row in {key_of(row): row for row in rows}.values():
+                copy.write_row(row)
+        cursor.execute(upsert(table, columns, key, f"SELECT {listed} FROM {incoming}"))
+
+    def among(self, column: str, values: list[Any]) -> tuple[str, Any]:
+        # Only plain equality lets the index narrow by time within one user.
+        return (f"{column} = ?", values[0]) if len(values) == 1 else (f"{column} = ANY(?)", values)
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def _marked(statement: str) -> str:
+    return statement.replace("?", "%s")

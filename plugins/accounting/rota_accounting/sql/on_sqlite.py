@@ -1,0 +1,99 @@
+"""The store on a SQLite file."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlite_utils import Database
+
+from rota.api import InputError, StorageError
+from rota_accounting.sql import migrations
+from rota_accounting.sql.rows import Row
+from rota_accounting.sql.store import SqlStore, upsert
+
+APPLICATION_ID = int.from_bytes(b"rota")
+LOCK_WAIT = 10
+_ELSEWHERE = "Name a new file, or one that rota wrote"
+
+
+class SqliteStore(SqlStore):
+    bad_text = (UnicodeEncodeError,)
+
+    def __init__(self, path: str) -> None:
+        self._path, file = path, Path(path).absolute()
+        if file.is_dir():
+            raise InputError(path, "this is a folder", _ELSEWHERE)
+        if not file.parent.is_dir():
+            raise InputError(path, f"there is no folder {file.parent}", "Create it first")
+        with self.guarded():
+            self._connection = sqlite3.connect(
+                file, LOCK_WAIT, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._set_up()
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def _set_up(self) -> None:
+        self._database = Database(self._connection, execute_plugins=False)
+        if migrations.due(self._format(), self._path):
+            with self.transaction(writing=True):
+                # Asked again under the lock, since another process may have been quicker.
+                for migrate in migrations.due(self._format(), self._path):
+                    migrate(self)
+                self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+                self.execute(f"PRAGMA user_version = {len(migrations.MIGRATIONS)}")
+        # With a write-ahead log, no reader ever holds up the writer.
+        self._database.enable_wal()
+        self.execute("PRAGMA synchronous = FULL")
+
+    def _format(self) -> int:
+        [(owner, version, tables)] = self.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        )
+        if owner != APPLICATION_ID and (owner or version or tables):
+            raise InputError(self._path, "this is another program's database", _ELSEWHERE)
+        return int(version)
+
+    def create_table(self, name: str, columns: migrations.Columns, key: Sequence[str]) -> None:
+        types: dict[str, Any] = {c: str if kind is dict else kind for c, kind in columns.items()}
+        self.execute(self._database.create_table_sql(name, types, pk=tuple(key)))
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_NOTADB:
+                raise InputError(self._path, "this is not a SQLite file", _ELSEWHERE) from None
+            if code == sqlite3.SQLITE_CORRUPT:
+                fix = "Restore a backup, or salvage it with sqlite3's .recover"
+                raise InputError(self._path, "the file is damaged or cut short", fix) from None
+            raise StorageError(f"{self._path}: {error}") from error
+
+    @contextmanager
+    def transaction(self, *, writing: bool) -> Iterator[None]:
+        self.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        with self._connection:
+            yield
+
+    def execute(self, statement: str, parameters: Sequence[Any] = ()) -> Iterator[Row]:
+        return self._connection.execute(statement, parameters)
+
+    def stream(self, statement: str, parameters: Sequence[Any]) -> Iterator[Row]:
+        return self.execute(statement, parameters)
+
+    def put(self, table: str, columns: Sequence[str], key: Sequence[str], rows: list[Row]) -> None:
+        self._connection.executemany(upsert(table, columns, key), rows)
+
+    def among(self, column: str, values: list[Any]) -> tuple[str, Any]:
+        return f"{column} IN (SELECT value FROM json_each(?))", json.dumps(values)
+
+    def close(self) -> None:
+        self._connection.close()
