@@ -60,6 +60,7 @@ class JobSpec:
     partition: Name | None = None
     """One name, or several with commas between: the job runs where it can start first."""
     reservation: Name | None = None
+    wckey: Name | None = None
 
     time_limit: Seconds | Literal[-1] | None = None
     """-1 is unlimited. Unset, it is the partition's DefaultTime, else its MaxTime."""

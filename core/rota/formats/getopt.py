@@ -1,0 +1,133 @@
+"""Command lines as GNU getopt_long reads them, with its abbreviations and its messages."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from rota.errors import Refused
+
+
+class OptionError(Refused):
+    """A command line that Slurm's command would turn down, with the status that it exits with."""
+
+    def __init__(
+        self,
+        message: str,
+        detail: str = "",
+        *,
+        status: int = 1,
+        kind: Literal["error", "fatal", "usage"] = "error",
+    ) -> None:
+        super().__init__(message, detail)
+        self.status, self.kind = status, kind
+
+    def report(self, program: str) -> str:
+        """What to write to standard error."""
+        if self.kind == "usage":
+            return f'{program}: {self.message}\nTry "{program} --help" for more information\n'
+        lines = [*self.message.split("\n"), *filter(None, [self.detail])]
+        return "".join(f"{program}: {self.kind}: {line}\n" for line in lines)
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    given: list[tuple[str, str | None]]
+    """Each option under its first long name, with its value, in the order typed."""
+    operands: list[str]
+
+    def __contains__(self, name: str) -> bool:
+        return any(option == name for option, _ in self.given)
+
+    def all(self, name: str) -> list[str]:
+        return [value for option, value in self.given if option == name and value is not None]
+
+    def get(self, name: str) -> str | None:
+        """The last value given to an option."""
+        values = self.all(name)
+        return values[-1] if values else None
+
+    def items(self, name: str) -> list[str]:
+        """The members of all the comma lists given to an option."""
+        return [item for value in self.all(name) for item in value.split(",") if item]
+
+
+class _Option(NamedTuple):
+    name: str
+    value: Literal["none", "required", "optional"]
+
+
+class Grammar:
+    """A command's options, each spelt as `h|noheader`, `j|jobs|job=` or `nice[=]`.
+
+    `=` asks for a value and `[=]` allows one. With `permute`, options may follow operands;
+    without it, the first operand ends them. `status` is the exit status for a bad option.
+    """
+
+    def __init__(self, spellings: Iterable[str], *, permute: bool = True, status: int = 1) -> None:
+        self._permute, self._status = permute, status
+        self._short: dict[str, _Option] = {}
+        self._long: dict[str, _Option] = {}
+        for spelling in spellings:
+            names = spelling.rstrip("[=]").split("|")
+            option = _Option(
+                next((name for name in names if len(name) > 1), names[0]),
+                "optional" if "[" in spelling else "required" if "=" in spelling else "none",
+            )
+            for name in names:
+                known = self._long if len(name) > 1 else self._short
+                if name in known:
+                    raise ValueError(f"the option {name} is declared twice")
+                known[name] = option
+
+    def parse(self, args: Sequence[str]) -> Parsed:
+        given: list[tuple[str, str | None]] = []
+        operands: list[str] = []
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                operands.extend(words)
+            elif word.startswith("--"):
+                name, equals, attached = word[2:].partition("=")
+                if name not in self._long:
+                    name = self._complete(name, word)
+                option = self._long[name]
+                value = attached if equals else None
+                if equals and option.value == "none":
+                    raise self._error(f"option '--{name}' doesn't allow an argument")
+                if not equals and option.value == "required":
+                    value = next(words, None)
+                    if value is None:
+                        raise self._error(f"option '--{name}' requires an argument")
+                given.append((option.name, value))
+            elif word.startswith("-") and word != "-":
+                for after, letter in enumerate(word[1:], 2):
+                    if letter not in self._short:
+                        raise self._error(f"invalid option -- '{letter}'")
+                    option = self._short[letter]
+                    if option.value == "none":
+                        given.append((option.name, None))
+                        continue
+                    value = word[after:] or None
+                    if value is None and option.value == "required":
+                        value = next(words, None)
+                        if value is None:
+                            raise self._error(f"option requires an argument -- '{letter}'")
+                    given.append((option.name, value))
+                    break
+            else:
+                operands.append(word)
+                if not self._permute:
+                    operands.extend(words)
+        return Parsed(given, operands)
+
+    def _complete(self, prefix: str, word: str) -> str:
+        names = [name for name in self._long if prefix and name.startswith(prefix)]
+        if not names:
+            raise self._error(f"unrecognized option '{word}'")
+        if len({self._long[name] for name in names}) > 1:
+            choices = " ".join(f"'--{name}'" for name in names)
+            raise self._error(f"option '{word}' is ambiguous; possibilities: {choices}")
+        return names[0]
+
+    def _error(self, message: str) -> OptionError:
+        return OptionError(message, status=self._status, kind="usage")

@@ -1,0 +1,190 @@
+"""From the values of single options to the fields of a request: the rules that join them."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rota.formats.getopt import OptionError
+from rota.formats.moments import parse_moment
+from rota.formats.sbatch import values
+from rota.formats.sbatch.options import Option
+from rota.formats.sbatch.values import SubmissionError
+from rota.model.request import Gres
+
+_MEMORY = ("memory", "memory_per_cpu", "memory_per_gpu")
+_GRES = ("gres", "gpus", "gpus_per_node", "gpus_per_socket", "gpus_per_task")
+
+
+@dataclass(slots=True)
+class Draft:
+    """Values by field. Options are added from the weakest source to the strongest."""
+
+    fields: dict[str, Any] = field(default_factory=dict)
+    inherited: set[str] = field(default_factory=set)
+    """The fields whose values come from the environment."""
+    ignored: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, option: Option, text: str | None, *, inherited: bool = False) -> None:
+        if option.support == "refused":
+            raise OptionError(f"--{option.name} is not supported", option.help)
+        try:
+            value = option.read(text or "")
+        except values.NotANumber:
+            raise OptionError(f'Invalid numeric value "{text}" for --{option.name}.') from None
+        except ValueError as error:
+            raise _invalid(option.name, error) from None
+        if option.support == "ignored":
+            if not (option.name == "cpu-bind" and text in ("q", "quiet", "no", "none")):
+                self.ignored[f"--{option.name}"] = option.help
+            return
+        self.fields[option.field] = value
+        if inherited:
+            self.inherited.add(option.field)
+        else:
+            self.inherited.discard(option.field)
+        if option.field == "oversubscribe":
+            self.fields.pop("exclusive", None)
+        elif option.field == "exclusive":
+            self.fields["oversubscribe"] = value is False
+
+    def give_way(self, *rivals: str) -> list[str]:
+        """Those of the rivals that are set, once inherited ones have yielded to typed ones."""
+        present = [name for name in rivals if name in self.fields]
+        typed = [name for name in present if name not in self.inherited]
+        if typed:
+            for name in self.inherited.intersection(present):
+                del self.fields[name]
+        return typed or present
+
+
+def _invalid(option: str, error: ValueError) -> OptionError:
+    return OptionError(f"Invalid --{option} specification", str(error), status=255)
+
+
+def resolve(draft: Draft, now: int, read: Callable[[str], bytes], max_array_size: int) -> None:
+    """Leave only fields of JobSpec and RunOptions in the draft."""
+    fields = draft.fields
+    for name in ("begin", "deadline"):
+        if name in fields:
+            try:
+                fields[name] = parse_moment(fields[name], now)
+            except ValueError as error:
+                raise _invalid(name, error) from None
+    if "array" in fields:
+        fields["array"] = values.array(fields["array"], max_array_size)
+    if "dependency" in fields:
+        fields["dependencies"], fields["any_dependency"] = fields.pop("dependency")
+    if "switch_limit" in fields:
+        fields["switches"], fields["switch_wait"] = fields.pop("switch_limit")
+    if "export_file" in fields:
+        entries = os.fsdecode(read(fields["export_file"])).split("\0")
+        fields["export_file"] = tuple(tuple(e.split("=", 1)) for e in entries if "=" in e[1:])
+    if threads := fields.pop("hint", None):
+        fields.setdefault("threads_per_core", threads)
+    if 0 < (fields.get("time_limit") or 0) < (fields.get("time_min") or 0):
+        raise SubmissionError("Invalid time-min specification (exceeds job's time or other limits)")
+    _memory(draft)
+    _nodes(draft, read)
+    _gres(draft)
+    _tasks(draft)
+
+
+def _memory(draft: Draft) -> None:
+    fields = draft.fields
+    asked = draft.give_way(*_MEMORY)
+    if len(asked) > 1:
+        if "job_id" not in fields or asked[0] not in draft.inherited:
+            raise OptionError(
+                "--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.", kind="fatal"
+            )
+        # A job submitted from another job inherits its variables; the step takes its job's memory.
+        for name in asked:
+            del fields[name]
+    if fields.get("memory_per_cpu") == 0:
+        fields["memory"] = fields.pop("memory_per_cpu")
+
+
+def _nodes(draft: Draft, read: Callable[[str], bytes]) -> None:
+    fields = draft.fields
+    for name in ("node_list", "exclude"):
+        if name in fields:
+            text = fields[name]
+            fields[name] = _hosts_in(read(text)) if "/" in text else values.hosts(text)
+    if "node_file" in fields:
+        fields["node_list"] = _hosts_in(read(fields.pop("node_file")))
+    use_min_nodes = fields.pop("use_min_nodes", False)
+    if "node_count" not in fields:
+        return
+    low, high = fields.pop("node_count")
+    named = len(fields.get("node_list", ()))
+    inherited = "node_count" in draft.inherited
+    if named and inherited:
+        low, high = named, None
+    if named > (high or low):
+        raise OptionError(f"invalid number of nodes (-N {named}-{high or low})")
+    tasks = fields.get("tasks")
+    if tasks and tasks < low:
+        if "tasks" in draft.inherited and not inherited:
+            del fields["tasks"]
+        else:
+            if not inherited:
+                draft.warnings.append(
+                    f"Warning: can't run {tasks} processes on {low} nodes, "
+                    f"setting nnodes to {tasks}"
+                )
+            low, high = tasks, None
+    fields["nodes"], fields["max_nodes"] = low, None if use_min_nodes else high
+
+
+def _hosts_in(file: bytes) -> tuple[str, ...]:
+    lines = file.decode("utf-8-sig", errors="replace").splitlines()
+    hosts = values.hosts(" ".join(line.partition("#")[0] for line in lines).strip())
+    if not hosts:
+        raise OptionError("Invalid --nodefile node file", "it names no nodes", status=255)
+    return hosts
+
+
+def _gres(draft: Draft) -> None:
+    fields = draft.fields
+    if len(draft.give_way("cpus_per_task", "cpus_per_gpu")) > 1:
+        raise values.gres_error("--cpus-per-task and --cpus-per-gpu are mutually exclusive")
+    if fields.keys().isdisjoint(_GRES) and "tasks_per_gpu" not in fields:
+        return
+    if "job_id" in fields:
+        draft.give_way(*_GRES)
+    asked: Mapping[tuple[str, str], Gres] = {
+        (gres.name, gres.per): gres for name in _GRES for gres in fields.pop(name, ())
+    }
+    fields["gres"] = tuple(asked.values())
+    if per_gpu := fields.pop("tasks_per_gpu", None):
+        gpus = [gres for gres in asked.values() if gres.name.partition(":")[0] == "gpu"]
+        if any(gres.per in ("task", "socket") for gres in gpus):
+            raise values.gres_error("--ntasks-per-gpu excludes --gpus-per-task and -per-socket")
+        if gpus:
+            total = sum(gres.count for gres in gpus if gres.per == "job")
+            total = total or sum(gres.count for gres in gpus) * fields.get("nodes", 1)
+            fields.setdefault("tasks", total * per_gpu)
+        elif "tasks" in fields:
+            fields["gres"] += (Gres("gpu", -(-fields["tasks"] // per_gpu), "job"),)
+        else:
+            raise values.gres_error("--ntasks-per-gpu needs a count of GPUs or of tasks")
+
+
+def _tasks(draft: Draft) -> None:
+    fields = draft.fields
+    tasks, per_node = fields.get("tasks"), fields.get("tasks_per_node")
+    nodes = fields.get("max_nodes") or fields.get("nodes")
+    if not (tasks and per_node and nodes) or tasks <= per_node * nodes:
+        return
+    if "tasks" in draft.inherited and "tasks_per_node" not in draft.inherited:
+        del fields["tasks"]
+        return
+    if "tasks_per_node" not in draft.inherited:
+        draft.warnings.append(
+            f"Warning: can't honor --ntasks-per-node set to {per_node} which doesn't match "
+            f"requested tasks {tasks} with the number of requested nodes {nodes}. "
+            "Ignoring --ntasks-per-node."
+        )
+    del fields["tasks_per_node"]
