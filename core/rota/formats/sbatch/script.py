@@ -19,7 +19,8 @@ def wrapped(command: str) -> bytes:
 def check(script: bytes) -> None:
     if len(script) > MAX_SCRIPT_BYTES:
         raise OptionError(
-            "Batch job submission failed: Pathname of a file, directory or other parameter too long",
+            "Batch job submission failed: "
+            "Pathname of a file, directory or other parameter too long",
             f"a script may have {MAX_SCRIPT_BYTES} bytes; keep data in files of its own",
         )
     if not script:

@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 from rota.formats.getopt import OptionError
 from rota.formats.hostlist import expand_hostlist
 from rota.formats.sbatch.submission import WarningSignal
-from rota.formats.units import parse_size, parse_time
+from rota.formats.units import parse_size, parse_time, whole_minutes
 from rota.model.cluster import UNLIMITED
 from rota.model.request import MAX_COUNT, Array, Dependency, Gres
 
@@ -85,8 +85,8 @@ def megabytes(value: str) -> int:
 
 def time_limit(value: str) -> int:
     """Seconds, rounded up to whole minutes. No limit, which 0 also means, is -1."""
-    seconds = parse_time(value)
-    return -1 if seconds == 0 or seconds >= UNLIMITED else -(-seconds // 60) * 60
+    seconds = whole_minutes(parse_time(value))
+    return -1 if seconds in (0, UNLIMITED) else seconds
 
 
 def time_min(value: str) -> int | None:
