@@ -134,7 +134,8 @@ def tres_name(text: str) -> str:
     kind = kind.lower()
     if kind == "gres":
         family, colon, model = name.partition(":")
-        name = family.lower() + colon + model
+        if family.lower() in ("gpu", "mps", "shard"):
+            name = family.lower() + colon + model
     elif not slash:
         kind = {"cpus": "cpu", "memory": "mem", "nodes": "node"}.get(kind, kind)
     return kind + slash + name

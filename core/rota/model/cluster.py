@@ -26,10 +26,16 @@ class Node:
 
     name: str
     cpus: int = 1
+    """What jobs may use: `CPUs`, less `reserved_cpus`."""
     sockets: int = 1
     cores_per_socket: int = 1
     threads_per_core: int = 1
     memory: int = 1
+    """What jobs may use: `RealMemory`, less `reserved_memory`."""
+    reserved_cpus: int = 0
+    """Kept for the system by `CoreSpecCount` or `CpuSpecList`."""
+    reserved_memory: int = 0
+    """Kept for the system by `MemSpecLimit`."""
     tmp_disk: int = 0
     virtual_memory: int = 0
     speed: float = 0
@@ -45,6 +51,11 @@ class Node:
     reason: str = ""
     line: int = 0
     """Which NodeName line declared it, counted from 0."""
+
+    @property
+    def cpus_per_core(self) -> int:
+        """`threads_per_core`, or 1 where `CPUs` counts cores."""
+        return max((self.cpus + self.reserved_cpus) // (self.sockets * self.cores_per_socket), 1)
 
     def gres_count(self, name: str) -> int:
         """How many it has of `gpu`, of any type, or of `gpu:a100`."""

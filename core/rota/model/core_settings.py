@@ -1,6 +1,10 @@
 """The keys of slurm.conf that the core itself honours, apart from the cluster's own."""
 
-from rota.model.settings import Settings
+from typing import Annotated
+
+from pydantic import Field
+
+from rota.model.settings import Count, Honours, Settings, WholeMinutes, Words, YesNo
 
 
 class CoreSettings(Settings):
@@ -20,17 +24,17 @@ class CoreSettings(Settings):
     """The plugin that keeps job records."""
     dispatch_type: str = "dispatch/local"
     """The plugin that reaches the nodes."""
-    policies: tuple[str, ...] = ()
+    policies: Words = ()
     """Policies to switch on, in order, by name or as `./file.py`; `-NAME` switches one off."""
-    priority_calc_period: int = 300
+    priority_calc_period: Annotated[WholeMinutes, Field(gt=0)] = 300
     """How often priorities and usage are recalculated."""
-    first_job_id: int = 1
+    first_job_id: Annotated[Count, Field(ge=1, lt=2**32)] = 1
     """The id of the first job."""
-    max_array_size: int = 1001
+    max_array_size: Annotated[Count, Field(le=4_000_001)] = 1001
     """One more than the highest task number of an array."""
-    job_requeue: bool = True
+    job_requeue: YesNo = True
     """Whether batch jobs may be requeued unless they say otherwise."""
-    dependency_parameters: tuple[str, ...] = ()
+    dependency_parameters: Annotated[Words, Honours("kill_invalid_depend")] = ()
     """`kill_invalid_depend` cancels a job whose dependency can never be met."""
-    shortcuts: bool = True
+    shortcuts: YesNo = True
     """`NO` makes every pass and attempt that is known to change nothing. For testing rota."""

@@ -1,0 +1,88 @@
+"""Fills a `Settings` model from the pairs that were read."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from types import UnionType
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
+
+from pydantic import BeforeValidator, ValidationError
+from pydantic.fields import FieldInfo
+
+from rota.errors import InputError
+from rota.formats.conf.document import Record, fold
+from rota.formats.units import quoted, split_list
+from rota.model.settings import Honours, Settings
+
+S = TypeVar("S", bound=Settings)
+
+
+class Key(NamedTuple):
+    """One field of a model, seen as a key."""
+
+    name: str
+    """As a person would write it."""
+    argument: str
+    """What the model's constructor calls it."""
+    field: FieldInfo
+    parts: tuple[Any, ...]
+    """The types and annotations that its type is made of."""
+
+    @property
+    def honours(self) -> frozenset[str] | None:
+        """The values that are carried out, or None for all."""
+        return next((part.values for part in self.parts if isinstance(part, Honours)), None)
+
+
+@lru_cache(maxsize=1024)
+def keys_of(model: type[Settings]) -> dict[str, Key]:
+    """A model's keys, under `fold(key)`."""
+    keys = {}
+    for name, field in model.model_fields.items():
+        argument = field.alias or name
+        shown = name if model.section == "SchedulerParameters" else name.title().replace("_", "")
+        parts = (*field.metadata, *_parts(field.annotation))
+        keys[fold(argument)] = Key(field.alias or shown, argument, field, parts)
+    return keys
+
+
+def _parts(annotation: Any) -> Iterator[Any]:
+    if get_origin(annotation) in (Annotated, Union, UnionType):
+        for argument in get_args(annotation):
+            yield from _parts(argument)
+    else:
+        yield annotation
+
+
+def _prepared(text: str, key: Key) -> object:
+    """Slurm's ways with the plain types, which know nothing of them."""
+    if any(isinstance(part, BeforeValidator) for part in key.parts):
+        return text
+    for part in key.parts:
+        if get_origin(part) in (tuple, list, set, frozenset):
+            return split_list(text)
+        if get_origin(part) is Literal:
+            for choice in get_args(part):
+                if str(choice).lower() == text.lower():
+                    return choice
+    return text
+
+
+def bind(model: type[S], record: Record, place: str) -> S:
+    """`place` is blamed for what no one key is to blame for."""
+    keys = keys_of(model)
+    given = {key.argument: _prepared(record[k].value, key) for k, key in keys.items() if k in record}
+    try:
+        return model.model_validate(given)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+    cause = error["msg"].removeprefix("Value error, ")
+    if not error["loc"]:
+        raise InputError(place, cause)
+    folded = fold(str(error["loc"][0]))
+    entry = record.get(folded)
+    if entry is None:
+        name = keys[folded].name
+        raise InputError(place, f"{name} is not set, and has no default", f"Add {name}=")
+    if error["type"] != "value_error":
+        cause = cause.replace("Input", quoted(entry.value), 1).partition(", unable")[0]
+    raise InputError(entry.place, f"{entry.key}: {cause}")

@@ -1,0 +1,280 @@
+"""The pairs of a configuration, sorted by what they describe, with later ones laid over earlier."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from rota.errors import InputError
+from rota.formats.conf.lines import Entry, Line, nearest, split_pairs
+from rota.formats.hostlist import MAX_HOSTS, compress_hostlist, expand_hostlist
+from rota.formats.units import quoted, split_list
+
+Record = dict[str, Entry]
+"""The keys of one thing, under `fold(key)`."""
+
+_ALIASES = {"procs": "cpus", "feature": "features", "shared": "oversubscribe"}
+_OLD_OPTIONS = {"max_job_bf": "bf_max_job_test", "interval": "bf_interval"}
+_RIVALS = {
+    key: rival
+    for pair in (
+        ("defmempercpu", "defmempernode"),
+        ("maxmempercpu", "maxmempernode"),
+        ("sockets", "socketsperboard"),
+    )
+    for key, rival in (pair, pair[::-1])
+}
+_REPEATABLE = {"slurmctldhost", "prolog", "epilog", "prologslurmctld", "epilogslurmctld"}
+_ROLE_PREFIXES = {
+    "prioritytype": "priority/",
+    "fairsharetype": "fairshare/",
+    "usagetype": "usage/",
+    "selecttype": "select/",
+    "schedulertype": "sched/",
+    "preempttype": "preempt/",
+    "accountingstoragetype": "accounting_storage/",
+    "dispatchtype": "dispatch/",
+}
+_OLD_PLUGINS = {
+    "select/cons_res": "select/cons_tres",
+    "select/serial": "select/cons_tres",
+    "accounting_storage/slurmdbd": "accounting_storage/sqlite",
+    "accounting_storage/mysql": "accounting_storage/sqlite",
+    "accounting_storage/filetxt": "accounting_storage/sqlite",
+}
+_MEMBER_KEY = re.compile(r"\s*(partition|node)(?:name)?\.([^=]+)\.(\w+\s*\+?=.*)", re.I | re.S)
+
+
+def fold(key: str) -> str:
+    """What a key and a model's field have in common: `MaxTime` and `max_time` are `maxtime`."""
+    return key.lower().replace("_", "")
+
+
+def hosts_of(entry: Entry) -> list[str]:
+    try:
+        return expand_hostlist(entry.value)
+    except ValueError as error:
+        fix = "Write names and ranges such as n[01-16,20]"
+        raise InputError(entry.place, f"{entry.key}: {error}", fix) from None
+
+
+def _overlaid(base: Record, entries: Iterable[Entry]) -> Record:
+    record = dict(base)
+    for entry in entries:
+        key = _ALIASES.get(fold(entry.key), fold(entry.key))
+        rival = _RIVALS.get(key, "")
+        if rival in base and record.get(rival) is base[rival]:
+            del record[rival]
+        if key == "priority":
+            for finer in {"prioritytier", "priorityjobfactor"} & base.keys():
+                if record.get(finer) is base[finer]:
+                    del record[finer]
+        _put(record, key, entry)
+    return record
+
+
+def _put(record: Record, key: str, entry: Entry) -> None:
+    if entry.appends and key in record:
+        entry = replace(entry, value=f"{record[key].value},{entry.value}")
+    if entry.value:
+        record[key] = entry
+    else:
+        record.pop(key, None)
+
+
+class Document:
+    """Give it the lines of slurm.conf with `add`, then those of rota.conf with `amend`."""
+
+    def __init__(self) -> None:
+        self.settings: Record = {}
+        self.options: Record = {}
+        """What is inside SchedulerParameters. A bare option has the value `yes`."""
+        self.nodes: dict[str, Record] = {}
+        """The nodes of one line share one record."""
+        self.partitions: dict[str, Record] = {}
+        self.node_sets: dict[str, Record] = {}
+        self.down_nodes: list[Record] = []
+        self.frontends: list[Record] = []
+        self.notices: list[str] = []
+        self.errors: list[InputError] = []
+        """Faults that do not keep the rest from being checked."""
+        self._node_defaults: Record = {}
+        self._partition_defaults: Record = {}
+
+    def add(self, line: Line) -> None:
+        self._take(line, amending=False)
+
+    def amend(self, line: Line) -> None:
+        """As `add`, but a line about a known node or partition changes only the keys it has."""
+        self._take(line, amending=True)
+
+    def override(self, text: str) -> None:
+        """Apply one `--set`."""
+        place, here = f"--set {quoted(text)}", Path.cwd()
+        if member := _MEMBER_KEY.fullmatch(text):
+            kind, name, pair = member.groups()
+            known = self.nodes if kind.lower() == "node" else self.partitions
+            head = Entry(f"{kind.title()}Name", name, place, here)
+            names = list(known) if name == "*" else hosts_of(head)
+            for missing in (name for name in names if name not in known):
+                raise InputError(place, *no_such(kind.lower(), missing, known))
+            for name in [compress_hostlist(names)] if known is self.nodes and names else names:
+                self.amend([replace(head, value=name), *_pairs_of_override(pair, place, here)])
+        else:
+            self.amend(_pairs_of_override(text, place, here))
+
+    def _take(self, line: Line, amending: bool) -> None:
+        head = line[0]
+        kind = fold(head.key)
+        if kind not in ("nodename", "partitionname", "nodeset", "downnodes", "frontendname"):
+            for entry in line:
+                self._set(entry, amending)
+            return
+        _check_values_are_there(line)
+        if kind == "nodename":
+            self._node(line, amending)
+        elif kind == "partitionname":
+            self._partition(line, amending)
+        elif kind == "nodeset":
+            if head.value in self.node_sets and not amending:
+                self._twice("node set", head, self.node_sets[head.value]["nodeset"])
+            self.node_sets[head.value] = _overlaid({}, line)
+        else:
+            (self.down_nodes if kind == "downnodes" else self.frontends).append(_overlaid({}, line))
+
+    def _twice(self, what: str, head: Entry, first: Entry, name: str = "") -> None:
+        cause = f"the {what} {quoted(name or head.value)} is already declared at {first.place}"
+        self.errors.append(InputError(head.place, cause, "Remove or rename one of the two"))
+
+    def _node(self, line: Line, amending: bool) -> None:
+        head, rest = line[0], line[1:]
+        if head.value.upper() == "DEFAULT":
+            self._node_defaults = _overlaid(self._node_defaults, rest)
+            return
+        names = hosts_of(head)
+        new = _overlaid(self._node_defaults, line)
+        amended: dict[int, tuple[Record, Record]] = {}
+        repeated = ""
+        for name in names:
+            old = self.nodes.get(name)
+            if old is None:
+                self.nodes[name] = new
+            elif not amending:
+                repeated = repeated or name
+            else:
+                if id(old) not in amended:
+                    amended[id(old)] = old, _overlaid(old, rest)
+                self.nodes[name] = amended[id(old)][1]
+        if repeated:
+            self._twice("node", head, self.nodes[repeated]["nodename"], repeated)
+        if len(self.nodes) > MAX_HOSTS:
+            cause = f"the cluster has more nodes than the limit of {MAX_HOSTS:,}"
+            raise InputError(head.place, cause, "Check the ranges of the NodeName lines")
+
+    def _partition(self, line: Line, amending: bool) -> None:
+        head, rest = line[0], line[1:]
+        old = self.partitions.get(head.value)
+        if head.value.upper() == "DEFAULT":
+            self._partition_defaults = _overlaid(self._partition_defaults, rest)
+        elif old is None:
+            new = _overlaid(self._partition_defaults, line)
+            if amending and not any(fold(entry.key) == "nodes" for entry in rest):
+                cause, fix = no_such("partition", head.value, self.partitions)
+                raise InputError(head.place, f"{cause}, and a new one needs Nodes=", fix)
+            self.partitions[head.value] = new
+        elif amending:
+            self.partitions[head.value] = _overlaid(old, rest)
+        else:
+            self._twice("partition", head, old["partitionname"])
+
+    def _set(self, entry: Entry, amending: bool) -> None:
+        key = fold(entry.key)
+        if key in ("nodename", "partitionname"):
+            cause = f"{entry.key} is not the first key of its line"
+            raise InputError(entry.place, cause, "Start a new line with it")
+        if key.startswith("schedulerparameters."):
+            self._option(replace(entry, key=entry.key.partition(".")[2]))
+            return
+        if key == "policies":
+            entry = replace(entry, value=_with_absolute_files(entry))
+        elif key in _ROLE_PREFIXES and entry.value:
+            entry = self._plugin_of_today(entry, _ROLE_PREFIXES[key])
+        old = self.settings.get(key)
+        if old and not amending and not entry.appends:
+            if key in _REPEATABLE:
+                entry = replace(entry, appends=True)
+            elif old.value != entry.value:
+                self.notices.append(f"{entry.place}: {entry.key} replaces the one at {old.place}")
+        if key == "schedulerparameters":
+            self._options(entry)
+            return
+        if amending:
+            self.settings.pop(_RIVALS.get(key, ""), None)
+        _put(self.settings, key, entry)
+
+    def _plugin_of_today(self, entry: Entry, prefix: str) -> Entry:
+        name = entry.value if "/" in entry.value else prefix + entry.value
+        if today := _OLD_PLUGINS.get(name.lower()):
+            self.notices.append(f"{entry.place}: {name} is taken as {today}")
+        return replace(entry, value=today or name)
+
+    def _options(self, entry: Entry) -> None:
+        if not entry.appends:
+            self.options = {}
+        _put(self.settings, "schedulerparameters", entry)
+        for option in split_list(entry.value):
+            name, equals, value = map(str.strip, option.partition("="))
+            if equals and not value:
+                raise InputError(entry.place, f"{quoted(name)} has no value", "Give one after =")
+            self._option(replace(entry, key=name, value=value or "yes", appends=False))
+
+    def _option(self, entry: Entry) -> None:
+        if today := _OLD_OPTIONS.get(entry.key.lower()):
+            self.notices.append(f"{entry.place}: the option {entry.key} is taken as {today}")
+            entry = replace(entry, key=today)
+        if fold(entry.key) == "killinvaliddepend" and entry.value == "yes":
+            moved = replace(entry, key="DependencyParameters", value=entry.key, appends=True)
+            _put(self.settings, "dependencyparameters", moved)
+        else:
+            _put(self.options, fold(entry.key), entry)
+
+
+def no_such(what: str, name: str, known: Iterable[str]) -> tuple[str, str]:
+    """The cause and the fix for a name that nothing has."""
+    # Comparing with every name of a huge cluster would take longer than reading it.
+    alike = [other for other in known if other[:1].lower() == name[:1].lower()][:2000]
+    meant = nearest(name, alike)
+    fix = f"Did you mean {quoted(meant)}?" if meant else "Declare it, or correct the name"
+    return f"there is no {what} {quoted(name)}", fix
+
+
+def _pairs_of_override(text: str, place: str, here: Path) -> Line:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(place, "it is not KEY=VALUE", "Write, say, --set PriorityWeightAge=1000")
+    if "=" not in value and '"' not in value and value.split()[1:]:
+        # The shell has already taken the quotes off.
+        text = f'{key}="{value}"'
+    return split_pairs(text, place, here)
+
+
+def _check_values_are_there(line: Line) -> None:
+    """`Feature= Weight=3` would otherwise be read as a feature named `Weight=3`."""
+    if not line[0].value:
+        raise InputError(line[0].place, f"{line[0].key} has no value", "Give a name after =")
+    for entry in line:
+        takes_pairs = fold(entry.key).endswith(("weights", "reason", "comment", "extra"))
+        swallowed = re.match(r"[A-Z][A-Za-z]+=", entry.value)
+        if swallowed and not takes_pairs and "tres" not in fold(entry.key).removeprefix("g"):
+            cause = f"{entry.key}= has no value before {quoted(entry.value)}"
+            raise InputError(entry.place, cause, f'Give it one, or write {entry.key}=""')
+
+
+def _with_absolute_files(entry: Entry) -> str:
+    def absolute(item: str) -> str:
+        if item.startswith("-") or not ("/" in item or item.endswith(".py")):
+            return item
+        return os.path.abspath(entry.directory / os.path.expanduser(item))
+
+    return ",".join(map(absolute, split_list(entry.value)))

@@ -1,0 +1,101 @@
+"""Generic resources: `Gres=` on a node's line, and what gres.conf adds to it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from rota.errors import InputError
+from rota.formats.conf.document import fold, hosts_of
+from rota.formats.conf.lines import Entry, Line
+from rota.formats.units import parse_count, quoted, split_list
+from rota.model.cluster import count_gres
+
+_SOCKETS = re.compile(r"\([^()]*\)")
+_COUNT = re.compile(r"\d+[KMGTP]?", re.ASCII | re.IGNORECASE)
+_NO_CONSUME = "no_consume"
+
+Counts = dict[str, int]
+
+
+def parse_gres(text: str) -> tuple[Counts, Counts]:
+    """What `name[:type][:no_consume][:count],...` offers: to be used up, and not."""
+    consumed: Counts = {}
+    unconsumed: Counts = {}
+    for item in split_list(_SOCKETS.sub("", text)):
+        words = item.split(":")
+        count = parse_count(words.pop()) if words[1:] and _COUNT.fullmatch(words[-1]) else 1
+        names = [word for word in words if word.lower() != _NO_CONSUME]
+        if not 1 <= len(names) <= 2 or not all(names) or "=" in item or names[-1][0] == "-":
+            raise ValueError(f"{quoted(item)} is not name[:type][:no_consume]:count")
+        counts = consumed if names == words else unconsumed
+        if count:
+            counts[":".join(names)] = counts.get(":".join(names), 0) + count
+    return consumed, unconsumed
+
+
+class Device(NamedTuple):
+    """One line of gres.conf."""
+
+    name: str
+    """`gpu`, or `gpu:a100`."""
+    amount: int | None
+    """None if the line gives neither a count nor files."""
+    place: str
+
+
+class GresConf:
+    def __init__(self, lines: Iterable[Line]) -> None:
+        self._everywhere: tuple[Device, ...] = ()
+        self._by_node: dict[str, list[Device]] = {}
+        everywhere = []
+        for line in lines:
+            record = {fold(entry.key): entry for entry in line if entry.value}
+            if "name" not in record:
+                if "autodetect" not in record:
+                    raise InputError(line[0].place, "the line names no resource", "Add Name=")
+                continue
+            device = _device(record)
+            if "nodename" in record:
+                for node in hosts_of(record["nodename"]):
+                    self._by_node.setdefault(node, []).append(device)
+            else:
+                everywhere.append(device)
+        self._everywhere = tuple(everywhere)
+
+    def devices(self, node: str) -> tuple[Device, ...]:
+        own = self._by_node.get(node)
+        return (*self._everywhere, *own) if own else self._everywhere
+
+    def refine(self, declared: Counts, devices: Iterable[Device]) -> tuple[Counts, list[str]]:
+        """Add the types that only gres.conf gives. Also returns where the two files disagree."""
+        found: Counts = {}
+        places = {}
+        for device in devices:
+            if device.amount is not None:
+                found[device.name] = found.get(device.name, 0) + device.amount
+                places[device.name.partition(":")[0]] = device.place
+        refined, disputes = dict(declared), []
+        for family, place in places.items():
+            here, there = count_gres(declared, family), count_gres(found, family)
+            if here == there and declared.get(family) == here:
+                del refined[family]
+                refined |= {k: n for k, n in found.items() if k.partition(":")[0] == family}
+            elif here != there and (here or not any(d.place == place for d in self._everywhere)):
+                disputes.append(
+                    f"{place}: gres.conf has {there} of {quoted(family)} and slurm.conf, "
+                    f"which counts, has {here}"
+                )
+        return refined, disputes
+
+
+def _device(record: Mapping[str, Entry]) -> Device:
+    name = ":".join(record[key].value for key in ("name", "type") if key in record)
+    place = record["name"].place
+    if "count" in record:
+        try:
+            return Device(name, parse_count(record["count"].value), place)
+        except ValueError as error:
+            raise InputError(place, f"Count: {error}") from None
+    if "file" in record:
+        return Device(name, len(hosts_of(record["file"])), place)
+    return Device(name, 1 if "multiplefiles" in record else None, place)
