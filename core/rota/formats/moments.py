@@ -1,8 +1,10 @@
-"""Points in time as Slurm's commands take and print them, in local time."""
+"""Points in time as Slurm's commands take and print them. A zone of None is this host's."""
 
 import re
-import time
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
+
+LAST_MOMENT = 253_402_128_000
+"""Near the end of the year 9999, where the calendar stops."""
 
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
 _HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}
@@ -20,7 +22,7 @@ _PART = re.compile(
 _FORMS = "write 16:00, 2030-01-31T16:00, 01/31/30, tomorrow or now+2hours"
 
 
-def parse_moment(text: str, now: int, *, past: bool = False) -> int:
+def parse_moment(text: str, now: int, *, past: bool = False, zone: tzinfo | None = None) -> int:
     """Unix time. A time of day or a date without a year is its next occurrence, unless `past`."""
     text = text.strip().lower()
     if relative := _RELATIVE.fullmatch(text):
@@ -32,7 +34,10 @@ def parse_moment(text: str, now: int, *, past: bool = False) -> int:
     if re.fullmatch("uts[0-9]{1,11}", text):
         return int(text[3:])
     try:
-        return max(0, int(_on_the_calendar(text, datetime.fromtimestamp(now), past).timestamp()))
+        moment = _on_the_calendar(
+            text, datetime.fromtimestamp(now, zone).replace(tzinfo=None), past
+        )
+        return max(0, int(moment.replace(tzinfo=zone).timestamp()))
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not a date or time: {_FORMS}") from None
 
@@ -79,5 +84,7 @@ def _on_the_calendar(text: str, now: datetime, past: bool) -> datetime:
     return moment
 
 
-def format_moment(moment: int | None, missing: str = "Unknown") -> str:
-    return missing if moment is None else time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(moment))
+def format_moment(moment: int | None, missing: str = "Unknown", zone: tzinfo | None = None) -> str:
+    if moment is None or moment > LAST_MOMENT:
+        return missing
+    return datetime.fromtimestamp(moment, zone).isoformat()[:19]

@@ -3,6 +3,7 @@
 import dataclasses
 import shlex
 from collections.abc import Mapping, Sequence
+from datetime import UTC, tzinfo
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -36,6 +37,7 @@ def parse_request(
     *,
     user: str,
     now: int = 0,
+    zone: tzinfo | None = UTC,
     max_array_size: int = values.LARGEST_ARRAY,
 ) -> JobSpec:
     """The request in sbatch's options, or in a recorded line of sbatch, srun or salloc.
@@ -43,18 +45,20 @@ def parse_request(
     No script is read, and what follows its name is passed over.
     """
     line = args if isinstance(args, str) else tuple(args)
-    fields = _timeless_request(line, max_array_size) or _request(line, now, max_array_size)
+    fields = _timeless_request(line, max_array_size) or _request(line, now, zone, max_array_size)
     return _spec(fields, user)
 
 
 @lru_cache(maxsize=1024)
 def _timeless_request(line: str | tuple[str, ...], max_array_size: int) -> dict[str, Any] | None:
     """Histories repeat their lines. None for one that depends on the time, or is large to keep."""
-    fields = _request(line, 0, max_array_size)
+    fields = _request(line, 0, UTC, max_array_size)
     return fields if fields.keys().isdisjoint(("begin", "deadline", "array")) else None
 
 
-def _request(line: str | tuple[str, ...], now: int, max_array_size: int) -> dict[str, Any]:
+def _request(
+    line: str | tuple[str, ...], now: int, zone: tzinfo | None, max_array_size: int
+) -> dict[str, Any]:
     words = _split(line) if isinstance(line, str) else line
     recorded = _PROGRAMS.get(words[0].rpartition("/")[2]) if words else None
     program = recorded or "sbatch"
@@ -64,7 +68,7 @@ def _request(line: str | tuple[str, ...], now: int, max_array_size: int) -> dict
         if name != "export-file":
             draft.add(options[name], value)
     _refuse_components(program, parsed)
-    resolve(draft, now, _no_files, max_array_size)
+    resolve(draft, now, zone, _no_files, max_array_size)
     return _spec_fields(program, draft, parsed)
 
 
@@ -89,6 +93,7 @@ def parse_submission(
     now: int,
     env: Mapping[str, str],
     files: Mapping[str, bytes],
+    zone: tzinfo | None = None,
     max_array_size: int = values.LARGEST_ARRAY,
 ) -> Submission:
     """All that a live command was asked. Raises OptionError, HelpRequested or FileNeeded."""
@@ -116,7 +121,7 @@ def parse_submission(
     fields = draft.fields
     if "job_id" in fields and "name" in draft.inherited:
         del fields["name"]
-    resolve(draft, now, read, max_array_size)
+    resolve(draft, now, zone, read, max_array_size)
     if program == "srun":
         if not parsed.operands and "test_only" not in fields:
             raise OptionError("No command given to execute.", kind="fatal")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import Any
 
 from rota.formats.getopt import OptionError
@@ -63,13 +64,15 @@ def _invalid(option: str, error: ValueError) -> OptionError:
     return OptionError(f"Invalid --{option} specification", str(error), status=255)
 
 
-def resolve(draft: Draft, now: int, read: Callable[[str], bytes], max_array_size: int) -> None:
+def resolve(
+    draft: Draft, now: int, zone: tzinfo | None, read: Callable[[str], bytes], max_array_size: int
+) -> None:
     """Leave only fields of JobSpec and RunOptions in the draft."""
     fields = draft.fields
     for name in ("begin", "deadline"):
         if name in fields:
             try:
-                fields[name] = parse_moment(fields[name], now)
+                fields[name] = parse_moment(fields[name], now, zone=zone)
             except ValueError as error:
                 raise _invalid(name, error) from None
     if "array" in fields:
