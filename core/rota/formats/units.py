@@ -10,6 +10,8 @@ from fractions import Fraction
 
 from rota.model.cluster import UNLIMITED
 
+YES = ("yes", "y", "true", "on", "up", "1")
+
 _ENDLESS = frozenset(("infinite", "unlimited", "-1"))
 _TIME = re.compile(r"(?:(\d{1,18})-)?(\d{1,18})(?::(\d{1,18}))?(?::(\d{1,18}))?", re.ASCII)
 _NUMBER = r"(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})"
@@ -116,7 +118,7 @@ def parse_count(text: str) -> int:
 
 def parse_yes_no(text: str) -> bool:
     word = text.strip().lower()
-    if word in ("yes", "y", "true", "on", "up", "1"):
+    if word in YES:
         return True
     if word in ("no", "n", "false", "off", "down", "0"):
         return False

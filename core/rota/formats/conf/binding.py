@@ -70,7 +70,9 @@ def _prepared(text: str, key: Key) -> object:
 def bind(model: type[S], record: Record, place: str) -> S:
     """`place` is blamed for what no one key is to blame for."""
     keys = keys_of(model)
-    given = {key.argument: _prepared(record[k].value, key) for k, key in keys.items() if k in record}
+    given = {
+        key.argument: _prepared(record[k].value, key) for k, key in keys.items() if k in record
+    }
     try:
         return model.model_validate(given)
     except ValidationError as failure:

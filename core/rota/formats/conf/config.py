@@ -1,8 +1,10 @@
 """A site's configuration, read once."""
 
+import copy
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,7 +14,7 @@ from rota.errors import InputError
 from rota.formats.conf.binding import bind
 from rota.formats.conf.document import Document, Record, fold
 from rota.formats.conf.gres import GresConf
-from rota.formats.conf.lines import Line, Reader
+from rota.formats.conf.lines import Entry, Line, Reader
 from rota.formats.conf.nodes import build_nodes
 from rota.formats.conf.partitions import build_partitions
 from rota.formats.text import printable
@@ -148,8 +150,21 @@ class Config:
             self._companions[name] = lines
         return self._companions[name]
 
+    def with_partition(self, name: str, pairs: Mapping[str, str] | None) -> "Config":
+        """A copy with keys laid over a partition's line. A new name creates; None deletes."""
+        entries = None
+        if pairs is not None:
+            entries = [Entry(k, value, f"partition {name}", Path()) for k, value in pairs.items()]
+        changed = copy.copy(self)
+        document = changed.document = self.document.with_partition(name, entries)
+        partitions = build_partitions(document, self._cluster.nodes)
+        if document.errors:
+            raise _all_of(document.errors)
+        changed._cluster = replace(self._cluster, partitions=partitions)
+        return changed
+
     def __getstate__(self) -> dict[str, Any]:
-        # What is cached goes by the identity of records, which does not survive pickling.
+        # What is cached goes by the identity of records, which does not survive a copy.
         return self.__dict__ | {"_models": {}}
 
 

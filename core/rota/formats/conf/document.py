@@ -1,5 +1,6 @@
 """The pairs of a configuration, sorted by what they describe, with later ones laid over earlier."""
 
+import copy
 import os
 import re
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from pathlib import Path
 from rota.errors import InputError
 from rota.formats.conf.lines import Entry, Line, nearest, split_pairs
 from rota.formats.hostlist import MAX_HOSTS, compress_hostlist, expand_hostlist
-from rota.formats.units import quoted, split_list
+from rota.formats.units import YES, quoted, split_list
 
 Record = dict[str, Entry]
 """The keys of one thing, under `fold(key)`."""
@@ -124,6 +125,26 @@ class Document:
         else:
             self.amend(_pairs_of_override(text, place, here))
 
+    def with_partition(self, name: str, entries: Line | None) -> "Document":
+        """A copy in which a partition is changed or created, or with None deleted."""
+        changed = copy.copy(self)
+        changed.partitions, changed.errors = dict(self.partitions), []
+        changed.notices = list(self.notices)
+        if entries is None:
+            if changed.partitions.pop(name, None) is None:
+                raise InputError("", *no_such("partition", name, self.partitions))
+            return changed
+        head = Entry("PartitionName", name, f"partition {name}", Path())
+        old = self.partitions.get(name) or _overlaid(self._partition_defaults, [head])
+        changed._amend_partition(name, old, entries)
+        return changed
+
+    def _amend_partition(self, name: str, old: Record, entries: Line) -> None:
+        if any(fold(e.key) == "default" and e.value.lower() in YES for e in entries):
+            for other, record in self.partitions.items():
+                self.partitions[other] = {k: e for k, e in record.items() if k != "default"}
+        self.partitions[name] = _overlaid(old, entries)
+
     def _take(self, line: Line, amending: bool) -> None:
         head = line[0]
         kind = fold(head.key)
@@ -184,7 +205,7 @@ class Document:
                 raise InputError(head.place, f"{cause}, and a new one needs Nodes=", fix)
             self.partitions[head.value] = new
         elif amending:
-            self.partitions[head.value] = _overlaid(old, rest)
+            self._amend_partition(head.value, old, rest)
         else:
             self._twice("partition", head, old["partitionname"])
 
@@ -269,6 +290,15 @@ def _check_values_are_there(line: Line) -> None:
         if swallowed and not takes_pairs and "tres" not in fold(entry.key).removeprefix("g"):
             cause = f"{entry.key}= has no value before {quoted(entry.value)}"
             raise InputError(entry.place, cause, f'Give it one, or write {entry.key}=""')
+
+
+def anchored(override: str) -> str:
+    """A `--set` that means the same from any working directory."""
+    key, _, value = override.partition("=")
+    if fold(key).strip("+ ") != "policies":
+        return override
+    entry = Entry(key, value.replace('"', ""), "", Path.cwd())
+    return f'{key}="{_with_absolute_files(entry)}"'
 
 
 def _with_absolute_files(entry: Entry) -> str:

@@ -146,7 +146,8 @@ class Reader:
         if any(mark in written for mark in "*?["):
             self.notices.append(f"{place}: Include {quoted(written)} matches no file")
             return []
-        meant = nearest(wanted.name, glob.glob("*", root_dir=self.home))
+        unread = set(glob.glob("*", root_dir=self.home)) - {file.name for file in self.files}
+        meant = nearest(wanted.name, unread)
         fix = f"Did you mean {quoted(meant)}?" if meant else "Put it beside slurm.conf"
         raise InputError(place, f"the included file {quoted(written)} does not exist", fix)
 

@@ -10,7 +10,14 @@ from rota.errors import InputError
 from rota.formats.conf.binding import bind
 from rota.formats.conf.document import Document, Record, hosts_of, no_such
 from rota.formats.conf.lines import Entry
-from rota.formats.units import format_time, parse_size, parse_time, quoted, split_list, whole_minutes
+from rota.formats.units import (
+    format_time,
+    parse_size,
+    parse_time,
+    quoted,
+    split_list,
+    whole_minutes,
+)
 from rota.model.cluster import UNLIMITED, Nodes, Partition, PartitionState
 from rota.model.nodeset import NodeSet
 from rota.model.settings import Count, Settings, WholeMinutes, Words, YesNo
@@ -198,6 +205,8 @@ def _memory(
     choices = [(own, per_node), (own, per_cpu), (cluster, per_cpu), (cluster, per_node)]
     given = [(keys, name) for keys, name in choices if getattr(keys, name)]
     if given[1:] and given[0][0] is given[1][0]:
-        used, ignored = (name.title().replace("_", "").replace("Cpu", "CPU") for _, name in given[:2])
+        used, ignored = (
+            name.title().replace("_", "").replace("Cpu", "CPU") for _, name in given[:2]
+        )
         notices.append(f"{place}: as in Slurm, {ignored} is ignored beside {used}")
     return {name: getattr(keys, name) for keys, name in given[:1]}

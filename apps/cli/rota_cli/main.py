@@ -1,0 +1,80 @@
+"""The `rota` command."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import click
+
+from rota.errors import RotaError
+
+_OWN_COMMANDS = {
+    "check": "rota_cli.check",
+    "plugins": "rota_cli.plugins",
+    "shares": "rota_cli.shares",
+}
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is asked for, and plugins only if it is none of its own."""
+
+    _asked_plugins = False
+
+    def _ask_plugins(self) -> None:
+        if not self._asked_plugins:
+            self._asked_plugins = True
+            from rota.assembly import Plugins
+
+            Plugins().register_commands(self)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        self._ask_plugins()
+        return sorted({*_OWN_COMMANDS, *self.commands})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _OWN_COMMANDS:
+            command: click.Command = getattr(
+                importlib.import_module(_OWN_COMMANDS[cmd_name]), cmd_name
+            )
+            return command
+        self._ask_plugins()
+        return self.commands.get(cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Turn failures into messages here, before click has its own way with them."""
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            # Or Python would complain as it flushes on the way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(128 + signal.SIGPIPE)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
+        except RotaError as error:
+            _fail(str(error))
+        except OSError as error:
+            cause = error.strerror or str(error)
+            _fail(f"{error.filename}: {cause}" if error.filename else cause)
+
+
+def _fail(message: str) -> NoReturn:
+    from rota.formats.text import printable
+
+    click.echo("rota: error: " + "\n".join(map(printable, message.split("\n"))), err=True)
+    sys.exit(1)
+
+
+@click.group("rota", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="rota", message="rota %(version)s")
+def cli() -> None:
+    """A batch scheduler that replays a cluster's history or runs its jobs."""
+
+
+def main(args: Sequence[str] | None = None) -> None:
+    cli.main(args, prog_name="rota")
