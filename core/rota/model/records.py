@@ -142,6 +142,7 @@ def job_record(job: Job, cluster: Cluster, **fields: Any) -> JobRecord:
         constraints=spec.features or "",
         reservation=spec.reservation or "",
         comment=spec.comment,
+        wckey=spec.wckey or "",
     )
     if placement:
         names = cluster.nodes.names

@@ -28,6 +28,8 @@ class SqliteStore(SqlStore):
             raise InputError(path, "this is a folder", _ELSEWHERE)
         if not file.parent.is_dir():
             raise InputError(path, f"there is no folder {file.parent}", "Create it first")
+        if file.exists() and file.stat().st_size == 1:  # SQLite would take it for an empty one.
+            raise InputError(path, "this is not a SQLite file", _ELSEWHERE)
         with self.guarded():
             self._connection = sqlite3.connect(
                 file, LOCK_WAIT, isolation_level=None, check_same_thread=False

@@ -1,0 +1,1 @@
+"""Help with testing plugins."""

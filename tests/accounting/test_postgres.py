@@ -1,0 +1,90 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from rota.api import InputError, RotaError, StorageError
+from rota.testing.storage import FULL_JOB, StorageContract
+from rota_accounting import postgres as plugin
+from support.postgres import postgres  # noqa: F401
+from support.storage import FROZEN, check_frozen_sample, storage_of
+
+
+@pytest.fixture
+def server(postgres):  # noqa: F811
+    return postgres
+
+
+def opened(url):
+    return closing(storage_of(plugin).open(url))
+
+
+@pytest.mark.cluster
+class TestPostgres(StorageContract):
+    def storage(self):
+        return storage_of(plugin)
+
+    @pytest.fixture
+    def location(self, server):
+        return server.new_database()
+
+    def test_people_can_query_the_tables(self, server, store, location):
+        store.write([FULL_JOB])
+        query = "SELECT user_name, end_time - start_time, (alloc_tres->'cpu')::int FROM jobs"
+        assert server.sql(location, query) == [("ann", 98, 8)]
+
+    def test_the_first_format_still_opens(self, server, location):
+        server.sql(location, (FROZEN / "postgres-1.sql").read_text())
+        with opened(location) as store:
+            check_frozen_sample(store)
+
+    def test_a_newer_format_is_refused(self, server, store, location):
+        server.sql(location, "UPDATE rota_format SET version = 99")
+        with pytest.raises(InputError, match="format 99, from a newer rota"):
+            opened(location)
+
+    def test_another_programs_tables_are_left_alone(self, server, location):
+        server.sql(location, "CREATE TABLE users (x int)")
+        with pytest.raises(InputError, match="another program's tables"):
+            opened(location)
+        tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"
+        assert server.sql(location, tables) == [("users",)]
+
+    def test_a_narrow_encoding_is_refused(self, server):
+        with pytest.raises(InputError, match="LATIN1"):
+            opened(server.new_database("TEMPLATE template0 ENCODING LATIN1"))
+
+    def test_several_may_open_a_new_database_at_once(self, server, location):
+        def write(number):
+            with opened(location) as store:
+                store.write([replace(FULL_JOB, id=str(number))])
+
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(write, range(6)))
+        assert server.sql(location, "SELECT count(*) FROM jobs") == [(6,)]
+
+    def test_an_absent_server_is_a_storage_error(self, server, store, location):
+        server.stop()
+        try:
+            with pytest.raises(StorageError):
+                store.write([FULL_JOB])
+            with pytest.raises(StorageError) as refusal:
+                opened(location.replace("rota@", "rota:secret@"))
+            assert "secret" not in str(refusal.value)
+        finally:
+            server.start()
+
+
+@pytest.mark.parametrize("url", ["postgresql://ann:secret@db/x", "postgresql:///x?password=secret"])
+def test_a_password_in_the_configuration_is_refused(url):
+    with pytest.raises(InputError, match="pgpass"):
+        storage_of(plugin, f"AccountingStorageUrl={url}")
+
+
+def test_the_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    monkeypatch.delitem(sys.modules, "rota_accounting.sql.on_postgres", raising=False)
+    with pytest.raises(RotaError, match=r"pip install 'rota\[postgres\]'"):
+        opened("postgresql:///unused")

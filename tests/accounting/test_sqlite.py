@@ -1,0 +1,173 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from rota.api import InputError, JobQuery, StorageError
+from rota.testing.storage import FULL_JOB, FULL_STEP, StorageContract
+from rota_accounting import none, sqlite
+from rota_accounting.sql import migrations, on_sqlite
+from support.storage import FROZEN, check_frozen_sample, storage_of
+
+
+class TestSqlite(StorageContract):
+    def storage(self):
+        return storage_of(sqlite)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "records.db"
+
+
+def opened(path):
+    return closing(storage_of(sqlite).open(str(path)))
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def thaw(path):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript((FROZEN / "sqlite-1.sql").read_text())
+
+
+def test_the_file_is_in_the_home_unless_named():
+    home = Path("/srv/rota")
+    assert storage_of(sqlite).location(home) == "/srv/rota/accounting.db"
+    assert storage_of(sqlite, "AccountingStorageFile=/data/a.db").location(home) == "/data/a.db"
+
+
+def test_people_can_query_the_tables(path):
+    with opened(path) as store:
+        store.write([FULL_JOB])
+    query = "SELECT user_name, end_time - start_time, json_extract(alloc_tres, '$.cpu') FROM jobs"
+    assert sql(path, query) == [("ann", 98, 8)]
+
+
+def test_the_first_format_still_opens(path):
+    thaw(path)
+    with opened(path) as store:
+        check_frozen_sample(store)
+
+
+def test_a_migration_runs_once_and_wholly_or_not_at_all(path, monkeypatch):
+    def add_column(schema):
+        schema.execute("ALTER TABLE jobs ADD COLUMN extra TEXT")
+
+    def fail(schema):
+        schema.execute("SELECT nonsense")
+
+    thaw(path)
+    released = migrations.MIGRATIONS
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*released, add_column, fail])
+    with pytest.raises(StorageError, match="nonsense"):
+        opened(path)
+    assert sql(path, "PRAGMA user_version") == [(1,)]
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*released, add_column])
+    for _ in range(2):
+        with opened(path) as store:
+            check_frozen_sample(store)
+    assert sql(path, "SELECT extra FROM jobs") == [(None,)]
+
+
+def newer(path):
+    thaw(path)
+    sql(path, "PRAGMA user_version = 99")
+
+
+def cut_short(path):
+    thaw(path)
+    path.write_bytes(path.read_bytes()[:5000])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (newer, "format 99, from a newer rota"),
+        (cut_short, "damaged or cut short"),
+        (lambda path: sql(path, "CREATE TABLE jobs (x)"), "another program's database"),
+        (lambda path: path.write_text("JobID|State\n1|FAILED\n"), "not a SQLite file"),
+        (lambda path: path.write_text("\n"), "not a SQLite file"),
+    ],
+)
+def test_a_file_that_is_not_ours_is_refused_and_left_alone(path, make, message):
+    make(path)
+    before = path.read_bytes()
+    with pytest.raises(InputError, match=message):
+        opened(path)
+    assert path.read_bytes() == before
+
+
+def test_a_bad_path_is_explained(tmp_path):
+    with pytest.raises(InputError, match="this is a folder"):
+        opened(tmp_path)
+    with pytest.raises(InputError, match="there is no folder"):
+        opened(tmp_path / "missing" / "records.db")
+
+
+def test_several_may_open_a_new_file_at_once(path):
+    def write(number):
+        with opened(path) as store:
+            store.write([replace(FULL_JOB, id=str(number))])
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(write, range(6)))
+    assert sql(path, "SELECT count(*) FROM jobs") == [(6,)]
+
+
+def test_a_reader_does_not_hold_up_the_writer(path):
+    with opened(path) as writer, opened(path) as reader:
+        writer.write([replace(FULL_JOB, id=str(n)) for n in range(3)])
+        reading = iter(reader.jobs(JobQuery()))
+        next(reading)
+        writer.write([FULL_JOB])
+        assert len(list(reading)) == 2
+
+
+def test_a_failed_write_keeps_nothing_and_can_be_repeated(path, monkeypatch):
+    monkeypatch.setattr(on_sqlite, "LOCK_WAIT", 0)
+    with opened(path) as store:
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            with pytest.raises(StorageError, match="locked"):
+                store.write([FULL_JOB])
+        with pytest.raises(StorageError):
+            store.write([FULL_JOB], [replace(FULL_STEP, name=object())])
+        assert store.last_number() == 0
+        store.write([FULL_JOB], [FULL_STEP])
+        assert store.last_number() == 9
+
+
+@pytest.mark.parametrize(
+    ("query", "index"),
+    [
+        (JobQuery(numbers=[5], users=["ann"], since=0), "jobs_by_number"),
+        (JobQuery(users=["ann"], since=5, until=9), "jobs_by_user (user_name=? AND <expr>>?)"),
+        (JobQuery(names=["x"], since=5, until=9), "jobs_by_time"),
+    ],
+)
+def test_the_usual_queries_use_an_index(path, monkeypatch, query, index):
+    plan = []
+    with opened(path) as store:
+
+        def explain(statement, parameters):
+            plan.extend(store.execute(f"EXPLAIN QUERY PLAN {statement}", parameters))
+            return []
+
+        monkeypatch.setattr(store, "stream", explain)
+        list(store.jobs(query))
+    assert index in str(plan) and "SCAN jobs" not in str(plan)
+
+
+def test_none_keeps_nothing(tmp_path):
+    storage = storage_of(none)
+    with closing(storage.open(storage.location(tmp_path))) as store:
+        store.write([FULL_JOB], [FULL_STEP])
+        assert (list(store.jobs(JobQuery())), store.last_number()) == ([], 0)
+    assert not list(tmp_path.iterdir())
