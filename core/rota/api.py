@@ -23,6 +23,7 @@ from rota.model.storage import *  # noqa: F403
 from rota.model.tree import *  # noqa: F403
 from rota.model.tres import allocated_tres
 from rota.model.verdicts import Reject, Wait
+from rota.model.victim import Victim
 from rota.roles import (
     FairShareAlgorithm,
     PreemptType,
@@ -30,5 +31,4 @@ from rota.roles import (
     SchedulerType,
     SelectType,
     UsageType,
-    Victim,
 )

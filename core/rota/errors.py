@@ -40,3 +40,22 @@ class Refused(RotaError):
 
     def __str__(self) -> str:
         return f"{self.message} ({self.detail})" if self.detail else self.message
+
+
+def blame(plugin: str, hook: str, error: BaseException) -> PluginError:
+    """An exception from a plugin, as an error that points at the plugin's own line."""
+    if isinstance(error, PluginError):
+        return error
+    if isinstance(error, SyntaxError):
+        return PluginError(plugin, hook, f"{error.filename}:{error.lineno}: {error.msg}")
+    place, trace = "", error.__traceback__
+    entered = None
+    while trace:
+        frame = trace.tb_frame
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if entered is None and package not in ("rota", "importlib", "_frozen_importlib", "pluggy"):
+            entered = package
+        if package == entered:
+            place = f"{frame.f_code.co_filename}:{trace.tb_lineno}: "
+        trace = trace.tb_next
+    return PluginError(plugin, hook, f"{place}{type(error).__name__}: {error}")

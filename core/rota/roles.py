@@ -5,8 +5,7 @@ are described as optional may be left out.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rota.model.arrays import Floats, Ints
 from rota.model.cluster import Partition
@@ -17,6 +16,7 @@ from rota.model.nodeset import NodeSet
 from rota.model.placement import Placement
 from rota.model.tree import Shares, Tree
 from rota.model.verdicts import Wait
+from rota.model.victim import Victim
 
 if TYPE_CHECKING:
     from rota.engine.cycle import Cycle
@@ -96,23 +96,17 @@ class SelectType(Protocol):
 
 
 class SchedulerType(Protocol):
-    """Decides which jobs start when."""
+    """Decides which jobs start when.
+
+    Optional: `plan(cycle)`, which is called when someone asks for expected starts, and proposes
+    nothing but `cycle.reserve`.
+    """
 
     def schedule(self, cycle: "Cycle") -> None:
         """Look at the queue and make proposals.
 
         It is called when something has changed, and at the times it asks for with `wake_at`.
         """
-
-
-@dataclass(frozen=True, slots=True)
-class Victim:
-    """A running job that may be displaced, and how."""
-
-    job: Job
-    mode: Literal["CANCEL", "REQUEUE", "SUSPEND"]
-    grace: int = 0
-    """Seconds for which it may run on."""
 
 
 class PreemptType(Protocol):

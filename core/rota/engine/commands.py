@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rota.errors import PluginError
+from rota.model.arrays import Floats
 from rota.model.job import Job, JobEvent
+from rota.model.nodeset import NodeSet
 from rota.model.placement import Placement
 
 
@@ -26,6 +28,15 @@ class Command:
 
 
 @dataclass(slots=True)
+class Decision:
+    """What there was to choose from when a job started."""
+
+    job: Job
+    candidates: NodeSet
+    scores: Floats | None
+
+
+@dataclass(slots=True)
 class Step:
     """Everything that was committed since the last step."""
 
@@ -33,3 +44,5 @@ class Step:
     events: list[JobEvent]
     failures: list[PluginError]
     """What plugins did wrong, live. In a replay the first failure is raised instead."""
+    decisions: list[Decision]
+    """Empty unless the engine was asked to log them."""

@@ -1,5 +1,251 @@
-"""What a scheduler sees, and proposes."""
+"""What a scheduler sees, and what it may propose."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, cast
+
+from rota.engine.commands import Decision
+from rota.engine.entry import Entry
+from rota.errors import PluginError, blame
+from rota.model.arrays import Bools
+from rota.model.columns import Jobs
+from rota.model.free import Free
+from rota.model.job import Job
+from rota.model.nodeset import NodeSet
+from rota.model.placement import Placement
+from rota.model.reservation import Reservation
+from rota.model.verdicts import Wait
+from rota.model.victim import Victim
+
+if TYPE_CHECKING:
+    from rota.engine.engine import Engine
 
 
 class Cycle:
-    pass
+    """One call of the scheduler. Each proposal is checked and takes effect at once.
+
+    A job that starts stays in `queue` until the call returns, and proposing to start it again
+    does nothing.
+    """
+
+    def __init__(self, engine: "Engine") -> None:
+        self._state = state = engine._state
+        self._priorities, self._placing = engine._priorities, engine._placing
+        self._lifecycle, self._dependencies = engine._lifecycle, engine._dependencies
+        self._gated = bool(state.assembly.hooks["rota_job_gate"])
+        self._elastic = state.assembly.preempt is not None or any(
+            partition.share > 1 for partition in state.cluster.partitions.values()
+        )
+        self._log_decisions = False
+        self._wake: int | None = None
+        self.now: int = state.now
+        self.free: Free = state.free
+        """The real free resources, which follow each proposal."""
+        self.arrived: Sequence[Job] = ()
+        """The jobs that joined the queue since the last call."""
+        self.freed: bool = False
+        """Whether a job has ended, or anything else may have made room, since the last call."""
+        self.shortcuts: bool = state.shortcuts
+        """False asks for every pass to be made in full, even one that can change nothing."""
+
+    @property
+    def queue(self) -> Sequence[Job]:
+        """The jobs that are free to start: by partition tier, then priority, then submission."""
+        self._refresh()
+        return () if self._priorities.failure else self._state.queue.order
+
+    @property
+    def jobs(self) -> Jobs:
+        """All pending jobs as columns, for `where`."""
+        return self._state.queue.view()
+
+    def where(self, mask: Bools, most: int | None = None) -> Sequence[Job]:
+        """The part of `queue` that a boolean array over `jobs` marks, or the first `most` of it."""
+        self._refresh()
+        return () if self._priorities.failure else self._state.queue.where(mask, most)
+
+    @property
+    def running(self) -> Sequence[Job]:
+        """The jobs that are running or being stopped, the first `due` first."""
+        return self._state.running
+
+    @property
+    def suspended(self) -> Sequence[Job]:
+        """The jobs that a scheduler suspended, the first suspended first."""
+        jobs = self._state.suspended.values()
+        return [job for job in jobs if job.state == "SUSPENDED" and not job.frozen]
+
+    @property
+    def reservations(self) -> Mapping[str, Reservation]:
+        return {name: held[0] for name, held in self._state.availability.reservations.items()}
+
+    @property
+    def version(self) -> int:
+        """A number that changes with the queue, its order, the running jobs and the nodes."""
+        self._refresh()
+        return self._state.version
+
+    @property
+    def crowded(self) -> bool:
+        """True if it is known that no queued job could start now, whatever the order."""
+        state = self._state
+        if not state.queue.ready_shapes:
+            return True
+        if self._elastic or not self.shortcuts:
+            return False
+        free_cpus, releases = state.free.total_cpus, state.releases
+        for fit in state.queue.ready_shapes:
+            if fit.shape.cpus <= free_cpus and fit.failed_at != releases:
+                return False
+        return True
+
+    def priority(self, job: Job) -> int:
+        self._refresh()
+        entry = cast(Entry, job)
+        return self._state.queue.priority(entry) if entry.row >= 0 else job.priority
+
+    def candidates(self, job: Job, at: int | None = None, time_limit: int | None = None) -> NodeSet:
+        """The nodes that suit a job, are in service, and are not reserved for others by then."""
+        start = self.now if at is None else at
+        return self._placing.candidates(cast(Entry, job), start, time_limit or job.time_limit)
+
+    def place(
+        self, job: Job, free: Free | None = None, among: NodeSet | None = None
+    ) -> Placement | Wait:
+        """Ask the selector where a job would go. Nothing changes.
+
+        `free` defaults to the real state, and `among` to the job's candidates now.
+        """
+        entry: Entry = job  # type: ignore[assignment]
+        if among is not None:
+            return self._placing.place(entry, among, free or self.free)
+        if free is None:
+            return self._placing.place_now(entry)
+        return self._placing.place(entry, self.candidates(job), free)
+
+    def gate(self, job: Job, placement: Placement | None = None) -> Wait | None:
+        """Ask whether a limit or policy keeps a job back. Such a job should hold up no other."""
+        entry: Entry = job  # type: ignore[assignment]
+        wait = None if job.array_id is None else self._dependencies.throttled(entry)
+        if wait is None and self._gated:
+            placement = placement or entry.traits.fit.sample
+            assert placement is not None
+            wait = self._placing.known_gate(entry) or self._placing.gate(entry, placement)
+        if wait:
+            entry.wait = wait
+        return wait
+
+    def start(
+        self, job: Job, placement: Placement | None = None, time_limit: int | None = None
+    ) -> Wait | None:
+        """Start a queued job, or say why not. It waits for resources if the reason is Resources.
+
+        Without a placement the selector is asked for one. `time_limit` may lower the job's own
+        as far as its `--time-min`.
+        """
+        entry: Entry = job  # type: ignore[assignment]
+        state, placing = self._state, self._placing
+        if not entry.ready:
+            raise self._fault(f"it started job {job.label}, which is not in the queue")
+        if job.state != "PENDING":
+            return None
+        if time_limit is None:
+            time_limit = job.time_limit
+        elif (
+            not min(job.spec.time_min or job.time_limit, job.time_limit)
+            <= time_limit
+            <= job.time_limit
+        ):
+            raise self._fault(
+                f"it gave job {job.label} a limit of {time_limit} s that it did not ask for"
+            )
+        gated = self._gated or job.array_id is not None
+        if gated and placing.known_gate(entry):
+            return self.gate(job)
+
+        answer = placement or placing.place_now(entry)
+        if isinstance(answer, Wait):
+            return (gated and self.gate(job)) or self.defer(job, answer)
+        if problem := placing.fault(entry, answer, time_limit):
+            problem = f"it gave job {job.label} {problem}"
+            if placement:
+                raise self._fault(
+                    f"{problem}, as selected by {state.assembly.select.name} or itself"
+                )
+            return self.defer(job, state.fail(state.assembly.select.name, "select", problem))
+        if gated and (wait := self.gate(job, answer)):
+            return wait
+        self._refresh()
+        if self._log_decisions:
+            scores = placing.scores(entry, self.free)
+            candidates = placing.candidates(entry, self.now, time_limit)
+            known = None if isinstance(scores, Wait) else scores
+            state.step.decisions.append(Decision(state.jobs[job.id], candidates, known))
+        self._lifecycle.start(entry, answer, time_limit)
+        return None
+
+    def defer(self, job: Job, wait: Wait) -> Wait:
+        """Note why a queued job is left waiting. Those behind it then wait for `Priority`."""
+        if job.state == "PENDING":
+            job.wait = wait
+        self._state.refusals += 1
+        return wait
+
+    def reserve(self, job: Job, at: int) -> None:
+        """Note when a queued job is expected to start. Keeping room for it is the scheduler's job."""
+        if job.state == "PENDING":
+            self._state.jobs[job.id].expected_start = at
+
+    def victims(self, job: Job) -> Sequence[Victim]:
+        """The running jobs that a job may displace, the first to go first."""
+        role = self._state.assembly.preempt
+        if role is None:
+            return ()
+        try:
+            victims = list(role.player.victims(job, self._state.running, self.now))
+        except Exception as error:
+            raise blame(role.name, "victims", error) from error
+        if not all(isinstance(v, Victim) and v.job.placement for v in victims):
+            raise PluginError(role.name, "victims", "it must give a Victim for each running job")
+        return victims
+
+    def cancel(self, job: Job, grace: int = 0) -> None:
+        """Stop a running job as PREEMPTED. Its resources are free only once it has ended."""
+        self._lifecycle.stop(self._active(job), "PREEMPTED", False, grace)
+
+    def requeue(self, job: Job, grace: int = 0) -> None:
+        """The same, but queue it again if it allows that."""
+        entry = self._active(job)
+        self._lifecycle.stop(entry, "PREEMPTED", self._lifecycle.may_requeue(entry), grace)
+
+    def suspend(self, job: Job, lend_cpus: bool = True) -> None:
+        """Pause a running job. It keeps its memory and GRES, and its CPUs unless it lends them."""
+        if job.state != "COMPLETING":
+            self._lifecycle.suspend(self._active(job), lend_cpus)
+
+    def resume(self, job: Job) -> bool:
+        """Let a suspended job go on, if the CPUs that it lent are free."""
+        entry = self._active(job)
+        if job.state != "SUSPENDED" or entry.frozen or not self._lifecycle.can_resume(entry):
+            return False
+        self._lifecycle.resume(entry)
+        return True
+
+    def wake_at(self, time: int) -> None:
+        """Ask to be called by then. Each call starts with no such request."""
+        if not time > self.now:
+            raise self._fault(f"it asked to be woken at {time}, which is not after now, {self.now}")
+        if self._wake is None or time < self._wake:
+            self._wake = int(time)
+
+    def _refresh(self) -> None:
+        if self.now >= self._priorities.due:
+            self._priorities.refresh()
+
+    def _active(self, job: Job) -> Entry:
+        entry = self._state.jobs.get(job.id)
+        if entry is None or entry.placement is None:
+            raise self._fault(f"job {job.label} is not running")
+        return entry
+
+    def _fault(self, problem: str) -> PluginError:
+        return PluginError(self._state.assembly.scheduler.name, "schedule", problem)

@@ -9,9 +9,9 @@ from rota.model.arrays import Bools, Floats, Ints
 from rota.model.job import Job
 
 COLUMNS = (
-    *("id", "sequence", "submit", "eligible", "time_limit", "time_min", "nice", "deadline"),
-    *("cpus", "nodes", "memory", "gpus", "association", "partition", "qos", "user", "account"),
-    *("shape", "kind"),
+    *("id", "sequence", "submit", "eligible", "nice", "deadline"),
+    *("time_limit", "time_min", "cpus", "nodes", "memory", "gpus"),
+    *("association", "partition", "qos", "user", "account", "shape", "kind"),
 )
 NOT_YET = 2**62
 

@@ -1,0 +1,153 @@
+"""Loading plugins from entry points and files, and checking their hooks."""
+
+import difflib
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import entry_points
+from itertools import count
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+from rota import hooks
+from rota.errors import InputError, PluginError, blame
+
+if TYPE_CHECKING:
+    import click
+
+ARGUMENTS = {
+    name: tuple(inspect.signature(spec).parameters)
+    for name, spec in vars(hooks).items()
+    if name.startswith("rota_")
+}
+_file_numbers = count()
+
+
+@dataclass(eq=False)
+class Plugin:
+    """A plugin that has been loaded. One that could not be has an `error` and no hooks."""
+
+    name: str
+    package: str
+    """The distribution that it came with, or the path of its file."""
+    hooks: dict[str, pluggy.HookImpl] = field(default_factory=dict)
+    error: PluginError | None = None
+    summary: str = ""
+
+    def call(self, hook: str, **arguments: Any) -> Any:
+        """Call one of its hooks, if it has it."""
+        if hook not in self.hooks:
+            return None
+        implementation = self.hooks[hook]
+        wanted = (*implementation.argnames, *implementation.kwargnames)
+        try:
+            return implementation.function(**{n: arguments[n] for n in wanted if n in arguments})
+        except InputError:
+            raise
+        except Exception as error:
+            raise blame(self.name, hook, error) from error
+
+
+class Plugins:
+    """The plugins on offer: those installed, or exactly the objects given, by name."""
+
+    def __init__(self, only: Mapping[str, object] | None = None) -> None:
+        self.all: list[Plugin] = []
+        if only is None:
+            for point in sorted(entry_points(group="rota"), key=lambda point: point.name):
+                package = point.dist.name if point.dist else point.module
+                self.all.append(_load(point.name, package, point.load))
+        for name, source in (only or {}).items():
+            self.add(name, source)
+
+    def add(self, name: str, source: object) -> None:
+        """Offer a module or object as if it were installed."""
+        self.all.append(_load(name, "this program", lambda: source))
+
+    def register_commands(self, cli: "click.Group") -> None:
+        """Add every plugin's commands. A plugin that fails at it stops no other."""
+        for plugin in self.all:
+            try:
+                plugin.call("rota_register_commands", cli=cli)
+            except PluginError as error:
+                plugin.error = error
+
+
+def load_file(path: Path) -> Plugin:
+    """Run a policy file afresh, so that no two assemblies share its state."""
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            "Policies", f"cannot read {path}: {error.strerror}", "Correct the path"
+        ) from None
+
+    def run() -> ModuleType:
+        module = ModuleType(f"rota_policy_file_{next(_file_numbers)}")
+        module.__file__ = str(path)
+        # Dataclasses and pydantic look a class's module up by name.
+        sys.modules[module.__name__] = module
+        exec(compile(source, path, "exec"), vars(module))
+        return module
+
+    return _load(path.stem, str(path), run)
+
+
+def _load(name: str, package: str, load: Callable[[], object]) -> Plugin:
+    try:
+        source = load()
+    except (Exception, SystemExit) as error:
+        failure = blame(name, "its import", error)
+        fix = "Install what it needs" if isinstance(error, ImportError) else "Correct that line"
+        return Plugin(
+            name, package, error=PluginError(name, failure.hook, f"{failure.problem}. {fix}")
+        )
+    summary = (inspect.getdoc(source) or "").partition("\n")[0]
+    try:
+        return Plugin(name, package, hooks_of(name, source), summary=summary)
+    except PluginError as error:
+        return Plugin(name, package, error=error, summary=summary)
+
+
+def hooks_of(plugin: str, source: object) -> dict[str, pluggy.HookImpl]:
+    """An object's hook implementations, or a PluginError that says which is misspelt."""
+    # With no specifications pluggy accepts anything, which leaves the wording of errors to us.
+    manager = pluggy.PluginManager("rota")
+    manager.register(source, plugin)
+    found = {c.name: c.get_hookimpls()[0] for c in manager.get_hookcallers(source) or ()}
+    for name in dir(source):
+        if name in ARGUMENTS and name not in found and callable(getattr(source, name)):
+            raise PluginError(
+                plugin,
+                name,
+                f"{_place(getattr(source, name))}it is not marked. Put @hookimpl above it",
+            )
+    for name, implementation in found.items():
+        place = _place(implementation.function)
+        if name not in ARGUMENTS:
+            raise PluginError(
+                plugin, name, f"{place}there is no such hook. {suggest(name, ARGUMENTS)}"
+            )
+        for argument in implementation.argnames:
+            if argument not in ARGUMENTS[name]:
+                offered = ", ".join(ARGUMENTS[name]) or "no arguments"
+                raise PluginError(
+                    plugin, name, f"{place}it takes `{argument}`, but the hook offers {offered}"
+                )
+    return found
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The nearest of the known names, or all of them."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name, choices, n=1, cutoff=0.75)
+    return f"Did you mean {nearest[0]}?" if nearest else f"The choices are {', '.join(choices)}"
+
+
+def _place(function: object) -> str:
+    code = getattr(function, "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}: " if code else ""

@@ -1,0 +1,248 @@
+"""From a request to jobs: policies' changes, defaults, and what can never run."""
+
+from dataclasses import replace
+from itertools import count
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from rota.engine.entry import Entry, Fit, Kind
+from rota.engine.placing import Placing
+from rota.engine.state import State
+from rota.errors import Refused
+from rota.model.cluster import UNLIMITED, Partition
+from rota.model.matching import constraints, refusal
+from rota.model.nodeset import NodeSet
+from rota.model.request import JobSpec
+from rota.model.shape import Shape, shape_key, shape_of
+from rota.model.verdicts import Reject, Wait
+
+MAX_PARTITIONS = 64
+_REMEMBERED_REQUESTS = 4096
+
+
+class Admission:
+    def __init__(self, state: State, placing: Placing) -> None:
+        self._state, self._placing = state, placing
+        hooks = state.assembly.hooks
+        self._submit_hooks, self._admit_hooks = hooks["rota_job_submit"], hooks["rota_job_admit"]
+        self._resolved: dict[int, tuple[JobSpec, list[Kind]]] = {}
+        self._fits: WeakValueDictionary[Any, Fit] = WeakValueDictionary()
+        self._kinds: WeakValueDictionary[Any, Kind] = WeakValueDictionary()
+        self._fit_codes, self._kind_codes = count(), count()
+
+    def amend(self, spec: JobSpec) -> JobSpec:
+        """The request as the site's policies leave it."""
+        for plugin, hook, call in self._submit_hooks:
+            try:
+                answer = call(spec, self._state.now)
+            except Exception as error:
+                answer = Reject(self._state.fail(plugin, hook, error).detail)
+            if isinstance(answer, JobSpec) and answer.user == spec.user:
+                spec = answer
+            elif isinstance(answer, Reject):
+                raise Refused(answer.message, answer.detail)
+            elif answer is not None:
+                problem = "it must return a request of the same user, a Reject or None"
+                raise Refused(self._state.fail(plugin, hook, problem).detail)
+        return spec
+
+    def kinds(self, spec: JobSpec) -> list[Kind]:
+        """What a request comes to in each of its partitions."""
+        if known := self._resolved.get(id(spec)):
+            return known[1]
+        kinds = [self._kind(spec, partition) for partition in self._partitions(spec)]
+        if len(self._resolved) >= _REMEMBERED_REQUESTS:
+            self._resolved.clear()
+        # Holding the request keeps its id from being reused.
+        self._resolved[id(spec)] = (spec, kinds)
+        return kinds
+
+    def entry(self, job_id: int, spec: JobSpec, kinds: list[Kind], sequence: int) -> Entry:
+        kind = kinds[0]
+        job = Entry(
+            job_id,
+            spec,
+            spec.user,
+            kind.account,
+            kind.qos,
+            kind.association,
+            kind.fit.shape,
+            kind.time_limit,
+            kind.code,
+            self._state.now,
+            sequence,
+            traits=kind,
+            ordinal=sequence << 30,
+        )
+        if len(kinds) > 1:
+            self.retype(job, spec, kinds)
+        return job
+
+    @staticmethod
+    def retype(job: Entry, spec: JobSpec, kinds: list[Kind]) -> None:
+        """Give a pending job a request, and a stand-in for each further partition."""
+        job.spec, job.others, job.gated_at = spec, (), -1
+        job.ordinal -= job.ordinal % MAX_PARTITIONS
+        rows = [job, *(replace(job, ordinal=job.ordinal + n) for n in range(1, len(kinds)))]
+        for row, kind in zip(rows, kinds, strict=True):
+            assume(row, kind)
+        job.others = tuple(rows[1:])
+
+    def judge(self, job: Entry, accepted: bool = False) -> None:
+        """Bar a job from partitions where it can never run. Refuse it, unless `accepted`."""
+        rejection, open_somewhere = None, False
+        for row in (job, *job.others):
+            verdict = self._verdict(row)
+            if isinstance(verdict, Reject):
+                rejection = rejection or verdict
+                verdict = Wait(
+                    "BadConstraints", str(Refused(verdict.message, verdict.detail)), never=True
+                )
+            else:
+                open_somewhere = True
+            row.barred = verdict
+        if rejection and not (open_somewhere or accepted):
+            raise Refused(rejection.message, rejection.detail)
+
+    def stranded_kind(self, spec: JobSpec, partition: str) -> Kind:
+        """A kind for an accepted job whose partition, nodes or GRES are no longer configured."""
+        bare = JobSpec(user=spec.user, type=spec.type, account=spec.account, qos=spec.qos)
+        nowhere = Partition(name=partition, nodes=NodeSet())
+        return self._kind(
+            bare.replace(time_limit=spec.time_limit),
+            self._state.cluster.partitions.get(partition, nowhere),
+        )
+
+    def strand(self, job: Entry, refusal: Refused) -> None:
+        """Keep such a job waiting, since a later configuration may suit it again."""
+        self.retype(job, job.spec, [self.stranded_kind(job.spec, job.partition)])
+        job.barred = Wait("PartitionConfig", str(refusal), never=True)
+
+    def _verdict(self, job: Entry) -> Reject | Wait | None:
+        fit, state = job.traits.fit, self._state
+        if not fit.judged:
+            self._judge_shape(job, fit)
+        wait = None
+        for plugin, hook, call in self._admit_hooks:
+            try:
+                answer = call(job, state.holdings, state.now)
+            except Exception as error:
+                answer = state.fail(plugin, hook, error)
+            if answer is None:
+                continue
+            if isinstance(answer, Reject):
+                return fit.verdict if isinstance(fit.verdict, Reject) else answer
+            if not isinstance(answer, Wait):
+                answer = state.fail(plugin, hook, "it must return a Reject, a Wait or None")
+            wait = wait or replace(answer, plugin=plugin, never=True)
+        return fit.verdict if isinstance(fit.verdict, Reject) else wait or fit.verdict
+
+    def _judge_shape(self, job: Entry, fit: Fit) -> None:
+        role, state = self._state.assembly.select, self._state
+        fit.judged = True
+        if fit.verdict is None and (admit := getattr(role.player, "admit", None)):
+            try:
+                fit.verdict = admit(job, fit.candidates, self._placing.empty)
+            except Exception as error:
+                fit.verdict = state.fail(role.name, "admit", error)
+        if fit.verdict is None:
+            sample = self._placing.place_alone(job, fit.candidates)
+            if not isinstance(sample, Wait):
+                fit.sample = sample
+            elif sample.reason in ("PluginFailure", "Licenses") or sample.never:
+                fit.verdict = sample
+            else:
+                left = f"{len(fit.candidates)} nodes of partition {job.partition} suit it"
+                detail = f"{left}, and even when empty they cannot hold it"
+                fit.verdict = Wait("PartitionConfig", f"{detail}: {sample.detail}".rstrip(": "))
+        if isinstance(fit.verdict, Wait):
+            fit.verdict = replace(fit.verdict, never=True, plugin=fit.verdict.plugin or role.name)
+
+    def _partitions(self, spec: JobSpec) -> list[Partition]:
+        partitions = self._state.cluster.partitions
+        if spec.partition is None:
+            if default := self._state.cluster.default_partition:
+                return [default]
+            raise Refused(
+                "No partition specified or system default partition",
+                f"name one of {', '.join(partitions)}" if partitions else "there are no partitions",
+            )
+        names = list(dict.fromkeys(spec.partition.split(",")))
+        if len(names) > MAX_PARTITIONS:
+            raise Refused(
+                "Invalid partition name specified", f"at most {MAX_PARTITIONS} may be named"
+            )
+        for name in names:
+            if name not in partitions:
+                detail = f"there is no {name!r}, only {', '.join(partitions)}"
+                raise Refused("Invalid partition name specified", detail)
+        return [partitions[name] for name in names]
+
+    def _kind(self, spec: JobSpec, partition: Partition) -> Kind:
+        state = self._state
+        shape = (partition.name, shape_key(spec))
+        fit = self._fits.get(shape)
+        if fit is None:
+            fit = self._fits[shape] = self._fit(shape_of(spec, partition, state.cluster))
+        accounts = state.assembly.site.accounts
+        account, association, qos = accounts.charge(
+            spec.user, spec.account, partition.name, spec.qos
+        )
+        limit = spec.time_limit or partition.default_time or partition.max_time
+        limit = UNLIMITED if limit < 0 else limit
+        least = min(spec.time_min or limit, limit)
+        key = (fit.code, spec.user, account, qos, spec.reservation, limit, least)
+        kind = self._kinds.get(key)
+        if kind is None:
+            codes, code, tres = state.queue.codes, next(self._kind_codes), fit.shape.tres
+            columns = (
+                *(limit, least, tres["cpu"], tres["node"], tres.get("mem", 0), fit.shape.gpus),
+                *(
+                    association,
+                    codes["partition"].of.get(partition.name, -1),
+                    codes["qos"].of.get(qos, -1),
+                ),
+                *(codes["user"].add(spec.user), codes["account"].add(account), fit.code, code),
+            )
+            rank = (bool(spec.reservation) << 16 | partition.priority_tier) << 32
+            kind = Kind(code, fit, account, qos, association, limit, columns, rank)
+            self._kinds[key] = kind
+        return kind
+
+    def _fit(self, shape: Shape) -> Fit:
+        state, cluster = self._state, self._state.cluster
+        nodes = shape.partition.nodes
+        if getattr(state.assembly.select.player, "spans_partitions", False):
+            nodes |= shape.required
+        verdict: Reject | Wait | None = refusal(shape, cluster, nodes)
+        funnel = [(f"in partition {shape.partition.name}", nodes)]
+        for asked, suitable in constraints(shape, cluster):
+            nodes &= suitable
+            funnel.append((asked, nodes))
+        for plugin, hook, call in state.assembly.hooks["rota_node_filter"]:
+            try:
+                mask = call(shape, cluster.nodes)
+            except Exception as error:
+                verdict = verdict or state.fail(plugin, hook, error)
+                continue
+            if mask is None:
+                continue
+            mask = np.asarray(mask)
+            if mask.dtype != np.bool_ or mask.shape != (len(cluster.nodes),):
+                problem = (
+                    f"it must give {len(cluster.nodes)} booleans, not {mask.size} of {mask.dtype}"
+                )
+                verdict = verdict or state.fail(plugin, hook, problem)
+                continue
+            nodes &= NodeSet.where(mask)
+            funnel.append((f"allowed by {plugin}", nodes))
+        return Fit(shape, next(self._fit_codes), funnel, nodes, verdict=verdict)
+
+
+def assume(job: Entry, kind: Kind) -> None:
+    """Make a job one of a kind."""
+    job.traits, job.kind, job.shape = kind, kind.code, kind.fit.shape
+    job.account, job.qos, job.association = kind.account, kind.qos, kind.association
+    job.time_limit = kind.time_limit

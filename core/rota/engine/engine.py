@@ -1,0 +1,262 @@
+"""The engine: events in, one pass at each instant, commands out."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from heapq import heappop
+from typing import Any, cast
+
+from rota.engine import events, snapshot
+from rota.engine.admission import Admission
+from rota.engine.commands import Step
+from rota.engine.cycle import Cycle
+from rota.engine.dependencies import Dependencies
+from rota.engine.entry import Entry
+from rota.engine.explain import Explanation, Standing, explain, standings
+from rota.engine.lifecycle import Lifecycle
+from rota.engine.parts import Assembly
+from rota.engine.pending import Pending
+from rota.engine.placing import Placing
+from rota.engine.priorities import Priorities
+from rota.engine.requests import Requests
+from rota.engine.state import State
+from rota.model.cluster import NodeState
+from rota.model.free import Free
+from rota.model.holdings import Holdings
+from rota.model.job import Job
+from rota.model.reservation import Reservation
+from rota.model.verdicts import Wait
+
+
+class Engine:
+    """Give it an instant's events with `handle`, then call `step`, and again by `next_wake`."""
+
+    def __init__(self, assembly: Assembly, log_decisions: bool = False) -> None:
+        self.assembly = assembly
+        self._state = state = State(assembly)
+        self._priorities = Priorities(state)
+        self._placing = Placing(state)
+        self._dependencies = dependencies = Dependencies(state)
+        self._admission = admission = Admission(state, self._placing)
+        self._pending = pending = Pending(state, self._priorities, dependencies, self._placing)
+        self._lifecycle = Lifecycle(state, admission, pending, self._priorities, dependencies)
+        self._requests = on = Requests(state, admission, pending, self._lifecycle, dependencies)
+        self._cycle = Cycle(self)
+        self._cycle._log_decisions = log_decisions
+        self._observers = assembly.hooks["rota_on_events"]
+        self._seen_version = self._seen_releases = 0
+        self._handlers: dict[type, Callable[[Any], Sequence[Job]]] = {
+            events.Submit: on.on_submit,
+            events.Ended: on.on_ended,
+            events.Cancel: on.on_cancel,
+            events.Hold: on.on_hold,
+            events.Release: on.on_release,
+            events.Modify: on.on_modify,
+            events.Requeue: on.on_requeue,
+            events.Stop: on.on_stop,
+            events.Suspend: on.on_suspend,
+            events.Resume: on.on_resume,
+            events.SetNodes: on.on_set_nodes,
+            events.ReportLoad: on.on_report_load,
+            events.Reserve: on.on_reserve,
+            events.Unreserve: on.on_unreserve,
+        }
+        self.next_wake: int | None = None
+        """When `step` next has work to do if no event comes first."""
+
+    def handle(self, event: events.Event, now: int) -> Sequence[Job]:
+        """Apply an event and give the jobs that it touched, or raise Refused."""
+        if now > self._state.now:
+            self._advance(now)
+        return self._handlers[type(event)](event)
+
+    def step(self, now: int) -> Step:
+        """Do what is due, let the scheduler act, and give all that has been committed."""
+        state, priorities, cycle = self._state, self._priorities, self._cycle
+        if now > state.now:
+            self._advance(now)
+        cycle.now = now = state.now
+        if state.timers and state.timers[0][0] <= now:
+            self._fire_timers()
+        if self._lifecycle.to_review:
+            self._review()
+        queue = state.queue
+        if queue.unranked < len(queue.rows):
+            priorities.rank_new()
+        woken = cycle._wake is not None and cycle._wake <= now
+        if priorities.failure or (now >= priorities.due and self._watches_order()):
+            priorities.refresh()
+        if woken or state.version != self._seen_version:
+            self._schedule()
+
+        wake = cycle._wake
+        if state.timers and (wake is None or state.timers[0][0] < wake):
+            wake = max(state.timers[0][0], now + 1)
+        if priorities.periodic and self._watches_order():
+            calculation = priorities.next_calculation()
+            wake = calculation if wake is None else min(wake, calculation)
+        self.next_wake = wake
+
+        step = state.step
+        if step.events:
+            for plugin, hook, call in self._observers:
+                try:
+                    call(step.events)
+                except Exception as error:
+                    state.fail(plugin, hook, error)
+        state.step = Step([], [], [], [])
+        return step
+
+    def _advance(self, now: int) -> None:
+        queue = self._state.queue
+        if queue.unranked < len(queue.rows):
+            self._priorities.rank_new()
+        self._state.now = now
+
+    def _watches_order(self) -> bool:
+        """Whether a change of priorities could matter at once."""
+        if self._priorities.on_time:
+            return bool(self._state.queue.rows)
+        return not self._cycle.crowded
+
+    def _fire_timers(self) -> None:
+        state = self._state
+        while state.timers and state.timers[0][0] <= state.now:
+            job = heappop(state.timers)[2]
+            if job is None:
+                state.availability.expire(state.now)
+                state.loosen()
+            else:
+                self._lifecycle.to_review.append(job)
+
+    def _review(self) -> None:
+        lifecycle, jobs = self._lifecycle, self._state.jobs
+        while lifecycle.to_review:
+            due, lifecycle.to_review = dict.fromkeys(lifecycle.to_review), []
+            for job_id in due:
+                if (job := jobs.get(job_id)) and job.state == "PENDING":
+                    lifecycle.review(job)
+
+    def _schedule(self) -> None:
+        state, cycle, lifecycle = self._state, self._cycle, self._lifecycle
+        scheduler = self.assembly.scheduler
+        while True:
+            cycle.arrived, state.arrived = state.arrived, []
+            cycle.freed, cycle._wake = state.releases != self._seen_releases, None
+            try:
+                scheduler.player.schedule(cycle)
+            except Exception as error:
+                state.fail(scheduler.name, "schedule", error)
+            for job in lifecycle.started:
+                self._pending.dequeue(job)
+                job.others = ()
+            lifecycle.started.clear()
+            self._seen_version, self._seen_releases = state.version, state.releases
+            if not lifecycle.to_review:
+                return
+            # A start can free the jobs that depend on it.
+            self._review()
+            if state.queue.unranked < len(state.queue.rows):
+                self._priorities.rank_new()
+            if state.version == self._seen_version:
+                return
+
+    @property
+    def now(self) -> int:
+        return self._state.now
+
+    @property
+    def jobs(self) -> Mapping[int, Job]:
+        """Unfinished jobs by id, in order of submission."""
+        return self._state.jobs
+
+    @property
+    def running(self) -> Sequence[Job]:
+        return self._state.running
+
+    @property
+    def free(self) -> Free:
+        return self._state.free
+
+    @property
+    def holdings(self) -> Holdings:
+        return self._state.holdings
+
+    @property
+    def out_of_service(self) -> Mapping[int, tuple[NodeState, str]]:
+        """The state and reason of each node that is not UP, by index."""
+        return self._state.availability.out_of_service
+
+    @property
+    def reservations(self) -> Mapping[str, Reservation]:
+        return self._cycle.reservations
+
+    @property
+    def has_timers(self) -> bool:
+        """Whether a begin time, a gate or a reservation is still to come."""
+        return bool(self._state.timers)
+
+    def array(self, array_id: int) -> Mapping[int, Job]:
+        """An array's unfinished tasks by number."""
+        tasks = self._dependencies.arrays.get(array_id)
+        return tasks.by_number if tasks else {}
+
+    def wait_of(self, job: Job) -> Wait:
+        """Why a pending job waits."""
+        return self._pending.wait_of(cast(Entry, job))
+
+    def priority_of(self, job: Job) -> int:
+        """A job's latest priority: in its first partition while it is pending, and 0 if held."""
+        if job.state != "PENDING":
+            return job.priority
+        self._priorities.refresh()
+        return 0 if job.held else self._state.queue.priority(cast(Entry, job))
+
+    def priorities(self) -> list[Standing]:
+        """Each pending job's priority and factors, in each of its partitions."""
+        return standings(self)
+
+    def requested_billing(self, job: Job) -> float:
+        """The billing of what a job asks for, as in ReqTRES."""
+        return self._lifecycle.bill(job.shape.tres, cast(Entry, job))
+
+    def expected_starts(self) -> dict[int, int]:
+        """When the scheduler plans to start pending jobs, by id. Some schedulers plan nothing."""
+        state, scheduler = self._state, self.assembly.scheduler
+        waiting = [job for job in state.jobs.values() if job.state == "PENDING"]
+        if plan := getattr(scheduler.player, "plan", None):
+            self._priorities.refresh()
+            self._cycle.now = state.now
+            for job in waiting:
+                job.expected_start = None
+            try:
+                plan(self._cycle)
+            except Exception as error:
+                state.fail(scheduler.name, "plan", error)
+        return {job.id: job.expected_start for job in waiting if job.expected_start is not None}
+
+    def explain(self, job: Job) -> Explanation:
+        """All that the engine knows of why a pending job waits."""
+        return explain(self, cast(Entry, job))
+
+    def trial(self, event: events.Submit, now: int) -> Job:
+        """The job that a submission would make, or raise Refused. Nothing changes."""
+        self._advance(max(now, self._state.now))
+        return self._requests.trial(event.spec)
+
+    def save_job(self, job: Job) -> dict[str, Any]:
+        """A job as JSON, for `restore`. Save it again whenever a step has an event of it."""
+        return snapshot.save_job(self, cast(Entry, job))
+
+    def save(self, now: int) -> dict[str, Any]:
+        """Everything but the jobs, as JSON."""
+        self._advance(max(now, self._state.now))
+        return snapshot.save(self)
+
+    def restore(
+        self, saved: Mapping[str, Any] | None, jobs: Iterable[Mapping[str, Any]], now: int
+    ) -> None:
+        """Take over in a new engine, whose site and plugins may differ from the old one's.
+
+        `jobs` may be newer than `saved`, and may include jobs that have ended since.
+        """
+        self._advance(max(now, self._state.now))
+        snapshot.restore(self, saved, jobs)

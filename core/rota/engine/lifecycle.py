@@ -1,0 +1,291 @@
+"""Committing what happens to a job: start, suspension, stop, requeue and end.
+
+Every change to the free resources, the counters and usage is made here, in matching pairs.
+"""
+
+from bisect import bisect_left, insort
+from dataclasses import replace
+from math import isfinite
+from operator import attrgetter
+from typing import Any
+
+from rota.engine.admission import Admission, assume
+from rota.engine.commands import Command
+from rota.engine.dependencies import Dependencies
+from rota.engine.entry import Entry
+from rota.engine.pending import Pending
+from rota.engine.priorities import Priorities
+from rota.engine.state import State
+from rota.errors import Refused
+from rota.model.job import EndState, JobEvent
+from rota.model.placement import Placement
+from rota.model.tres import allocated_tres
+
+_due = attrgetter("due")
+
+
+class Lifecycle:
+    def __init__(
+        self,
+        state: State,
+        admission: Admission,
+        pending: Pending,
+        priorities: Priorities,
+        dependencies: Dependencies,
+    ) -> None:
+        self._state, self._admission, self._pending = state, admission, pending
+        self._priorities, self._dependencies = priorities, dependencies
+        self._usage = state.assembly.usage.player
+        self._kill_invalid = "kill_invalid_depend" in map(
+            str.lower, state.assembly.settings.dependency_parameters
+        )
+        self.started: list[Entry] = []
+        """Jobs whose rows are left in the queue until the pass is over."""
+        self.to_review: list[int] = []
+        """Pending jobs for which something that they wait on has happened."""
+
+    def accept(self, job: Entry) -> None:
+        """Take in a pending job, new or restored."""
+        state = self._state
+        state.jobs[job.id] = job
+        if state.holdings._groupings:
+            state.holdings._count(job, 1)
+        if job.array_id is not None:
+            self._dependencies.add(job)
+
+    def enqueue(self, job: Entry) -> None:
+        obstacle = self._pending.obstacle(job)
+        self._pending.enqueue(job, obstacle)
+        if obstacle and obstacle.never:
+            self.to_review.append(job.id)
+
+    def review(self, job: Entry) -> None:
+        """Look again at what a pending job waits for."""
+        pending = self._pending
+        last_start = pending.last_start(job)
+        if last_start is not None and last_start < self._state.now:
+            self.withdraw(job, "DEADLINE")
+            return
+        obstacle = pending.obstacle(job)
+        if obstacle and obstacle.reason == "DependencyNeverSatisfied":
+            wanted = job.spec.kill_on_invalid_dependency
+            if self._kill_invalid if wanted is None else wanted:
+                job.wait = obstacle
+                self.withdraw(job, "CANCELLED")
+                return
+        if obstacle and job.eligible is None:
+            for row in (job, *job.others):
+                row.wait = obstacle
+        elif obstacle or job.eligible is None:
+            pending.dequeue(job)
+            pending.enqueue(job, obstacle)
+            self.emit("changed", job)
+
+    def withdraw(self, job: Entry, outcome: EndState) -> None:
+        """End a pending job."""
+        self._priorities.refresh()
+        job.priority = 0 if job.held else self._state.queue.priority(job)
+        job.wait = self._pending.last_wait(job)
+        self._pending.dequeue(job)
+        job.end = self._state.now
+        self._finish(job, outcome)
+
+    def start(self, row: Entry, placement: Placement, time_limit: int) -> None:
+        state = self._state
+        job = state.jobs[row.id]
+        job.priority, job.wait = state.queue.priority(row), self._pending.last_wait(row)
+        for other in job.others:
+            other.state = "RUNNING"
+        self.started.append(job)
+        fit = row.traits.fit
+        if fit.billed is not placement:
+            fit.billed, fit.billing = (
+                placement,
+                self.bill(allocated_tres(row.shape, placement, state.cluster), row),
+            )
+        if job.others and state.holdings._groupings:
+            state.holdings._count(job, -1)
+            state.holdings._count(row, 1)
+        if row is not job:
+            # The queue still needs each row's own kind, so the two trade places.
+            kind = job.traits
+            state.queue.trade(job, row)
+            assume(job, row.traits)
+            assume(row, kind)
+        job.state, job.start, job.placement = "RUNNING", state.now, placement
+        job.time_limit, job.due, job.billing = time_limit, state.now + time_limit, fit.billing
+        self.occupy(job)
+        self.to_review += self._dependencies.started(job)
+        state.step.commands.append(Command("launch", job, job.attempt, placement))
+        state.step.events.append(JobEvent("started", state.now, job))
+
+    def bill(self, tres: Any, job: Entry) -> float:
+        try:
+            billing = float(self._usage.bill(tres, job.shape.partition))
+            if not isfinite(billing):
+                raise ValueError(f"the billing is {billing}")
+        except Exception as error:
+            self._state.fail(self._state.assembly.usage.name, "bill", error)
+            return 0
+        return billing
+
+    def occupy(self, job: Entry) -> None:
+        """Count a job that has its placement as holding it."""
+        state, placement = self._state, job.placement
+        assert placement is not None
+        if not job.lent_cpus:
+            state.free._add_cpus(placement, -1)
+        state.free._add_rest(placement, job.shape.licenses, -1)
+        if state.holdings._groupings:
+            state.holdings._hold(job, 1)
+        if job.suspended_at is None:
+            self._run(job)
+        else:
+            state.suspended[job.id] = job
+
+    def _run(self, job: Entry) -> None:
+        state = self._state
+        insort(state.running, job, key=_due)
+        state.version += 1
+        try:
+            self._usage.start(job, state.now)
+        except Exception as error:
+            state.fail(state.assembly.usage.name, "start", error)
+
+    def _halt(self, job: Entry) -> None:
+        state = self._state
+        self._unlist(job)
+        try:
+            self._usage.stop(job, state.now)
+        except Exception as error:
+            state.fail(state.assembly.usage.name, "stop", error)
+
+    def _unlist(self, job: Entry) -> None:
+        running = self._state.running
+        del running[running.index(job, bisect_left(running, job.due, key=_due))]
+
+    def set_due(self, job: Entry, due: int) -> None:
+        if job.suspended_at is None:
+            self._unlist(job)
+            job.due = due
+            insort(self._state.running, job, key=_due)
+        else:
+            job.due = due
+        self._state.version += 1
+
+    def suspend(self, job: Entry, lend_cpus: bool) -> None:
+        state = self._state
+        assert job.placement is not None
+        if job.suspended_at is None:
+            self._halt(job)
+            job.state, job.suspended_at = "SUSPENDED", state.now
+            state.suspended[job.id] = job
+            self.command("suspend", job)
+        if lend_cpus and not job.lent_cpus:
+            job.lent_cpus = True
+            state.free._add_cpus(job.placement, 1)
+            state.loosen()
+        state.version += 1
+        self.emit("suspended", job)
+
+    def can_resume(self, job: Entry) -> bool:
+        assert job.placement is not None
+        cpus_alone = replace(job.placement, memory=(), gres=())
+        return not job.lent_cpus or not self._state.free.shortage(cpus_alone, job.shape.share)
+
+    def resume(self, job: Entry) -> None:
+        state = self._state
+        assert job.placement is not None and job.suspended_at is not None
+        if job.lent_cpus:
+            state.free._add_cpus(job.placement, -1)
+        paused = state.now - job.suspended_at
+        job.due, job.suspended_for = job.due + paused, job.suspended_for + paused
+        job.state, job.suspended_at, job.lent_cpus, job.frozen = "RUNNING", None, False, False
+        del state.suspended[job.id]
+        self._run(job)
+        self.command("resume", job)
+        self.emit("resumed", job)
+
+    def stop(self, job: Entry, outcome: EndState | None, requeue: bool, grace: int = 0) -> None:
+        """Have a job's processes killed. It keeps its resources until they are reported gone."""
+        state = self._state
+        grace = 0 if job.suspended_at is not None else grace
+        if job.state == "COMPLETING" and (requeue or job.grace_until <= state.now + grace):
+            if job.requeueing and not requeue:
+                job.outcome, job.requeueing = outcome, False
+                self.emit("stopping", job)
+            return
+        job.state, job.outcome, job.requeueing = "COMPLETING", outcome, requeue
+        job.grace_until = state.now + grace
+        self.set_due(job, min(job.due, job.grace_until))
+        self.command("kill", job, grace)
+        self.emit("stopping", job)
+
+    def may_requeue(self, job: Entry) -> bool:
+        wanted = job.spec.requeue
+        allowed = self._state.assembly.settings.job_requeue if wanted is None else wanted
+        return allowed and job.spec.type == "batch"
+
+    def ended(self, job: Entry, outcome: EndState, at: int) -> None:
+        """Free a job's resources, and end it or queue it again."""
+        state, placement = self._state, job.placement
+        assert placement is not None
+        job.end = at
+        if job.suspended_at is None:
+            self._halt(job)
+        else:
+            job.suspended_for += max(at - job.suspended_at, 0)
+            job.suspended_at = None
+            del state.suspended[job.id]
+        if not job.lent_cpus:
+            state.free._add_cpus(placement, 1)
+        state.free._add_rest(placement, job.shape.licenses, 1)
+        if state.holdings._groupings:
+            state.holdings._hold(job, -1)
+        self._dependencies.stopped(job)
+        state.loosen()
+
+        if job.state != "COMPLETING":
+            job.requeueing = outcome == "NODE_FAIL" and self.may_requeue(job)
+        elif at < job.grace_until and outcome == "COMPLETED":
+            job.requeueing = False
+        else:
+            outcome = job.outcome or outcome
+        if job.requeueing:
+            self._requeue(job, outcome)
+        else:
+            self._finish(job, outcome)
+
+    def _requeue(self, job: Entry, outcome: EndState) -> None:
+        state = self._state
+        state.step.events.append(JobEvent("requeued", state.now, replace(job, state=outcome)))
+        state.holdings._count(job, -1)
+        job.state, job.attempt, job.submit = "PENDING", job.attempt + 1, state.now
+        job.placement = job.start = job.end = job.eligible = job.outcome = job.wait = None
+        job.expected_start = None
+        job.requeueing = job.lent_cpus = job.frozen = False
+        job.billing = job.due = job.suspended_for = job.exit_code = job.signal = job.grace_until = 0
+        try:
+            self._admission.retype(job, job.spec, self._admission.kinds(job.spec))
+            self._admission.judge(job, accepted=True)
+        except Refused as refusal:
+            self._admission.strand(job, refusal)
+        state.holdings._count(job, 1)
+        self.enqueue(job)
+        self.emit("changed", job)
+
+    def _finish(self, job: Entry, outcome: EndState) -> None:
+        state = self._state
+        job.state, job.others = outcome, ()
+        del state.jobs[job.id]
+        if state.holdings._groupings:
+            state.holdings._count(job, -1)
+        self.to_review += self._dependencies.ended(job)
+        state.step.events.append(JobEvent("ended", state.now, job))
+
+    def command(self, action: Any, job: Entry, grace: int = 0) -> None:
+        assert job.placement is not None
+        self._state.step.commands.append(Command(action, job, job.attempt, job.placement, grace))
+
+    def emit(self, kind: Any, job: Entry) -> None:
+        self._state.step.events.append(JobEvent(kind, self._state.now, job))

@@ -1,0 +1,101 @@
+"""Jobs that wait: putting them in the queue, taking them out, and saying why they are there."""
+
+from rota.engine.dependencies import Dependencies
+from rota.engine.entry import Entry
+from rota.engine.placing import Placing
+from rota.engine.priorities import Priorities
+from rota.engine.state import State
+from rota.model.cluster import UNLIMITED
+from rota.model.verdicts import Wait
+
+_BEHIND_OTHERS = Wait("Priority", "jobs of higher priority are waiting")
+_NOT_YET_SEEN = Wait("None", "the scheduler has not looked at it yet")
+_HELD = {
+    "user": Wait("JobHeldUser", "it is held; release it with scontrol release"),
+    "admin": Wait("JobHeldAdmin", "an administrator has held it"),
+}
+_CLOSED = {"DOWN": "PartitionDown", "INACTIVE": "PartitionInactive"}
+
+
+class Pending:
+    def __init__(
+        self, state: State, priorities: Priorities, dependencies: Dependencies, placing: Placing
+    ) -> None:
+        self._state, self._queue = state, state.queue
+        self._priorities, self._dependencies, self._placing = priorities, dependencies, placing
+
+    def obstacle(self, job: Entry) -> Wait | None:
+        """What keeps a job from being eligible in any partition."""
+        spec, state = job.spec, self._state
+        if job.held:
+            return _HELD[job.held]
+        if spec.dependencies and (wait := self._dependencies.wait(job)):
+            return wait
+        if spec.begin is not None and spec.begin > state.now:
+            state.set_timer(spec.begin, job.id)
+            return Wait("BeginTime", "its begin time has not come", spec.begin)
+        if spec.reservation:
+            reservation, _ = state.availability.reservations.get(spec.reservation, (None, None))
+            if reservation is None or reservation.end <= state.now:
+                return Wait("Reservation", f"reservation {spec.reservation} is over", never=True)
+            if reservation.start > state.now:
+                state.set_timer(reservation.start, job.id)
+                return Wait("Reservation", f"{spec.reservation} has not begun", reservation.start)
+            state.set_timer(reservation.end, job.id)
+        return None
+
+    def enqueue(self, job: Entry, obstacle: Wait | None) -> None:
+        state = self._state
+        if obstacle:
+            job.eligible = None
+        elif job.eligible is None:
+            job.eligible = state.now
+        for row in (job, *job.others):
+            row.eligible, row.held = job.eligible, job.held
+            wait = obstacle or row.barred
+            if not obstacle and (reason := _CLOSED.get(row.shape.partition.state)):
+                wait = Wait(reason, f"partition {row.partition} is {row.shape.partition.state}")
+            row.wait, row.last_wait = wait, row.wait or row.last_wait
+            if wait is None:
+                row.ready, row.refusals_before = True, state.refusals
+                state.arrived.append(row)
+                state.version += 1
+            self._queue.add(row)
+        if (last := self.last_start(job)) is not None:
+            state.set_timer(max(last + 1, state.now), job.id)
+
+    def dequeue(self, job: Entry) -> None:
+        queue = self._queue
+        if queue.unranked < len(queue.rows):
+            self._priorities.rank_new()
+        queue.remove(job)
+        for row in job.others:
+            queue.remove(row)
+        self._state.version += 1
+
+    @staticmethod
+    def last_start(job: Entry) -> int | None:
+        """The last moment at which a job could start and still meet its deadline."""
+        if job.spec.deadline is None:
+            return None
+        needed = job.spec.time_min or job.time_limit
+        return job.spec.deadline - (0 if needed >= UNLIMITED else needed)
+
+    def wait_of(self, job: Entry) -> Wait:
+        """Why a pending job waits now. One in several partitions gives its most hopeful reason."""
+        row = next((row for row in job.others if row.ready), job) if not job.ready else job
+        if not row.ready:
+            return row.wait or _NOT_YET_SEEN
+        if self._priorities.failure:
+            return self._priorities.failure
+        if job.array_id is not None and (wait := self._dependencies.throttled(job)):
+            return wait
+        if wait := self._placing.known_gate(row) or row.wait:
+            return wait
+        return _BEHIND_OTHERS if self._state.refusals > row.refusals_before else _NOT_YET_SEEN
+
+    def last_wait(self, job: Entry) -> Wait | None:
+        """Why a job that is leaving the queue last waited, if it ever did."""
+        if job.wait:
+            return job.wait
+        return _BEHIND_OTHERS if self._state.refusals > job.refusals_before else job.last_wait

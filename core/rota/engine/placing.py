@@ -1,0 +1,196 @@
+"""Asking the selector and the gates about a job, and checking what they answer."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rota.engine.entry import Entry, Fit
+from rota.engine.state import State
+from rota.formats.hostlist import compress_hostlist
+from rota.model.arrays import Floats
+from rota.model.cluster import count_gres
+from rota.model.free import Free
+from rota.model.nodeset import NodeSet
+from rota.model.placement import Placement
+from rota.model.verdicts import Wait
+
+
+class Placing:
+    def __init__(self, state: State) -> None:
+        assembly = state.assembly
+        self._state, self._availability = state, state.availability
+        self._name, self._select = assembly.select.name, assembly.select.player.select
+        self._monotone = state.shortcuts and getattr(assembly.select.player, "monotone", False)
+        self._scorers = assembly.hooks["rota_node_score"]
+        self._gates = assembly.hooks["rota_job_gate"]
+        self.empty = Free(state.cluster)
+
+    def candidates(self, job: Entry, at: int, time_limit: int) -> NodeSet:
+        availability, nodes = self._availability, job.traits.fit.candidates
+        if availability.reservations or job.spec.reservation:
+            return nodes & availability.open_to(job, at, at + time_limit)
+        return nodes & availability.up if availability.out_of_service else nodes
+
+    def place_now(self, job: Entry) -> Placement | Wait:
+        """Place a job on the real state, with no attempt if its shape is known not to fit."""
+        state, fit = self._state, job.traits.fit
+        if fit.failed_at == state.releases and not job.spec.reservation:
+            assert fit.failure is not None
+            return fit.failure
+        nodes = self.candidates(job, state.now, job.time_limit)
+        scores = self.scores(job, state.free) if self._scorers else None
+        answer = self._place(job, nodes, state.free, scores)
+        if type(answer) is Wait:
+            if nodes is not fit.candidates and answer.category != "LICENSE":
+                answer = self._unavailable(job, nodes) or answer
+            if self._monotone and scores is None and not self._availability.reservations:
+                fit.failed_at, fit.failure = state.releases, answer
+        return answer
+
+    def place(self, job: Entry, nodes: NodeSet, free: Free) -> Placement | Wait:
+        return self._place(job, nodes, free, self.scores(job, free) if self._scorers else None)
+
+    def place_alone(self, job: Entry, nodes: NodeSet) -> Placement | Wait:
+        return self._place(job, nodes, self.empty, None)
+
+    def _place(
+        self, job: Entry, nodes: NodeSet, free: Free, scores: Floats | Wait | None
+    ) -> Placement | Wait:
+        for name, count in job.shape.licenses:
+            if (left := free.licenses[name]) < count:
+                return Wait("Licenses", f"it needs {count} of {name}, and {left} are free")
+        if scores is not None:
+            if isinstance(scores, Wait):
+                return scores
+            nodes -= NodeSet.where(scores == -np.inf)
+        try:
+            answer = self._select(job, nodes, free, scores)
+        except Exception as error:
+            return self._state.fail(self._name, "select", error)
+        if isinstance(answer, Wait):
+            answer.plugin = self._name
+        elif not isinstance(answer, Placement):
+            problem = f"it must return a Placement or a Wait, not {type(answer).__name__}"
+            return self._state.fail(self._name, "select", problem)
+        return answer
+
+    def scores(self, job: Entry, free: Free) -> Floats | Wait | None:
+        nodes, total = self._state.cluster.nodes, None
+        for plugin, hook, call in self._scorers:
+            try:
+                scores = call(job, nodes, free)
+                if scores is None:
+                    continue
+                scores = np.asarray(scores, np.float64)
+            except Exception as error:
+                return self._state.fail(plugin, hook, error)
+            if scores.shape != (len(nodes),):
+                return self._state.fail(
+                    plugin, hook, f"it gave {scores.size} scores for {len(nodes)} nodes"
+                )
+            if not scores.max() < np.inf:
+                return self._state.fail(
+                    plugin, hook, "a score is NaN or +inf; only -inf has a meaning"
+                )
+            total = scores if total is None else total + scores
+        return total
+
+    def _unavailable(self, job: Entry, nodes: NodeSet) -> Wait | None:
+        """The wait of a job that could not start even if every running job ended."""
+        availability, fit = self._availability, job.traits.fit
+        if fit.reachable_at != availability.version:
+            in_service = self.place_alone(job, fit.candidates & availability.up)
+            fit.reachable_at, fit.reachable = availability.version, type(in_service) is not Wait
+        if not fit.reachable:
+            names = self._names(fit.candidates - availability.up)
+            return Wait("ReqNodeNotAvail", f"it needs nodes that are down or drained: {names}")
+        if availability.reservations and type(self.place_alone(job, nodes)) is Wait:
+            if job.spec.reservation:
+                return Wait("Reservation", f"{job.spec.reservation} has too few suitable nodes")
+            names = self._names((fit.candidates & availability.up) - nodes)
+            return Wait("ReqNodeNotAvail", f"its time limit runs into a reservation of {names}")
+        return None
+
+    def _names(self, nodes: NodeSet) -> str:
+        names = self._state.cluster.nodes.names
+        return compress_hostlist([names[node] for node in nodes])
+
+    def known_gate(self, job: Entry) -> Wait | None:
+        """What a gate said about this job or its like, if nothing has ended since."""
+        releases = self._state.releases
+        if job.gated_at == releases:
+            return job.gate
+        return job.traits.gate if job.traits.gated_at == releases else None
+
+    def gate(self, job: Entry, placement: Placement) -> Wait | None:
+        state = self._state
+        for plugin, hook, call in self._gates:
+            try:
+                wait = call(job, placement, state.holdings, state.now)
+            except Exception as error:
+                wait = state.fail(plugin, hook, error)
+            if wait is None:
+                continue
+            if not isinstance(wait, Wait):
+                wait = state.fail(plugin, hook, f"it must return a Wait or None, not {wait!r}")
+            elif wait.until is not None and not wait.until > state.now:
+                wait = state.fail(plugin, hook, f"until={wait.until} is not after now, {state.now}")
+            if wait.plugin != plugin:
+                wait = replace(wait, plugin=plugin)
+            if wait.until is not None:
+                state.set_timer(-int(-wait.until // 1))
+            job.gated_at, job.gate = state.releases, wait
+            if wait.alike and state.shortcuts:
+                job.traits.gated_at, job.traits.gate = state.releases, wait
+            return wait
+        return None
+
+    def fault(self, job: Entry, placement: Placement, time_limit: int) -> str | None:
+        """Why the engine cannot commit a placement."""
+        state, fit = self._state, job.traits.fit
+        if fit.checked is not placement:
+            if problem := self._misfit(fit, placement):
+                return problem
+            fit.checked = placement
+        nodes = self.candidates(job, state.now, time_limit)
+        if nodes is not fit.candidates and not placement.node_set <= nodes:
+            return (
+                f"{self._names(placement.node_set - nodes)}, which are out of service or reserved"
+            )
+        for name, count in job.shape.licenses:
+            if count > state.free.licenses[name]:
+                return (
+                    f"{count} of the licence {name}, of which {state.free.licenses[name]} are free"
+                )
+        return state.free.shortage(placement, job.shape.share)
+
+    def _misfit(self, fit: Fit, placement: Placement) -> str | None:
+        shape, nodes = fit.shape, placement.nodes
+        size = len(nodes)
+        if not len(placement.cpus) == len(placement.tasks) == size or any(
+            len(column) not in (0, size)
+            for column in (placement.memory, placement.gres, placement.partitions)
+        ):
+            return f"{size} nodes, with columns of other lengths beside them"
+        if len(placement.node_set) != size or list(nodes) != sorted(nodes):
+            return "nodes that are repeated or out of order"
+        if not placement.node_set <= fit.candidates:
+            return "nodes that are not among its candidates"
+        if not shape.required <= placement.node_set:
+            return f"a placement without {self._names(shape.required - placement.node_set)}"
+        if size < shape.min_nodes:
+            return f"{size} nodes, though it asks for {shape.min_nodes}"
+        if placement.total_cpus < shape.cpus:
+            return f"{placement.total_cpus} CPUs, though it asks for {shape.cpus}"
+        amounts = (
+            *placement.cpus,
+            *placement.memory,
+            *(n for g in placement.gres for n in g.values()),
+        )
+        if not all(isinstance(n, int) and n >= 0 for n in amounts) or min(placement.cpus) < 1:
+            return "amounts that are not whole positive Python numbers"
+        if placement.gres and 0 < sum(count_gres(g, "gpu") for g in placement.gres) < shape.gpus:
+            return f"fewer than the {shape.gpus} GPUs that it asks for"
+        if placement.shared and shape.share == 1:
+            return "shared CPUs, which OverSubscribe does not allow it"
+        return None

@@ -1,0 +1,181 @@
+"""The engine's state as JSON, by names and not positions, so that it outlives its slurm.conf."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from pydantic import TypeAdapter
+
+from rota.engine.admission import MAX_PARTITIONS
+from rota.engine.entry import Entry
+from rota.engine.events import Reserve
+from rota.errors import Refused
+from rota.model.placement import Placement
+from rota.model.request import JobSpec
+from rota.model.reservation import Reservation
+from rota.model.verdicts import Wait
+
+if TYPE_CHECKING:
+    from rota.engine.engine import Engine
+
+_PLAIN = (
+    *("id", "sequence", "submit", "state", "eligible", "held", "priority", "array_id"),
+    *("array_task", "attempt", "billing", "start", "end", "due", "suspended_at"),
+    *("suspended_for", "lent_cpus", "outcome", "requeueing", "exit_code", "signal"),
+    *("cancelled_by", "grace_until", "frozen"),
+)
+
+
+@cache
+def _specs() -> TypeAdapter[JobSpec]:
+    return TypeAdapter(JobSpec)
+
+
+def save_job(engine: "Engine", job: Entry) -> dict[str, Any]:
+    saved = {name: getattr(job, name) for name in _PLAIN}
+    # Listing all of an array's tasks with each of them would take quadratic space.
+    spec = _specs().dump_python(job.spec, mode="json", exclude_defaults=True, exclude={"array"})
+    if array := job.spec.array:
+        saved["array"] = {"throttle": array.throttle}
+    saved |= {"spec": spec, "partition": job.partition, "time_limit": job.time_limit}
+    saved |= {"account": job.account, "qos": job.qos, "reason": job.wait and job.wait.reason}
+    if placement := job.placement:
+        names = engine._state.cluster.nodes.names
+        saved["placement"] = {
+            "nodes": [names[node] for node in placement.nodes],
+            "cpus": list(placement.cpus),
+            "tasks": list(placement.tasks),
+            "memory": list(placement.memory),
+            "gres": [dict(gres) for gres in placement.gres],
+            "partitions": list(placement.partitions),
+            "shared": placement.shared,
+        }
+    return saved
+
+
+def save(engine: "Engine") -> dict[str, Any]:
+    state, dependencies = engine._state, engine._dependencies
+    policies = {}
+    for plugin, hook, call in engine.assembly.hooks["rota_save_state"]:
+        try:
+            policies[plugin] = json.loads(json.dumps(call()))
+        except Exception as error:
+            state.fail(plugin, hook, error)
+    return {
+        "next_id": engine._requests.next_id,
+        "sequence": engine._requests.sequence,
+        "nodes": {name: list(change) for name, change in state.availability.changed.items()},
+        "reservations": [asdict(reservation) for reservation in engine.reservations.values()],
+        "failed": [list(target) for target in dependencies.failed],
+        "forgotten_up_to": dependencies.forgotten_up_to,
+        "usage": {engine.assembly.usage.name: engine.assembly.usage.player.save(state.now)},
+        "policies": policies,
+    }
+
+
+def restore(
+    engine: "Engine", saved: Mapping[str, Any] | None, jobs: Iterable[Mapping[str, Any]]
+) -> None:
+    state, requests, lifecycle = engine._state, engine._requests, engine._lifecycle
+    if saved:
+        _restore_cluster(engine, saved)
+    unfinished = []
+    for job in sorted(jobs, key=lambda job: (job["sequence"], job["array_task"] or 0)):
+        requests.next_id = max(requests.next_id, job["id"] + 1)
+        requests.sequence = max(requests.sequence, job["sequence"])
+        if job["state"] in ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING"):
+            unfinished.append(job)
+        elif job["state"] != "COMPLETED":
+            engine._dependencies.note_failure(job["id"], job["array_id"], job["array_task"])
+
+    specs: dict[str, JobSpec] = {}
+    entries = [_entry(engine, job, specs) for job in unfinished]
+    for entry in entries:
+        if entry.state == "PENDING" and entry.barred is None:
+            engine._admission.judge(entry, accepted=True)
+    for entry in entries:
+        lifecycle.accept(entry)
+        if entry.placement:
+            lifecycle.occupy(entry)
+    for entry in entries:
+        if entry.state == "PENDING":
+            lifecycle.enqueue(entry)
+    state.loosen()
+
+    for plugin, hook, call in engine.assembly.hooks["rota_restore_state"]:
+        try:
+            call((saved or {}).get("policies", {}).get(plugin), entries)
+        except Exception as error:
+            state.fail(plugin, hook, error)
+
+
+def _restore_cluster(engine: "Engine", saved: Mapping[str, Any]) -> None:
+    availability, known = engine._state.availability, engine._state.cluster.nodes.index_of
+    engine._requests.next_id = max(engine._requests.next_id, saved["next_id"])
+    engine._requests.sequence = saved["sequence"]
+    for name, (node_state, reason) in saved["nodes"].items():
+        if name in known:
+            availability.set_state(availability.named((name,)), node_state, reason)
+    for fields in saved["reservations"]:
+        fields = {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
+        fields["nodes"] = tuple(name for name in fields["nodes"] if name in known)
+        engine._requests.on_reserve(Reserve(Reservation(**fields)))
+    engine._dependencies.failed = {(job, task): None for job, task in saved["failed"]}
+    engine._dependencies.forgotten_up_to = saved["forgotten_up_to"]
+    usage = engine.assembly.usage
+    if usage.name in saved["usage"]:
+        usage.player.restore(saved["usage"][usage.name])
+
+
+def _entry(engine: "Engine", saved: Mapping[str, Any], specs: dict[str, JobSpec]) -> Entry:
+    admission, fields = engine._admission, saved["spec"]
+    if "array" in saved:
+        fields = {**fields, "array": {"tasks": [0], **saved["array"]}}
+    key = repr(fields)
+    spec = specs.get(key) or specs.setdefault(key, _specs().validate_python(fields))
+    running = "placement" in saved
+    refusal = None
+    try:
+        kinds = admission.kinds(spec.replace(partition=saved["partition"]) if running else spec)
+    except Refused as error:
+        kinds, refusal = [admission.stranded_kind(spec, saved["partition"])], error
+
+    job = admission.entry(saved["id"], spec, kinds[:1], saved["sequence"])
+    for name in _PLAIN:
+        setattr(job, name, saved[name])
+    job.ordinal += (job.array_task or 0) * MAX_PARTITIONS
+    if running:
+        job.time_limit, job.account, job.qos = saved["time_limit"], saved["account"], saved["qos"]
+        job.association = engine.assembly.site.accounts.row(job.account, job.user, job.partition)
+        job.wait = Wait(saved["reason"]) if saved["reason"] else None
+        job.placement = _placement(engine, saved["placement"])
+    elif refusal:
+        admission.strand(job, refusal)
+    else:
+        admission.retype(job, spec, kinds)
+    return job
+
+
+def _placement(engine: "Engine", saved: Mapping[str, Any]) -> Placement:
+    """A running job's placement, less the nodes and GRES that are no longer configured."""
+    nodes = engine._state.cluster.nodes
+    kept = sorted(
+        (nodes.index_of[name], position)
+        for position, name in enumerate(saved["nodes"])
+        if name in nodes.index_of
+    )
+
+    def column(name: str) -> tuple[Any, ...]:
+        return tuple(saved[name][position] for _, position in kept) if saved[name] else ()
+
+    gres = tuple(
+        {name: count for name, count in held.items() if name in nodes[node].gres}
+        for (node, _), held in zip(kept, column("gres"), strict=False)
+    )
+    return Placement(
+        tuple(node for node, _ in kept),
+        *(column("cpus"), column("tasks"), column("memory"), gres, column("partitions")),
+        shared=saved["shared"],
+    )

@@ -1,0 +1,74 @@
+"""What the parts of the engine share."""
+
+from heapq import heappush
+from itertools import count
+
+from rota.engine.availability import Availability
+from rota.engine.commands import Step
+from rota.engine.entry import Entry
+from rota.engine.parts import Assembly
+from rota.engine.queue import Queue
+from rota.errors import PluginError, blame
+from rota.model.free import Free
+from rota.model.holdings import Holdings
+from rota.model.verdicts import Wait
+
+
+class State:
+    def __init__(self, assembly: Assembly) -> None:
+        site = assembly.site
+        self.assembly = assembly
+        self.cluster = site.cluster
+        self.shortcuts = assembly.settings.shortcuts
+        self.now = site.origin
+        self.jobs: dict[int, Entry] = {}
+        """Unfinished jobs by id."""
+        self.queue = Queue(site)
+        self.running: list[Entry] = []
+        """Jobs that hold resources and are not suspended, by `due`."""
+        self.suspended: dict[int, Entry] = {}
+        self.holdings = Holdings(
+            site.cluster,
+            site.accounts,
+            self.jobs.values,
+            lambda owner: assembly.usage.player.tres_seconds(owner, self.now),
+        )
+        self.free = Free(site.cluster, self.holdings)
+        self.availability = Availability(site.cluster)
+        self.step = Step([], [], [], [])
+        self.timers: list[tuple[int, int, int | None]] = []
+        """When to look at a job again or, with no job, at the gates and reservations."""
+        self._timer_numbers = count()
+        self._general_timers: set[int] = set()
+
+        self.version = 0
+        """Rises whenever a pass could come out differently."""
+        self.releases = 0
+        """Rises whenever something that did not fit, or was gated, may now start."""
+        self.refusals = 0
+        """Rises whenever a job is turned away, which makes those behind it wait for it."""
+        self.arrived: list[Entry] = []
+        """Jobs that became ready since the scheduler was last called."""
+
+    def loosen(self) -> None:
+        self.releases += 1
+        self.version += 1
+
+    def set_timer(self, time: int, job: int | None = None) -> None:
+        if job is None:
+            if time in self._general_timers:
+                return
+            self._general_timers = {t for t in self._general_timers if t > self.now} | {time}
+        heappush(self.timers, (time, next(self._timer_numbers), job))
+
+    def fail(self, plugin: str, hook: str, problem: BaseException | str) -> Wait:
+        """Stop a replay. Live, note the failure, and give the wait of the jobs that it touches."""
+        if isinstance(problem, str):
+            error = PluginError(plugin, hook, problem)
+        else:
+            error = blame(plugin, hook, problem)
+        if self.assembly.site.replay:
+            raise error from None
+        if all(error.args != known.args for known in self.step.failures):
+            self.step.failures.append(error)
+        return Wait("PluginFailure", str(error), plugin=error.plugin)
