@@ -55,7 +55,7 @@ class Association:
     priority: int | None = None
     qos: tuple[str, ...] | None = None
     default_qos: str | None = None
-    limits: Limits = Limits()  # noqa: RUF009 (it is frozen, and most associations share it)
+    limits: Limits = Limits()
     description: str = ""
     organization: str = ""
 
