@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from rota.errors import InputError
 from rota.formats.accounts.settings import NotKept, Record, find_setting, with_setting
-from rota.formats.text import quoted
+from rota.formats.units import quoted
 from rota.model.accounts import DEFAULT_QOS, ROOT, Accounts, Association, Qos, User
 
 _Key = tuple[str, str | None, str | None]
@@ -82,7 +82,9 @@ class Draft:
         self._mentions.append((place, account))
 
     def _add(self, entry: _Entry) -> None:
-        first = self._entries.setdefault((entry.account.lower(), entry.user, entry.partition), entry)
+        first = self._entries.setdefault(
+            (entry.account.lower(), entry.user, entry.partition), entry
+        )
         if first is not entry:
             what = f"user {quoted(entry.user)} in " if entry.user else ""
             raise InputError(
@@ -130,7 +132,9 @@ class Draft:
                 stack += [(child, entry.account, allowed) for child in children]
         if len(associations) < len(self._entries):
             raise _cycle(next(name for name in below if name), defined)
-        return Accounts(associations, qos, [self._checked(u, defined) for u in self._users.values()])
+        return Accounts(
+            associations, qos, [self._checked(u, defined) for u in self._users.values()]
+        )
 
     def _checked(self, user: User, defined: dict[str, _Entry]) -> User:
         if not user.default_account:

@@ -7,8 +7,8 @@ from rota.errors import InputError
 from rota.formats.accounts.draft import Draft, Notices
 from rota.formats.accounts.values import PARENT_SHARES
 from rota.formats.table import column_key
-from rota.formats.text import printable, quoted
-from rota.formats.units import format_tres
+from rota.formats.text import printable
+from rota.formats.units import format_tres, quoted
 from rota.model.accounts import ROOT, Accounts, Association, Qos
 
 DUMP_LINE = re.compile(r"\s*(cluster|parent|account|user)\s+[-\u2013\u2014]\s+(?=[^\s-])", re.I)
@@ -38,7 +38,9 @@ def parse_dump(
         settings = [f"{key}='{value}'" for key, value in pairs if column_key(key) not in left_out]
         if kind == "parent":
             if settings:
-                raise InputError(place, "a Parent line takes no settings", "Move them to its Account")
+                raise InputError(
+                    place, "a Parent line takes no settings", "Move them to its Account"
+                )
             parent = entity
             draft.require(place, parent)
         elif kind == "cluster":
@@ -80,7 +82,7 @@ def _value(line: str, position: int, place: str) -> tuple[str, int]:
         if not found:
             raise InputError(
                 place,
-                f"the quote in {quoted(line[position:])} is not closed before :Key=value or the end",
+                f"the quote in {quoted(line[position:])} is not closed",
                 "Close it, and put a colon before each setting",
             )
         return found[2].strip(), found.end()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from rota.formats.accounts import values
 from rota.formats.table import column_key
-from rota.formats.text import quoted
+from rota.formats.units import quoted
 from rota.model.accounts import Association, Limits, Qos, User
 
 Record = TypeVar("Record", Association, Qos, User)

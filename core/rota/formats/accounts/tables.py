@@ -8,7 +8,7 @@ from rota.formats.accounts.draft import Draft, Notices
 from rota.formats.accounts.settings import SETTINGS, find_setting
 from rota.formats.accounts.values import uncut
 from rota.formats.table import Row, Table, column_key
-from rota.formats.text import quoted
+from rota.formats.units import quoted
 from rota.model.accounts import ROOT, Accounts, Association, Qos, User
 
 _PARENT = ("ParentName", "Par Name", "Parent")

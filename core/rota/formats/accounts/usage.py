@@ -5,7 +5,8 @@ from rota.formats.accounts import values
 from rota.formats.accounts.draft import Notices
 from rota.formats.accounts.tables import cell, of_cluster, require_columns
 from rota.formats.table import read_table
-from rota.formats.text import PathLike, quoted
+from rota.formats.text import PathLike
+from rota.formats.units import quoted
 from rota.model.accounts import Accounts
 
 _NEEDED = ("Account", "User", "RawUsage")

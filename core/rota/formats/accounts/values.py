@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from rota.formats import units
-from rota.formats.text import quoted
+from rota.formats.units import quoted
 from rota.model.cluster import UNLIMITED
 
 PARENT_SHARES = 2**31 - 1

@@ -160,7 +160,10 @@ class DecayingUsage:
 def _may_ask_for_tres(site: Site, settings: DecaySettings) -> bool:
     """Whether a limit or a site's policy could want usage by resource, now or, if live, later."""
     accounts = site.accounts
-    limits = [*(a.limits for a in accounts.associations), *(q.limits for q in accounts.qos.values())]
+    limits = [
+        *(a.limits for a in accounts.associations),
+        *(q.limits for q in accounts.qos.values()),
+    ]
     return (
         not site.replay
         or any(not name.startswith("-") for name in settings.policies)

@@ -1,0 +1,138 @@
+"""Each factor's points, for the whole queue at once.
+
+The arithmetic is in Slurm's order, because a priority is truncated and so the last bit can show.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from rota.api import Cluster, Floats, Jobs, Partition, Site
+from rota_priority.multifactor.settings import MultifactorSettings
+
+_ENDLESS_MINUTES = 2**32 - 1
+# numpy takes an array as an operand faster than it converts a number.
+_ZERO, _ONE = np.array(0.0), np.array(1.0)
+
+_Points = Callable[[Jobs, Floats | None, int], Floats]
+
+
+class Multifactor:
+    def __init__(self, site: Site) -> None:
+        settings, cluster, accounts = (
+            site.settings(MultifactorSettings),
+            site.cluster,
+            site.accounts,
+        )
+        tres_weights = {name.lower(): w for name, w in settings.priority_weight_tres.items()}
+        self.fairshare = settings.fairshare
+        self.needs_fairshare = settings.priority_weight_fairshare > 0
+        self.weights: Mapping[str, float] = {
+            "age": settings.priority_weight_age,
+            "assoc": settings.priority_weight_assoc,
+            "fairshare": settings.priority_weight_fairshare,
+            "job_size": settings.priority_weight_job_size,
+            "partition": settings.priority_weight_partition,
+            "qos": settings.priority_weight_qos,
+            **{
+                f"tres/{n}": tres_weights[n.lower()]
+                for n in cluster.tres
+                if n.lower() in tres_weights
+            },
+        }
+        """By column. `factors` leaves out the columns whose weight is 0."""
+
+        ranks = {
+            "assoc": ([p or 0 for p in accounts.inherited(lambda a: a.priority)], "ASSOC"),
+            "partition": ([p.priority_job_factor for p in cluster.partitions.values()], "PART"),
+            "qos": ([qos.priority for qos in accounts.qos.values()], "QOS"),
+        }
+        self.points_by_row = {
+            name: _ranked(priorities, settings.normalizes(flag)) * self.weights[name]
+            for name, (priorities, flag) in ranks.items()
+        }
+        """The points of each association, partition and QOS, and last 0 for having none."""
+
+        def column(name: str, weight: float) -> _Points:
+            if name == "age":
+                return _age(settings)
+            if name == "fairshare":
+                return partial(_fairshare, np.array(float(weight)))
+            if name == "job_size":
+                return _job_size(settings, cluster)
+            if name in ranks:
+                points, key = self.points_by_row[name], {"assoc": "association"}.get(name, name)
+                return lambda jobs, fairshare, now: points[getattr(jobs, key)]
+            return _tres(name.removeprefix("tres/"), weight, settings.normalizes("TRES"), cluster)
+
+        self._columns = [(name, column(name, w)) for name, w in self.weights.items() if w]
+
+    def factors(self, jobs: Jobs, fairshare: Floats | None, now: int) -> Mapping[str, Floats]:
+        return {name: points(jobs, fairshare, now) for name, points in self._columns}
+
+
+def _ranked(priorities: Sequence[int], normalized: bool) -> Floats:
+    values = np.array([*priorities, 0], np.float64)
+    return values / (values.max() or 1) if normalized else values
+
+
+def _fairshare(weight: Floats, jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
+    return np.zeros(len(jobs)) if fairshare is None else fairshare * weight
+
+
+def _age(settings: MultifactorSettings) -> _Points:
+    weight = np.array(float(settings.priority_weight_age))
+    longest = np.array(float(settings.priority_max_age))
+    always, at_once = "ACCRUE_ALWAYS" in settings.priority_flags, not settings.priority_max_age
+
+    def points(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
+        waited = (now - (jobs.submit if always else jobs.eligible)).astype(np.float64)
+        if at_once:
+            return (waited >= 0) * weight
+        return np.minimum(np.maximum(waited, _ZERO) / longest, _ONE) * weight
+
+    return points
+
+
+def _job_size(settings: MultifactorSettings, cluster: Cluster) -> _Points:
+    weight, small = float(settings.priority_weight_job_size), settings.priority_favor_small
+    all_nodes = np.array(float(len(cluster.nodes) or 1))
+    all_cpus = np.array(float(cluster.nodes.cpus.sum() or 1))
+    half_weight, two = np.array(weight / 2), np.array(2.0)
+
+    def larger_first(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
+        return np.minimum(jobs.nodes / all_nodes + jobs.cpus / all_cpus, two) * half_weight
+
+    def smaller_first(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
+        left = (all_nodes - jobs.nodes) / all_nodes + (all_cpus - jobs.cpus) / all_cpus
+        return np.maximum(left, _ZERO) * half_weight
+
+    def relative_to_time(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
+        minutes = np.minimum(np.maximum((jobs.time_limit + 59) // 60, 1), _ENDLESS_MINUTES)
+        cpus = np.maximum(jobs.nodes * all_cpus / all_nodes, jobs.cpus)
+        size: Floats = np.minimum(cpus / minutes / all_cpus, _ONE)
+        return (_ONE - size if small else size) * weight
+
+    if "SMALL_RELATIVE_TO_TIME" in settings.priority_flags:
+        return relative_to_time
+    return smaller_first if small else larger_first
+
+
+def _tres(name: str, weight: float, normalized: bool, cluster: Cluster) -> _Points:
+    if not normalized:
+        return lambda jobs, fairshare, now: jobs.tres(name) * weight
+    totals = np.array([tres_total(name, p, cluster) or np.inf for p in cluster.partitions.values()])
+    return lambda jobs, fairshare, now: jobs.tres(name) / totals[jobs.partition] * weight
+
+
+def tres_total(name: str, partition: Partition, cluster: Cluster) -> float:
+    """How much a partition has of a resource. Licences belong to the whole cluster."""
+    kind, _, which = name.partition("/")
+    if kind == "license":
+        return cluster.licenses.get(which, 0)
+    nodes, members = cluster.nodes, partition.nodes.mask(len(cluster.nodes))
+    if kind == "gres":
+        return float(nodes.gres(which)[members].sum())
+    amounts = {"cpu": nodes.cpus, "mem": nodes.memory, "node": members}.get(kind)
+    return 0 if amounts is None else float(amounts[members].sum())
