@@ -1,1 +1,9 @@
-"""What runs on a node: the agent and the job launcher."""
+"""What runs on a node.
+
+    agent ─┬─ keeper of a job ─┬─ batch script
+           └─ ...              └─ shepherd of a step on one node ── tasks
+
+The agent only routes. It forks a keeper for each job, which outlives the agent and the controller,
+holds the job to its limits and writes its end to the spool. Every job pays for a fork of the
+agent, so nothing here but `plugin` imports more than the standard library and the message types.
+"""

@@ -117,7 +117,6 @@ class LaunchStep(OfJob):
     program: Program
     tasks: dict[str, list[Task]]
     """By node."""
-    label: bool
     terminal: list[int] | None
     """The rows and columns of a pseudo-terminal for rank 0."""
     pmi: str | None

@@ -1,0 +1,40 @@
+"""`python -m rota_node SPOOL`, with a socket to the dispatcher as its standard input."""
+
+import gc
+import os
+import resource
+import signal
+import sys
+
+from rota_node.agent import Agent
+from rota_node.processes import set_name
+from rota_node.spool import Spool
+
+
+def main() -> None:
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    link = os.dup(0)
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(nothing, 1)
+    set_name("rota-agent")
+    # Jobs inherit ignored and blocked signals, as from nohup.
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) not in (signal.SIG_DFL, None):
+            signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel reaps the keepers
+    os.umask(0o022)
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    try:
+        spool = Spool(sys.argv[1])
+    except OSError as error:
+        sys.exit(f"The node agent cannot use its spool, {sys.argv[1]}: {error.strerror}")
+    gc.freeze()  # or a collection in a keeper would copy every page that it shares
+    Agent(spool, link).run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,183 @@
+"""The node agent: takes orders as lines of JSON on a socket, and answers with reports.
+
+It plays whichever nodes an order lists, so whoever starts it narrows that list. It keeps nothing
+that the spool does not, and exits when the socket closes: the next agent finds the jobs again.
+"""
+
+import glob
+import os
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from rota.model.dispatch import Ask, Health, Inventory, Launch, OfJob, Order
+from rota_node import processes
+from rota_node.keeper import Keeper
+from rota_node.loop import Loop, Peer
+from rota_node.memory import MB, delegated_cgroup
+from rota_node.reports import about, aged, ended, stamped
+from rota_node.spool import Key, Spool
+
+REMEMBERED = 10_000
+"""How many finished attempts are kept in mind, in case their launch is repeated late."""
+EARLY = 100
+"""For how many attempts orders are kept that have overtaken their launch."""
+SHUTDOWN_SECONDS = 10
+
+
+@dataclass(slots=True)
+class Held:
+    keeper: Peer | None = None
+    reports: list[dict[str, Any]] = field(default_factory=list)
+    """Filled in once the keeper has gone."""
+    has_ended: bool = False
+
+
+class Agent:
+    def __init__(self, spool: Spool, link: int) -> None:
+        self._spool, self._loop = spool, Loop()
+        self._dispatcher = Peer(self._loop, link, self._obey, self._disconnected)
+        self._held: dict[Key, Held] = {}
+        self._finished: OrderedDict[Key, None] = OrderedDict()
+        self._early: OrderedDict[Key, list[Order]] = OrderedDict()
+        self._shutting_down = False
+
+    def run(self) -> None:
+        for key in self._spool.keys():  # noqa: SIM118
+            self._held[key] = Held()
+            if not self._connect(key):
+                self._read_result(key, "The node restarted while the job ran")
+        self._loop.run()
+
+    def _disconnected(self) -> None:
+        if not self._shutting_down:
+            self._loop.stop()
+
+    def _report(self, report: Mapping[str, Any]) -> None:
+        self._dispatcher.send(aged(report))
+
+    def _obey(self, order: Order) -> None:
+        if "job" not in order:
+            self._answer(order)
+            return
+        key = Key(order["job"], order["attempt"])
+        held = self._held.get(key)
+        if order["kind"] == "acknowledge":
+            if held and held.has_ended:
+                self._forget(key, order)
+        elif held:
+            if held.keeper and order["kind"] != "launch":
+                held.keeper.send(order)
+        elif key in self._finished:
+            pass
+        elif order["kind"] == "launch":
+            self._launch(key, order)
+        elif order["kind"] == "kill" and order["step"] is None:
+            self._end_unstarted(key, ended(order, "CANCELLED"))
+        elif order["kind"] != "stream":
+            self._early.setdefault(key, []).append(order)
+            if len(self._early) > EARLY:
+                self._early.popitem(last=False)
+
+    def _answer(self, order: Ask) -> None:
+        if order["kind"] == "check_health":
+            self._report(_health(order["nodes"]))
+            return
+        if order["kind"] == "take_inventory":
+            jobs = [list(key) for key in self._held]
+            boot = self._spool.boot
+            self._report(Inventory(kind="inventory", nodes=order["nodes"], boot=boot, jobs=jobs))
+        else:
+            self._shutting_down = True
+            self._loop.later(SHUTDOWN_SECONDS, self._loop.stop)
+            self._exit_if_idle()
+        for held in self._held.values():
+            if held.keeper:
+                held.keeper.send(order)
+            for report in held.reports:
+                self._report(report)
+
+    def _exit_if_idle(self) -> None:
+        if self._shutting_down and not any(held.keeper for held in self._held.values()):
+            self._dispatcher.finish()
+            self._loop.stop()
+
+    def _launch(self, key: Key, order: Launch) -> None:
+        cgroup = delegated_cgroup(order["rules"]["cgroup"])
+        self._held[key] = held = Held()
+        try:
+            with self._spool.listen(key) as listener:
+                self._connect(key)
+                processes.fork(
+                    "rota-job",
+                    lambda: Keeper(order, self._spool, listener, cgroup).run(),
+                    keep=[listener.fileno()],
+                )
+        except OSError as error:
+            if held.keeper:
+                held.keeper.close()
+            report = ended(order, "NODE_FAIL", f"Launch error on {order['nodes'][0]}: {error}")
+            report["drain"] = dict.fromkeys(order["nodes"], f"Launch error: {error.strerror}")
+            self._end_unstarted(key, report)
+        for early in self._early.pop(key, ()):
+            self._obey(early)
+
+    def _end_unstarted(self, key: Key, report: Mapping[str, Any]) -> None:
+        self._held[key] = Held(reports=[stamped(report)], has_ended=True)
+        self._report(report)
+
+    def _connect(self, key: Key) -> bool:
+        held = self._held[key]
+        if (link := self._spool.connect(key)) is not None:
+            on_message, on_close = partial(self._relay, held), partial(self._keeper_gone, key, held)
+            held.keeper = Peer(self._loop, link, on_message, on_close)
+        return link is not None
+
+    def _relay(self, held: Held, report: dict[str, Any]) -> None:
+        held.has_ended |= report["kind"] == "ended"
+        self._report(report)
+
+    def _keeper_gone(self, key: Key, held: Held) -> None:
+        held.keeper = None
+        if self._held.get(key) is held:
+            told = held.has_ended
+            self._read_result(key, "The process that watched over the job was killed")
+            for report in () if told else held.reports:
+                self._report(report)
+            if key not in self._held:
+                self._loop.stop()  # the next agent's inventory has the job launched again
+        self._exit_if_idle()
+
+    def _read_result(self, key: Key, if_lost: str) -> None:
+        """Find out from the spool what became of a job whose keeper has gone."""
+        entries = self._spool.read(key)
+        if not entries:  # nothing has run
+            self._spool.drop(key)
+            del self._held[key]
+            return
+        held = self._held[key]
+        held.reports, held.has_ended = [entry for entry in entries if "kind" in entry], True
+        if not any(report["kind"] == "ended" for report in held.reports):
+            processes.kill_marked(f"ROTA_RUN={self._spool.mark(key)}")
+            held.reports.append(stamped(ended(about(entries[0]), "NODE_FAIL", if_lost)))
+
+    def _forget(self, key: Key, order: OfJob) -> None:
+        if keeper := self._held.pop(key).keeper:
+            keeper.send(order)
+        self._spool.drop(key)
+        self._finished[key] = None
+        if len(self._finished) > REMEMBERED:
+            self._finished.popitem(last=False)
+
+
+def _health(nodes: list[str]) -> Health:
+    return Health(
+        kind="health",
+        nodes=nodes,
+        cpus=os.cpu_count() or 1,
+        memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MB,
+        gpus=len(glob.glob("/dev/nvidia[0-9]*")),
+        load=os.getloadavg()[0],
+    )

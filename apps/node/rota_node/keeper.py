@@ -1,0 +1,395 @@
+"""Sees one attempt of a job through on this host, with or without an agent or a controller.
+
+A job goes through `prolog`, `running`, `stopping`, `epilog` and `ended`, in that order. It leaves
+`stopping` only when this process has no children, and so when nothing of the job is left.
+"""
+
+import resource
+import signal
+import socket
+from dataclasses import dataclass
+from typing import Any
+
+from rota.model.dispatch import Adjust, Kill, Launch, LaunchStep, Order, Outcome, Signal
+from rota_node import processes
+from rota_node.loop import Loop, Peer, Timer
+from rota_node.memory import MemoryGuard
+from rota_node.reports import about, cancellation_notice, ended, stamped, step_ended
+from rota_node.shepherd import Shepherd
+from rota_node.site_scripts import SiteScripts
+from rota_node.spawn import Child, append_as, interpreter, spawn
+from rota_node.spool import Key, Spool
+
+FIRST_POLL = 0.5
+KILL_AGAIN = 0.2
+
+
+@dataclass(slots=True)
+class StepPart:
+    """A step on one node, as seen from outside its shepherd."""
+
+    step: int
+    node: str
+    pid: int
+    peer: Peer
+    peak_memory: int = 0
+    outcome: Outcome | None = None
+
+
+class Keeper:
+    def __init__(
+        self, launch: Launch, spool: Spool, listener: socket.socket, cgroup: str | None
+    ) -> None:
+        self._launch, self._spool, self._listener = launch, spool, listener
+        self._key = Key(launch["job"], launch["attempt"])
+        self._batch = launch["batch"]
+        if self._batch and self._batch["node"] not in launch["nodes"]:
+            self._batch = None
+        self._loop = Loop()
+        self._agent: Peer | None = None
+        self._descendants = processes.Descendants()
+        limits = {node: launch["shares"][node]["memory"] for node in launch["nodes"]}
+        self._memory = MemoryGuard(limits, cgroup, spool.mark(self._key))
+
+        self._phase = "prolog"
+        self._scripts: SiteScripts | None = None
+        self._shell: Child | None = None
+        self._usage: Outcome | None = None
+        self._parts: dict[tuple[int, str], StepPart] = {}
+        self._result = ended(launch, "COMPLETED")
+        self._reports: list[dict[str, Any]] = []
+        self._deferred: list[Order] = []
+        self._seen: set[object] = set()
+        self._revision, self._suspended, self._warned = 0, False, False
+        self._alarms: list[Timer] = []
+        self._shepherds: set[int] = set()
+        self._sweep_up = False
+        """The script has ended by itself, so what it left behind gets no KillWait."""
+
+    def run(self) -> None:
+        processes.Reaper(self._loop, self._child_ended, self._check_for_end)
+        self._accept()
+        self._loop.on_readable(self._listener.fileno(), self._accept)
+        try:
+            self._spool.append(self._key, [about(self._launch)])
+        except OSError as error:
+            self._node_failed("Spool error", dict.fromkeys(self._launch["nodes"], str(error)))
+            self._finish({})
+        else:
+            self._set_alarms(self._launch["time_left"])
+            self._run_site_scripts(self._launch["rules"]["prolog"], "prolog", self._start)
+        self._loop.run()
+        if self._agent:
+            self._agent.finish()
+
+    # Orders
+
+    def _accept(self) -> None:
+        connection = self._listener.accept()[0].detach()
+        self._agent = Peer(self._loop, connection, self._obey, lambda: None)
+
+    def _obey(self, order: Order) -> None:
+        if order["kind"] == "take_inventory":
+            for report in self._reports:
+                self._tell(report)
+        elif order["kind"] == "acknowledge":
+            self._loop.stop()
+        elif order["kind"] == "shut_down":
+            self._stop("CANCELLED", at_once=True)
+        elif order["kind"] == "kill" and order["step"] is None:
+            self._kill(order)
+        elif self._phase == "prolog":
+            self._deferred.append(order)
+        elif order["kind"] == "kill":
+            self._tell_steps({"kind": "stop", "state": "CANCELLED", "cause": ""}, order["step"])
+        elif order["kind"] == "adjust":
+            self._adjust(order)
+        elif order["kind"] == "signal":
+            self._signal_once(order)
+        elif order["kind"] == "launch_step":
+            for node in order["nodes"]:
+                self._start_step(order, node)
+        elif order["kind"] == "stream":
+            for node in order["nodes"]:
+                if part := self._parts.get((order["step"], node)):
+                    part.peer.send(order)
+
+    def _tell(self, report: dict[str, Any]) -> None:
+        if self._agent:
+            self._agent.send(report)
+
+    def _report(self, report: Any) -> None:
+        self._reports.append(stamped(report))
+        self._tell(self._reports[-1])
+
+    def _kill(self, order: Kill) -> None:
+        if not order["grace"]:
+            self._stop("CANCELLED", order["cause"])
+        elif "grace" not in self._seen:
+            self._seen.add("grace")
+            self._signal(signal.SIGTERM, "steps")
+            self._loop.later(order["grace"], lambda: self._stop("CANCELLED", order["cause"]))
+
+    def _adjust(self, order: Adjust) -> None:
+        if order["revision"] <= self._revision or self._phase != "running":
+            return
+        self._revision = order["revision"]
+        if order["suspended"] != self._suspended:
+            self._suspended = order["suspended"]
+            self._signal(signal.SIGSTOP if self._suspended else signal.SIGCONT, "all")
+            self._tell_steps({"kind": "pause", "paused": self._suspended})
+        self._set_alarms(None if self._suspended else order["time_left"])
+
+    def _signal_once(self, order: Signal) -> None:
+        if order["token"] not in self._seen:
+            self._seen.add(order["token"])
+            self._signal(order["signal"], order["target"])
+
+    def _signal(self, number: int, target: str | int) -> None:
+        if target == "batch":
+            if self._shell:
+                processes.send_signal(self._shell.pid, number)
+            return
+        step = target if isinstance(target, int) else None
+        self._tell_steps({"kind": "signal", "signal": number}, step)
+        if target == "all":
+            self._signal_batch_tree(number)
+
+    def _signal_batch_tree(self, number: int) -> None:
+        if self._phase in ("running", "stopping") and processes.has_children():
+            self._descendants.signal(number, spare=self._shepherds)
+
+    # Starting
+
+    def _run_site_scripts(self, path: str | None, which: str, then: Any) -> None:
+        if path is None:
+            then({})
+            return
+        variables = {"SLURM_SCRIPT_CONTEXT": f"{which}_slurmd"}
+        variables["ROTA_RUN"] = self._spool.mark(self._key)
+        self._scripts = SiteScripts(self._loop, then)
+        self._scripts.start(path, self._launch, variables)
+
+    def _node_failed(self, what: str, failures: dict[str, str]) -> None:
+        node, cause = next(iter(failures.items()))
+        self._result["drain"].update(dict.fromkeys(failures, what))
+        self._result["state"], self._result["problem"] = "NODE_FAIL", f"{what} on {node}: {cause}"
+
+    def _start(self, prolog_failures: dict[str, str]) -> None:
+        self._phase = "running"
+        self._loop.later(FIRST_POLL, lambda: self._poll(FIRST_POLL))
+        if prolog_failures:
+            self._node_failed("Prolog error", prolog_failures)
+        elif self._result["state"] == "COMPLETED":
+            try:
+                self._start_script()
+            except OSError as error:
+                self._node_failed("Launch error", {self._launch["nodes"][0]: str(error)})
+        if self._result["state"] != "COMPLETED":
+            self._stop(self._result["state"], at_once=True)
+        for order in self._deferred:
+            self._obey(order)
+
+    def _start_script(self) -> None:
+        if batch := self._batch:
+            launch, node = self._launch, batch["node"]
+            path = self._spool.write_script(self._key, batch["script"], launch["owner"])
+            self._shell = spawn(
+                launch["owner"],
+                batch,
+                [*interpreter(batch["script"]), path, *batch["argv"]],
+                {
+                    **launch["variables"],
+                    **launch["shares"][node]["variables"],
+                    "ROTA_RUN": self._spool.mark(self._key),
+                },
+                (batch["stdin"], batch["stdout"], batch["stderr"]),
+                cgroup=self._memory.cgroups.get(node),
+            )
+            self._usage = self._result["batch"] = processes.new_outcome()
+
+    # Steps
+
+    def _start_step(self, order: LaunchStep, node: str) -> None:
+        key = order["step"], node
+        if key in self._seen:
+            return
+        self._seen.add(key)
+        if self._phase != "running":
+            self._report(step_ended(order, *key, "CANCELLED"))
+            return
+        owner, mark = self._launch["owner"], self._spool.mark(self._key)
+        wait, cgroup = self._launch["rules"]["kill_wait"], self._memory.cgroups.get(node)
+        try:
+            ours, theirs = socket.socketpair()
+            with ours, theirs:
+                link = theirs.fileno()
+                pid = processes.fork(
+                    "rota-step",
+                    lambda: Shepherd(order, node, owner, link, wait, cgroup, mark).run(),
+                    keep=[link],
+                )
+                peer = Peer(
+                    self._loop,
+                    ours.detach(),
+                    lambda message: self._from_step(self._parts[key], message),
+                    lambda: self._step_ended(self._parts.pop(key)),
+                )
+        except OSError:
+            self._report(step_ended(order, *key, "FAILED"))
+            return
+        self._parts[key] = StepPart(*key, pid, peer)
+        self._shepherds.add(pid)
+        if self._suspended:
+            peer.send({"kind": "signal", "signal": signal.SIGSTOP})
+
+    def _tell_steps(self, message: dict[str, Any], step: int | None = None) -> None:
+        for part in self._parts.values():
+            if step in (None, part.step):
+                part.peer.send(message)
+
+    def _from_step(self, part: StepPart, message: dict[str, Any]) -> None:
+        if message["kind"] == "stream":
+            self._tell(message)
+        else:
+            part.outcome = message["outcome"]
+
+    def _step_ended(self, part: StepPart) -> None:
+        report = step_ended(self._launch, part.step, part.node, "FAILED")
+        outcome = report["outcome"] = part.outcome or report["outcome"]
+        outcome["peak_memory"] = max(outcome["peak_memory"], part.peak_memory)
+        if self._check_memory({}):
+            outcome["state"] = "OUT_OF_MEMORY"
+        self._report(report)
+        self._check_for_end()
+
+    # Limits
+
+    def _set_alarms(self, time_left: float | None) -> None:
+        while self._alarms:
+            self._alarms.pop().cancel()
+        if time_left is None:
+            return
+        self._alarms.append(self._loop.later(time_left, self._time_out))
+        if (warning := self._launch["warning"]) and not self._warned:
+            delay = time_left - warning["before"]
+            if delay <= 0:  # straight after its start, a program has no handler in place
+                delay = min(time_left / 2, 30)
+            self._alarms.append(self._loop.later(delay, self._warn))
+
+    def _warn(self) -> None:
+        if warning := self._launch["warning"]:
+            self._warned = True
+            self._signal(warning["signal"], "batch" if warning["batch"] else "steps")
+
+    def _time_out(self) -> None:
+        self._stop("TIMEOUT", "DUE TO TIME LIMIT")
+
+    def _poll(self, interval: float) -> None:
+        """Look at memory: often at first, then at the configured pace."""
+        if self._phase not in ("running", "stopping"):
+            return
+        if not self._spool.holds(self._key):  # the cluster's home has been deleted
+            self._stop("CANCELLED", at_once=True)
+        if processes.has_children():
+            self._check_memory(self._measure())
+        interval = min(interval * 1.25, self._launch["rules"]["poll"])
+        self._loop.later(interval, lambda: self._poll(interval))
+
+    def _measure(self) -> dict[str, list[int]]:
+        """Note the peaks, and return the job's processes by node."""
+        families = self._descendants.by_child()
+        by_node: dict[str, list[int]] = {}
+        for part in self._parts.values():
+            pids = families.pop(part.pid, [])[1:]
+            part.peak_memory = max(part.peak_memory, sum(map(processes.resident, pids)))
+            by_node.setdefault(part.node, []).extend(pids)
+        if self._batch and self._usage:
+            pids = [pid for family in families.values() for pid in family]
+            used = sum(map(processes.resident, pids))
+            self._usage["peak_memory"] = max(self._usage["peak_memory"], used)
+            by_node.setdefault(self._batch["node"], []).extend(pids)
+        return by_node
+
+    def _check_memory(self, members: dict[str, list[int]]) -> bool:
+        if problem := self._memory.breach(members):
+            self._result["problem"] = self._result["problem"] or problem
+            self._stop("OUT_OF_MEMORY", f"DUE TO MEMORY LIMIT ({problem})", at_once=True)
+        return bool(problem)
+
+    # Ending
+
+    def _stop(self, state: Any, cause: str = "", *, at_once: bool = False) -> None:
+        """End the job: SIGTERM now and SIGKILL after KillWait, or SIGKILL at once."""
+        if self._phase == "prolog":
+            self._result["state"] = state
+        elif self._phase == "running":
+            self._result["state"] = state
+            if self._shell and self._batch and self._usage:
+                self._usage["state"] = "OUT_OF_MEMORY" if state == "OUT_OF_MEMORY" else "CANCELLED"
+                notice = cancellation_notice(f"JOB {self._key.job}", self._batch["node"], cause)
+                append_as(self._launch["owner"], self._batch["stderr"], notice)
+            self._begin_stopping(state, cause)
+            if not at_once:
+                self._signal_batch_tree(signal.SIGCONT)
+                self._signal_batch_tree(signal.SIGTERM)
+        if self._phase == "stopping":
+            if at_once:
+                self._lose_patience()
+            self._check_for_end()
+
+    def _begin_stopping(self, state: str, cause: str) -> None:
+        self._phase = "stopping"
+        self._set_alarms(None)
+        self._tell_steps({"kind": "stop", "state": state, "cause": cause, "with_job": True})
+        self._loop.later(self._launch["rules"]["kill_wait"], self._lose_patience)
+
+    def _lose_patience(self) -> None:
+        if self._phase == "stopping":
+            self._signal(signal.SIGKILL, "all")
+            self._loop.later(KILL_AGAIN, self._lose_patience)
+
+    def _child_ended(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        if self._scripts and pid in self._scripts.running:
+            self._scripts.ended(pid, status)
+        elif pid in self._shepherds or not self._usage:
+            self._shepherds.discard(pid)
+        else:
+            processes.add_usage(self._usage, usage)
+            if self._shell and pid == self._shell.pid:
+                self._check_memory({})
+                shell, self._shell = self._shell, None
+                processes.add_status(self._usage, status)
+                self._result["problem"] = self._result["problem"] or shell.problem()
+                if self._phase == "running":
+                    self._result["state"] = self._usage["state"]
+                    self._sweep_up = True
+                    self._begin_stopping("CANCELLED", "")
+
+    def _check_for_end(self) -> None:
+        if self._phase != "stopping" or self._parts:
+            return
+        if not processes.has_children():
+            self._phase = "epilog"
+            self._memory.release()
+            self._run_site_scripts(self._launch["rules"]["epilog"], "epilog", self._finish)
+        elif self._sweep_up:
+            self._sweep_up = False
+            self._lose_patience()
+
+    def _finish(self, epilog_failures: dict[str, str]) -> None:
+        self._phase = "ended"
+        self._result["drain"].update({n: f"Epilog error: {c}" for n, c in epilog_failures.items()})
+        self._reports.append(stamped(self._result))
+        self._save_and_exit()
+        self._tell(self._reports[-1])
+
+    def _save_and_exit(self) -> None:
+        """While the disk is full, stay: this process then has the only copy of the result."""
+        try:
+            if self._spool.holds(self._key):
+                self._spool.append(self._key, self._reports)
+        except OSError:
+            self._loop.later(1, self._save_and_exit)
+        else:
+            self._loop.stop()

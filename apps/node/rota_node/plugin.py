@@ -1,0 +1,44 @@
+"""The keys of slurm.conf that say how jobs run on a node."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from rota.api import Count, Settings, YesNo, hookimpl
+
+
+def _absolute(path: str) -> str:
+    if path and not path.startswith("/"):
+        raise ValueError("it must be a full path, starting with /")
+    return path
+
+
+FullPath = Annotated[str, AfterValidator(_absolute)]
+
+
+class NodeSettings(Settings):
+    kill_wait: Count = 30
+    """Seconds between SIGTERM and SIGKILL when a job is stopped."""
+    prolog: FullPath = ""
+    """A program to run on each node before a job. If it fails, the node is drained."""
+    epilog: FullPath = ""
+    """A program to run on each node after a job. If it fails, the node is drained."""
+    prolog_epilog_timeout: Count = 600
+    """Seconds after which a prolog or epilog is killed, and has failed."""
+    enforce_memory: YesNo = True
+    """Whether a job that uses more memory than it was given is stopped."""
+    memory_poll_interval: Annotated[int, Field(ge=1, le=3600)] = 5
+    """The most seconds between two looks at a job's memory."""
+    cgroup_root: FullPath = ""
+    """A delegated cgroup (v2) for jobs. Unset, it is the agent's own if systemd delegated that."""
+    max_step_count: Count = 40000
+    """How many steps a job may start."""
+    mpi_default: Literal["auto", "none", "pmi2", "pmix"] = "auto"
+    """srun's `--mpi`. `auto` offers PMI to steps of several tasks."""
+    return_to_service: Annotated[int, Field(ge=0, le=2)] = 0
+    """With 1 or 2, a node that went DOWN for its silence takes work again once it answers."""
+
+
+@hookimpl
+def rota_config_models() -> list[type[Settings]]:
+    return [NodeSettings]

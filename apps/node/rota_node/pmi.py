@@ -1,0 +1,105 @@
+"""PMI-1, by which the ranks of an MPICH program find each other under srun.
+
+Each rank puts its address under a key, enters a barrier, and gets the others'. Once all ranks of
+this node have entered, their pairs go to srun, which sends every node the pairs of all.
+"""
+
+import socket
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from rota.model.dispatch import LaunchStep
+from rota_node.loop import Loop, Outlet, read_some
+
+MAX_LINE = 4096
+MAX_KEYS_FOR_EACH_RANK = 4096
+
+
+class PmiServer:
+    def __init__(
+        self, loop: Loop, order: LaunchStep, node: str, post: Callable[[dict[str, Any]], object]
+    ) -> None:
+        self._loop, self._post = loop, post
+        self._size = sum(map(len, order["tasks"].values()))
+        self._local = len(order["tasks"][node])
+        self._space = f"{order['job']}.{order['step']}"
+        self._pairs = {"PMI_process_mapping": order["pmi"] or ""}
+        self._fresh: dict[str, str] = {}
+        self._outlets: dict[int, Outlet] = {}
+        self._partial: dict[int, bytes] = {}
+        self._in_barrier: set[int] = set()
+        self._in_mpi: set[int] = set()
+        self._fences = 0
+
+    def open(self, rank: int, variables: dict[str, str]) -> int:
+        """The descriptor for a task to inherit, which is also entered in its variables."""
+        ours, theirs = (end.detach() for end in socket.socketpair())
+        self._outlets[rank], self._partial[rank] = Outlet(self._loop, ours), b""
+        self._loop.on_readable(ours, partial(self._read, rank))
+        variables.update(PMI_FD=str(theirs), PMI_RANK=str(rank), PMI_SIZE=str(self._size))
+        return theirs
+
+    def release(self, frame: dict[str, Any]) -> None:
+        """Every node has reached the barrier."""
+        if frame["fence"] == self._fences:
+            self._fences += 1
+            self._pairs.update(frame["pairs"])
+            while self._in_barrier:
+                self._reply(self._in_barrier.pop(), "barrier_out")
+
+    def task_ended(self, rank: int) -> None:
+        if rank in self._in_mpi:  # the others would wait for it for ever
+            self._post({"abort": None, "rank": rank})
+
+    def _read(self, rank: int) -> None:
+        outlet = self._outlets[rank]
+        data = read_some(outlet.fd)
+        *lines, self._partial[rank] = (self._partial[rank] + (data or b"")).split(b"\n")
+        if data == b"" or max(len(self._partial[rank]), len(outlet.unsent)) > MAX_LINE:
+            outlet.close()
+            return
+        for line in lines:
+            head, _, value = line.decode("latin-1").partition(" value=")
+            fields = dict(word.partition("=")[::2] for word in head.split())
+            self._answer(rank, fields, value)
+
+    def _reply(self, rank: int, text: str) -> None:
+        self._outlets[rank].write(f"cmd={text}\n".encode("latin-1", "replace"))
+
+    def _answer(self, rank: int, fields: dict[str, str], value: str) -> None:
+        reply, key = partial(self._reply, rank), fields.get("key", "")
+        match fields.get("cmd"):
+            case "init":
+                self._in_mpi.add(rank)
+                code = 0 if fields.get("pmi_version") == "1" else -1
+                reply(f"response_to_init pmi_version=1 pmi_subversion=1 rc={code}")
+            case "get_maxes":
+                reply("maxes kvsname_max=256 keylen_max=64 vallen_max=1024")
+            case "get_appnum":
+                reply("appnum appnum=0")
+            case "get_my_kvsname":
+                reply(f"my_kvsname kvsname={self._space}")
+            case "get_universe_size":
+                reply(f"universe_size size={self._size}")
+            case "put" if len(self._pairs) < MAX_KEYS_FOR_EACH_RANK * self._size:
+                self._pairs[key] = self._fresh[key] = value
+                reply("put_result rc=0 msg=success")
+            case "get" if key in self._pairs:
+                reply(f"get_result rc=0 msg=success value={self._pairs[key]}")
+            case "get":
+                reply("get_result rc=-1 msg=key_not_found value=unknown")
+            case "barrier_in" if rank not in self._in_barrier:
+                self._in_barrier.add(rank)
+                if len(self._in_barrier) == self._local:
+                    self._post({"fence": self._fences, "pairs": self._fresh})
+                    self._fresh = {}
+            case "finalize":
+                self._in_mpi.discard(rank)
+                reply("finalize_ack")
+            case "abort" if rank in self._in_mpi:
+                self._in_mpi.remove(rank)
+                code_text = fields.get("exitcode", "")
+                self._post({"abort": int(code_text) if code_text.isdecimal() else 1, "rank": rank})
+            case command:
+                reply(f"{command}_result rc=-1 msg=not_supported")

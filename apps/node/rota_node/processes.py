@@ -1,0 +1,192 @@
+"""Forking, reaping, finding and measuring processes, through Linux's /proc.
+
+Whoever watches over processes makes itself a subreaper. A child that daemonises is then adopted
+by it rather than by init, so "my descendants" is the whole job and "no children" is its end.
+"""
+
+import contextlib
+import ctypes
+import os
+import resource
+import signal
+import traceback
+from collections.abc import Callable, Collection, Iterable
+
+from rota.model.dispatch import Outcome
+from rota_node.loop import Loop, read_some
+
+_PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
+_prctl = ctypes.CDLL(None).prctl
+_PAGE = resource.getpagesize()
+_MAX_FD = 2**31 - 1
+
+
+def fork(name: str, body: Callable[[], object], keep: Iterable[int]) -> int:
+    """Run `body` in a subreaper with a session of its own, and only these files and stderr."""
+    if pid := os.fork():
+        return pid
+    status = 1
+    try:
+        signal.set_wakeup_fd(-1)
+        first = 3
+        for fd in [*sorted(keep), _MAX_FD]:
+            if first < fd:
+                os.closerange(first, fd)
+            first = fd + 1
+        os.setsid()
+        set_name(name)
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        body()
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def set_name(name: str) -> None:
+    """What top shows. It also keeps this process out of the way of a user's `pkill python`."""
+    _prctl(_PR_SET_NAME, name.encode(), 0, 0, 0)
+
+
+class Reaper:
+    """Calls `on_exit(pid, status, usage)` for each child that ends, and then `on_reaped()`."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        on_exit: Callable[[int, int, resource.struct_rusage], object],
+        on_reaped: Callable[[], object],
+    ) -> None:
+        self._on_exit, self._on_reaped = on_exit, on_reaped
+        self._wakeups, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        loop.on_readable(self._wakeups, self._reap)
+
+    def _reap(self) -> None:
+        read_some(self._wakeups)
+        try:
+            while (child := os.wait4(-1, os.WNOHANG))[0]:
+                self._on_exit(*child)
+        except ChildProcessError:
+            pass
+        self._on_reaped()
+
+
+def has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _read(pid: int, name: str) -> bytes:
+    """One of a process's files, which is empty if the process has gone or is not ours to see."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _parent_of(pid: int) -> int | None:
+    fields = _read(pid, "stat").rpartition(b")")[2].split(None, 2)
+    return int(fields[1]) if fields else None
+
+
+class Descendants:
+    """Finds this process's descendants. Not every kernel lists children, so it scans /proc."""
+
+    def __init__(self) -> None:
+        # A stranger never becomes a descendant, so is read only once. The inode shows a reused pid.
+        self._strangers: set[tuple[int, int]] = set()
+
+    def by_child(self) -> dict[int, list[int]]:
+        """Each child, with a list of itself and all below it, parents first."""
+        with os.scandir("/proc") as entries:
+            present = {(int(e.name), e.inode()) for e in entries if e.name.isdigit()}
+        self._strangers &= present
+        unknown = dict(present - self._strangers)
+        children: dict[int | None, list[int]] = {}
+        for pid in unknown:
+            children.setdefault(_parent_of(pid), []).append(pid)
+
+        def family(head: int) -> list[int]:
+            members = [head]
+            for pid in members:
+                members += children.pop(pid, ())
+            return members
+
+        ours = {child: family(child) for child in children.pop(os.getpid(), ())}
+        # One whose parent died during the scan is in neither group, and is looked at again.
+        for root in [0, *(pid for pid, _ in self._strangers)]:
+            self._strangers.update((pid, unknown[pid]) for pid in family(root)[1:])
+        return ours
+
+    def signal(self, number: int, spare: Collection[int] = ()) -> None:
+        """Signal all of them, but for the children in `spare` and those below them."""
+        reached: set[int] = set()
+        for _ in range(10):
+            families = self.by_child()
+            found = [p for c in families if c not in spare for p in families[c] if p not in reached]
+            for pid in found:
+                send_signal(pid, number)
+            reached.update(found)
+            # One may have forked meanwhile. A handler's children are not to get its signal, though.
+            if not found or number not in (signal.SIGSTOP, signal.SIGKILL):
+                return
+
+
+def send_signal(pid: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
+
+
+def kill_marked(variable: str) -> None:
+    """Kill whatever has `NAME=value` in its environment: all that identifies a keeper's orphans."""
+    entry = b"\0" + variable.encode() + b"\0"
+    for _ in range(10):
+        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+        marked = [pid for pid in pids if entry in b"\0" + _read(pid, "environ")]
+        if not marked:
+            return
+        for pid in marked:
+            send_signal(pid, signal.SIGKILL)
+
+
+def resident(pid: int) -> int:
+    """Bytes in memory, with shared pages counted in full. Quick."""
+    fields = _read(pid, "statm").split()
+    return int(fields[1]) * _PAGE if fields else 0
+
+
+def proportional(pid: int) -> int:
+    """Bytes that cannot be paged out to a file, with shared ones divided among sharers. Slow."""
+    lines = _read(pid, "smaps_rollup").splitlines()
+    sizes = [int(line.split()[1]) for line in lines if line.startswith((b"Pss_Anon", b"Pss_Shmem"))]
+    return sum(sizes) * 1024 if sizes else resident(pid)
+
+
+def new_outcome() -> Outcome:
+    return Outcome(
+        state="COMPLETED", exit_code=0, signal=0, user_cpu=0, system_cpu=0, peak_memory=0
+    )
+
+
+def add_usage(outcome: Outcome, usage: resource.struct_rusage) -> None:
+    outcome["user_cpu"] += usage.ru_utime
+    outcome["system_cpu"] += usage.ru_stime
+    # The kernel's peak includes the moment before exec, when the child was a copy of this process.
+    if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+        outcome["peak_memory"] = max(outcome["peak_memory"], usage.ru_maxrss * 1024)
+
+
+def add_status(outcome: Outcome, status: int) -> None:
+    """Count in a wait status. Of several tasks, the highest exit code and signal stand."""
+    code = os.waitstatus_to_exitcode(status)
+    outcome["exit_code"] = max(outcome["exit_code"], code)
+    outcome["signal"] = max(outcome["signal"], -code)
+    if code and outcome["state"] == "COMPLETED":
+        outcome["state"] = "FAILED"

@@ -1,0 +1,53 @@
+"""Builds reports. On the node each carries the time `at` which it was made, and leaves with an age."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from rota.model.dispatch import Ended, OfJob, StepEnded
+from rota_node.processes import new_outcome
+
+
+def about(message: OfJob) -> OfJob:
+    return OfJob(nodes=message["nodes"], job=message["job"], attempt=message["attempt"])
+
+
+def ended(message: OfJob, state: Any, problem: str = "") -> Ended:
+    return {
+        "kind": "ended",
+        **about(message),
+        "state": state,
+        "batch": None,
+        "problem": problem,
+        "drain": {},
+        "age": 0,
+    }
+
+
+def step_ended(message: OfJob, step: int, node: str, state: Any) -> StepEnded:
+    """For a step that left no outcome of its own."""
+    return {
+        "kind": "step_ended",
+        **about(message),
+        "nodes": [node],
+        "step": step,
+        "outcome": {**new_outcome(), "state": state, "exit_code": 1},
+        "age": 0,
+    }
+
+
+def stamped(report: Mapping[str, Any]) -> dict[str, Any]:
+    return {**report, "at": time.time()}
+
+
+def aged(report: Mapping[str, Any]) -> dict[str, Any]:
+    leaving = dict(report)
+    if "at" in leaving:
+        leaving["age"] = max(time.time() - leaving.pop("at"), 0)
+    return leaving
+
+
+def cancellation_notice(what: str, node: str, cause: str) -> str:
+    """In Slurm's words, which tools look for."""
+    when = " ".join(filter(None, [time.strftime("%Y-%m-%dT%H:%M:%S"), cause]))
+    return f"slurmstepd: error: *** {what} ON {node} CANCELLED AT {when} ***\n"

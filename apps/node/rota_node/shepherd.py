@@ -1,0 +1,160 @@
+"""Runs the tasks of one step on one node, and outlasts whatever they start."""
+
+import os
+import resource
+import signal
+import time
+from typing import Any
+
+from rota.model.dispatch import LaunchStep, Owner, Task
+from rota_node import processes
+from rota_node.loop import Loop, Peer, Timer
+from rota_node.pmi import PmiServer
+from rota_node.reports import about, cancellation_notice
+from rota_node.spawn import Child, spawn
+from rota_node.streams import Streams
+
+LAST_WORDS = 2
+"""Seconds that a stopped step waits for srun, which may be gone, to take its output."""
+
+
+class Shepherd:
+    def __init__(
+        self,
+        order: LaunchStep,
+        node: str,
+        owner: Owner,
+        link: int,
+        kill_wait: int,
+        cgroup: str | None,
+        mark: str,
+    ) -> None:
+        self._order, self._node, self._owner = order, node, owner
+        self._kill_wait, self._cgroup, self._mark = kill_wait, cgroup, mark
+        self._loop = Loop()
+        self._keeper = Peer(self._loop, link, self._obey, self._orphaned)
+        self._streams = Streams(self._loop, self._to_srun, self._check_for_end)
+        self._pmi = PmiServer(self._loop, order, node, self._streams.post) if order["pmi"] else None
+        self._descendants = processes.Descendants()
+        self._tasks: dict[int, tuple[int, Child]] = {}
+        self._outcome = processes.new_outcome()
+        self._stopped = self._hurried = False
+        self._time_left = order["time_left"]
+        self._alarm: Timer | None = None
+
+    def run(self) -> None:
+        processes.Reaper(self._loop, self._child_ended, self._check_for_end)
+        for task in self._order["tasks"][self._node]:
+            try:
+                child = self._start(task)
+                self._tasks[child.pid] = task["rank"], child
+            except OSError as error:
+                self._task_ended(task["rank"], 1 << 8, f"Could not start it: {error.strerror}")
+        self._streams.ask_for_input()
+        self._pause(False)
+        self._check_for_end()
+        self._loop.run()
+        self._keeper.send({"kind": "outcome", "outcome": self._outcome})
+        self._keeper.finish()
+
+    def _start(self, task: Task) -> Child:
+        program, size = self._order["program"], self._order["terminal"]
+        variables = {**task["variables"], "ROTA_RUN": self._mark}
+        terminal = size is not None and task["rank"] == 0
+        if size and terminal:
+            streams = self._streams.open_terminal(size, self._owner["uid"])
+        else:
+            streams = self._streams.open_pipes(task, self._owner["uid"])
+        pmi = self._pmi.open(task["rank"], variables) if self._pmi else None
+        try:
+            return spawn(
+                self._owner,
+                program,
+                task.get("argv", program["argv"]),
+                variables,
+                streams,
+                cgroup=self._cgroup,
+                inherit=pmi,
+                terminal=terminal,
+            )
+        finally:
+            for fd in {*streams, pmi}:
+                if isinstance(fd, int):
+                    os.close(fd)
+
+    def _to_srun(self, frame: dict[str, Any]) -> None:
+        address = {**about(self._order), "nodes": [self._node], "step": self._order["step"]}
+        self._keeper.send({"kind": "stream", **address, "frame": frame})
+
+    def _obey(self, message: dict[str, Any]) -> None:
+        if message["kind"] == "stream":
+            self._streams.receive(message["frame"])
+            if self._pmi and "fence" in message["frame"]:
+                self._pmi.release(message["frame"])
+        elif message["kind"] == "signal":
+            self._descendants.signal(message["signal"])
+        elif message["kind"] == "pause":
+            self._pause(message["paused"])
+        else:
+            self._stop(message["state"], message["cause"])
+
+    def _pause(self, paused: bool) -> None:
+        """Stop or start the clock of the step's own time limit."""
+        if self._alarm:
+            self._time_left = self._alarm.when - time.monotonic()
+            self._alarm.cancel()
+            self._alarm = None
+        if self._time_left is not None and not paused:
+            self._alarm = self._loop.later(
+                self._time_left, lambda: self._stop("TIMEOUT", "DUE TO TIME LIMIT")
+            )
+
+    def _stop(self, state: Any, cause: str) -> None:
+        if self._stopped:
+            return
+        self._stopped = True
+        if self._tasks:
+            self._outcome["state"] = state
+            if state == "OUT_OF_MEMORY" or self._order["tasks"][self._node][0]["rank"] == 0:
+                step = f"STEP {self._order['job']}.{self._order['step']}"
+                self._streams.post({"notice": cancellation_notice(step, self._node, cause)})
+            self._descendants.signal(signal.SIGCONT)
+            self._descendants.signal(signal.SIGTERM)
+            self._loop.later(self._kill_wait, self._kill_all)
+        self._check_for_end()
+
+    def _orphaned(self) -> None:
+        self._stop("CANCELLED", "")
+        self._kill_all()
+
+    def _kill_all(self) -> None:
+        self._hurried = True
+        if processes.has_children():
+            self._descendants.signal(signal.SIGKILL)
+            self._loop.later(0.2, self._kill_all)
+
+    def _child_ended(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        processes.add_usage(self._outcome, usage)
+        if pid in self._tasks:
+            rank, child = self._tasks.pop(pid)
+            self._task_ended(rank, status, child.problem())
+
+    def _task_ended(self, rank: int, status: int, problem: str) -> None:
+        processes.add_status(self._outcome, status)
+        code = os.waitstatus_to_exitcode(status)
+        self._streams.post({"exit": code, "rank": rank, "problem": problem})
+        if self._pmi:
+            self._pmi.task_ended(rank)
+
+    def _check_for_end(self) -> None:
+        if self._tasks:
+            return
+        if processes.has_children():
+            if not self._hurried:
+                self._kill_all()
+            return
+        self._streams.drain()
+        if self._streams.delivered:
+            self._loop.stop()
+        elif self._stopped:
+            self._loop.later(LAST_WORDS, self._loop.stop)

@@ -1,0 +1,164 @@
+"""Starts a user's program. Whatever touches the user's files happens in the child, as the user."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import resource
+import signal
+import termios
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from rota.model.dispatch import Owner, Program
+from rota_node.loop import read_some
+
+USUAL_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+"""The limit before the agent raised its own."""
+
+Stream = int | str
+"""A descriptor, or a file to open."""
+
+
+class LaunchProblem(Exception):
+    def __init__(self, what: str, error: OSError, status: int = 1) -> None:
+        super().__init__(f"{what}: {error.strerror}")
+        self.status = status
+
+
+@dataclass(slots=True)
+class Child:
+    pid: int
+    _complaints: int
+
+    def problem(self) -> str:
+        """Why it never got as far as its program, or nothing. Ask once, after it has ended."""
+        text = read_some(self._complaints) or b""
+        os.close(self._complaints)
+        return os.fsdecode(text)
+
+
+def spawn(
+    owner: Owner,
+    program: Program,
+    argv: Sequence[str],
+    variables: Mapping[str, str],
+    streams: Sequence[Stream],
+    *,
+    cgroup: str | None = None,
+    inherit: int | None = None,
+    terminal: bool = False,
+) -> Child:
+    """Fork, and return at once: opening a file may block, and a job must stay cancellable."""
+    complaints, complain = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    if pid := os.fork():
+        os.close(complain)
+        return Child(pid, complaints)
+    status, redirected = 1, False
+    try:
+        os.setsid()
+        if cgroup:
+            with open(f"{cgroup}/cgroup.procs", "w") as members:
+                members.write(str(os.getpid()))
+        become(owner)
+        os.umask(program["umask"])
+        _redirect(streams, program["append"])
+        redirected = True
+        if terminal:
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        if inherit is not None:
+            os.set_inheritable(inherit, True)
+        _set_limits(program.get("limits", {}))
+        environment = {**program["environment"], **variables, "SLURM_TASK_PID": str(os.getpid())}
+        _execute(argv, program["directory"], environment)
+    except Exception as error:
+        status = error.status if isinstance(error, LaunchProblem) else 1
+        os.write(complain, os.fsencode(str(error))[:4000])
+        if redirected:
+            os.write(2, os.fsencode(f"slurmstepd: error: {error}\n"))
+    finally:
+        os._exit(status)
+
+
+def become(owner: Owner) -> None:
+    if owner["uid"] == os.getuid() != 0:
+        return
+    try:
+        if owner["uid"] != 0 or os.getuid() != 0:  # root in a container may not set its groups
+            os.initgroups(owner["user"], owner["gid"])
+        os.setgid(owner["gid"])
+        os.setuid(owner["uid"])
+    except OSError as error:
+        raise LaunchProblem(f"Could not run as {owner['user']}", error) from None
+
+
+def _redirect(streams: Sequence[Stream], append: bool) -> None:
+    opened: dict[Stream, int] = {}
+    for target in (2, 1, 0):
+        stream = streams[target]
+        try:
+            if isinstance(stream, int):
+                fd = stream
+            elif target == 0:
+                fd = os.open(stream, os.O_RDONLY)
+            elif (fd := opened.get(stream, -1)) < 0:
+                fd = opened[stream] = _open_output(stream, append)
+        except OSError as error:
+            name = ("input", "output", "output" if stream == streams[1] else "error")[target]
+            raise LaunchProblem(f"Could not open the {name} file {stream}", error) from None
+        os.dup2(fd, target)
+
+
+def _open_output(path: str, append: bool) -> int:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY | (0 if append else os.O_TRUNC)
+    try:
+        return os.open(path, flags, 0o666)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        return os.open(path, flags, 0o666)
+
+
+def _set_limits(limits: Mapping[str, int]) -> None:
+    for name, wanted in {"NOFILE": USUAL_OPEN_FILES, **limits}.items():
+        kind = getattr(resource, f"RLIMIT_{name}")
+        hard = resource.getrlimit(kind)[1]
+        within = hard == resource.RLIM_INFINITY or 0 <= wanted <= hard
+        resource.setrlimit(kind, (wanted if within else hard, hard))
+
+
+def _execute(argv: Sequence[str], directory: str, environment: dict[str, str]) -> None:
+    try:
+        os.chdir(directory)
+    except OSError as error:
+        raise LaunchProblem(f"Could not enter the working folder {directory}", error) from None
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        try:
+            os.execvpe(argv[0], list(argv), environment)
+        except FileNotFoundError:
+            if "/" in argv[0]:
+                raise
+            os.execve(argv[0], list(argv), environment)  # srun looks in the working folder last
+    except OSError as error:
+        raise LaunchProblem(f"execve(): {argv[0]}", error, error.errno or errno.EPERM) from None
+
+
+def append_as(owner: Owner, path: str, text: str) -> None:
+    """Add to a job's output file, if that can be done within a moment."""
+    with contextlib.suppress(OSError):
+        if pid := os.fork():
+            os.waitpid(pid, 0)
+            return
+        try:
+            signal.alarm(2)
+            become(owner)
+            os.write(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), os.fsencode(text))
+        finally:
+            os._exit(0)
+
+
+def interpreter(script: str) -> list[str]:
+    """The command that a script's first line names. It works where the spool is mounted noexec."""
+    first = script.partition("\n")[0]
+    return (first[2:].strip().split(None, 1) if first.startswith("#!") else []) or ["/bin/sh"]

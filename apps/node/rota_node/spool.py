@@ -1,0 +1,112 @@
+"""What a node keeps on disk about its jobs, until the controller acknowledges their ends.
+
+    identity             the format's version and a random name
+    jobs/7.0.sock        where the keeper of job 7, attempt 0, listens: it answers only while alive
+    jobs/7.0             JSON lines: the job's nodes, written before anything runs; then its reports
+    scripts/7.0          the batch script, which only its owner can read
+
+Nothing is synced. A crash of the machine changes `boot`, and the controller then takes any job
+that the node has forgotten for lost.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import socket
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from rota.model.dispatch import Owner
+
+VERSION = "1"
+
+
+class Key(NamedTuple):
+    job: int
+    attempt: int
+
+    def __str__(self) -> str:
+        return f"{self.job}.{self.attempt}"
+
+
+class Spool:
+    """Makes its folder the working one, since a socket's path has to be short."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = os.path.abspath(folder)
+        for name, mode in (("", 0o711), ("jobs", 0o700), ("scripts", 0o711)):
+            os.makedirs(os.path.join(self.folder, name), mode, exist_ok=True)
+            os.chmod(os.path.join(self.folder, name), mode)
+        os.chdir(self.folder)
+        identity = os.open("identity", os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(identity, fcntl.LOCK_EX)  # an earlier agent may be on its way out
+        words = os.read(identity, 100).decode(errors="replace").split()
+        if words and words[0].isdigit() and words[0] != VERSION:
+            raise SystemExit(f"{self.folder} was written by a later rota. Upgrade this one")
+        if len(words) != 2:
+            words = [VERSION, os.urandom(8).hex()]
+            os.ftruncate(identity, 0)
+            os.pwrite(identity, " ".join(words).encode(), 0)
+        self.name = words[1]
+        with open("/proc/sys/kernel/random/boot_id") as boot:
+            self.boot = f"{self.name}-{boot.read(8)}"
+
+    def keys(self) -> set[Key]:
+        names = (name.split(".")[:2] for name in os.listdir("jobs"))
+        return {Key(*map(int, n)) for n in names if len(n) == 2 and all(map(str.isdigit, n))}
+
+    def mark(self, key: Key) -> str:
+        """The value of ROTA_RUN in the job's processes."""
+        return f"{self.name}-{key}"
+
+    def listen(self, key: Key) -> socket.socket:
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(f"jobs/{key}.sock")
+        listener.listen()
+        return listener
+
+    def connect(self, key: Key) -> int | None:
+        """A connection to the job's keeper, or None if it has gone."""
+        with socket.socket(socket.AF_UNIX) as connection:
+            try:
+                connection.connect(f"jobs/{key}.sock")
+            except (ConnectionRefusedError, FileNotFoundError):
+                return None
+            return connection.detach()
+
+    def holds(self, key: Key) -> bool:
+        return os.path.lexists(f"jobs/{key}.sock")
+
+    def append(self, key: Key, entries: Iterable[Mapping[str, Any]]) -> None:
+        # The first newline closes a line that a full disk cut short.
+        text = "".join(f"\n{json.dumps(entry)}" for entry in entries)
+        _write(f"jobs/{key}", text.encode(), os.O_APPEND)
+
+    def read(self, key: Key) -> list[Any]:
+        entries = []
+        with contextlib.suppress(FileNotFoundError), open(f"jobs/{key}", "rb") as record:
+            for line in record:
+                with contextlib.suppress(ValueError):
+                    entries.append(json.loads(line))
+        return entries
+
+    def write_script(self, key: Key, script: str, owner: Owner) -> str:
+        _write(f"scripts/{key}", os.fsencode(script), os.O_TRUNC, 0o700)
+        if os.getuid() == 0:
+            os.chown(f"scripts/{key}", owner["uid"], -1)
+        return f"{self.folder}/scripts/{key}"
+
+    def drop(self, key: Key) -> None:
+        for path in (f"scripts/{key}", f"jobs/{key}.sock", f"jobs/{key}"):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
+
+def _write(path: str, data: bytes, flags: int, mode: int = 0o600) -> None:
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | flags, mode)
+    try:
+        while data:
+            data = data[os.write(fd, data) :]
+    finally:
+        os.close(fd)

@@ -1,0 +1,89 @@
+"""Keeps a node agent running as a child process, and exchanges messages with it."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import socket
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rota.api import Order, Report
+
+log = logging.getLogger(__name__)
+
+LONGEST_REPORT = 2**28
+STOP_SECONDS = 15
+
+
+class AgentProcess:
+    """The agent acts for whichever nodes an order lists. If it dies, another takes its place.
+
+    Each new agent is asked for its inventory, so orders may be dropped while there is none.
+    """
+
+    def __init__(
+        self, spool: Path, nodes: Sequence[str], deliver: Callable[[Report], None]
+    ) -> None:
+        self._spool, self._nodes, self._deliver = spool, list(nodes), deliver
+        self._writer: asyncio.StreamWriter | None = None
+        self._stopping = False
+        self._task = asyncio.create_task(self._keep_running())
+
+    def send(self, order: Order) -> None:
+        if self._writer and not self._writer.is_closing():
+            self._writer.write(json.dumps(order).encode() + b"\n")
+
+    async def stop(self) -> None:
+        """Let the agent carry out what it has been sent, and wait for it to exit."""
+        self._stopping = True
+        writer, self._writer = self._writer, None
+        if writer and not writer.is_closing():
+            with contextlib.suppress(OSError):
+                writer.write_eof()
+        await asyncio.wait([self._task], timeout=STOP_SECONDS)
+        self._task.cancel()
+
+    async def _keep_running(self) -> None:
+        pause = 0.0
+        while not self._stopping:
+            try:
+                answered = await self._run_one()
+            except OSError as error:
+                log.error("Cannot start the node agent: %s", error)
+                answered = False
+            if not self._stopping:
+                log.warning("The node agent has gone; starting another")
+                pause = 0.05 if answered else min(pause * 2 + 0.1, 5)
+                await asyncio.sleep(pause)
+
+    async def _run_one(self) -> bool:
+        ours, theirs = socket.socketpair()
+        reader, writer = await asyncio.open_unix_connection(sock=ours, limit=LONGEST_REPORT)
+        answered = False
+        try:
+            with theirs:
+                command = sys.executable, "-P", "-m", "rota_node", self._spool
+                process = await asyncio.create_subprocess_exec(
+                    *command,
+                    stdin=theirs,
+                    stdout=asyncio.subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+            self._writer = writer
+            self.send({"kind": "take_inventory", "nodes": self._nodes})
+            if self._stopping:
+                writer.write_eof()
+            with contextlib.suppress(ConnectionError):
+                while (line := await reader.readline()).endswith(b"\n"):
+                    answered = True
+                    try:
+                        self._deliver(json.loads(line))
+                    except Exception:
+                        log.exception("Could not act on a node's report")
+        finally:
+            self._writer = None
+            writer.close()
+        await process.wait()
+        return answered
