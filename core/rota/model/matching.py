@@ -1,12 +1,29 @@
 """Which nodes could ever suit a shape, whatever is running on them."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
-from rota.model.cluster import Cluster
+import numpy as np
+from numpy.typing import NDArray
+
+from rota.formats.hostlist import compress_hostlist
+from rota.model.cluster import Cluster, Node, Nodes
 from rota.model.nodeset import NodeSet
-from rota.model.shape import Shape
+from rota.model.shape import Shape, partition_excess
 from rota.model.verdicts import Reject
+
+UNAVAILABLE = "Requested node configuration is not available"
+OUTSIDE_PARTITION = "Requested nodes not in this partition"
+
+_CPUS = "CPU count per node can not be satisfied"
+_MEMORY = "Memory specification can not be satisfied"
+_DISK = "Temporary disk specification can not be satisfied"
+
+_COLUMNS: WeakKeyDictionary[Nodes, dict[str, NDArray[Any]]] = WeakKeyDictionary()
 
 
 class Constraint(NamedTuple):
@@ -14,14 +31,132 @@ class Constraint(NamedTuple):
 
     asked: str
     nodes: NodeSet
+    best: Callable[[NodeSet], str] | None = None
+    """For a minimum: the most that any of some nodes has."""
+    complaint: str = ""
+    """Slurm's own words for when no node has it."""
 
 
 def constraints(shape: Shape, cluster: Cluster) -> Iterator[Constraint]:
     """Everything but the partition that narrows a shape's nodes."""
+    nodes = cluster.nodes
     if shape.excluded:
         yield Constraint("not excluded", cluster.all_nodes - shape.excluded)
+    if shape.min_cpus > 1:
+        yield _at_least(shape.min_cpus, "CPUs", nodes.cpus, _CPUS)
+    if memory := shape.memory or shape.memory_per_cpu or shape.memory_per_gpu:
+        yield _at_least(memory, "MB of memory", nodes.memory, _MEMORY)
+    if shape.min_tmp_disk:
+        disk = _column(nodes, "tmp_disk")
+        yield _at_least(shape.min_tmp_disk, "MB of temporary disk", disk, _DISK)
+    if shape.min_virtual_memory:
+        virtual = _column(nodes, "virtual_memory")
+        yield _at_least(shape.min_virtual_memory, "MB of virtual memory", virtual)
+    if shape.min_speed:
+        yield _at_least(shape.min_speed, "in processor speed", _column(nodes, "speed"))
+    if shape.threads_per_core:
+        threads = _column(nodes, "threads_per_core")
+        yield _at_least(shape.threads_per_core, "threads in a core", threads)
+    if shape.min_os:
+        yield _os_from(shape.min_os, nodes)
+    if shape.features:
+        yield Constraint(f"features {shape.features}", shape.feature_nodes)
+    for label in shape.labels:
+        yield _labelled(label, nodes)
+    for gres in shape.gres:
+        count = 1 if gres.per == "job" else gres.count
+        if gres.per == "socket":
+            each = nodes.gres(gres.name) // _column(nodes, "sockets")
+            yield _at_least(count, f"{gres.name} for each socket", each)
+        else:
+            yield _at_least(count, gres.name, nodes.gres(gres.name))
 
 
 def refusal(shape: Shape, cluster: Cluster, reach: NodeSet) -> Reject | None:
     """Why Slurm would refuse a shape that may use the nodes in `reach`."""
+    if outside := shape.required - reach:
+        detail = f"{_names(outside, cluster)} is not in partition {shape.partition.name}"
+        return Reject(OUTSIDE_PARTITION, detail)
+    problem = _unmet(shape, cluster, reach)
+    # Slurm looks at nodes only for a job that is within its partition's limits. The others wait.
+    if problem is None or partition_excess(shape, cluster):
+        return None
+    return Reject(UNAVAILABLE, problem)
+
+
+def _unmet(shape: Shape, cluster: Cluster, reach: NodeSet) -> str | None:
+    left = reach
+    for constraint in constraints(shape, cluster):
+        suitable = left & constraint.nodes
+        if lacking := shape.required - suitable:
+            problem = f"{constraint.asked} asked for, which {_names(lacking, cluster)} lacks"
+            if constraint.best:
+                problem += f" (it has {constraint.best(lacking)})"
+        elif left and not suitable:
+            which = "node" if left == reach else "otherwise suitable node"
+            found = f"no {which} qualifies"
+            if constraint.best:
+                found = f"the best {which} has {constraint.best(left)}"
+            problem = f"{constraint.asked} asked for, and {found}"
+            if constraint.complaint:
+                problem = f"{constraint.complaint}: {problem}"
+        elif len(suitable) < shape.min_nodes:
+            asked = f"{shape.min_nodes} nodes with {constraint.asked}"
+            problem = f"{asked} asked for, and {len(suitable)} would do"
+        else:
+            left = suitable
+            continue
+        return problem
+    for holders, count in shape.feature_counts:
+        if (have := len(left & holders)) < count:
+            return f"features {shape.features} need {count} nodes of a kind, and there are {have}"
     return None
+
+
+def _names(nodes: NodeSet, cluster: Cluster) -> str:
+    return compress_hostlist([cluster.nodes.names[node] for node in nodes])
+
+
+def _column(nodes: Nodes, name: str) -> NDArray[Any]:
+    columns = _COLUMNS.setdefault(nodes, {})
+    if name not in columns:
+        columns[name] = np.array(list(map(attrgetter(name), nodes)))
+    return columns[name]
+
+
+def _at_least(amount: float, unit: str, column: NDArray[Any], complaint: str = "") -> Constraint:
+    def best(among: NodeSet) -> str:
+        return f"{column[among.mask(len(column))].max():.15g}"
+
+    return Constraint(f"{amount:.15g} {unit}", NodeSet.where(column >= amount), best, complaint)
+
+
+def _labelled(label: str, nodes: Nodes) -> Constraint:
+    def has_it(node: Node) -> bool:
+        return label in node.labels
+
+    return Constraint(f"label {label}", NodeSet.where(nodes.matching(has_it)))
+
+
+def _os_from(level: str, nodes: Nodes) -> Constraint:
+    def best(among: NodeSet) -> str:
+        return max((nodes[node].os for node in among), key=_version) or "no OS="
+
+    least = _version(level)
+
+    def has_it(node: Node) -> bool:
+        return bool(node.os) and _version(node.os) >= least
+
+    return Constraint(f"OS {level} or later", NodeSet.where(nodes.matching(has_it)), best)
+
+
+@lru_cache(maxsize=256)
+def _version(text: str) -> tuple[tuple[int, str], ...]:
+    """Numbers compare as numbers, so 5.10 follows 5.9, and 5.4.0 is 5.4."""
+    parts = [
+        (len(part.lstrip("0")), part.lstrip("0")) if part.isdigit() else (-1, part)
+        for part in re.findall(r"[0-9]+|[a-z]+", text.lower())
+    ]
+    while parts and parts[-1] == (0, ""):
+        parts.pop()
+    return tuple(parts)

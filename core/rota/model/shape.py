@@ -3,14 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rota.errors import Refused
+from rota.formats.features import Expression, nodes_with, parse_features
+from rota.formats.hostlist import compress_hostlist
 from rota.model.cluster import Cluster, Partition
 from rota.model.nodeset import NodeSet
 from rota.model.request import Gres, JobSpec
+from rota.model.verdicts import Wait
 
-__all__ = ["Shape"]
+__all__ = ["Shape", "partition_excess"]
+
+INVALID_GRES = "Invalid generic resource (gres) specification"
+INVALID_FEATURE = "Invalid feature specification"
+INVALID_LICENSE = "Invalid license specification"
+INVALID_NODE = "Invalid node name specified"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -34,12 +42,18 @@ class Shape:
     min_cpus: int
     """The fewest CPUs on each node."""
     memory: int | None
-    """MB on each node; 0 is all of it."""
+    """MB on each node; 0 is all of it. All three are None if the site has no default."""
     memory_per_cpu: int | None
     memory_per_gpu: int | None
     gres: tuple[Gres, ...]
     licenses: tuple[tuple[str, int], ...]
     features: str | None
+    feature_nodes: NodeSet
+    """The nodes that have the features."""
+    feature_choices: tuple[NodeSet, ...]
+    """For `[a|b]`: a placement must lie within one of these."""
+    feature_counts: tuple[tuple[NodeSet, int], ...]
+    """For `a*2`: a placement must have so many nodes of each of these."""
     labels: tuple[str, ...]
     min_speed: float | None
     min_os: str | None
@@ -68,76 +82,200 @@ shape_key = attrgetter(
 
 def shape_of(spec: JobSpec, partition: Partition, cluster: Cluster) -> Shape:
     """Resolve a request against a partition, or raise Refused."""
-    required = _named(spec.node_list, cluster)
-    min_nodes = max(spec.nodes or 1, len(required))
-    max_nodes = spec.max_nodes or spec.nodes
-    cpus_per_task = spec.cpus_per_task or 1
-    if spec.tasks:
-        tasks = spec.tasks
-    elif spec.tasks_per_node:
-        tasks = min_nodes * spec.tasks_per_node
-    else:
-        tasks = min_nodes if max_nodes in (None, min_nodes) else 1
-    cpus = max(tasks * cpus_per_task, spec.cpus or 0)
+    required, excluded = _named(spec.node_list, cluster), _named(spec.exclude, cluster)
+    if both := required & excluded:
+        names = compress_hostlist([cluster.nodes.names[node] for node in both])
+        raise Refused(INVALID_NODE, f"{names} is both required and excluded")
+    _check_gres(spec.gres, cluster)
+    licenses = _licenses(spec, cluster)
+    features = _features(spec.features, cluster)
 
-    memory, per_cpu, per_gpu = spec.memory, spec.memory_per_cpu, spec.memory_per_gpu
-    if (memory, per_cpu, per_gpu) == (None, None, None):
-        memory, per_cpu = partition.def_mem_per_node, partition.def_mem_per_cpu
+    min_nodes = max(spec.nodes or 1, len(required), *(count for _, count in features.counts))
+    max_nodes = spec.max_nodes or spec.nodes
+    tasks = spec.tasks or (
+        min_nodes * spec.tasks_per_node
+        if spec.tasks_per_node
+        else (min_nodes if max_nodes in (None, min_nodes) else 1)  # Slurm counts 1 for a range
+    )
+    times = {"job": 1, "task": tasks, "node": min_nodes, "socket": min_nodes}
+    wanted = [(gres, gres.count * times[gres.per]) for gres in spec.gres]
+    gpus = sum(count for gres, count in wanted if _is_gpu(gres))
+    each = _each(spec, partition, gpus)
+    cpus = max(tasks * each.cpus_per_task, spec.cpus or 0, gpus * (each.cpus_per_gpu or 0))
 
     tres = {"cpu": cpus, "node": min_nodes}
-    whole_node = cluster.nodes[next(iter(partition.nodes))].memory if partition.nodes else 0
-    tres["mem"] = per_cpu * cpus if per_cpu else (memory or whole_node) * min_nodes
-    gpus = 0
-    for gres in spec.gres:
-        count = gres.count * {"job": 1, "task": tasks}.get(gres.per, min_nodes)
-        kind = gres.name.partition(":")[0]
-        gpus += count * (kind == "gpu")
-        for name in {f"gres/{kind}", f"gres/{gres.name}"}.intersection(cluster.tres):
-            tres[name] = tres.get(name, 0) + count
-    for name, count in spec.licenses:
+    if each.memory_per_cpu:
+        tres["mem"] = each.memory_per_cpu * cpus
+    elif each.memory_per_gpu:
+        tres["mem"] = each.memory_per_gpu * gpus
+    else:
+        first = next(iter(partition.nodes), None)
+        whole_node = 0 if first is None else cluster.nodes[first].memory
+        tres["mem"] = (each.memory or whole_node) * min_nodes
+    for gres, count in wanted:
+        for name in dict.fromkeys((f"gres/{gres.name.partition(':')[0]}", f"gres/{gres.name}")):
+            if name in cluster.tres:
+                tres[name] = tres.get(name, 0) + count
+    for name, count in licenses:
         if f"license/{name}" in cluster.tres:
             tres[f"license/{name}"] = count
 
-    exclusive = spec.exclusive is True or partition.over_subscribe == "EXCLUSIVE"
-    shares = partition.over_subscribe == "FORCE" or (
-        partition.over_subscribe == "YES" and spec.oversubscribe
-    )
+    sharing = partition.over_subscribe
+    shares = sharing == "FORCE" or (sharing == "YES" and spec.oversubscribe)
     return Shape(
         partition=partition,
         min_nodes=min_nodes,
         max_nodes=max_nodes,
         tasks=spec.tasks,
-        cpus_per_task=cpus_per_task,
-        cpus_per_gpu=spec.cpus_per_gpu,
+        cpus_per_task=each.cpus_per_task,
+        cpus_per_gpu=each.cpus_per_gpu,
         tasks_per_node=spec.tasks_per_node,
         tasks_per_core=spec.tasks_per_core,
         threads_per_core=spec.threads_per_core,
         cpus=cpus,
         gpus=gpus,
-        min_cpus=max(spec.min_cpus or 1, cpus_per_task),
-        memory=memory,
-        memory_per_cpu=per_cpu,
-        memory_per_gpu=per_gpu,
+        min_cpus=each.min_cpus,
+        memory=each.memory,
+        memory_per_cpu=each.memory_per_cpu,
+        memory_per_gpu=each.memory_per_gpu,
         gres=spec.gres,
-        licenses=spec.licenses,
+        licenses=licenses,
         features=spec.features,
+        feature_nodes=features.nodes,
+        feature_choices=features.choices,
+        feature_counts=features.counts,
         labels=spec.labels,
         min_speed=spec.min_speed,
         min_os=spec.min_os,
         min_tmp_disk=spec.min_tmp_disk,
         min_virtual_memory=spec.min_virtual_memory,
         required=required,
-        excluded=_named(spec.exclude, cluster),
+        excluded=excluded,
         contiguous=spec.contiguous,
         distribution=spec.distribution,
-        exclusive=exclusive,
+        exclusive=spec.exclusive is True or sharing == "EXCLUSIVE",
         share=partition.share if shares else 1,
         tres=tres,
     )
+
+
+def partition_excess(shape: Shape, cluster: Cluster) -> Wait | None:
+    """Why a shape is outside its partition's node limits, or larger than the partition."""
+    partition, size = shape.partition, len(shape.partition.nodes)
+    most = max(shape.min_nodes, shape.max_nodes or 0)
+    reason, name = "PartitionNodeLimit", partition.name
+    if shape.min_nodes > size:
+        detail = f"{shape.min_nodes} nodes asked for, and partition {name} has {size}"
+    elif most > partition.max_nodes:
+        detail = f"{most} nodes asked for, and partition {name} has MaxNodes={partition.max_nodes}"
+    elif shape.max_nodes and most < partition.min_nodes:
+        detail = f"{most} nodes asked for, and partition {name} has MinNodes={partition.min_nodes}"
+    elif shape.cpus > (cpus := cluster.nodes.cpus[partition.nodes.mask(len(cluster.nodes))].sum()):
+        reason = "PartitionConfig"
+        detail = f"{shape.cpus} CPUs asked for, and partition {name} has {cpus}"
+    else:
+        return None
+    return Wait(reason, detail, never=True)
+
+
+class _Each(NamedTuple):
+    """What each task, GPU, CPU and node needs."""
+
+    cpus_per_task: int
+    cpus_per_gpu: int | None
+    min_cpus: int
+    memory: int | None
+    memory_per_cpu: int | None
+    memory_per_gpu: int | None
+
+
+def _each(spec: JobSpec, partition: Partition, gpus: int) -> _Each:
+    per_task = spec.cpus_per_task or 1
+    cpus_per_gpu = None
+    if gpus and not spec.cpus_per_task:
+        cpus_per_gpu = spec.cpus_per_gpu or partition.def_cpu_per_gpu
+    on_node = 0
+    if cpus_per_gpu:
+        asked = [gres for gres in spec.gres if _is_gpu(gres)]
+        per_task = max(1, cpus_per_gpu * sum(g.count for g in asked if g.per == "task"))
+        on_node = cpus_per_gpu * sum(1 if g.per == "job" else g.count for g in asked)
+
+    memory, per_cpu = spec.memory, spec.memory_per_cpu
+    per_gpu = spec.memory_per_gpu if gpus else None
+    if (memory, per_cpu, per_gpu) == (None, None, None):
+        if gpus and partition.def_mem_per_gpu:
+            per_gpu = partition.def_mem_per_gpu
+        elif partition.def_mem_per_node:
+            memory = partition.def_mem_per_node
+        else:
+            per_cpu = partition.def_mem_per_cpu or partition.max_mem_per_cpu or None
+    elif not (memory or per_cpu or per_gpu):
+        memory, per_cpu, per_gpu = 0, None, None
+    if not (memory or per_cpu or per_gpu) and partition.max_mem_per_node:
+        memory = partition.max_mem_per_node
+
+    # More memory than MaxMemPerCPU is paid for with more CPUs.
+    if (limit := partition.max_mem_per_cpu) and per_cpu and per_cpu > limit:
+        factor = -(-per_cpu // limit)
+        per_task, per_cpu = per_task * factor, -(-per_cpu // factor)
+    elif limit and memory:
+        on_node = max(on_node, -(-memory // limit))
+    min_cpus = max(spec.min_cpus or 1, per_task * (spec.tasks_per_node or 1), on_node)
+    return _Each(per_task, cpus_per_gpu, min_cpus, memory, per_cpu, per_gpu)
+
+
+def _is_gpu(gres: Gres) -> bool:
+    return gres.name.partition(":")[0] == "gpu"
 
 
 def _named(names: tuple[str, ...], cluster: Cluster) -> NodeSet:
     try:
         return NodeSet.of([cluster.nodes.index_of[name] for name in names])
     except KeyError as unknown:
-        raise Refused("Invalid node name specified", f"there is no node {unknown}") from None
+        raise Refused(INVALID_NODE, f"there is no node {unknown}") from None
+
+
+def _check_gres(asked: tuple[Gres, ...], cluster: Cluster) -> None:
+    for gres in asked:
+        kind = gres.name.partition(":")[0]
+        if not cluster.nodes.gres(kind).any():
+            raise Refused(INVALID_GRES, f"no node has any {kind!r}")
+
+
+def _licenses(spec: JobSpec, cluster: Cluster) -> tuple[tuple[str, int], ...]:
+    counts: dict[str, int] = {}
+    for name, count in spec.licenses:
+        counts[name] = total = counts.get(name, 0) + count
+        if name not in cluster.licenses:
+            known = ", ".join(cluster.licenses) or "none"
+            raise Refused(INVALID_LICENSE, f"there is no license {name!r}; the site has {known}")
+        if total > (owned := cluster.licenses[name]):
+            raise Refused(INVALID_LICENSE, f"{total} of {name} asked for, and the site has {owned}")
+    return tuple(counts.items())
+
+
+class _FeatureNodes(NamedTuple):
+    nodes: NodeSet
+    choices: tuple[NodeSet, ...] = ()
+    counts: tuple[tuple[NodeSet, int], ...] = ()
+
+
+def _features(text: str | None, cluster: Cluster) -> _FeatureNodes:
+    if text is None:
+        return _FeatureNodes(cluster.all_nodes)
+    try:
+        features = parse_features(text)
+    except ValueError as error:
+        raise Refused(INVALID_FEATURE, f"in {text!r}, {error}") from None
+    for name in sorted(features.names):
+        if not cluster.nodes.with_feature(name):
+            raise Refused(INVALID_FEATURE, f"no node has the feature {name!r}")
+
+    def holders(expression: Expression) -> NodeSet:
+        return nodes_with(expression, cluster.nodes.with_feature, cluster.all_nodes)
+
+    return _FeatureNodes(
+        holders(features.every),
+        tuple(map(holders, features.choices)),
+        tuple((holders(expression), count) for expression, count in features.counts),
+    )

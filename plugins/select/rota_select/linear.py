@@ -1,0 +1,59 @@
+"""`select/linear`: jobs get whole nodes."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from rota.api import (
+    Free,
+    Job,
+    NodeSet,
+    Partition,
+    Reject,
+    SelectType,
+    Settings,
+    Site,
+    Wait,
+    hookimpl,
+)
+from rota_select.picking import Pick, best_fit, largest_first
+from rota_select.settings import LinearSettings, Rules
+from rota_select.widening import WideningSelector
+
+UNSUPPORTED = "Requested GRES option unsupported by configured SelectType plugin"
+
+
+class Linear(WideningSelector):
+    def __init__(self, site: Site) -> None:
+        nodes = site.cluster.nodes
+        lines = np.array([node.line for node in nodes], np.int64)
+        super().__init__(site, _rules, nodes.weight, lines)
+
+    def choose(self, pick: Pick) -> None:
+        sizes = pick.pool.sizes()
+        smallest_would_do = pick.cpus <= sizes[0] * pick.wanted
+        if len(sizes) == 1 or smallest_would_do or pick.demand.shape.contiguous:
+            best_fit(pick)
+        else:
+            largest_first(pick)
+
+    def admit(self, job: Job, candidates: NodeSet, empty: Free) -> Reject | Wait | None:
+        spec = job.spec
+        if spec.memory_per_gpu or spec.cpus_per_gpu or any(g.per != "node" for g in spec.gres):
+            return Reject(UNSUPPORTED, "select/linear takes only --gres and --gpus-per-node")
+        return super().admit(job, candidates, empty)
+
+
+def _rules(site: Site, partition: Partition) -> Rules:
+    flags = site.settings(LinearSettings).select_type_parameters
+    return Rules("node", "CR_MEMORY" in flags, one_task_per_core="CR_ONE_TASK_PER_CORE" in flags)
+
+
+@hookimpl
+def rota_select_types() -> Mapping[str, Callable[[Site], SelectType]]:
+    return {"select/linear": Linear}
+
+
+@hookimpl
+def rota_config_models() -> list[type[Settings]]:
+    return [LinearSettings]

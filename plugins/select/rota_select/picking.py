@@ -1,0 +1,216 @@
+"""Ways to choose a job's nodes from a pool."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from rota.api import NodeSet
+from rota_select.demand import Supply
+from rota_select.pool import Pool, Run
+
+MANY_RUNS = 64
+
+
+class Pick:
+    """The nodes chosen so far, starting with the required ones, and what is still missing."""
+
+    __slots__ = (
+        "allowed",
+        "anchors",
+        "cpus",
+        "demand",
+        "needed",
+        "pool",
+        "room",
+        "sparing",
+        "supply",
+        "totals",
+        "wanted",
+    )
+
+    def __init__(self, supply: Supply, pool: Pool, required: NodeSet, sparing: bool = True) -> None:
+        demand = self.demand = supply.demand
+        self.supply, self.pool = supply, pool
+        self.sparing = sparing and not demand.whole
+        """Leave work for the nodes that are still needed."""
+        self.allowed: dict[int, int] = {}
+        """The most CPUs that the job may use on each chosen node."""
+        self.cpus = demand.cpus
+        self.totals = [want.count for want in demand.totals] if demand.totals else ()
+        self.needed, self.wanted, self.room = (
+            demand.min_nodes,
+            demand.wanted_nodes,
+            demand.max_nodes,
+        )
+        self.anchors = [bisect_left(pool.nodes, node) for node in required] if required else ()
+        for at in self.anchors:
+            self.take(at)
+
+    def take(self, at: int) -> None:
+        demand, node, cpus = self.demand, self.pool.nodes[at], self.pool.offers[at]
+        shape = demand.shape
+        if cpus > demand.max_cpus:
+            cpus = demand.max_cpus
+        elif self.sparing:
+            left = self.cpus
+            if self.needed > 1:
+                block = 1 if demand.rules.unit == "cpu" else demand.hardware.lists.block[node]
+                left -= (self.needed - 1) * block
+            if left < cpus:
+                cpus = max(left, shape.min_cpus)
+        self.allowed[node] = cpus
+        self.cpus -= cpus - cpus % shape.cpus_per_task
+        self.needed -= 1
+        self.wanted -= 1
+        self.room -= 1
+        if self.totals:
+            spare = self.supply.spare(node)
+            self.totals = [left - more for left, more in zip(self.totals, spare, strict=True)]
+
+    def take_from(self, positions: Iterable[int]) -> None:
+        for at in positions:
+            if self.finished:
+                return
+            if self.pool.nodes[at] not in self.allowed:
+                self.take(at)
+
+    @property
+    def finished(self) -> bool:
+        return self.room <= 0 or (self.wanted <= 0 and self.enough)
+
+    @property
+    def enough(self) -> bool:
+        return (
+            self.cpus <= 0
+            and self.needed <= 0 <= self.room
+            and not (self.totals and max(self.totals) > 0)
+        )
+
+    def has_totals(self, positions: Iterable[int]) -> bool:
+        """Whether some nodes have what is missing of the resources that are counted by job."""
+        missing: Sequence[int] = self.totals
+        for at in positions:
+            if (node := self.pool.nodes[at]) not in self.allowed:
+                spare = self.supply.spare(node)
+                missing = [left - more for left, more in zip(missing, spare, strict=True)]
+            if max(missing) <= 0:
+                return True
+        return False
+
+
+Strategy = Callable[[Pick], None]
+
+
+def best_fit(pick: Pick) -> None:
+    """Take the tightest run of consecutive nodes that holds the rest, or else the largest."""
+    demand, pool = pick.demand, pick.pool
+    contiguous, whole_nodes = demand.shape.contiguous, demand.rules.unit == "node"
+    runs = pool.runs(by_rank=not (contiguous or whole_nodes))
+    if contiguous:
+        runs = [run for run in runs if _around(run, pick.anchors) and _holds(pick, run)]
+    elif len(runs) > MANY_RUNS:
+        runs = _take_largest(pick, runs)
+    while runs and not pick.finished:
+        run = runs[0] if len(runs) == 1 else _best(pick, runs)
+        _, _, start, stop = run
+        if pick.anchors and (inside := [at for at in pick.anchors if start <= at < stop]):
+            pick.take_from(chain(range(inside[0], stop), range(inside[0], start - 1, -1)))
+        elif pick.wanted <= 1 and not whole_nodes and (at := _tightest(pick, run)) is not None:
+            pick.take(at)
+        else:
+            pick.take_from(range(start, stop))
+        if contiguous:
+            return
+        runs.remove(run)
+
+
+def _around(run: Run, positions: Sequence[int]) -> bool:
+    return all(run[2] <= at < run[3] for at in positions)
+
+
+def _untaken(pick: Pick, run: Run) -> tuple[int, int]:
+    """A run's CPUs and number of nodes, without the required ones."""
+    _, cpus, start, stop = run
+    inside = [at for at in pick.anchors if start <= at < stop]
+    return cpus - sum(pick.pool.offers[at] for at in inside), stop - start - len(inside)
+
+
+def _holds(pick: Pick, run: Run) -> bool:
+    cpus, nodes = _untaken(pick, run)
+    if cpus < pick.cpus or nodes < pick.needed:
+        return False
+    return not pick.totals or pick.has_totals(range(run[2], run[3]))
+
+
+def _best(pick: Pick, runs: list[Run]) -> Run:
+    """Slurm's scan: each run in turn is compared with the best so far."""
+    missing, needed, plain = pick.cpus, pick.needed, not (pick.anchors or pick.totals)
+    best, best_rank, best_cpus, best_holds, best_anchored = runs[0], -1, 0, False, False
+    for run in runs:
+        rank, cpus, start, stop = run
+        if plain:
+            holds, anchored = cpus >= missing and stop - start >= needed, False
+        else:
+            cpus, nodes = _untaken(pick, run)
+            if not nodes:
+                continue
+            holds, anchored = _holds(pick, run), nodes < stop - start
+        if rank != best_rank:
+            better = rank < best_rank or best_rank < 0
+        else:
+            better = (cpus < best_cpus or not best_holds) if holds else cpus > best_cpus
+        if better or anchored > best_anchored:
+            best, best_rank, best_cpus, best_holds, best_anchored = run, rank, cpus, holds, anchored
+    return best
+
+
+def _take_largest(pick: Pick, runs: list[Run]) -> list[Run]:
+    """While no run is large enough, take them by size without a scan for each. Return the rest."""
+    longest = max(stop - start for _, _, start, stop in runs)
+    most = max(cpus for _, cpus, _, _ in runs)
+    if pick.wanted <= longest and pick.cpus <= most:
+        return runs
+    rest = []
+    for run in sorted(runs, key=lambda run: (run[0], -run[1])):
+        if pick.wanted > longest or pick.cpus > most:
+            pick.take_from(range(run[2], run[3]))
+        else:
+            rest.append(run)
+    rest.sort(key=lambda run: run[2])
+    nodes, taken = pick.pool.nodes, pick.allowed
+    return [run for run in rest if run[3] - run[2] > 1 or nodes[run[2]] not in taken]
+
+
+def _tightest(pick: Pick, run: Run) -> int | None:
+    _, _, start, stop = run
+    if not pick.totals:
+        return pick.pool.tightest(start, stop, pick.cpus)
+    offers = pick.pool.offers
+    order = start + np.argsort(offers[start:stop], kind="stable")
+    return next(
+        (at for at in order.tolist() if offers[at] >= pick.cpus and pick.has_totals([at])), None
+    )
+
+
+def least_loaded(pick: Pick) -> None:
+    """Within a rank, take the nodes with the largest share of their CPUs free."""
+    nodes = np.asarray(pick.pool.nodes)
+    free = np.asarray(pick.supply.cpus)[nodes] / pick.demand.hardware.arrays.cpus[nodes]
+    pick.take_from(memoryview(np.lexsort((-free, pick.pool.ranks))))
+
+
+def largest_first(pick: Pick) -> None:
+    """Take the nodes that offer most, and of equal ones the last."""
+    pick.take_from(memoryview(np.argsort(pick.pool.offers, kind="stable")[::-1]))
+
+
+def richest_first(pick: Pick) -> None:
+    """Take the nodes with the most of what is counted by job, such as `--gpus`."""
+    nodes, offers = pick.pool.nodes, pick.pool.offers
+
+    def wealth(at: int) -> tuple[int, ...]:
+        return (*pick.supply.spare(nodes[at]), offers[at])
+
+    pick.take_from(sorted(range(len(nodes)), key=wealth, reverse=True))

@@ -1,0 +1,137 @@
+"""What the selectors have in common: feature choices and counts, scores and oversubscription."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rota.api import (
+    Floats,
+    Free,
+    Job,
+    NodeSet,
+    Partition,
+    Placement,
+    Reject,
+    Shape,
+    Site,
+    Wait,
+    partition_excess,
+)
+from rota_select.demand import Demand, Hardware, Supply
+from rota_select.settings import Rules
+
+UNAVAILABLE = "Requested node configuration is not available"
+
+CACHE_SIZE = 8192
+"""Shapes come and go in a controller that runs for months."""
+
+
+class Selector:
+    """A subclass gives each partition's rules and implements `place`."""
+
+    def __init__(self, site: Site, rules: Callable[[Site, Partition], Rules]) -> None:
+        self.cluster = site.cluster
+        self._rules = {name: rules(site, each) for name, each in self.cluster.partitions.items()}
+        units = {each.unit for each in self._rules.values()}
+        self._hardware = {unit: Hardware(self.cluster, unit) for unit in units}
+        self._demands: dict[Shape, Demand] = {}
+
+    def place(
+        self, job: Job, supply: Supply, among: NodeSet, required: NodeSet, scores: Floats | None
+    ) -> Placement | Wait:
+        """Place the job on `required` and any others of `among`, which includes them."""
+        raise NotImplementedError
+
+    def demand_of(self, shape: Shape) -> Demand:
+        demand = self._demands.get(shape)
+        if demand is None:
+            if len(self._demands) >= CACHE_SIZE:
+                self._demands.clear()
+            rules = self._rules[shape.partition.name]
+            demand = self._demands[shape] = Demand(shape, rules, self._hardware[rules.unit])
+        return demand
+
+    def select(
+        self, job: Job, candidates: NodeSet, free: Free, scores: Floats | None
+    ) -> Placement | Wait:
+        shape = job.shape
+        demand = self.demand_of(shape)
+        if scores is not None:
+            candidates &= NodeSet.where(scores > -np.inf)
+        found = self._by_features(job, Supply(demand, free), candidates & free.open, scores)
+        if shape.share > 1 and isinstance(found, Wait):
+            return self._by_features(job, Supply(demand, free, shared=True), candidates, scores)
+        return found
+
+    def admit(self, job: Job, candidates: NodeSet, empty: Free) -> Reject | Wait | None:
+        if isinstance(self.select(job, candidates, empty, None), Placement):
+            return None
+        if excess := partition_excess(job.shape, self.cluster):
+            return excess
+        return Reject(UNAVAILABLE, self.shortfall(job.shape, candidates, empty))
+
+    def shortfall(self, shape: Shape, candidates: NodeSet, empty: Free) -> str:
+        """What is asked beside the best on offer, for a shape that the empty cluster lacks."""
+        demand = self.demand_of(shape)
+        supply = Supply(demand, empty)
+        offers = supply.offers(slice(None))
+        nodes = np.flatnonzero(candidates.mask(len(offers)) & (offers > 0)).tolist()
+        if len(nodes) < demand.min_nodes:
+            each = f"{shape.min_cpus} CPUs with their memory and generic resources"
+            return f"{demand.min_nodes} nodes asked for, and {len(nodes)} can give {each}"
+        most = min(demand.max_nodes, len(nodes))
+        which = "the best node has" if most == 1 else f"the best {most} nodes have"
+        usable = offers[nodes] // shape.cpus_per_task * shape.cpus_per_task
+        if (cpus := np.sort(usable)[-most:].sum()) < demand.cpus:
+            return f"{demand.cpus} CPUs asked for, and {which} {cpus} that the job could use"
+        for at, want in enumerate(demand.totals):
+            if (best := sum(sorted(supply.spare(n)[at] for n in nodes)[-most:])) < want.count:
+                return f"{want.count} of {want.name} asked for, and {which} {best}"
+        conditions = {
+            "are consecutive": shape.contiguous,
+            "include the required nodes": shape.required,
+            f"meet {shape.features}": shape.feature_choices or shape.feature_counts,
+        }
+        asked = " and ".join(text for text, on in conditions.items() if on) or "have it all"
+        return f"{len(nodes)} nodes are suitable, and no {demand.min_nodes} or more of them {asked}"
+
+    def _by_features(
+        self, job: Job, supply: Supply, among: NodeSet, scores: Floats | None
+    ) -> Placement | Wait:
+        shape = job.shape
+        if not (shape.feature_choices or shape.feature_counts):
+            return self.place(job, supply, among, shape.required, scores)
+        found: Placement | Wait = Wait("Resources")
+        choices = shape.feature_choices or (among,)
+        if scores is not None:
+            size = len(scores)
+            choices = tuple(
+                sorted(choices, key=lambda c: -scores[(c & among).mask(size)].max(initial=-np.inf))
+            )
+        for choice in choices:
+            if (required := self._counted(supply, among & choice, scores)) is not None:
+                found = self.place(job, supply, among & choice, required, scores)
+                if isinstance(found, Placement):
+                    break
+        return found
+
+    def _counted(self, supply: Supply, among: NodeSet, scores: Floats | None) -> NodeSet | None:
+        """The required nodes, and for each `feature*count` the best that have the feature."""
+        shape = supply.demand.shape
+        required = shape.required
+        if not shape.feature_counts:
+            return required
+        offers, weight = supply.offers(slice(None)), self.cluster.nodes.weight
+        size = len(offers)
+        serves = np.sum([holders.mask(size) for holders, _ in shape.feature_counts], axis=0)
+        order = np.lexsort(
+            (weight, np.zeros(size) if scores is None else -scores, -offers, -serves)
+        )
+        for holders, count in shape.feature_counts:
+            missing = max(0, count - len(required & holders))
+            usable = ((among & holders) - required).mask(size) & (offers > 0)
+            chosen = order[usable[order]][:missing].tolist()
+            if len(chosen) < missing:
+                return None
+            required |= NodeSet.of(chosen)
+        return required

@@ -1,0 +1,78 @@
+"""The keys of slurm.conf that say what is handed out, and in what units."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from rota.api import Flags, Honours, InputError, Partition, Settings, Site, YesNo
+
+UNITS = ("CR_CPU", "CR_CORE", "CR_SOCKET")
+UNITS_WITH_MEMORY = tuple(f"{unit}_MEMORY" for unit in UNITS)
+
+
+class UnitSettings(Settings):
+    select_type_parameters: Annotated[Flags, Honours(*UNITS, *UNITS_WITH_MEMORY, "CR_MEMORY")] = (
+        frozenset()
+    )
+    """What jobs consume: CPUs, cores or sockets, and with `_Memory` memory too."""
+
+
+class ConsTresSettings(Settings):
+    select_type_parameters: Annotated[
+        Flags, Honours("CR_LLN", "CR_PACK_NODES", "CR_ONE_TASK_PER_CORE")
+    ] = frozenset()
+    """`CR_LLN` takes the least loaded nodes, and `CR_Pack_Nodes` fills each node with tasks."""
+
+
+class LinearSettings(Settings):
+    select_type_parameters: Annotated[Flags, Honours("CR_MEMORY", "CR_ONE_TASK_PER_CORE")] = (
+        frozenset()
+    )
+    """`CR_Memory` counts memory, and `CR_ONE_TASK_PER_CORE` leaves further threads idle."""
+
+
+class PartitionSelectSettings(Settings):
+    section = "partition"
+
+    lln: YesNo = False
+    """Take the least loaded nodes of this partition."""
+    select_type_parameters: Annotated[Flags, Honours(*UNITS[1:], *UNITS_WITH_MEMORY[1:])] = (
+        frozenset()
+    )
+    """Cores or sockets, in place of the cluster's own choice between them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """How one partition's nodes are handed out."""
+
+    unit: Literal["cpu", "core", "socket", "node"]
+    memory: bool
+    least_loaded: bool = False
+    pack: bool = False
+    one_task_per_core: bool = False
+
+
+def consumable_rules(site: Site, partition: Partition, default: str = "CR_CORE_MEMORY") -> Rules:
+    flags = site.settings(UnitSettings).select_type_parameters
+    own = site.settings(PartitionSelectSettings, partition.name)
+    chosen = _unit(flags, site.config.place("SelectTypeParameters")) or default
+    if chosen.startswith(UNITS[1:]):
+        place = site.config.place("SelectTypeParameters", partition.name)
+        chosen = _unit(own.select_type_parameters, place) or chosen
+    return Rules(
+        unit="socket" if "SOCKET" in chosen else "core" if "CORE" in chosen else "cpu",
+        memory=chosen.endswith("MEMORY"),
+        least_loaded=own.lln or "CR_LLN" in flags,
+        pack="CR_PACK_NODES" in flags,
+        one_task_per_core="CR_ONE_TASK_PER_CORE" in flags,
+    )
+
+
+def _unit(flags: frozenset[str], place: str | None) -> str | None:
+    units = sorted(flags.intersection(UNITS + UNITS_WITH_MEMORY))
+    if len(units) > 1:
+        cause = f"SelectTypeParameters has both {units[0]} and {units[1]}"
+        raise InputError(place or "", cause, "Keep one of them")
+    if "CR_MEMORY" in flags:
+        return (units or UNITS)[0].removesuffix("_MEMORY") + "_MEMORY"
+    return units[0] if units else None

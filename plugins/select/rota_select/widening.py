@@ -1,0 +1,170 @@
+"""Slurm's search: the lightest nodes first, then with the next weight, until the job fits."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from rota.api import Floats, Free, Ints, Job, NodeSet, Partition, Placement, Shape, Site, Wait
+from rota_select.allocation import allocate
+from rota_select.demand import Demand, Supply
+from rota_select.picking import Pick, largest_first, richest_first
+from rota_select.pool import Pool, Ranks, pool_of
+from rota_select.selector import CACHE_SIZE, Selector
+from rota_select.settings import Rules
+
+SINGLE_STEPS = 16
+"""After so many attempts, each one adds twice as many ranks as the one before."""
+
+
+class WideningSelector(Selector):
+    """A subclass gives the keys by which nodes rank, and implements `choose`."""
+
+    monotone = True
+
+    def __init__(self, site: Site, rules: Callable[[Site, Partition], Rules], *keys: Ints) -> None:
+        super().__init__(site, rules)
+        self._ranks = Ranks.by(*keys)
+        self._last_rank = int(self._ranks.array.max(initial=0))
+        self._empty = Free(site.cluster)
+        self._busy = Wait("Resources")
+        self._only: dict[Shape, Placement | None] = {}
+
+    def choose(self, pick: Pick) -> None:
+        raise NotImplementedError
+
+    def select(
+        self, job: Job, candidates: NodeSet, free: Free, scores: Floats | None
+    ) -> Placement | Wait:
+        shape = job.shape
+        if shape.cpus > free.total_cpus and shape.share == 1:
+            return self._busy
+        try:
+            only = self._only[shape]
+        except KeyError:
+            only = self._find_only(job)
+        if only is None or scores is not None:
+            return super().select(job, candidates, free, scores)
+        node = only.nodes[0]
+        if free.cpus[node] < only.cpus[0] or node not in candidates:
+            return self._busy
+        return self._busy if only.memory and free.memory[node] < only.memory[0] else only
+
+    def _find_only(self, job: Job) -> Placement | None:
+        """In a partition of one node, a plain shape has just one placement."""
+        shape, only = job.shape, None
+        plain = shape.share == 1 and not (shape.gres or shape.exclusive)
+        unlimited = shape.partition.max_cpus_per_node >= self.cluster.nodes.cpus.max(initial=0)
+        if plain and len(shape.partition.nodes) == 1 and unlimited:
+            found = super().select(job, shape.partition.nodes, self._empty, None)
+            only = found if isinstance(found, Placement) else None
+        if len(self._only) >= CACHE_SIZE:
+            self._only.clear()
+        self._only[shape] = only
+        return only
+
+    def place(
+        self, job: Job, supply: Supply, among: NodeSet, required: NodeSet, scores: Floats | None
+    ) -> Placement | Wait:
+        demand = supply.demand
+        if len(among) < demand.min_nodes:
+            return self._busy
+        floor = -1
+        ranks = self._ranks if scores is None else _scored(self._ranks, scores)
+        if required:
+            if not required <= among or not all(supply.offer(node) > 0 for node in required):
+                return self._busy
+            floor = max(ranks.values[node] for node in required)
+        pool = pool_of(supply, among, ranks)
+        if not _may_hold(pool, demand):
+            return self._busy
+        pick = None
+        if scores is not None or self._last_rank:
+            for narrower in _narrower(pool, demand, floor):
+                pick = self._attempt(supply, narrower, required)
+                if pick and pick.wanted <= 0:
+                    return allocate(supply, pick.allowed)
+        pick = self._attempt(supply, pool, required) or _any_fit(supply, pool, required)
+        return allocate(supply, pick.allowed) if pick else self._busy
+
+    def _attempt(self, supply: Supply, pool: Pool, required: NodeSet) -> Pick | None:
+        """If small nodes use up the node count, try again without them."""
+        demand = supply.demand
+        sizes: Iterator[int] | None = None
+        while True:
+            pick = Pick(supply, pool, required)
+            self.choose(pick)
+            if pick.enough and _in_one_piece(pick):
+                return pick
+            sizes = sizes or iter(pool.sizes()[:-1])
+            if (size := next(sizes, None)) is None:
+                return None
+            pool = pool.without_small(size, required)
+            if not _may_hold(pool, demand):
+                return None
+
+
+def _scored(ranks: Ranks, scores: Floats) -> Ranks:
+    levels = np.unique(scores)
+    array = (len(levels) - 1 - levels.searchsorted(scores)) * (ranks.array.max() + 1) + ranks.array
+    if array.max() > 4 * len(array):
+        return Ranks.by(array)
+    return Ranks(array, memoryview(array))
+
+
+def _may_hold(pool: Pool, demand: Demand) -> bool:
+    if len(pool.nodes) < demand.min_nodes:
+        return False
+    if demand.cpus <= demand.min_nodes * demand.shape.cpus_per_task:
+        return True
+    return pool.most(demand.max_nodes, demand.shape.cpus_per_task) >= demand.cpus
+
+
+def _narrower(pool: Pool, demand: Demand, floor: int) -> Iterator[Pool]:
+    """Ever more of the pool by rank, short of all of it, from where the job might first fit."""
+    nodes = cpus = attempts = skip = 0
+    for rank, more_nodes, more_cpus in pool.totals_by_rank():
+        nodes, cpus = nodes + more_nodes, cpus + more_cpus
+        if nodes == len(pool.nodes):
+            return
+        if skip:
+            skip -= 1
+        elif nodes >= demand.wanted_nodes and cpus >= demand.cpus and rank >= floor:
+            attempts += 1
+            skip = 2 ** max(0, attempts - SINGLE_STEPS) - 1
+            if _may_hold(narrower := pool.up_to(rank), demand):
+                yield narrower
+
+
+def _is_contiguous(demand: Demand) -> bool:
+    return demand.shape.contiguous and not demand.rules.least_loaded
+
+
+def _in_one_piece(pick: Pick) -> bool:
+    chosen = pick.allowed
+    return not _is_contiguous(pick.demand) or max(chosen) - min(chosen) + 1 == len(chosen)
+
+
+def _any_fit(supply: Supply, pool: Pool, required: NodeSet) -> Pick | None:
+    """Find what best fit has missed, so that a job never starts because another took a node."""
+    if _is_contiguous(supply.demand):
+        return _any_window(supply, pool, required)
+    for strategy in (largest_first, richest_first) if supply.demand.totals else (largest_first,):
+        pick = Pick(supply, pool, required, sparing=False)
+        strategy(pick)
+        if pick.enough:
+            return pick
+    return None
+
+
+def _any_window(supply: Supply, pool: Pool, required: NodeSet) -> Pick | None:
+    demand = supply.demand
+    for _, cpus, start, stop in pool.runs(by_rank=False):
+        for first in range(start, stop - demand.min_nodes + 1):
+            if cpus < demand.cpus:
+                break
+            pick = Pick(supply, pool, required, sparing=False)
+            pick.take_from(range(first, stop))
+            if pick.enough and _in_one_piece(pick):
+                return pick
+            cpus -= pool.offers[first]
+    return None
