@@ -1,6 +1,6 @@
 """Fills a `Settings` model from the pairs that were read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
@@ -10,10 +10,13 @@ from pydantic.fields import FieldInfo
 
 from rota.errors import InputError
 from rota.formats.conf.document import Record, fold
-from rota.formats.units import quoted, split_list
-from rota.model.settings import Honours, Settings
+from rota.formats.units import format_time, quoted, split_list
+from rota.model.cluster import UNLIMITED
+from rota.model.settings import Duration, Honours, Settings, WholeMinutes
 
 S = TypeVar("S", bound=Settings)
+
+_TIMES = (get_args(Duration)[1], get_args(WholeMinutes)[1])
 
 
 class Key(NamedTuple):
@@ -43,6 +46,22 @@ def keys_of(model: type[Settings]) -> dict[str, Key]:
         parts = (*field.metadata, *_parts(field.annotation))
         keys[fold(argument)] = Key(field.alias or shown, argument, field, parts)
     return keys
+
+
+def spell_default(key: Key) -> str:
+    """A key's default as slurm.conf would have it, or "" if it has none."""
+    if key.field.is_required():
+        return ""
+    value = key.field.get_default(call_default_factory=True)
+    if isinstance(value, bool):
+        return "YES" if value else "NO"
+    if isinstance(value, int) and (value == UNLIMITED or any(p in _TIMES for p in key.parts)):
+        return format_time(value)
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={amount}" for name, amount in value.items())
+    if isinstance(value, tuple | list | frozenset | set):
+        return ",".join(map(str, value if isinstance(value, tuple | list) else sorted(value)))
+    return "" if value is None else str(value)
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
