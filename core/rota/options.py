@@ -29,16 +29,22 @@ class SiteFiles:
         from rota.formats.conf import load_config
         from rota.model.site import Site
 
-        fields: dict[str, Any] = {"config": load_config(self.conf, self.overrides, default_conf)}
-        if (self.accounts or self.qos) and "accounts" not in site_fields:
-            from rota.formats.accounts import read_accounts
+        config = load_config(self.conf, self.overrides, default_conf)
+        fields: dict[str, Any] = {"config": config} | site_fields
+        if self.accounts or self.qos or self.usage:
+            from rota.formats.accounts import read_accounts, read_usage
 
-            fields["accounts"] = read_accounts(self.accounts, self.qos)
-        if self.usage and "usage" not in site_fields:
-            from rota.formats.accounts import read_usage
-
-            fields["usage"] = read_usage(self.usage)
-        return Site(**fields | site_fields)
+            cluster = config.cluster.name if config.place("ClusterName") else None
+            notices = config.document.notices
+            if "accounts" not in fields:
+                fields["accounts"] = read_accounts(
+                    self.accounts, self.qos, cluster=cluster, notices=notices
+                )
+            if self.usage and "usage" not in fields:
+                fields["usage"] = read_usage(
+                    self.usage, fields["accounts"], cluster=cluster, notices=notices
+                )
+        return Site(**fields)
 
     def absolute(self) -> "SiteFiles":
         """The same files, named so that a process in another directory finds them."""

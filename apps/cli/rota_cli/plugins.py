@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import click
 
-from rota.assembly import ROLES, Plugin
+from rota.assembly import ROLES, Plugin, Plugins
 from rota.assembly.choices import DEFAULT_POLICIES, is_policy
 from rota.audit import Audit
+from rota.errors import RotaError
 from rota.formats.conf.binding import keys_of, spell_default
 from rota.formats.conf.catalogue import CATALOGUE
 from rota.formats.conf.findings import shown_value
@@ -25,7 +27,10 @@ _Listing = dict[str, Any]
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
 def plugins(site_files: SiteFiles, verbose: bool, as_json: bool) -> None:
     """List each role's choices and the policies: which are active, and why."""
-    audit = Audit(site_files.load())
+    installed = Plugins()
+    broken = [plugin for plugin in installed.all if plugin.error]
+    installed.all = [plugin for plugin in installed.all if not plugin.error]
+    audit = _audit(site_files, installed)
     roles = {spec.key: _choices(audit, role) for role, spec in ROLES.items()}
     policies = _policies(audit)
     listed = [p for p in audit.choices.plugins if is_policy(p) or p in audit.choices.policies]
@@ -38,7 +43,7 @@ def plugins(site_files: SiteFiles, verbose: bool, as_json: bool) -> None:
     ]
     failed = [
         {"plugin": plugin.name, "package": plugin.package, "error": str(plugin.error)}
-        for plugin in audit.choices.plugins
+        for plugin in (*broken, *audit.choices.plugins)
         if plugin.error
     ]
     if as_json:
@@ -56,6 +61,18 @@ def plugins(site_files: SiteFiles, verbose: bool, as_json: bool) -> None:
                 paragraph(f"{failure['error']} [{failure['package']}]", hanging=2)
     for error in audit.errors:
         click.echo(f"rota: warning: {printable(error)}", err=True)
+
+
+def _audit(site_files: SiteFiles, installed: Plugins) -> Audit:
+    """This is where people look when a policy will not load, so that must not stop it."""
+    site = site_files.load()
+    try:
+        return Audit(site, installed)
+    except RotaError as error:
+        without = replace(site_files, overrides=(*site_files.overrides, "Policies="))
+        audit = Audit(without.load(), installed)
+        audit.errors.append(f"Policies= is left out of this list: {error}")
+        return audit
 
 
 def _choices(audit: Audit, role: str) -> list[_Listing]:
