@@ -34,6 +34,8 @@ class Details:
     append: bool | None = None
     umask: int = 0o022
     signal: TimeSignal | None = None
+    limits: Mapping[str, int] = field(default_factory=dict)
+    """The caller's soft resource limits, by names such as `NOFILE`."""
     wckey: str = ""
     options: Mapping[str, str] = field(default_factory=dict)
     """Other options that were given, by their long names, such as `mail-user` and `export`."""

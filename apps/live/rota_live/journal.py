@@ -89,7 +89,7 @@ class Journal:
         return default if row is None else json.loads(row[0])
 
     def rows(self, table: str) -> Iterator[tuple[int, Any]]:
-        """All of `jobs`, `runs` or `outbox`, or the details of `submissions`, by rising id."""
+        """All of `jobs` or `runs`, or the details of `submissions`, by rising id."""
         column = "details" if table == "submissions" else "state"
         for key, text in self._db.execute(f"SELECT id, {column} FROM {table} ORDER BY id"):
             yield key, json.loads(text)
@@ -97,6 +97,16 @@ class Journal:
     def payload(self, submission: int) -> Any:
         query = "SELECT payload FROM submissions WHERE id = ?"
         return json.loads(self._db.execute(query, (submission,)).fetchone()[0])
+
+    def outbox_span(self) -> tuple[int, int]:
+        """The first and last key of the outbox: (1, 0) if it is empty."""
+        first, last = self._db.execute("SELECT min(id), max(id) FROM outbox").fetchone()
+        return first or 1, last or 0
+
+    def outbox_after(self, key: int, limit: int) -> list[tuple[int, str]]:
+        """The next rows, still as text, so that they can be decoded off the loop."""
+        query = "SELECT id, state FROM outbox WHERE id > ? ORDER BY id LIMIT ?"
+        return self._db.execute(query, (key, limit)).fetchall()
 
     def has_room(self, size: int) -> bool:
         """Whether new work of this many bytes may be taken on."""

@@ -1,6 +1,5 @@
 """What the controller knows of jobs beyond the engine: their details, and the recently finished."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from functools import lru_cache
@@ -47,17 +46,27 @@ class Ledger:
         """In the order in which they ended."""
         self._journal = journal
         self._details = {key: _details_from(saved) for key, saved in journal.rows("submissions")}
-        self._tasks: Counter[int] = Counter()
+        self._members: dict[int, dict[int, None]] = {}
         self._stored_payload = lru_cache(maxsize=4)(lambda key: Payload(*journal.payload(key)))
 
     def recover(self, live: Iterable[Job], finished: Iterable[Job]) -> None:
         self.finished = {job.id: job for job in sorted(finished, key=lambda job: job.end or 0)}
-        self._tasks.update(map(submission_of, [*live, *self.finished.values()]))
+        for job in sorted([*live, *self.finished.values()], key=lambda job: job.array_task or 0):
+            self._members.setdefault(submission_of(job), {})[job.id] = None
+
+    def members(self, number: int) -> Iterable[int]:
+        """The ids of an array's tasks in their order, or else the number itself."""
+        return self._members.get(number, (number,))
+
+    def is_whole(self, job: Job) -> bool:
+        """No task of the job's array has been forgotten yet."""
+        array = job.spec.array
+        return array is None or len(self._members[submission_of(job)]) == len(array.tasks)
 
     def add(self, jobs: list[Job], details: Details, payload: Payload) -> None:
         key = submission_of(jobs[0])
         self._details[key] = details
-        self._tasks[key] = len(jobs)
+        self._members[key] = dict.fromkeys(job.id for job in jobs)
         self.batch.submissions[key] = as_json(details), payload
 
     def details(self, job: Job) -> Details:
@@ -86,8 +95,8 @@ class Ledger:
             del self.finished[job.id]
             self.batch.jobs[job.id] = self.batch.runs[job.id] = None
             key = submission_of(job)
-            self._tasks[key] -= 1
-            if not self._tasks[key]:
-                del self._tasks[key], self._details[key]
+            del self._members[key][job.id]
+            if not self._members[key]:
+                del self._members[key], self._details[key]
                 self.batch.submissions[key] = None
             yield job.id

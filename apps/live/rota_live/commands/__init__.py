@@ -3,7 +3,7 @@
     async def run(call: Call, controller: Controller) -> int | None
 
 It returns the exit status, None being 0, or raises `Failure`. A `RotaError` is printed as
-`NAME: error: ...`, with status 1. Scheduling waits while a command computes, so anything slow
+`NAME: error: ...`, with status 1; `OptionError` and `HelpRequested` are handled too. Scheduling waits while a command computes, so anything slow
 belongs behind an `await`, and the controller's state may be another one afterwards.
 """
 
@@ -16,9 +16,6 @@ if TYPE_CHECKING:
     from rota_live.controller import Controller
 
 Command = Callable[["Call", "Controller"], Awaitable[int | None]]
-
-SLURM_VERSION = "22.05.8"
-"""The release whose behaviour the commands follow. Tools parse it from `--version`."""
 
 SLURM_COMMANDS = (
     "sacct",
@@ -35,7 +32,7 @@ SLURM_COMMANDS = (
     "srun",
     "sshare",
 )
-OWN_COMMANDS = ("api", "why")
+OWN_COMMANDS = ("api", "backup", "why")
 """What the Python client and `rota` call. These are not put on PATH."""
 
 

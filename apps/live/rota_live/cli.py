@@ -1,0 +1,129 @@
+"""`rota up`, `status`, `down`, `env`, `sandbox` and `why`."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable
+
+import click
+
+from rota.errors import InputError
+from rota.options import SiteFiles, site_options
+from rota_live import lifecycle, thin
+from rota_live.home import Home
+
+home_option = click.option(
+    "--home",
+    metavar="DIR",
+    callback=lambda context, parameter, path: Home.at(path),
+    help="The cluster's folder. [default: $ROTA_HOME, ~/.local/state/rota, or /var/lib/rota]",
+)
+
+
+def _tell(notices: Iterable[str]) -> None:
+    for notice in notices:
+        click.echo(f"rota: {notice}", err=True)
+
+
+@click.command()
+@home_option
+@site_options
+@click.option("--foreground", is_flag=True, help="Stay, and log here too: for systemd.")
+def up(home: Home, site_files: SiteFiles, foreground: bool) -> None:
+    """Start a cluster on this host, or start it again as it was."""
+    start = lifecycle.Start(home, site_files.absolute())
+    if not foreground:
+        _, notices = lifecycle.up(start)
+        named = "" if home == Home.at() else f" --home {shlex.quote(str(home.path))}"
+        _tell([*notices, f'up. For sbatch and the rest, run: eval "$(rota env{named})"'])
+        return
+    from rota_live import daemon
+
+    def ready(notices: list[str]) -> None:
+        _tell(notices)
+        daemon.tell_systemd()
+
+    daemon.serve(start, ready, log_to_stderr=True)
+
+
+@click.command()
+@home_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def status(home: Home, as_json: bool) -> None:
+    """Say whether the controller runs, and what it holds. Exits with 3 if it does not run."""
+    from rota_live.client import Client, Unreachable
+
+    try:
+        report = {"running": True, "home": str(home.path), **Client(home.path, patience=0).status()}
+    except Unreachable as problem:
+        if isinstance(problem.__cause__, PermissionError):
+            raise
+        report = {"running": False, "home": str(home.path), "pid": None}
+    if as_json:
+        click.echo(json.dumps(report, indent=2))
+    elif not report["running"]:
+        click.echo(f"No controller answers in {home.path}. Start one with `rota up`.")
+    else:
+        jobs = ", ".join(f"{count} {state.lower()}" for state, count in report["jobs"].items())
+        click.echo(f"Running, as process {report['pid']}\nHome   {home.path}")
+        click.echo(f"Conf   {report['conf']}\nNodes  {report['nodes']}\nJobs   {jobs or 'none'}")
+        for problem_text in report["problems"]:
+            click.echo(f"Problem: {problem_text}")
+    sys.exit(0 if report["running"] else 3)
+
+
+@click.command()
+@home_option
+@click.option("--cancel-jobs", is_flag=True, help="Cancel every job first.")
+def down(home: Home, cancel_jobs: bool) -> None:
+    """Stop the controller. Running jobs carry on, and the queue waits for the next `rota up`."""
+    from rota_live.client import Client
+
+    if cancel_jobs:
+        Client(home.path, patience=0).request("shut_down", kill_jobs=True)
+    if not lifecycle.down(home) and not cancel_jobs:
+        _tell([f"no controller was running in {home.path}"])
+
+
+@click.command()
+@home_option
+def env(home: Home) -> None:
+    """Print what puts sbatch and the rest on PATH, for `eval "$(rota env)"`."""
+    if not os.path.isdir(home.bin):
+        raise InputError(str(home.path), "there is no cluster here", "Start one with `rota up`")
+    click.echo(f'export PATH={shlex.quote(str(home.bin))}:"$PATH"')
+    click.echo(f"export ROTA_HOME={shlex.quote(str(home.path))}")
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@site_options
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def sandbox(site_files: SiteFiles, command: tuple[str, ...]) -> None:
+    """Run COMMAND with a throwaway cluster, and exit with its status."""
+    with lifecycle.sandbox(site_files) as (home, notices):
+        _tell(notice for notice in notices if str(home.path) not in notice)
+        try:
+            child = subprocess.Popen(command, env=home.environment(os.environ))
+        except OSError as error:
+            _tell([f"cannot run {command[0]}: {error.strerror}"])
+            sys.exit(127 if isinstance(error, FileNotFoundError) else 126)
+        # The terminal sends the command its own SIGINT, and the command decides what that means.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda sent, frame: child.send_signal(sent))
+        code = child.wait()
+    sys.exit(code if code >= 0 else 128 - code)
+
+
+@click.command()
+@home_option
+@click.argument("job")
+def why(home: Home, job: str) -> None:
+    """Explain why a job waits, or how it ended, and what to do about it."""
+    sys.exit(thin.run("why", [os.fsencode(job)], str(home.socket)))
+
+
+COMMANDS = (up, status, down, env, sandbox, why)

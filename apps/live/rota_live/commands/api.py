@@ -1,0 +1,182 @@
+"""What the Python client and the pytest fixture call: an operation, and its arguments as JSON."""
+
+import asyncio
+import inspect
+import json
+import os
+from collections import Counter
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, ValidationError, validate_call
+
+from rota.engine.events import Cancel, Requeue, SetNodes, Stop
+from rota.errors import Refused
+from rota.model.job import Job
+from rota.model.records import JobRecord
+from rota.model.request import JobSpec
+from rota_live.call import Call, Failure
+from rota_live.controller import Controller
+from rota_live.details import Details, Payload
+from rota_live.history import final_records, latest_records
+from rota_live.ledger import as_json
+from rota_live.submitting import limits_of
+
+Rows = list[dict[str, Any]]
+
+
+def _text(value: str) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise ValueError("it must be text, without a NUL")
+    return value
+
+
+Text = Annotated[Any, AfterValidator(_text)]
+"""pydantic's own `str` would turn down bytes that are not UTF-8, which environments may hold."""
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+async def run(call: Call, controller: Controller) -> None:
+    try:
+        name, text = call.args
+        operation, arguments = OPERATIONS[name], json.loads(text)
+    except (ValueError, KeyError, RecursionError):
+        raise Failure(f"the operations are {', '.join(OPERATIONS)}, each with JSON") from None
+    answer: dict[str, Any]
+    try:
+        if not isinstance(arguments, dict):
+            raise ValueError("the arguments must be an object")
+        result = operation(Session(call, controller), **arguments)
+        answer = {"result": await result if inspect.isawaitable(result) else result}
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        answer = {"refused": ["Invalid request", f"{place}: {first['msg']}".lstrip(": ")]}
+    except ValueError as error:
+        answer = {"refused": [str(error)]}
+    except Refused as refusal:
+        answer = {"refused": [refusal.message, refusal.detail]}
+    except TimeoutError:
+        answer = {"timeout": _still(controller, arguments["job"])}
+    call.out(json.dumps(answer))
+
+
+def _still(controller: Controller, text: str) -> str:
+    states = (
+        f"{job.label} is still {job.state}"
+        + (f" ({controller.engine.wait_of(job).reason})" if job.state == "PENDING" else "")
+        for job in controller.find(text)
+        if not job.finished
+    )
+    return f"job {next(states, text)}"
+
+
+def _rows(records: list[JobRecord]) -> Rows:
+    if not records:
+        raise Refused("Invalid job id specified")
+    return list(map(as_json, records))
+
+
+class Session:
+    def __init__(self, call: Call, controller: Controller) -> None:
+        self.call, self.controller = call, controller
+
+    @validate_call
+    def status(self) -> dict[str, Any]:
+        controller = self.controller
+        full = not controller.journal.has_room(0)
+        problems = [
+            controller.committer.stalled or (full and "the disk is full, so new jobs are refused"),
+            controller.archive.problem
+            and f"{controller.archive.backlog} records wait for the accounting storage:"
+            f" {controller.archive.problem}",
+        ]
+        return {
+            "pid": os.getpid(),
+            "started": controller.started_at,
+            "cluster": controller.site.cluster.name,
+            "conf": controller.sources.conf,
+            "nodes": len(controller.site.cluster.nodes),
+            "jobs": Counter(job.state for job in controller.engine.jobs.values()),
+            "problems": list(filter(None, problems)),
+        }
+
+    @validate_call
+    def submit(
+        self,
+        spec: dict[str, Any],
+        script: Text,
+        directory: Text,
+        stdout: Text | None,
+        stderr: Text | None,
+        environment: dict[Text, Text],
+    ) -> int:
+        caller = self.call.caller
+        request = JobSpec(**{"name": "python", **spec, "user": caller.user, "type": "batch"})
+        details = Details(
+            uid=caller.uid,
+            gid=caller.gid,
+            group=caller.group,
+            work_dir=directory,
+            submit_dir=self.call.cwd,
+            submit_host=caller.host,
+            stdout=stdout,
+            stderr=stderr,
+            umask=self.call.umask,
+            limits=limits_of(self.call),
+        )
+        job = self.controller.submit(caller, request, details, Payload(script, environment))[0]
+        return job.array_id or job.id
+
+    @validate_call
+    async def jobs(self, job: str | None) -> Rows:
+        controller = self.controller
+        if job is not None:
+            return _rows(await latest_records(controller, job))
+        return [as_json(controller.records(each)[0]) for each in controller.engine.jobs.values()]
+
+    @validate_call
+    async def wait(self, job: str, timeout: Seconds | None) -> Rows:
+        async with asyncio.timeout(timeout):
+            return _rows(await final_records(self.controller, job))
+
+    @validate_call
+    async def wait_for_start(self, job: str, timeout: Seconds | None) -> Rows:
+        async with asyncio.timeout(timeout):
+            for number in [each.id for each in self.controller.find(job)]:
+                await self.controller.until(number, lambda each: each.state != "PENDING")
+        return _rows(await latest_records(self.controller, job))
+
+    @validate_call
+    def cancel(self, job: str) -> None:
+        for each in self.controller.find(job):
+            if not each.finished:
+                self.controller.require_owner(self.call.caller, each)
+                self.controller.handle(Cancel(each.id, by=str(self.call.caller.uid)))
+
+    @validate_call
+    def force(
+        self, job: str, outcome: Literal["TIMEOUT", "PREEMPTED"], requeue: bool = False
+    ) -> None:
+        for each in self._running(job):
+            event = Requeue(each.id, outcome=outcome) if requeue else Stop(each.id, outcome)
+            self.controller.handle(event)
+
+    @validate_call
+    def set_nodes(self, nodes: tuple[str, ...], state: Literal["UP", "DOWN"]) -> None:
+        self.controller.require_admin(self.call.caller)
+        self.controller.handle(SetNodes(nodes, state, "Not responding" if state == "DOWN" else ""))
+
+    @validate_call
+    def shut_down(self, kill_jobs: bool) -> None:
+        self.controller.require_admin(self.call.caller)
+        self.controller.shut_down(kill_jobs=kill_jobs)
+
+    def _running(self, text: str) -> list[Job]:
+        self.controller.require_admin(self.call.caller)
+        running = [job for job in self.controller.find(text) if job.state == "RUNNING"]
+        if not running:
+            raise Refused("Job is not running", f"job {text} must have started")
+        return running
+
+
+OPERATIONS = {name: method for name, method in vars(Session).items() if not name.startswith("_")}

@@ -1,0 +1,297 @@
+"""The live scheduler, as commands see it.
+
+A change takes effect in the engine at once. The next turn of the event loop commits all changes
+together (see `committer`), and only then does anything leave the controller: an answer, a launch
+or a record.
+
+Reconfiguring and changing accounts replace `site`, `assembly`, `engine` and every unfinished
+`Job`. Across an `await`, hold on to ids and not to these.
+"""
+
+import asyncio
+import dataclasses
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, cast
+
+from rota.assembly import Assembly, assemble
+from rota.engine import Engine
+from rota.engine.events import Event, Modify, Reserve, SetNodes, Submit, Unreserve
+from rota.errors import Refused
+from rota.formats.conf import Config
+from rota.model.accounts import Accounts
+from rota.model.job import Job
+from rota.model.records import JobRecord, StepRecord, job_record
+from rota.model.request import JobSpec
+from rota.model.site import Site
+from rota_live import admission, rights
+from rota_live.archive import Archive
+from rota_live.call import Caller
+from rota_live.committer import Committer, Passes
+from rota_live.details import Details, Payload
+from rota_live.home import Home
+from rota_live.journal import Journal
+from rota_live.ledger import Ledger
+from rota_live.recording import Recorder
+from rota_live.recovery import Recovered
+from rota_live.running import Runner
+from rota_live.running.patterns import output_paths
+from rota_live.selecting import parse_id
+from rota_live.settings import ControllerSettings
+from rota_live.sites import Sources, accounts_to_json
+
+log = logging.getLogger(__name__)
+
+
+class Controller:
+    site: Site
+    assembly: Assembly
+    engine: Engine
+    settings: ControllerSettings
+
+    def __init__(
+        self, home: Home, journal: Journal, recovered: Recovered, recorder: Recorder | None = None
+    ) -> None:
+        self.home, self.journal, self.recorder = home, journal, recorder
+        self.archive: Archive = recovered.archive
+        self.sources = recovered.sources
+        self._clock = recovered.clock
+        self.started_at = self.now
+        self.job_variables = {"ROTA_HOME": str(home.path)}
+        """What every job is given, so that commands inside it find this cluster."""
+        self.stopping: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        """Done once it is to stop. The result says whether running jobs end too."""
+        self.reset_statistics()
+        self.ledger = Ledger(journal)
+        self.ledger.recover(recovered.engine.jobs.values(), recovered.finished)
+        self.committer = Committer(self, journal)
+        self.runner = Runner(self)
+        self._dispatching: asyncio.Task[None] | None = None
+        self._adopt(recovered.assembly, recovered.engine)
+        self.runner.restore(dict(journal.rows("runs")))
+
+    @property
+    def now(self) -> int:
+        """Unix time, except that it never falls."""
+        self._clock = max(self._clock, int(time.time()))
+        return self._clock
+
+    def reset_statistics(self) -> None:
+        self.statistics_since = self.now
+        self.passes = Passes()
+        self.calls: Counter[str] = Counter()
+        self.call_seconds: dict[str, float] = cast(dict[str, float], Counter())
+        self.happenings: Counter[str] = Counter()
+        """Job events by kind, and endings by state."""
+
+    def job(self, number: int) -> Job | None:
+        """An unfinished job, or one that ended within MinJobAge."""
+        return self.engine.jobs.get(number) or self.ledger.finished.get(number)
+
+    def jobs(self) -> Iterator[Job]:
+        """All of those, the unfinished first."""
+        yield from self.engine.jobs.values()
+        yield from self.ledger.finished.values()
+
+    def find(self, text: str) -> list[Job]:
+        """The jobs meant by `7` (all of an array), `7_2` or `7_[1-3]`. Raises ValueError."""
+        number, tasks = parse_id(text)
+        jobs = filter(None, map(self.job, self.ledger.members(number)))
+        if tasks is None:
+            return list(jobs)
+        return [job for job in jobs if job.array_id == number and job.array_task in tasks]
+
+    def details(self, job: Job) -> Details:
+        return self.ledger.details(job)
+
+    def payload(self, job: Job) -> Payload:
+        """The script and environment. Check `may_change` before showing them."""
+        return self.ledger.payload(job)
+
+    def records(self, job: Job, **fields: Any) -> tuple[JobRecord, list[StepRecord]]:
+        """A job and its steps, as accounting has them."""
+        details = self.details(job)
+        _, stdout, stderr = output_paths(job, details) if job.spec.type == "batch" else ("",) * 3
+        record = job_record(
+            job,
+            self.site.cluster,
+            uid=details.uid,
+            gid=details.gid,
+            wckey=job.spec.wckey or "",
+            work_dir=details.work_dir,
+            submit_line=details.submit_line,
+            std_out=stdout,
+            std_err=stderr,
+            message=self.runner.problem(job),
+            **fields,
+        )
+        return record, self.runner.steps(job)
+
+    async def until(self, number: int, test: Callable[[Job], bool]) -> Job:
+        """Wait for a job to pass a test, or to finish."""
+        job, changed, watchers = self.job(number), asyncio.Event(), self.committer.watchers
+        if job is None:
+            raise Refused("Invalid job id specified")
+        watchers[number].add(changed)
+        try:
+            while not job.finished and not test(job):
+                await changed.wait()
+                changed.clear()
+                job = self.job(number) or job
+            return job
+        finally:
+            watchers[number].discard(changed)
+            if not watchers[number]:
+                del watchers[number]
+
+    def is_admin(self, caller: Caller) -> bool:
+        return rights.level(caller, self.site.accounts) == rights.ADMINISTRATOR
+
+    def is_operator(self, caller: Caller) -> bool:
+        return rights.level(caller, self.site.accounts) >= rights.OPERATOR
+
+    def may_change(self, caller: Caller, job: Job) -> bool:
+        return self.details(job).uid == caller.uid or self.is_operator(caller)
+
+    def require_admin(self, caller: Caller) -> None:
+        if not self.is_admin(caller):
+            raise rights.Denied
+
+    def require_operator(self, caller: Caller) -> None:
+        if not self.is_operator(caller):
+            raise rights.Denied
+
+    def require_owner(self, caller: Caller, job: Job) -> None:
+        if not self.may_change(caller, job):
+            raise rights.Denied
+
+    def require_writable(self) -> None:
+        if self.committer.stalled:
+            raise Refused("The controller cannot save its state", self.committer.stalled)
+
+    def wake(self) -> None:
+        """Have the engine step, and commit, on the loop's next turn."""
+        self.committer.defer_answer()
+        self.committer.wake()
+
+    async def committed(self) -> None:
+        await self.committer.committed()
+
+    def handle(self, event: Event) -> list[Job]:
+        """Tell the engine. It checks no rights. Raises Refused."""
+        if self.committer.answering:
+            self.require_writable()
+        now, named = self.now, self.engine.jobs.get(getattr(event, "job", 0))
+        if isinstance(event, Modify) and named:
+            self._associate(event.spec)
+            named = self.engine.jobs[named.id]
+        if self.recorder:
+            self.recorder.event(now, event)
+        jobs = self.engine.handle(event, now)
+        for job in (*jobs, named):
+            if job and job.finished:
+                self.ledger.finished[job.id] = job
+        self.committer.defer_answer()
+        self.committer.wake(save_state=isinstance(event, SetNodes | Reserve | Unreserve))
+        return jobs
+
+    def submit(
+        self, caller: Caller, spec: JobSpec, details: Details, payload: Payload | None = None
+    ) -> list[Job]:
+        """Take on a job, or the tasks of an array, for the caller. Raises Refused."""
+        payload = admission.with_commands(payload or Payload(), self.home)
+        spec = admission.vetted(self, caller, spec)
+        admission.require_room(self, spec, details, payload)
+        self._associate(spec)
+        jobs = self.handle(Submit(spec))
+        self.ledger.add(jobs, details, payload)
+        return jobs
+
+    def would_start(self, caller: Caller, spec: JobSpec) -> tuple[Job, int | None]:
+        """Submit to a copy of the engine: the job as it would be, and when it would start."""
+        spec = admission.vetted(self, caller, spec)
+        accounts = admission.accounts_with(self, spec) or self.site.accounts
+        self.committer.decide()
+        _, engine = self._copy(dataclasses.replace(self.site, accounts=accounts, replay=True))
+        job = engine.handle(Submit(spec), self.now)[0]
+        engine.step(self.now)
+        return job, job.start or engine.expected_starts().get(job.id)
+
+    def change_details(self, job: Job, **fields: Any) -> None:
+        """For a task of an array, this changes all of its tasks."""
+        self.require_writable()
+        self.ledger.change(job, dataclasses.replace(self.details(job), **fields))
+        self.wake()
+
+    def set_accounts(
+        self, accounts: Accounts, edit_usage: Callable[[Any], Any] | None = None
+    ) -> None:
+        """Replace the account tree. `edit_usage` changes the usage plugin's saved state."""
+        self._replace(dataclasses.replace(self.site, accounts=accounts), edit_usage=edit_usage)
+
+    def update_partition(self, name: str, pairs: Mapping[str, str] | None) -> None:
+        """Change or create a partition, by slurm.conf's keys; None deletes it."""
+        config = cast(Config, self.site.config).with_partition(name, pairs)
+        edits = [*self.sources.partitions, (name, pairs)]
+        sources = dataclasses.replace(self.sources, partitions=edits)
+        self._replace(dataclasses.replace(self.site, config=config), sources)
+
+    def reconfigure(self) -> None:
+        """Read the configuration and the policies again. If that raises, nothing has changed."""
+        sources = dataclasses.replace(self.sources, partitions=[])
+        site = dataclasses.replace(self.site, config=sources.load())
+        self._replace(site, sources, redispatch=True)
+        log.info("reconfigured from %s", sources.conf)
+
+    def shut_down(self, *, kill_jobs: bool = False) -> None:
+        if not self.stopping.done():
+            self.stopping.set_result(kill_jobs)
+
+    def _associate(self, spec: JobSpec) -> None:
+        if accounts := admission.accounts_with(self, spec):
+            self.set_accounts(accounts)
+
+    def _copy(
+        self, site: Site, edit_usage: Callable[[Any], Any] | None = None
+    ) -> tuple[Assembly, Engine]:
+        assembly = assemble(dataclasses.replace(site, usage={}))
+        engine, now = Engine(assembly), self.now
+        state = self.engine.save(now)
+        if edit_usage:
+            state["usage"] = edit_usage(state["usage"])
+        engine.restore(state, [self.engine.save_job(job) for job in self.jobs()], now)
+        return assembly, engine
+
+    def _replace(
+        self,
+        site: Site,
+        sources: Sources | None = None,
+        *,
+        edit_usage: Callable[[Any], Any] | None = None,
+        redispatch: bool = False,
+    ) -> None:
+        self.require_writable()
+        # The old engine hands over what it has decided. It is committed with the change.
+        self.committer.decide()
+        assembly, engine = self._copy(site, edit_usage)
+        dispatcher = assembly.dispatch() if redispatch else None
+        self._adopt(assembly, engine)
+        self.sources = sources or self.sources
+        self.ledger.batch.facts["sources"] = dataclasses.asdict(self.sources)
+        if dispatcher:
+            self._dispatching = asyncio.create_task(self.runner.start(dispatcher, self.home.path))
+
+    def _adopt(self, assembly: Assembly, engine: Engine) -> None:
+        site = assembly.site
+        self.settings = site.settings(ControllerSettings)
+        self.site, self.assembly, self.engine = site, assembly, engine
+        facts = self.ledger.batch.facts
+        facts["accounts"] = accounts_to_json(site.accounts)
+        facts["sources"] = dataclasses.asdict(self.sources)
+        self.archive.set_accounts(site.accounts)
+        if self.recorder:
+            self.recorder.accounts(self.now, facts["accounts"])
+        self.committer.defer_answer()
+        self.committer.wake(save_state=True)

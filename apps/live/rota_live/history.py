@@ -1,0 +1,44 @@
+"""A job's records, wherever they are by now: in memory, in the outbox or in the storage."""
+
+import asyncio
+from contextlib import closing
+
+from rota.model.records import JobRecord
+from rota.model.storage import JobQuery
+from rota_live.controller import Controller
+from rota_live.selecting import parse_id
+
+
+async def latest_records(controller: Controller, text: str) -> list[JobRecord]:
+    """The last attempt of each job that `7`, `7_2` or `7_[1-3]` means. Raises ValueError."""
+    number, tasks = parse_id(text)
+    jobs = controller.find(text)
+    latest = {job.id: controller.records(job)[0] for job in jobs}
+    if jobs and controller.ledger.is_whole(jobs[0]):
+        return list(latest.values())
+    query = JobQuery(numbers=[number])
+    found: list[JobRecord] = []
+    async for page in controller.archive.unstored():
+        found += (entry.job for entry in page if query.matches(entry.job))
+    with closing(controller.archive.connect()) as connection:
+        found += await connection.run(lambda store: list(store.jobs(query)))
+    stored = {
+        record.number: record
+        for record in sorted(found, key=lambda record: record.attempt)
+        if tasks is None or (record.array_id == number and record.array_task in tasks)
+    }
+    return sorted((stored | latest).values(), key=lambda record: record.array_task or 0)
+
+
+async def final_records(controller: Controller, text: str) -> list[JobRecord]:
+    """The same, once all of those jobs have finished."""
+
+    async def ending(number: int) -> JobRecord:
+        return controller.records(await controller.until(number, lambda job: False))[0]
+
+    jobs = controller.find(text)
+    if jobs and controller.ledger.is_whole(jobs[0]):
+        # Each record is taken as its job ends: by the last one's end the first may be forgotten.
+        return list(await asyncio.gather(*(ending(job.id) for job in jobs)))
+    await asyncio.gather(*(ending(job.id) for job in jobs))
+    return await latest_records(controller, text)

@@ -1,0 +1,107 @@
+"""The folder that holds all of a cluster's state."""
+
+import fcntl
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from rota.errors import InputError
+from rota_live.trust import require_private
+
+
+def serves_everyone() -> bool:
+    return os.geteuid() == 0
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def at(cls, path: str | Path | None = None) -> "Home":
+        """The home that is named, or that ROTA_HOME names, or this user's usual one."""
+        if path := path or os.environ.get("ROTA_HOME"):
+            return cls(Path(path).resolve())
+        shared = cls(Path("/var/lib/rota"))
+        if serves_everyone():
+            return shared
+        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+        own = cls(Path(state, "rota").resolve())
+        return shared if not own.path.exists() and os.path.exists(shared.socket) else own
+
+    @property
+    def socket(self) -> Path:
+        return self.path / "controller.sock"
+
+    @property
+    def bin(self) -> Path:
+        return self.path / "bin"
+
+    @property
+    def conf(self) -> Path:
+        """The slurm.conf that is used when none is given."""
+        return self.path / "slurm.conf"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "controller.log"
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal" / "journal.db"
+
+    @property
+    def _lock(self) -> Path:
+        return self.path / "controller.lock"
+
+    def prepare(self) -> None:
+        mode = 0o755 if serves_everyone() else 0o700
+        try:
+            for folder in reversed([self.path, *self.path.parents]):
+                if not folder.exists():
+                    folder.mkdir(exist_ok=True)
+                    folder.chmod(mode)
+            require_private(self.path)
+            self.journal.parent.mkdir(0o700, exist_ok=True)
+        except OSError as error:
+            fix = "Name another folder with --home"
+            raise InputError(str(self.path), f"it cannot be a home: {error.strerror}", fix) from None
+
+    def lock(self) -> int:
+        """Become this home's one controller, for as long as the returned descriptor is open."""
+        handle = os.open(self._lock, os.O_CREAT | os.O_RDWR, 0o600)
+        # One that has just been killed may take a moment to let go.
+        for _ in range(20):
+            try:
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.05)
+            else:
+                os.pwrite(handle, b"%10d\n" % os.getpid(), 0)
+                return handle
+        os.close(handle)
+        raise InputError(
+            str(self.path),
+            f"a controller is already running here (pid {self.pid()})",
+            "Stop it with `rota down`, or reload its settings with `scontrol reconfigure`",
+        )
+
+    def pid(self) -> int | None:
+        """The running controller's. Only its own user can ask."""
+        try:
+            with open(self._lock, "rb") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return int(file.read() or 0) or None
+        except FileNotFoundError:
+            pass
+        return None
+
+    def environment(self, outer: Mapping[str, str]) -> dict[str, str]:
+        """One with this cluster's commands first, and no trace of a job of another cluster."""
+        kept = {name: text for name, text in outer.items() if not name.startswith("SLURM_")}
+        path = f"{self.bin}:{outer.get('PATH', os.defpath)}"
+        return kept | {"PATH": path, "ROTA_HOME": str(self.path)}

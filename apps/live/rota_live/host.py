@@ -1,0 +1,106 @@
+"""Finds this host's hardware, and writes a first slurm.conf for it."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_TEMPLATE = """\
+# Written by `rota up` for this host. After a change, run `scontrol reconfigure`.
+
+{node}
+PartitionName=main Nodes=ALL Default=YES MaxTime=UNLIMITED State=UP{billing}
+
+# This host plays every node, so pretend ones take one line:
+#NodeName=gpu[1-4] CPUs=16 RealMemory=64000 Gres=gpu:a100:4
+
+# Jobs are given CPUs, memory and GPUs, and are stopped if they outgrow their memory.
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU={memory_per_cpu}
+
+# Those who have used least of late go first, and waiting counts for a little.
+PriorityType=priority/multifactor
+PriorityWeightFairshare=10000
+PriorityWeightAge=1000
+PriorityDecayHalfLife=7-0
+AccountingStorageTRES=gres/gpu
+
+# Jobs start as soon as they fit. Short ones fill the gaps without delaying the rest.
+SchedulerType=sched/backfill
+SchedulerParameters=batch_sched_delay=0,bf_interval=1
+"""
+
+
+@dataclass(frozen=True)
+class Hardware:
+    name: str
+    cpus: int
+    memory: int
+    gpus: Counter[str] = field(default_factory=Counter)
+    """Counts by type, which is empty where it is not known."""
+
+
+def detect(root: Path = Path("/")) -> Hardware:
+    """What this process may use: in a container, that is less than the machine has."""
+    cpus = len(os.sched_getaffinity(0))
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for group in _own_cgroups(root):
+        quota, _, period = _read(group / "cpu.max").partition(" ")
+        if quota.isdigit():
+            cpus = min(cpus, -(-int(quota) // int(period)))
+        for name in ("memory.max", "memory/memory.limit_in_bytes"):
+            if (limit := _read(group / name)).isdigit():
+                memory = min(memory, int(limit))
+    name = re.sub(r"[^\w-]", "", os.uname().nodename.partition(".")[0], flags=re.ASCII)
+    return Hardware(name or "localhost", cpus, memory // 2**20, _gpus(root))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
+
+
+def _own_cgroups(root: Path) -> list[Path]:
+    own = re.search(r"(?m)^0::/(.*)", _read(root / "proc/self/cgroup"))
+    group = Path(own[1] if own else "")
+    return [root / "sys/fs/cgroup" / each for each in (group, *group.parents)]
+
+
+def _gpus(root: Path) -> Counter[str]:
+    if shutil.which("nvidia-smi"):
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        try:
+            listed = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True)
+            return Counter(_gpu_type(line) for line in listed.stdout.splitlines() if line.strip())
+        except (OSError, subprocess.SubprocessError):
+            pass  # The device files still give the count.
+    devices = list((root / "dev").glob("nvidia[0-9]*"))
+    amd = (root / "sys/class/kfd/kfd/topology/nodes").glob("*/gpu_id")
+    return Counter([""] * (len(devices) + sum(_read(path) not in ("", "0") for path in amd)))
+
+
+def _gpu_type(model: str) -> str:
+    """`a100` for NVIDIA A100-SXM4-80GB, and `rtx_4090` for NVIDIA GeForce RTX 4090."""
+    words = re.findall(r"[a-z0-9]+", model.lower().partition("-")[0])
+    return "_".join(word for word in words if word not in ("nvidia", "geforce", "tesla"))
+
+
+def first_conf(hardware: Hardware) -> str:
+    gres = billing = ""
+    if hardware.gpus:
+        kinds = (f"gpu:{kind}:{n}" if kind else f"gpu:{n}" for kind, n in hardware.gpus.items())
+        gres = " Gres=" + ",".join(kinds)
+        # A GPU counts for as much as its share of the CPUs.
+        weight = max(1, hardware.cpus // hardware.gpus.total())
+        billing = f' TRESBillingWeights="CPU=1,GRES/gpu={weight}"'
+    return _TEMPLATE.format(
+        node=f"NodeName={hardware.name} CPUs={hardware.cpus} RealMemory={hardware.memory}{gres}",
+        billing=billing,
+        memory_per_cpu=max(1, hardware.memory // hardware.cpus),
+    )

@@ -1,0 +1,26 @@
+"""Adds the live commands to `rota`. Every start of rota imports this, so it imports on use."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rota.hooks import hookimpl
+
+if TYPE_CHECKING:
+    import click
+
+    from rota.model.settings import Settings
+
+
+@hookimpl
+def rota_register_commands(cli: "click.Group") -> None:
+    from rota_live import cli as own
+
+    for command in own.COMMANDS:
+        cli.add_command(command)
+
+
+@hookimpl
+def rota_config_models() -> Iterable[type["Settings"]]:
+    from rota_live.settings import ControllerSettings, SubmissionSettings
+
+    return ControllerSettings, SubmissionSettings

@@ -1,0 +1,239 @@
+"""Takes calls on the controller's socket. No client can make another wait, or fill the memory."""
+
+import asyncio
+import contextlib
+import grp
+import logging
+import os
+import pwd
+import socket
+import struct
+import time
+from collections import defaultdict, deque
+from functools import lru_cache
+from typing import cast
+
+from rota.errors import RotaError
+from rota.formats.sbatch import HelpRequested, OptionError
+from rota.formats.sbatch.parse import VERSION_LINE
+from rota_live import commands, thin
+from rota_live.call import MAX_FRAME, Call, Caller, Failure, Link, encode, printable
+from rota_live.committer import Answer, owed
+from rota_live.controller import Controller
+from rota_live.home import serves_everyone
+
+MAX_CONNECTIONS = 2048
+MAX_HELD = 64 * 2**20
+"""These two are for each user: open calls, and bytes that are half received or not yet taken."""
+
+log = logging.getLogger(__name__)
+_HOST = os.uname().nodename.partition(".")[0]
+
+
+async def answer(controller: Controller, link: Link, caller: Caller) -> None:
+    """Run the command that a client sends. A relay from another host calls this too."""
+    try:
+        async with asyncio.timeout(controller.settings.message_timeout):
+            kind, request = await link.receive()
+        if kind != thin.CALL:
+            raise ValueError("it does not start with a call")
+        call = Call(request, caller, link, controller.committed)
+    except ValueError as error:
+        return _turn_away(link, f"the request is garbled: {printable(str(error))[:200]}")
+    except TimeoutError:
+        return _turn_away(link, "the request did not arrive within MessageTimeout")
+    except ConnectionError:
+        return None
+    owed.set(Answer())
+    with contextlib.suppress(ConnectionError):
+        status = await _run(call, controller)
+        call.send(thin.EXIT, b"%d" % (status & 0xFF))
+        await call.flush()
+    return None
+
+
+def _turn_away(link: Link, why: str) -> None:
+    link.send(thin.ERR, encode(f"rota: error: {why}\n"))
+    link.send(thin.EXIT, b"1")
+
+
+async def _run(call: Call, controller: Controller) -> int:
+    try:
+        if (command := commands.find(call.name)) is None:
+            raise Failure("there is no such command")
+        if call.args in (["--version"], ["-V"]):
+            raise HelpRequested(VERSION_LINE)
+        await controller.committer.caught_up()
+        controller.calls[call.name] += 1
+        started = time.perf_counter()
+        try:
+            return await command(call, controller) or 0
+        finally:
+            controller.call_seconds[call.name] += time.perf_counter() - started
+    except HelpRequested as request:
+        call.out(request.text)
+        return 0
+    except OptionError as error:
+        call.err(error.report(call.name))
+        return error.status
+    except Failure as failure:
+        call.err(f"{failure}\n" if failure.bare else f"{call.name}: error: {failure}\n")
+        return failure.status
+    except RotaError as error:
+        call.err(f"{call.name}: error: {error}\n")
+    except ConnectionError:
+        raise
+    except Exception as error:
+        log.exception("%s failed for %s", call.name, call.caller.user)
+        call.err(f"{call.name}: error: a fault in rota ({error!r}); see {controller.home.log}\n")
+    return 1
+
+
+@lru_cache(maxsize=1024)
+def _names(uid: int, gid: int, minute: int) -> tuple[str, str, tuple[str, ...]]:
+    """A user's name, group and groups. Directory services are slow, so these are kept a minute."""
+
+    def group_name(number: int) -> str:
+        try:
+            return grp.getgrgid(number).gr_name
+        except KeyError:
+            return str(number)
+
+    try:
+        user = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid), group_name(gid), (group_name(gid),)
+    return user, group_name(gid), tuple(map(group_name, os.getgrouplist(user, gid)))
+
+
+def identify(connection: socket.socket) -> Caller:
+    """Ask the kernel who is at the other end."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    pid, uid, gid = struct.unpack("iII", credentials)
+    user, group, groups = _names(uid, gid, int(time.monotonic() // 60))
+    return Caller(uid=uid, gid=gid, user=user, group=group, groups=groups, host=_HOST, pid=pid)
+
+
+class _Connection(asyncio.Protocol):
+    """The Link of a client on this host."""
+
+    def __init__(self, server: "Server") -> None:
+        self._server = server
+        self._partial = bytearray()
+        self._frames: deque[tuple[bytes, bytes]] = deque()
+        self._arrived = asyncio.Event()
+        self._writable = asyncio.Event()
+        self._writable.set()
+        self._outgoing: list[bytes] = []
+        self._peers: set[_Connection] = set()
+        self.task: asyncio.Task[None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        caller = identify(transport.get_extra_info("socket"))
+        if not serves_everyone() and caller.uid != os.geteuid():
+            return self._refuse("Access/permission denied: this cluster serves one user")
+        self._peers = self._server.connections[caller.uid]
+        if len(self._peers) >= MAX_CONNECTIONS:
+            return self._refuse(f"you have {MAX_CONNECTIONS} commands open, which is the limit")
+        if self._over_budget():
+            return self._refuse("your other commands have too much output waiting to be read")
+        self._peers.add(self)
+        self.task = asyncio.create_task(answer(self._server.controller, self, caller))
+        self.task.add_done_callback(lambda _: self._close())
+        return None
+
+    def _over_budget(self) -> bool:
+        held = (len(c._partial) + c._transport.get_write_buffer_size() for c in self._peers)
+        return sum(held) > MAX_HELD
+
+    def _refuse(self, why: str) -> None:
+        _turn_away(self, why)
+        self._close()
+
+    def _close(self) -> None:
+        self._write()
+        self._partial.clear()
+        self._transport.close()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._peers.discard(self)
+        self._arrived.set()
+        self._writable.set()
+        if self.task and not self.task.done():
+            # A turn later, so that the command sees what the client said last.
+            asyncio.get_running_loop().call_soon(self.task.cancel)
+
+    def data_received(self, data: bytes) -> None:
+        partial = self._partial
+        partial += data
+        while len(partial) >= 5:
+            end = 5 + int.from_bytes(partial[1:5])
+            if end > 5 + MAX_FRAME:
+                return self._refuse(f"the request is larger than {MAX_FRAME // 2**20} MiB")
+            if len(partial) < end:
+                if self._over_budget():
+                    self._refuse("your commands are sending too much at once")
+                break
+            self._frames.append((bytes(partial[:1]), bytes(partial[5:end])))
+            del partial[:end]
+            self._arrived.set()
+        if len(self._frames) > 1:
+            self._transport.pause_reading()
+        return None
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
+
+    def send(self, kind: bytes, payload: bytes) -> None:
+        self._outgoing += (kind, len(payload).to_bytes(4), payload)
+
+    def _write(self) -> None:
+        if self._outgoing and not self._transport.is_closing():
+            self._transport.write(b"".join(self._outgoing))
+        self._outgoing.clear()
+
+    async def drain(self) -> None:
+        if self._transport.is_closing():
+            raise ConnectionResetError
+        self._write()
+        await self._writable.wait()
+
+    async def receive(self) -> tuple[bytes, bytes]:
+        while not self._frames:
+            if self._transport.is_closing():
+                raise ConnectionResetError
+            self._transport.resume_reading()
+            self._arrived.clear()
+            await self._arrived.wait()
+        frame = self._frames.popleft()
+        if not self._frames:
+            self._transport.resume_reading()
+        return frame
+
+
+class Server:
+    def __init__(self, controller: Controller) -> None:
+        self.controller = controller
+        self.connections: defaultdict[int, set[_Connection]] = defaultdict(set)
+
+    async def start(self) -> None:
+        path = self.controller.home.socket
+        listener = socket.socket(socket.AF_UNIX)
+        # Bound by a short name, as addresses hold 107 bytes; and renamed, so it is never missing.
+        draft = path.with_name(".controller.sock")
+        draft.unlink(missing_ok=True)
+        with contextlib.chdir(path.parent):
+            listener.bind(draft.name)
+        draft.chmod(0o666 if serves_everyone() else 0o600)
+        self._listening = await asyncio.get_running_loop().create_unix_server(
+            lambda: _Connection(self), sock=listener, backlog=1024
+        )
+        draft.replace(path)
+
+    def stop_listening(self) -> None:
+        self.controller.home.socket.unlink(missing_ok=True)
+        self._listening.close()

@@ -1,0 +1,55 @@
+"""Builds the live site from its files, and remembers which files those are."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from rota.assembly import policy_files
+from rota.formats.conf import Config, load_config
+from rota.model.accounts import Accounts, Association, Qos, User
+from rota.model.site import Site
+from rota_live.call import zone_named
+from rota_live.home import serves_everyone
+from rota_live.trust import require_private
+
+Edit = tuple[str, Mapping[str, str] | None]
+_ACCOUNTS = TypeAdapter(tuple[list[Association], list[Qos], list[User]])
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Where the configuration comes from. It is journalled, so a bare `rota up` starts the same."""
+
+    conf: str
+    overrides: list[str] = field(default_factory=list)
+    partitions: list[Edit] = field(default_factory=list)
+    """scontrol's changes, which last until the files are read on request again."""
+
+    def load(self) -> Config:
+        if serves_everyone() and Path(self.conf).exists():
+            require_private(Path(self.conf))
+        config = load_config(Path(self.conf), self.overrides)
+        if serves_everyone():
+            for path in (*config.files, *policy_files(config)):
+                if path.exists():
+                    require_private(path)
+        for name, pairs in self.partitions:
+            if pairs is not None or name in config.cluster.partitions:
+                config = config.with_partition(name, pairs)
+        return config
+
+
+def live_site(config: Config, accounts: Accounts, **fields: Any) -> Site:
+    return Site(config=config, accounts=accounts, replay=False, timezone=zone_named(None), **fields)
+
+
+def accounts_to_json(accounts: Accounts) -> Any:
+    parts = list(accounts.associations), list(accounts.qos.values()), list(accounts.users.values())
+    return _ACCOUNTS.dump_python(parts, mode="json", exclude_defaults=True)
+
+
+def accounts_from_json(saved: Any) -> Accounts:
+    return Accounts(*_ACCOUNTS.validate_python(saved))
