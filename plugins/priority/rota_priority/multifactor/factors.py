@@ -20,12 +20,10 @@ _Points = Callable[[Jobs, Floats | None, int], Floats]
 
 class Multifactor:
     def __init__(self, site: Site) -> None:
-        settings, cluster, accounts = (
-            site.settings(MultifactorSettings),
-            site.cluster,
-            site.accounts,
-        )
-        tres_weights = {name.lower(): w for name, w in settings.priority_weight_tres.items()}
+        settings = site.settings(MultifactorSettings)
+        cluster, accounts = site.cluster, site.accounts
+        given = {name.lower(): weight for name, weight in settings.priority_weight_tres.items()}
+        tres_weights = {name: given[name.lower()] for name in cluster.tres if name.lower() in given}
         self.fairshare = settings.fairshare
         self.needs_fairshare = settings.priority_weight_fairshare > 0
         self.weights: Mapping[str, float] = {
@@ -35,11 +33,7 @@ class Multifactor:
             "job_size": settings.priority_weight_job_size,
             "partition": settings.priority_weight_partition,
             "qos": settings.priority_weight_qos,
-            **{
-                f"tres/{n}": tres_weights[n.lower()]
-                for n in cluster.tres
-                if n.lower() in tres_weights
-            },
+            **{f"tres/{name}": weight for name, weight in tres_weights.items()},
         }
         """By column. `factors` leaves out the columns whose weight is 0."""
 

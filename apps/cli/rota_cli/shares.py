@@ -1,0 +1,111 @@
+"""`rota shares`: the account tree with its shares, usage and factors, with no cluster running."""
+
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rota.options import SiteFiles, site_options
+
+if TYPE_CHECKING:
+    from rota.model.site import Site
+
+_MULTIFACTOR = "priority/multifactor"
+_COLUMNS = {
+    "account": "Account",
+    "user": "User",
+    "partition": "Partition",
+    "raw_shares": "RawShares",
+    "norm_shares": "NormShares",
+    "raw_usage": "RawUsage",
+    "norm_usage": "NormUsage",
+    "effective_usage": "EffectvUsage",
+    "fair_share": "FairShare",
+    "level_fs": "LevelFS",
+}
+_DEEPEST_INDENT = 40
+
+
+@click.command()
+@site_options
+@click.option("--json", "as_json", is_flag=True, help="Print an object for each association.")
+@click.option("-P", "--parsable", is_flag=True, help="Separate the columns with |.")
+@click.option("--explain", "user", metavar="USER", help="Say why a user ranks where they do.")
+def shares(site_files: SiteFiles, as_json: bool, parsable: bool, user: str | None) -> None:
+    """Show fair share as sshare does, from a site's exports.
+
+    The output of `sshare -a -P` is enough: give it as both --accounts and --usage.
+    """
+    from rota.assembly.choices import Choices
+    from rota.engine.priorities import shares_of
+    from rota.model.shares import list_shares
+    from rota.model.tree import Tree
+    from rota_cli.shares_explain import explain
+
+    if as_json + parsable + (user is not None) > 1:
+        raise click.UsageError("give only one of --json, --parsable and --explain")
+    site = _load(site_files)
+    choices = Choices(site)
+    name = choices.chosen("fairshare")
+    if name is None:
+        name = choices.build("priority", _MULTIFACTOR).player.fairshare
+        if site_files.conf:
+            in_use = choices.chosen("priority")
+            _notice(f"{in_use} uses no fair share; this is what {_MULTIFACTOR} would give")
+    tree = Tree(site.accounts)
+    tree = tree.with_usage(tree.own_usage(site.usage))
+    result = shares_of(name, choices.build("fairshare", name).player, tree)
+    listed = list_shares(tree, result)
+    for notice in getattr(site.config, "notices", ()):
+        _notice(notice)
+
+    if as_json:
+        click.echo("[\n" + ",\n".join(map(json.dumps, listed)) + "\n]")
+    elif user is None:
+        click.echo(_table(listed, parsable))
+    else:
+        weight = getattr(choices.build("priority").player, "weights", {}).get("fairshare")
+        click.echo(explain(user, tree, result.factor, listed, name, weight))
+
+
+def _notice(text: str) -> None:
+    click.echo(f"rota: {text}", err=True)
+
+
+def _load(site_files: SiteFiles) -> "Site":
+    site = site_files.load()
+    if site.accounts.associations_supplied:
+        return site
+    if not site.usage:
+        raise click.UsageError("give --accounts, a file from `sacctmgr dump`, and --usage")
+    _notice("without --accounts, each account is under root and everyone has one share")
+    members = [(user, account) for account, user, *_ in site.usage if user]
+    return replace(site, accounts=site.accounts.including(members))
+
+
+def _table(listed: list[dict[str, Any]], parsable: bool) -> str:
+    from rota.formats.text import printable
+
+    optional = ("partition", "level_fs")
+    keys = [k for k in _COLUMNS if k not in optional or any(row[k] is not None for row in listed)]
+    rows = [[_COLUMNS[key] for key in keys]]
+    for row in listed:
+        # sshare leaves these blank for root.
+        shown = row if row["depth"] else row | {"raw_shares": None, "norm_usage": None}
+        cells = [printable(_cell(shown[key])) for key in keys]
+        indent = row["depth"] if parsable else min(row["depth"], _DEEPEST_INDENT)
+        rows.append([" " * indent + cells[0], *cells[1:]])
+    if parsable:
+        return "\n".join(map("|".join, rows))
+    widths = [max(10, *map(len, column)) for column in zip(*rows, strict=True)]
+    widths[0] = max(widths[0], 20)
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join(
+        " ".join([cells[0].ljust(widths[0]), *map(str.rjust, cells[1:], widths[1:])]).rstrip()
+        for cells in rows
+    )
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:.6f}" if isinstance(value, float) else str(value)
