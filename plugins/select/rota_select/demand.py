@@ -60,10 +60,12 @@ class Demand:
     __slots__ = (
         "cpus",
         "hardware",
+        "likes_gpus",
         "max_cpus",
         "max_nodes",
         "memory",
         "min_nodes",
+        "most_offered",
         "rules",
         "shape",
         "threads",
@@ -105,6 +107,22 @@ class Demand:
         self.wants = tuple(_wants(shape, hardware))
         self.totals = tuple(want for want in self.wants if want.per == "job")
         """Those that may be spread over the nodes in any way."""
+        self.likes_gpus = tuple(
+            name
+            for want in self.wants
+            if want.gpu
+            and rules.unit != "node"
+            and (shape.exclusive or want.per in ("job", "task"))
+            for name in want.names
+        )
+        """Within a weight, it prefers the nodes that have most of these free."""
+
+        self.most_offered = UNLIMITED
+        if self.wants and not shape.cpus_per_gpu:
+            if shape.tasks_per_node or shape.tasks == shape.max_nodes == shape.min_nodes:
+                self.most_offered = max(shape.min_cpus, -(-self.cpus // self.min_nodes))
+            elif shape.tasks and self.max_nodes == 1:
+                self.most_offered = max(shape.min_cpus, self.cpus)
 
 
 def _wants(shape: Shape, hardware: Hardware) -> list[Want]:
@@ -210,4 +228,12 @@ def _offer(
     if shape.memory_per_gpu and free_memory is not None:
         cpus = cpus * (free_memory[at] >= gpus * shape.memory_per_gpu)
 
-    return cpus * (cpus >= shape.min_cpus)
+    cpus = cpus * (cpus >= shape.min_cpus)
+    if demand.whole:
+        return cpus
+    # What follows changes no job's CPUs, but Slurm compares nodes by the result.
+    if demand.most_offered < UNLIMITED:
+        cpus = least(cpus, demand.most_offered)
+    if shape.memory_per_cpu and shape.cpus_per_task > 1 and free_memory is not None:
+        cpus = cpus - cpus % shape.cpus_per_task
+    return cpus

@@ -1,12 +1,12 @@
 """Ways to choose a job's nodes from a pool."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
 
-from rota.api import NodeSet
+from rota.api import Floats, Ints, NodeSet
 from rota_select.demand import Supply
 from rota_select.pool import Pool, Run
 
@@ -56,8 +56,7 @@ class Pick:
         elif self.sparing:
             left = self.cpus
             if self.needed > 1:
-                block = 1 if demand.rules.unit == "cpu" else demand.hardware.lists.block[node]
-                left -= (self.needed - 1) * block
+                left -= (self.needed - 1) * demand.hardware.lists.block[node]
             if left < cpus:
                 cpus = max(left, shape.min_cpus)
         self.allowed[node] = cpus
@@ -70,10 +69,12 @@ class Pick:
             self.totals = [left - more for left, more in zip(self.totals, spare, strict=True)]
 
     def take_from(self, positions: Iterable[int]) -> None:
+        """Take nodes in turn. The last that the node count allows must hold all the rest."""
+        nodes, offers = self.pool.nodes, self.pool.offers
         for at in positions:
             if self.finished:
                 return
-            if self.pool.nodes[at] not in self.allowed:
+            if nodes[at] not in self.allowed and (self.room > 1 or offers[at] >= self.cpus):
                 self.take(at)
 
     @property
@@ -196,9 +197,28 @@ def _tightest(pick: Pick, run: Run) -> int | None:
 
 def least_loaded(pick: Pick) -> None:
     """Within a rank, take the nodes with the largest share of their CPUs free."""
-    nodes = np.asarray(pick.pool.nodes)
-    free = np.asarray(pick.supply.cpus)[nodes] / pick.demand.hardware.arrays.cpus[nodes]
-    pick.take_from(memoryview(np.lexsort((-free, pick.pool.ranks))))
+    nodes, ranks = np.asarray(pick.pool.nodes), np.asarray(pick.pool.ranks)
+    free, sizes = np.asarray(pick.supply.cpus)[nodes], pick.demand.hardware.arrays.cpus[nodes]
+    share = free / sizes
+    if sizes.min() == sizes.max():
+        pick.take_from(memoryview(np.lexsort((-share, ranks))))
+        return
+    share[list(pick.anchors)] = 0
+    for rank in np.unique(ranks):
+        pick.take_from(_by_share(np.where(ranks == rank, share, 0), free))
+        if pick.finished:
+            return
+
+
+def _by_share(share: Floats, free: Ints) -> Iterator[int]:
+    """Slurm's scan stops early at a best so far with as many CPUs free as the node before."""
+    before = 0
+    while share[best := int(share.argmax())] > 0:
+        records = np.diff(np.maximum.accumulate(share[:best]), prepend=0) > 0
+        alike = np.flatnonzero(records & (free[:best] == before))
+        best = int(alike[0]) if len(alike) else best
+        share[best], before = 0, free[best]
+        yield best
 
 
 def largest_first(pick: Pick) -> None:

@@ -8,7 +8,7 @@ from rota.api import Floats, Free, Ints, Job, NodeSet, Partition, Placement, Sha
 from rota_select.allocation import allocate
 from rota_select.demand import Demand, Supply
 from rota_select.picking import Pick, largest_first, richest_first
-from rota_select.pool import Pool, Ranks, pool_of
+from rota_select.pool import Pool, Ranks, pool_of, preferring_gpus
 from rota_select.selector import CACHE_SIZE, Selector
 from rota_select.settings import Rules
 
@@ -78,7 +78,8 @@ class WideningSelector(Selector):
         if not _may_hold(pool, demand):
             return self._busy
         pick = None
-        if scores is not None or self._last_rank:
+        weighs = self._last_rank and (demand.rules.unit == "node" or not demand.shape.contiguous)
+        if weighs or scores is not None:
             for narrower in _narrower(pool, demand, floor):
                 pick = self._attempt(supply, narrower, required)
                 if pick and pick.wanted <= 0:
@@ -90,6 +91,8 @@ class WideningSelector(Selector):
         """If small nodes use up the node count, try again without them."""
         demand = supply.demand
         sizes: Iterator[int] | None = None
+        if demand.likes_gpus:
+            pool = preferring_gpus(pool, supply)
         while True:
             pick = Pick(supply, pool, required)
             self.choose(pick)
