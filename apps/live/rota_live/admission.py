@@ -68,7 +68,8 @@ def accounts_with(controller: "Controller", spec: JobSpec) -> Accounts | None:
             "Invalid account or account/partition combination specified",
             f"you are in {MAX_OWN_ACCOUNTS} accounts; an administrator can add more with sacctmgr",
         )
-    return accounts.including([(spec.user, spec.account)])
+    grown = accounts.including([(spec.user, spec.account)])
+    return None if grown is accounts else grown
 
 
 def with_commands(payload: Payload, home: Home) -> Payload:

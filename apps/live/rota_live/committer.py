@@ -156,9 +156,8 @@ class Committer:
             job = event.job
             controller.happenings[event.kind] += 1
             if event.kind == "requeued":
-                outcome = job.state if job.finished else "REQUEUED"
-                ending = {"state": outcome, "end": job.end or event.time}
-                controller.archive.add(*controller.records(job, **ending))
+                outcome = job.outcome or ("NODE_FAIL" if job.state == "NODE_FAIL" else "REQUEUED")
+                controller.archive.add(*controller.records(job, state=outcome))
                 changed.setdefault(job.id, controller.engine.jobs.get(job.id, job))
                 continue
             changed[job.id] = job
@@ -209,7 +208,9 @@ class Committer:
         if self._timer:
             self._timer.cancel()
         # The loop's clock stands still while the host sleeps, so a long wait is taken in parts.
-        self._timer = None if seconds is None else self._loop.call_later(min(seconds, 60), self._ring)
+        self._timer = (
+            None if seconds is None else self._loop.call_later(min(seconds, 60), self._ring)
+        )
 
     def _ring(self) -> None:
         if self.stalled:

@@ -12,11 +12,12 @@ import asyncio
 import dataclasses
 import logging
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, cast
 
-from rota.assembly import Assembly, assemble
+from rota.assembly import Assembly, Choices, assemble
+from rota.audit import site_notices
 from rota.engine import Engine
 from rota.engine.events import Event, Modify, Reserve, SetNodes, Submit, Unreserve
 from rota.errors import Refused
@@ -30,7 +31,7 @@ from rota_live import admission, rights
 from rota_live.archive import Archive
 from rota_live.call import Caller
 from rota_live.committer import Committer, Passes
-from rota_live.details import Details, Payload
+from rota_live.details import ArraySpan, Details, Payload
 from rota_live.home import Home
 from rota_live.journal import Journal
 from rota_live.ledger import Ledger
@@ -40,13 +41,15 @@ from rota_live.running import Runner
 from rota_live.running.patterns import output_paths
 from rota_live.selecting import parse_id
 from rota_live.settings import ControllerSettings
-from rota_live.sites import Sources, accounts_to_json
+from rota_live.sites import Sources, accounts_to_json, carried_over, load_job
 
 log = logging.getLogger(__name__)
 
 
 class Controller:
     site: Site
+    sources: Sources
+    choices: Choices
     assembly: Assembly
     engine: Engine
     settings: ControllerSettings
@@ -56,8 +59,8 @@ class Controller:
     ) -> None:
         self.home, self.journal, self.recorder = home, journal, recorder
         self.archive: Archive = recovered.archive
-        self.sources = recovered.sources
-        self._clock = recovered.clock
+        self.timings = recovered.timings
+        self._clock = recovered.engine.now
         self.started_at = self.now
         self.job_variables = {"ROTA_HOME": str(home.path)}
         """What every job is given, so that commands inside it find this cluster."""
@@ -69,7 +72,8 @@ class Controller:
         self.committer = Committer(self, journal)
         self.runner = Runner(self)
         self._dispatching: asyncio.Task[None] | None = None
-        self._adopt(recovered.assembly, recovered.engine)
+        self._adopt(recovered.choices, recovered.engine)
+        self._use(recovered.sources)
         self.runner.restore(dict(journal.rows("runs")))
 
     @property
@@ -81,8 +85,10 @@ class Controller:
     def reset_statistics(self) -> None:
         self.statistics_since = self.now
         self.passes = Passes()
+        for timing in self.timings.values():
+            timing.calls = timing.seconds = timing.longest = 0
         self.calls: Counter[str] = Counter()
-        self.call_seconds: dict[str, float] = cast(dict[str, float], Counter())
+        self.call_seconds: defaultdict[str, float] = defaultdict(float)
         self.happenings: Counter[str] = Counter()
         """Job events by kind, and endings by state."""
 
@@ -183,15 +189,14 @@ class Controller:
         """Tell the engine. It checks no rights. Raises Refused."""
         if self.committer.answering:
             self.require_writable()
-        now, named = self.now, self.engine.jobs.get(getattr(event, "job", 0))
-        if isinstance(event, Modify) and named:
+        if isinstance(event, Submit | Modify):
             self._associate(event.spec)
-            named = self.engine.jobs[named.id]
+        now = self.now
         if self.recorder:
             self.recorder.event(now, event)
-        jobs = self.engine.handle(event, now)
-        for job in (*jobs, named):
-            if job and job.finished:
+        jobs = list(self.engine.handle(event, now))
+        for job in jobs:
+            if job.finished:
                 self.ledger.finished[job.id] = job
         self.committer.defer_answer()
         self.committer.wake(save_state=isinstance(event, SetNodes | Reserve | Unreserve))
@@ -204,7 +209,8 @@ class Controller:
         payload = admission.with_commands(payload or Payload(), self.home)
         spec = admission.vetted(self, caller, spec)
         admission.require_room(self, spec, details, payload)
-        self._associate(spec)
+        if spec.array:
+            details = dataclasses.replace(details, array=ArraySpan.of(spec.array.tasks))
         jobs = self.handle(Submit(spec))
         self.ledger.add(jobs, details, payload)
         return jobs
@@ -213,8 +219,10 @@ class Controller:
         """Submit to a copy of the engine: the job as it would be, and when it would start."""
         spec = admission.vetted(self, caller, spec)
         accounts = admission.accounts_with(self, spec) or self.site.accounts
-        self.committer.decide()
-        _, engine = self._copy(dataclasses.replace(self.site, accounts=accounts, replay=True))
+        choices = self._choices_for(accounts=accounts, replay=True)
+        assembly = assemble(choices.site, choices)
+        unobserved = {**assembly.hooks, "rota_on_events": []}
+        engine = self._successor(dataclasses.replace(assembly, hooks=unobserved))
         job = engine.handle(Submit(spec), self.now)[0]
         engine.step(self.now)
         return job, job.start or engine.expected_starts().get(job.id)
@@ -229,21 +237,29 @@ class Controller:
         self, accounts: Accounts, edit_usage: Callable[[Any], Any] | None = None
     ) -> None:
         """Replace the account tree. `edit_usage` changes the usage plugin's saved state."""
-        self._replace(dataclasses.replace(self.site, accounts=accounts), edit_usage=edit_usage)
+        self._replace(self._choices_for(accounts=accounts), edit_usage)
 
     def update_partition(self, name: str, pairs: Mapping[str, str] | None) -> None:
         """Change or create a partition, by slurm.conf's keys; None deletes it."""
         config = cast(Config, self.site.config).with_partition(name, pairs)
+        self._replace(self._choices_for(config=config))
         edits = [*self.sources.partitions, (name, pairs)]
-        sources = dataclasses.replace(self.sources, partitions=edits)
-        self._replace(dataclasses.replace(self.site, config=config), sources)
+        self._use(dataclasses.replace(self.sources, partitions=edits))
 
-    def reconfigure(self) -> None:
-        """Read the configuration and the policies again. If that raises, nothing has changed."""
+    def reconfigure(self) -> list[str]:
+        """Read the configuration and the policies again, and return notices about them.
+
+        If that raises, nothing has changed.
+        """
         sources = dataclasses.replace(self.sources, partitions=[])
-        site = dataclasses.replace(self.site, config=sources.load())
-        self._replace(site, sources, redispatch=True)
+        choices = Choices(dataclasses.replace(self.site, config=sources.load(), usage={}))
+        notices = site_notices(choices.site, choices)
+        dispatcher = choices.build("dispatch").player
+        self._replace(choices)
+        self._use(sources)
+        self._dispatching = asyncio.create_task(self.runner.start(dispatcher, self.home.path))
         log.info("reconfigured from %s", sources.conf)
+        return notices
 
     def shut_down(self, *, kill_jobs: bool = False) -> None:
         if not self.stopping.done():
@@ -251,47 +267,47 @@ class Controller:
 
     def _associate(self, spec: JobSpec) -> None:
         if accounts := admission.accounts_with(self, spec):
+            # A request that is refused anyway should leave no account behind.
+            self.engine.trial(Submit(spec), self.now)
             self.set_accounts(accounts)
 
-    def _copy(
-        self, site: Site, edit_usage: Callable[[Any], Any] | None = None
-    ) -> tuple[Assembly, Engine]:
-        assembly = assemble(dataclasses.replace(site, usage={}))
-        engine, now = Engine(assembly), self.now
-        state = self.engine.save(now)
+    def _successor(
+        self, assembly: Assembly, edit_usage: Callable[[Any], Any] | None = None
+    ) -> Engine:
+        old, new, now = self.engine, Engine(assembly), self.now
+        state = old.save(now)
         if edit_usage:
-            state["usage"] = edit_usage(state["usage"])
-        engine.restore(state, [self.engine.save_job(job) for job in self.jobs()], now)
-        return assembly, engine
+            state["usage"] = {name: edit_usage(usage) for name, usage in state["usage"].items()}
+        new.restore(state, map(old.save_job, old.jobs.values()), now)
+        return new
 
-    def _replace(
-        self,
-        site: Site,
-        sources: Sources | None = None,
-        *,
-        edit_usage: Callable[[Any], Any] | None = None,
-        redispatch: bool = False,
-    ) -> None:
+    def _choices_for(self, **changes: Any) -> Choices:
+        return carried_over(self.choices, dataclasses.replace(self.site, usage={}, **changes))
+
+    def _replace(self, choices: Choices, edit_usage: Callable[[Any], Any] | None = None) -> None:
         self.require_writable()
-        # The old engine hands over what it has decided. It is committed with the change.
+        assembly = assemble(choices.site, choices, self.timings)
+        # The old engine hands over what it has decided, which is committed with the change.
         self.committer.decide()
-        assembly, engine = self._copy(site, edit_usage)
-        dispatcher = assembly.dispatch() if redispatch else None
-        self._adopt(assembly, engine)
-        self.sources = sources or self.sources
-        self.ledger.batch.facts["sources"] = dataclasses.asdict(self.sources)
-        if dispatcher:
-            self._dispatching = asyncio.create_task(self.runner.start(dispatcher, self.home.path))
+        self.committer.wake()
+        engine, finished = self._successor(assembly, edit_usage), self.ledger.finished
+        moved = {}
+        if choices.site.cluster.nodes.names != self.site.cluster.nodes.names:
+            moved = {n: load_job(engine, self.engine.save_job(job)) for n, job in finished.items()}
+        self._adopt(choices, engine)
+        finished.update(moved)
 
-    def _adopt(self, assembly: Assembly, engine: Engine) -> None:
-        site = assembly.site
+    def _adopt(self, choices: Choices, engine: Engine) -> None:
+        site = choices.site
         self.settings = site.settings(ControllerSettings)
-        self.site, self.assembly, self.engine = site, assembly, engine
-        facts = self.ledger.batch.facts
-        facts["accounts"] = accounts_to_json(site.accounts)
-        facts["sources"] = dataclasses.asdict(self.sources)
+        self.site, self.choices, self.assembly, self.engine = site, choices, engine.assembly, engine
+        accounts = self.ledger.batch.facts["accounts"] = accounts_to_json(site.accounts)
         self.archive.set_accounts(site.accounts)
         if self.recorder:
-            self.recorder.accounts(self.now, facts["accounts"])
+            self.recorder.accounts(self.now, accounts)
         self.committer.defer_answer()
         self.committer.wake(save_state=True)
+
+    def _use(self, sources: Sources) -> None:
+        self.sources = sources
+        self.ledger.batch.facts["sources"] = dataclasses.asdict(sources)

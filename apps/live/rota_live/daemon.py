@@ -57,7 +57,7 @@ async def _run(start: Start, journal: Journal, ready: Ready) -> None:
     notices = recovered.notices + wrappers.install(home)
     controller = Controller(home, journal, recovered, start.record and Recorder(start.record))
     del recovered
-    await controller.runner.start(controller.assembly.dispatch(), home.path)
+    await controller.runner.start(controller.choices.build("dispatch").player, home.path)
     archiving = asyncio.create_task(controller.archive.run())
     _take_signals(controller, start.lifeline)
     for name in ("sbatch", "squeue"):

@@ -1,7 +1,8 @@
 """What a live job has beyond its request: how to run it. The tasks of an array share one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 
@@ -11,6 +12,21 @@ class TimeSignal(NamedTuple):
     number: int
     before: int
     batch: bool
+
+
+class ArraySpan(NamedTuple):
+    """An array as it was submitted. The engine remembers only the tasks that are unfinished."""
+
+    count: int  # type: ignore[assignment]
+    first: int
+    last: int
+    step: int
+
+    @classmethod
+    def of(cls, tasks: Iterable[int]) -> "ArraySpan":
+        ordered = sorted(set(tasks))
+        gaps = {later - earlier for earlier, later in pairwise(ordered)}
+        return cls(len(ordered), ordered[0], ordered[-1], gaps.pop() if len(gaps) == 1 else 1)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,6 +52,7 @@ class Details:
     signal: TimeSignal | None = None
     limits: Mapping[str, int] = field(default_factory=dict)
     """The caller's soft resource limits, by names such as `NOFILE`."""
+    array: ArraySpan | None = None
     wckey: str = ""
     options: Mapping[str, str] = field(default_factory=dict)
     """Other options that were given, by their long names, such as `mail-user` and `export`."""

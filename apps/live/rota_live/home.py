@@ -67,7 +67,9 @@ class Home:
             self.journal.parent.mkdir(0o700, exist_ok=True)
         except OSError as error:
             fix = "Name another folder with --home"
-            raise InputError(str(self.path), f"it cannot be a home: {error.strerror}", fix) from None
+            raise InputError(
+                str(self.path), f"it cannot be a home: {error.strerror}", fix
+            ) from None
 
     def lock(self) -> int:
         """Become this home's one controller, for as long as the returned descriptor is open."""

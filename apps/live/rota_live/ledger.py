@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from rota.model.job import Job
-from rota_live.details import Details, Payload, TimeSignal
+from rota_live.details import ArraySpan, Details, Payload, TimeSignal
 from rota_live.journal import Batch, Journal
 
 MAX_FINISHED = 10_000
@@ -34,6 +34,8 @@ def _defaults(kind: type) -> tuple[tuple[str, Any], ...]:
 def _details_from(saved: dict[str, Any]) -> Details:
     if "signal" in saved:
         saved["signal"] = TimeSignal(*saved["signal"])
+    if "array" in saved:
+        saved["array"] = ArraySpan(*saved["array"])
     return Details(**saved | {"arguments": tuple(saved.get("arguments", ()))})
 
 
@@ -60,8 +62,8 @@ class Ledger:
 
     def is_whole(self, job: Job) -> bool:
         """No task of the job's array has been forgotten yet."""
-        array = job.spec.array
-        return array is None or len(self._members[submission_of(job)]) == len(array.tasks)
+        array = self.details(job).array
+        return array is None or len(self._members[submission_of(job)]) == array.count
 
     def add(self, jobs: list[Job], details: Details, payload: Payload) -> None:
         key = submission_of(jobs[0])

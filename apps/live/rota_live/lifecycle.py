@@ -122,5 +122,5 @@ def sandbox(
 _ISOLATION = (
     "DispatchType=dispatch/local",
     "AccountingStorageType=accounting_storage/sqlite",
-    "AccountingStorageLoc=",
+    "AccountingStorageFile=",
 )

@@ -3,8 +3,9 @@
 import dataclasses
 import time
 from dataclasses import dataclass
+from typing import Any
 
-from rota.assembly import Assembly, assemble
+from rota.assembly import Choices, Timings, assemble
 from rota.audit import site_notices
 from rota.engine import Engine
 from rota.formats.accounts import read_accounts, read_usage
@@ -15,40 +16,43 @@ from rota_live import host
 from rota_live.archive import Archive
 from rota_live.home import Home
 from rota_live.journal import Journal
-from rota_live.sites import Sources, accounts_from_json, live_site
+from rota_live.sites import Sources, accounts_from_json, carried_over, live_site, load_job
 
 
 @dataclass
 class Recovered:
     sources: Sources
-    assembly: Assembly
+    choices: Choices
+    timings: Timings
     engine: Engine
     finished: list[Job]
     archive: Archive
-    clock: int
     notices: list[str]
 
 
 def recover(home: Home, journal: Journal, files: SiteFiles) -> Recovered:
     notices: list[str] = []
     sources = _sources(home, journal, files, notices)
-    state = journal.fact("engine")
+    state, accounts = journal.fact("engine"), journal.fact("accounts")
+    site = live_site(sources.load(), accounts_from_json(accounts) if accounts else Accounts())
+    choices = Choices(site)
+    notices += site_notices(site, choices)
+    archive = Archive(choices.build("storage").player, home.path, journal)
+    # As of the last commit, so that jobs which have run on since are charged for that time.
+    clock = journal.fact("clock", int(time.time()))
     if state is None:
-        recovered = _first_start(home, journal, files, sources)
-    else:
-        if files.accounts or files.qos or files.usage:
-            notices.append(
-                "this home keeps its own accounts and usage, so --accounts, --qos and --usage are"
-                " not read again. Change them with sacctmgr"
-            )
-        assembly = assemble(live_site(sources.load(), accounts_from_json(journal.fact("accounts"))))
-        engine, clock = Engine(assembly), journal.fact("clock")
-        # As of the last commit, so that jobs which have run on since are charged for that time.
-        finished = engine.restore(state, [saved for _, saved in journal.rows("jobs")], clock)
-        archive = Archive(assembly.storage(), home.path, journal)
-        recovered = Recovered(sources, assembly, engine, finished, archive, clock, [])
-    recovered.notices = notices + site_notices(recovered.assembly.site)
-    return recovered
+        choices, state = _first_start(choices, archive, files, clock)
+    elif files.accounts or files.qos or files.usage:
+        notices.append(
+            "this home keeps its own accounts and usage, so --accounts, --qos and --usage are"
+            " not read again. Change them with sacctmgr"
+        )
+    timings = Timings()
+    engine = Engine(assemble(choices.site, choices, timings))
+    jobs = [saved for _, saved in journal.rows("jobs")]
+    engine.restore(state, jobs, clock)
+    finished = [load_job(engine, saved) for saved in jobs if saved["id"] not in engine.jobs]
+    return Recovered(sources, choices, timings, engine, finished, archive, notices)
 
 
 def _sources(home: Home, journal: Journal, files: SiteFiles, notices: list[str]) -> Sources:
@@ -65,23 +69,19 @@ def _sources(home: Home, journal: Journal, files: SiteFiles, notices: list[str])
     return sources
 
 
-def _first_start(home: Home, journal: Journal, files: SiteFiles, sources: Sources) -> Recovered:
+def _first_start(
+    choices: Choices, archive: Archive, files: SiteFiles, now: int
+) -> tuple[Choices, dict[str, Any]]:
     """Start from the files given, else from what the storage remembers of an earlier home."""
-    assembly = assemble(live_site(sources.load(), Accounts()))
-    archive = Archive(assembly.storage(), home.path, journal)
     last_number, accounts, usage = archive.first_contact()
     if files.accounts or files.qos:
         accounts = read_accounts(files.accounts, files.qos)
-    if accounts or files.usage:
-        initial = read_usage(files.usage) if files.usage else {}
-        accounts = accounts or Accounts()
-        assembly = assemble(dataclasses.replace(assembly.site, accounts=accounts, usage=initial))
-    engine, now = Engine(assembly), int(time.time())
-    if last_number or usage:
-        state = engine.save(now)
-        state["next_id"] = max(state["next_id"], last_number + 1)
-        if usage and not files.usage:
-            state["usage"] = usage
-        engine = Engine(assembly)
-        engine.restore(state, [], now)
-    return Recovered(sources, assembly, engine, [], archive, now, [])
+    site = dataclasses.replace(choices.site, accounts=accounts or Accounts())
+    seeded = dataclasses.replace(site, usage=read_usage(files.usage) if files.usage else {})
+    blank = Engine(assemble(seeded, carried_over(choices, seeded)))
+    blank.restore(None, [], now)
+    state = blank.save(now)
+    state["next_id"] = max(state["next_id"], last_number + 1)
+    if usage and not files.usage:
+        state["usage"] = usage
+    return carried_over(choices, site), state

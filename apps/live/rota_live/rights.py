@@ -6,7 +6,6 @@ from rota.errors import Refused
 from rota.model.accounts import Accounts
 from rota_live.call import Caller
 
-
 OPERATOR, ADMINISTRATOR = 1, 2
 
 

@@ -178,7 +178,9 @@ def _targets(
         except ValueError:
             raise Failure(f"Invalid job id {word}") from None
         if "verbose" in options and all(job.finished for job in jobs):
-            cause = "Job/step already completing or completed" if jobs else "Invalid job id specified"
+            cause = (
+                "Job/step already completing or completed" if jobs else "Invalid job id specified"
+            )
             call.err(f"scancel: error: Kill job error on job id {word}: {cause}\n")
         targets += (Target(job.id, which) for job in jobs if all(test(job) for test in tests))  # type: ignore[arg-type]
     return targets

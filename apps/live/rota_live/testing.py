@@ -1,0 +1,95 @@
+"""Throwaway clusters for tests, with the mishaps that real ones have."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rota.options import SiteFiles
+from rota_live import lifecycle
+from rota_live.client import Client, JobId
+
+__all__ = ["Cluster", "cluster"]
+
+_PATIENCE = 60
+_CONF = """\
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU={memory_per_cpu}
+KillWait=2
+NodeName=n[1-{nodes}] CPUs={cpus} RealMemory={memory}{gres}
+PartitionName=main Nodes=ALL Default=YES
+"""
+
+
+class Cluster(Client):
+    """A client that can also make things go wrong."""
+
+    def environment(self) -> dict[str, str]:
+        """This process's, with the cluster's commands first on PATH."""
+        return self.home.environment(os.environ)
+
+    def run(
+        self, command: str | Sequence[str], *, check: bool = True, **options: Any
+    ) -> "subprocess.CompletedProcess[str]":
+        """Run a command such as `sbatch --wrap 'sleep 1'`, with no shell, and capture its output.
+
+        `env` adds to the environment. Other options go to `subprocess.run`.
+        """
+        words = shlex.split(command) if isinstance(command, str) else list(command)
+        options["env"] = self.environment() | options.get("env", {})
+        if "stdin" not in options:
+            options.setdefault("input", "")
+        done = subprocess.run(words, capture_output=True, text=True, **options)
+        if check and done.returncode:
+            raise AssertionError(
+                f"{shlex.join(words)} exited with {done.returncode}: {done.stderr}"
+            )
+        return done
+
+    def force_timeout(self, job: JobId) -> None:
+        """Once the job has started, end it as its time limit would."""
+        self.wait_for_start(job, _PATIENCE)
+        self.request("force", job=str(job), outcome="TIMEOUT")
+
+    def preempt(self, job: JobId, *, requeue: bool = True) -> None:
+        """Once the job has started, displace it as a job of higher rank would."""
+        self.wait_for_start(job, _PATIENCE)
+        self.request("force", job=str(job), outcome="PREEMPTED", requeue=requeue)
+
+    def fail_node(self, *nodes: str) -> None:
+        """Take nodes down. Their jobs are requeued, or end as NODE_FAIL."""
+        self.request("set_nodes", nodes=nodes, state="DOWN")
+
+    def restore_node(self, *nodes: str) -> None:
+        self.request("set_nodes", nodes=nodes, state="UP")
+
+
+@contextmanager
+def cluster(
+    conf: str | Path | None = None,
+    *,
+    nodes: int = 2,
+    cpus: int = 4,
+    memory: int = 16000,
+    gpus: int = 0,
+    settings: Mapping[str, object] | None = None,
+    record: Path | None = None,
+) -> Iterator[Cluster]:
+    """A cluster with nodes n1, n2, ... in the partition `main`, or that of a slurm.conf.
+
+    `conf` is the file's text, or its `Path`. `settings` override keys, as `--set` does. `record`
+    is a file in which to note the scheduler's events and decisions, for `rota_live.recording`.
+    """
+    if conf is None:
+        gres = f" Gres=gpu:{gpus}" if gpus else ""
+        per_cpu = max(1, memory // max(1, cpus))
+        conf = _CONF.format(
+            nodes=nodes, cpus=cpus, memory=memory, memory_per_cpu=per_cpu, gres=gres
+        )
+    path, text = (conf, None) if isinstance(conf, Path) else (None, conf)
+    overrides = tuple(f"{key}={value}" for key, value in (settings or {}).items())
+    with lifecycle.sandbox(SiteFiles(path, overrides), text, record) as (home, _):
+        yield Cluster(home.path)
