@@ -3,10 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
+from functools import cached_property
+from typing import Any
 
 from rota.engine.events import Event
 from rota.model.job import EndState
 from rota.model.request import JobSpec
+from rota_replay.infer import infer_conf
 
 
 @dataclass(slots=True)
@@ -28,9 +31,22 @@ class Submission:
     refusal: str | None = None
     """Why sbatch would not have passed it on. `spec` then holds only the user."""
     recorded_start: int | None = None
+    recorded_nodes: str = ""
+    """The hostlist on which it really ran."""
+    abandoned: bool = False
+    """It never ran, so its run time is unknown: `patience` ends it even if it has started."""
+    name: str = ""
+    own: dict[str, Any] | None = None
+    """With `name`, the fields that are this job's alone, so that `spec` can still be shared."""
+
+    def request(self) -> JobSpec:
+        """The whole of what it asks for."""
+        if self.own is None and self.name in ("", self.spec.name):
+            return self.spec
+        return self.spec.replace(name=self.name or self.spec.name, **self.own or {})
 
 
-@dataclass(slots=True)
+@dataclass
 class History:
     submissions: list[Submission]
     """In order of time, and then of the file."""
@@ -38,8 +54,8 @@ class History:
     """Node states and reservations, with their times, in order."""
     processors: int | None = None
     """The size of the pool to run on when there is no slurm.conf."""
-    inferred_conf: str | None = None
-    """A slurm.conf to run on when there is none, and no pool."""
+    from_accounting: bool = False
+    """It is Slurm's record of what happened, so a cluster can be inferred from it."""
     origin: int = 0
     epoch: int = 0
     timezone: tzinfo = UTC
@@ -49,3 +65,8 @@ class History:
     adjusted: Counter[str] = field(default_factory=Counter)
     """How many jobs were clipped or needed an assumption, by what was done in words."""
     notices: list[str] = field(default_factory=list)
+
+    @cached_property
+    def inferred_conf(self) -> str | None:
+        """A slurm.conf to run on when there is none, and no pool."""
+        return infer_conf(self.submissions) if self.from_accounting else None

@@ -3,41 +3,68 @@
 import gc
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from operator import attrgetter
 
 from rota.errors import InputError
 from rota.formats.text import PathLike, read_chunks, split_lines
+from rota.formats.units import split_list
 from rota_replay.history import History
+from rota_replay.readers.sacct import EXPORT_COMMAND, is_json, read_sacct
+from rota_replay.readers.sacct.clock import Clock, find_zone
 from rota_replay.readers.swf import read_swf
 from rota_replay.readers.workload import read_simulator_events, read_workload
 
-__all__ = ["read_history"]
+__all__ = ["EXPORT_COMMAND", "read_history"]
 
 _SWF = re.compile(r"^[ \t]*(;[; \t]*MaxProcs[ \t]*:|(-?[\d.]+[ \t]+){17}-?\d)", re.M | re.I)
 _EVENTS = re.compile(r"^[ \t]*-dt\s.*submit_batch_job", re.M)
 _WORKLOAD = re.compile(r"(\s*(#|//).*\n)*+\s*\{")
 
 
-def read_history(path: PathLike) -> History:
-    """An SWF trace, sacct's output or a workload, plain or compressed."""
+def read_history(
+    path: PathLike,
+    *,
+    columns: str | Sequence[str] | None = None,
+    timezone: str | None = None,
+    time_format: str | None = None,
+    cluster: str | None = None,
+) -> History:
+    """An SWF trace, sacct's output or a workload, plain or compressed.
+
+    The options are for sacct's output: the names of its `columns` if it has no header, the
+    `timezone` of its times if not this machine's, a strptime `time_format` if theirs is unusual,
+    and the `cluster` to keep if it holds several.
+    """
     name = os.fspath(path)
     chunks = read_chunks(path)
     head = next(chunks, "")
-    lines = split_lines(chain([head], chunks), name)
+    if not head.strip():
+        raise InputError(name, "the file is empty", f"Export a history with: {EXPORT_COMMAND}")
     with _no_collection():
-        if _WORKLOAD.match(head):
-            history = read_workload(lines, name)
-        elif _EVENTS.search(head):
-            history = read_simulator_events(lines, name)
-        elif _SWF.search(head):
-            history = read_swf(lines, name)
-        else:
-            raise InputError(name, "this is neither an SWF trace nor a workload")
+        reader = _reader_of_lines(head)
+        if reader is None:
+            names = split_list(columns) if isinstance(columns, str) else columns
+            clock = Clock(find_zone(timezone), time_format)
+            return read_sacct(head, chunks, name, clock, names, cluster)
+        if columns or time_format or cluster:
+            cause = "--columns, --time-format and --cluster are for sacct's output, and this is not"
+            raise InputError(name, cause, "Leave them out")
+        history = reader(split_lines(chain([head], chunks), name), name)
     history.submissions.sort(key=attrgetter("at"))
+    if timezone:
+        history.timezone = find_zone(timezone)
     return history
+
+
+def _reader_of_lines(head: str) -> Callable[[Iterable[str], str], History] | None:
+    if _WORKLOAD.match(head) and not is_json(head):
+        return read_workload
+    if _EVENTS.search(head):
+        return read_simulator_events
+    return read_swf if _SWF.search(head) else None
 
 
 @contextmanager

@@ -1,0 +1,66 @@
+"""Slurm's accounting records: sacct's tables and JSON, and jobcomp/filetxt."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from rota.errors import InputError
+from rota.formats.table import NoHeader, Table
+from rota.formats.text import split_lines
+from rota_replay.history import History
+from rota_replay.readers.sacct.clock import Clock
+from rota_replay.readers.sacct.columns import EXPORT_COMMAND, KNOWN, XDMOD, Export
+from rota_replay.readers.sacct.jobs import JobReader
+from rota_replay.readers.sacct.mend import Mender
+from rota_replay.readers.sacct.other_forms import jobcomp_export, json_export
+
+__all__ = ["EXPORT_COMMAND", "is_json", "read_sacct"]
+
+_JSON = re.compile(r'\s*(\{\s*"(meta|jobs|errors|warnings)"\s*:\s*[\[{]|\[\s*\{)')
+_JOBCOMP = re.compile(r"^\s*JobId=\d+\s.*\bJobState=", re.M)
+_XDMOD = re.compile(r"\s*([^|\n]*\|){10}([\w:-]{4,19}\|){4}[\d:-]+\|\d+:\d+(\|[^|\n]*){10}")
+
+
+def is_json(head: str) -> bool:
+    return bool(_JSON.match(head))
+
+
+def read_sacct(
+    head: str,
+    chunks: Iterator[str],
+    name: str,
+    clock: Clock,
+    columns: Sequence[str] | None,
+    cluster: str | None,
+) -> History:
+    """`head` is the first piece of the file's text, and `chunks` are the rest."""
+    chunks = chain([head], chunks)
+    notices = []
+    if is_json(head):
+        export = json_export(chunks, name)
+    elif _JOBCOMP.search(head):
+        export = jobcomp_export(split_lines(chunks, name), head)
+    else:
+        if not columns and _XDMOD.match(head):
+            columns = XDMOD
+            notices.append(
+                "The file has no header, and has the layout of an Open XDMoD log. If its columns "
+                f"are not {','.join(XDMOD)}, give --columns."
+            )
+        export = _table_export(split_lines(chunks, name), name, columns)
+    history = JobReader(export, name, clock, cluster).read()
+    history.notices[:0] = notices
+    return history
+
+
+def _table_export(lines: Iterable[str], name: str, columns: Sequence[str] | None) -> Export:
+    try:
+        table = Table(lines, name, KNOWN, columns)
+    except NoHeader:
+        raise InputError(
+            name,
+            "this is not an SWF trace or a workload, and no header names sacct's columns",
+            "If it is sacct's output without a header, name its columns with --columns. "
+            f"Or export a history with: {EXPORT_COMMAND}",
+        ) from None
+    return Export(table.positions, Mender(table).rows())

@@ -1,0 +1,169 @@
+"""Whole rows from sacct's output, which escapes neither delimiters nor newlines in a field."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from rota.formats.table import Table, column_key
+from rota_replay.readers.sacct.columns import Cells
+
+MAX_DELIMITERS_IN_FIELDS = 2000
+
+_TIME = r"(?i:unknown|none)|[\w ,]*\d[-/.: ]\d.*|[\d.]{5,}|"
+_SPAN = r"[\d:.-]*|(?i:unlimited|partition_limit|invalid)"
+_NUMBER = r"[\d.]*[KMG]?"
+_TRES = r"[\w/:.-]+=.*|"
+_SHAPES = {
+    r"\d+([_+.].*)?": ("jobid", "jobidraw"),
+    _TIME: ("submit", "eligible", "start", "end"),
+    _SPAN: ("elapsed", "timelimit", "timelimitraw", "cputime", "totalcpu", "suspended"),
+    _NUMBER: (
+        *("reqcpus", "reqnodes", "alloccpus", "allocnodes", "ncpus", "nnodes", "ntasks", "uid"),
+        *("gid", "priority", "elapsedraw", "cputimeraw", "dbindex", "associd", "consumedenergyraw"),
+    ),
+    r"[\d.]*[KMGTP]?[nc?]?": ("reqmem", "maxrss"),
+    r"(\d+:\d+)?": ("exitcode", "derivedexitcode"),
+    r"[A-Za-z_]{2,}( by \d+)?\+?": ("state",),
+    _TRES: ("reqtres", "alloctres"),
+    r"(\S*/)?(sbatch|srun|salloc)\b.*|": ("submitline",),
+    r"/.*|": ("workdir",),
+    r"[^\s=|]*": ("user", "account", "partition", "qos", "cluster", "group"),
+    r"[^\s=|]*|None assigned": ("nodelist",),
+    r"": ("",),
+}
+_SHAPE_OF = {key: shape for shape, keys in _SHAPES.items() for key in keys}
+_LOOSE = ("user", "account", "partition", "qos", "cluster", "group", "nodelist")
+# In the order in which they are suspected of holding the delimiter.
+_FREE_TEXT = (
+    *("submitline", "constraints", "jobname", "comment", "admincomment", "systemcomment"),
+    *("extra", "workdir", "stdout", "stderr", "stdin", "container"),
+)
+_COMMA_LISTS = ("reqtres", "alloctres", "nodelist", "flags", "reqgres", "allocgres", "partition")
+
+Plan = list[tuple[int, int]]
+"""The columns that hold delimiters, with how many each has."""
+
+
+class Mender:
+    """Joins the lines of a row, and gives spare cells back to the fields that they came from."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._delimiter = table, table.delimiter or " "
+        keys = self._keys = [column_key(title) for title in table.header]
+        suspects = (*(_COMMA_LISTS if self._delimiter == "," else ()), *_FREE_TEXT)
+        self._free = {n: suspects.index(key) for n, key in enumerate(keys) if key in suspects}
+        self._tests: dict[int, Callable[[str], object]] = {
+            n: re.compile(rf"\s*(?:{_SHAPE_OF[key]})\s*", re.S).fullmatch
+            for n, key in enumerate(keys)
+            if key in _SHAPE_OF
+        }
+        self._strict = [n for n in self._tests if n not in self._free and keys[n] not in _LOOSE]
+        self._first_free = min(self._free, default=len(keys))
+        self._plans: dict[int, Plan] = {}
+        self._id = table.positions.get("jobid", len(keys))
+
+    def rows(self) -> Iterator[tuple[int, Cells | str]]:
+        """A row is held back until the next one begins, since its last field may go on."""
+        width = len(self._keys)
+        held: Cells = []
+        held_line = 0
+        last_field: list[str] = []
+        for line, cells in self._table.ragged():
+            if len(cells) != width:
+                if held and self._continues(held, cells):
+                    last_field.append(cells[0])
+                    if len(cells) > 1:
+                        held[-1] = "\n".join([held[-1], *last_field])
+                        held += cells[1:]
+                        last_field = []
+                    continue
+                if self._table.is_filler(cells):
+                    continue
+            elif not cells[0][:1].isdigit() and self._is_filler(cells):
+                continue
+            if last_field:
+                held[-1], last_field = "\n".join([held[-1], *last_field]), []
+            if len(held) == width:
+                yield held_line, held
+            elif held and not self._is_step(held):
+                yield held_line, self._fitted(held)
+            held_line, held = line, cells
+        if held and not self._is_step(held):
+            held[-1] = "\n".join([held[-1], *last_field])
+            yield held_line, self._fitted(held)
+
+    def _is_filler(self, cells: Cells) -> bool:
+        first = cells[0].strip()
+        doubtful = not first[:1].isalnum() or first.lower() == self._table.header[0].lower()
+        return doubtful and self._table.is_filler(cells)
+
+    def _is_step(self, cells: Cells) -> bool:
+        return self._id < min(self._first_free, len(cells)) and "." in cells[self._id]
+
+    def _continues(self, held: Cells, cells: Cells) -> bool:
+        width, first_free = len(self._keys), self._first_free
+        if not first_free < len(held) < width + MAX_DELIMITERS_IN_FIELDS:
+            return False
+        leading = [n for n in self._strict if n < first_free]
+        if len(cells) > first_free and all(self._tests[n](cells[n]) for n in leading):
+            whole = len(held) >= width and (len(cells) > width // 2 or width - 1 not in self._free)
+            if any(cells[n] for n in leading) or whole or len(cells) > width:
+                return False
+        if len(held) < width or width - 1 in self._free:
+            return True
+        fitted = self._fitted(held)
+        return isinstance(fitted, str) or not all(self._tests[n](fitted[n]) for n in self._strict)
+
+    def _fitted(self, cells: Cells) -> Cells | str:
+        width = len(self._keys)
+        spare = len(cells) - width
+        if spare <= 0:
+            # Editors and spreadsheets drop empty cells from the end of a line.
+            lost = self._keys[len(cells) :]
+            if all(key in (*_FREE_TEXT, "ntasks", "reservation", "") for key in lost):
+                return cells + [""] * -spare
+        elif not any(cells[width:]) and all(self._tests[n](cells[n]) for n in self._strict):
+            return cells[:width]
+        if self._free and 0 < spare <= MAX_DELIMITERS_IN_FIELDS:
+            fitted = self._apply(self._plans.get(spare, []), cells)
+            if len(fitted) != width or not all(test(fitted[n]) for n, test in self._tests.items()):
+                self._plans[spare] = self._plan(cells, spare)
+                fitted = self._apply(self._plans[spare], cells)
+            return fitted
+        return f"the row has {len(cells)} cells, and the header has {width}"
+
+    def _apply(self, plan: Plan, cells: Cells) -> Cells:
+        cells = cells.copy()
+        for column, count in plan:
+            pieces = cells[column : column + count + 1]
+            cells[column : column + count + 1] = [self._delimiter.join(pieces)]
+        return cells
+
+    def _plan(self, cells: Cells, spare: int) -> Plan:
+        """The way to share out the spare cells under which most columns look as they should."""
+        never = float("-inf")
+        # For each number of spare cells used so far: the best score, and the plan that has it.
+        best: list[tuple[float, Plan]] = [(0, []), *[(never, [])] * spare]
+        for column in range(len(self._keys)):
+            if test := self._tests.get(column):
+                best = [
+                    (score + 10 * bool(score > never and test(cells[column + used])), plan)
+                    for used, (score, plan) in enumerate(best)
+                ]
+            if column in self._free:
+                best = self._widen(best, column, cells)
+        return best[spare][1]
+
+    def _widen(
+        self, best: list[tuple[float, Plan]], column: int, cells: Cells
+    ) -> list[tuple[float, Plan]]:
+        """Let a column take more cells. Text seldom begins or ends with the delimiter."""
+        widened = best.copy()
+        opening, opened_at = float("-inf"), 0
+        for used, (score, _) in enumerate(best):
+            blank = not cells[column + used]
+            joined = opening - blank - (1 + self._free[column]) / 100
+            if joined > score:
+                widened[used] = joined, [*best[opened_at][1], (column, used - opened_at)]
+            if score - blank > opening:
+                opening, opened_at = score - blank, used
+        return widened

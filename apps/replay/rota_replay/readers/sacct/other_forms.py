@@ -1,0 +1,239 @@
+"""`sacct --json` and jobcomp/filetxt, restated as sacct's rows."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from rota.errors import InputError
+from rota.formats.units import quoted
+from rota_replay.readers.sacct.columns import Cells, Export, positions_of
+
+MAX_JSON_VALUE = 2**27
+"""Characters for one job with its steps."""
+
+_NO_VALUE = 2**32 - 2
+_PER_CPU = 2**63
+_NOT_BLANK = re.compile(r"\S")
+_JSON_COLUMNS = (
+    *("JobID", "JobIDRaw", "Cluster", "User", "Account", "Partition", "QOS", "Submit", "Eligible"),
+    *("Start", "End", "ElapsedRaw", "TimelimitRaw", "State", "ReqCPUS", "ReqMem", "ReqTRES"),
+    *("AllocTRES", "NodeList", "Reservation", "Constraints", "JobName", "SubmitLine"),
+)
+_JOBCOMP_COLUMNS = {
+    "JobId": "JobID",
+    "UserId": "User",
+    "Name": "JobName",
+    "JobState": "State",
+    "Partition": "Partition",
+    "TimeLimit": "TimelimitRaw",
+    "StartTime": "Start",
+    "EndTime": "End",
+    "NodeList": "NodeList",
+    "NodeCnt": "AllocNodes",
+    "ProcCnt": "AllocCPUS",
+    "ReservationName": "Reservation",
+    "Gres": "ReqGRES",
+    "Tres": "AllocTRES",
+    "Account": "Account",
+    "QOS": "QOS",
+    "Cluster": "Cluster",
+    "SubmitTime": "Submit",
+    "EligibleTime": "Eligible",
+}
+_JOBCOMP_OTHERS = (
+    *("GroupId", "WorkDir", "WcKey", "DerivedExitCode", "ExitCode", "ArrayJobId", "ArrayTaskId"),
+    *("HetJobId", "HetJobOffset", "PackJobId", "PackJobOffset"),
+)
+_JOBCOMP_KEY = re.compile(rf"(?:^|\s)({'|'.join((*_JOBCOMP_COLUMNS, *_JOBCOMP_OTHERS))})=")
+
+
+def jobcomp_export(lines: Iterable[str], head: str) -> Export:
+    """`head` is the top of the file, which shows what this version of Slurm writes."""
+    present = set(_JOBCOMP_KEY.findall(head))
+    keys = [key for key in _JOBCOMP_COLUMNS if key in present]
+    positions = positions_of([*(_JOBCOMP_COLUMNS[key] for key in keys), "JobIDRaw"])
+
+    def rows() -> Iterator[tuple[int, Cells | str]]:
+        begun = False
+        for number, line in enumerate(lines, 1):
+            pieces = _JOBCOMP_KEY.split(line.strip())
+            job = dict(zip(pieces[1::2], pieces[2::2], strict=True))
+            if "JobId" in job and "EndTime" in job:
+                begun, raw = True, job["JobId"]
+                if "ArrayTaskId" in job and "ArrayJobId" in job:
+                    job["JobId"] = f"{job['ArrayJobId']}_{job['ArrayTaskId']}"
+                job["UserId"] = job.get("UserId", "").partition("(")[0]
+                yield number, [*(job.get(key, "") for key in keys), raw]
+            elif job or (begun and line.strip()):
+                yield number, "the line is not a whole jobcomp record"
+
+    return Export(positions, rows())
+
+
+def json_export(chunks: Iterator[str], name: str) -> Export:
+    def rows() -> Iterator[tuple[int, Cells | str]]:
+        for number, job in enumerate(_JsonStream(chunks, name).jobs(), 1):
+            if isinstance(job, dict) and "job_state" in job:
+                fix = "Export the history with `sacct --json`"
+                raise InputError(name, "this is squeue's or scontrol's JSON", fix)
+            try:
+                yield number, _json_row(job)
+            except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+                yield number, "the job is not as `sacct --json` writes one"
+
+    return Export(positions_of(_JSON_COLUMNS), rows(), "{name}: job {number} of the list")
+
+
+def _number(value: Any) -> int | None:
+    """A plain number up to Slurm 22.05; from 23.02, some are objects."""
+    if isinstance(value, dict):
+        value = value["number"] if value.get("set") and not value.get("infinite") else None
+    return None if value is None else int(value)
+
+
+def _json_id(job: dict[str, Any]) -> str:
+    array, het = job.get("array") or {}, job.get("het") or {}
+    if array.get("job_id"):
+        task = _number(array.get("task_id"))
+        if array.get("task"):
+            return f"{array['job_id']}_[{_task_list(array['task'])}]"
+        if task is not None and task < _NO_VALUE:
+            return f"{array['job_id']}_{task}"
+    if het.get("job_id"):
+        return f"{het['job_id']}+{_number(het.get('job_offset')) or 0}"
+    return str(job["job_id"])
+
+
+def _task_list(text: str) -> str:
+    """Some versions give the pending tasks of an array as a bit mask."""
+    if not text.startswith("0x"):
+        return text.strip("[]")
+    bits = reversed(f"{int(text, 16):b}")
+    return ",".join(str(task) for task, bit in enumerate(bits) if bit == "1")
+
+
+def _json_memory(required: dict[str, Any]) -> str:
+    per_cpu = _number(required.get("memory_per_cpu"))
+    per_node = _number(required.get("memory_per_node"))
+    if per_cpu or per_node:
+        return f"{per_cpu}Mc" if per_cpu else f"{per_node}Mn"
+    either = _number(required.get("memory")) or 0
+    flagged = not 0 <= either < _PER_CPU
+    return f"{either % _PER_CPU}Mc" if flagged else f"{either}Mn"
+
+
+def _json_tres(entries: list[dict[str, Any]] | None) -> str:
+    return ",".join(
+        f"{entry['type']}{'/' + entry['name'] if entry.get('name') else ''}={entry['count']}"
+        for entry in entries or ()
+        if 0 <= entry["count"] < 2**62
+    )
+
+
+def _json_row(job: dict[str, Any]) -> Cells:
+    time, required, tres = job["time"], job.get("required") or {}, job.get("tres") or {}
+    limit, state = time.get("limit"), job["state"]["current"]
+    minutes = _number(limit)
+    endless = limit.get("infinite") if isinstance(limit, dict) else minutes == _NO_VALUE + 1
+    values = (
+        *(_json_id(job), job["job_id"], job.get("cluster")),
+        job.get("user") or (job.get("association") or {}).get("user") or "unknown",
+        *(job.get("account"), job.get("partition"), job.get("qos")),
+        *(_number(time.get(key)) for key in ("submission", "eligible", "start", "end")),
+        _number(time.get("elapsed")) or "0",
+        "UNLIMITED" if endless else None if minutes == _NO_VALUE else minutes,
+        state if isinstance(state, str) else state[0],
+        *(required.get("CPUs"), _json_memory(required)),
+        *(_json_tres(tres.get("requested")), _json_tres(tres.get("allocated"))),
+        *(job.get("nodes"), (job.get("reservation") or {}).get("name")),
+        *(job.get("constraints"), job.get("name"), job.get("submit_line")),
+    )
+    return [str(value) if value else "" for value in values]
+
+
+class _JsonStream:
+    """Decodes one job at a time, since a month of them with their steps runs to gigabytes."""
+
+    def __init__(self, chunks: Iterator[str], name: str) -> None:
+        self._chunks, self._name = chunks, name
+        self._text, self._at, self._lines_before = "", 0, 0
+        self._decode = json.JSONDecoder(strict=False).raw_decode
+
+    def jobs(self) -> Iterator[Any]:
+        """Of one document or of several in a row, or of what `jq .jobs` makes of them."""
+        while mark := self._peek():
+            if mark == "[":
+                yield from self._list()
+                continue
+            self._expect("{")
+            while self._peek() != "}":
+                key = self._value()
+                self._expect(":")
+                if key == "jobs":
+                    yield from self._list()
+                elif (value := self._value()) and key == "errors":
+                    cause = f"sacct reported an error: {quoted(json.dumps(value))}"
+                    raise InputError(self._name, cause, "Export the history again")
+                if self._peek() != "}":
+                    self._expect(",")
+            self._expect("}")
+
+    def _list(self) -> Iterator[Any]:
+        self._expect("[")
+        while self._peek() != "]":
+            yield self._value()
+            if self._peek() != "]":
+                self._expect(",")
+        self._expect("]")
+
+    def _read_more(self) -> bool:
+        """Double what is at hand, so that a long value is not decoded over and over."""
+        pieces, size = [self._text[self._at :]], 0
+        for chunk in self._chunks:
+            pieces.append(chunk)
+            size += len(chunk)
+            if size >= len(pieces[0]):
+                break
+        if size:
+            self._lines_before += self._text.count("\n", 0, self._at)
+            self._text, self._at = "".join(pieces), 0
+        return size > 0
+
+    def _peek(self) -> str:
+        while not (found := _NOT_BLANK.search(self._text, self._at)):
+            self._at = len(self._text)
+            if not self._read_more():
+                return ""
+        self._at = found.start()
+        return found[0]
+
+    def _expect(self, mark: str) -> None:
+        if self._peek() != mark:
+            raise self._broken(self._at, f"Expecting '{mark}'")
+        self._at += 1
+
+    def _value(self) -> Any:
+        self._peek()
+        while True:
+            try:
+                value, end = self._decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                cut_short = error.pos > len(self._text) - 10 or "Unterminated" in error.msg
+                if len(self._text) - self._at > MAX_JSON_VALUE:
+                    cause = f"a value is longer than the limit of {MAX_JSON_VALUE:,} characters"
+                    raise self._broken(self._at, cause) from None
+                if not (cut_short and self._read_more()):
+                    raise self._broken(error.pos, error.msg) from None
+            except (ValueError, RecursionError):
+                raise self._broken(self._at, "a value is too long or too deeply nested") from None
+            else:
+                if end < len(self._text) or not self._read_more():
+                    self._at = end
+                    return value
+
+    def _broken(self, position: int, cause: str) -> InputError:
+        line = self._lines_before + self._text.count("\n", 0, position) + 1
+        return InputError(
+            f"{self._name}:{line}", f"the JSON is broken or cut short ({cause})", "Export it again"
+        )

@@ -1,0 +1,220 @@
+"""A job's request, from its columns and the options on its command line.
+
+The columns hold the totals that Slurm settled on, script and site plugins included. The line adds
+what they lack, and gives the layout of tasks where it accounts for those totals.
+"""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from rota.formats.sbatch import OptionError, parse_request
+from rota.formats.sbatch.values import gres as parse_gres
+from rota.formats.units import parse_count, parse_size, parse_time, parse_tres, quoted
+from rota.model.cluster import UNLIMITED
+from rota.model.request import Gres, JobSpec
+
+CUT_SHORT = "had a value cut short with + (export with -P to avoid that)"
+
+_LAYOUT = ("nodes", "max_nodes", "tasks", "cpus_per_task", "cpus_per_gpu", "tasks_per_node")
+_MEMORY = ("memory", "memory_per_cpu", "memory_per_gpu")
+_PLAIN = JobSpec(user="-", type="batch")
+_NO_LIMIT_GIVEN = ("", "partition_limit", "partition", "invalid", "unknown", "none", "0")
+
+Fields = dict[str, Any]
+T = TypeVar("T")
+
+
+class Columns(NamedTuple):
+    """The cells that make a request, named by `column_key`. A missing column is empty."""
+
+    user: str
+    account: str
+    partition: str
+    qos: str
+    timelimit: str
+    timelimitraw: str
+    reqcpus: str
+    reqnodes: str
+    reqmem: str
+    reqtres: str
+    reqgres: str
+    alloccpus: str
+    allocnodes: str
+    alloctres: str
+    constraints: str
+    reservation: str
+
+
+class Request(NamedTuple):
+    spec: JobSpec
+    assumed: tuple[str, ...]
+    """Keys for `History.adjusted`."""
+
+
+def recover(cells: tuple[str, ...], options: tuple[str, ...], complete: bool, ran: bool) -> Request:
+    """`complete` says that no script can have added options. Raises ValueError."""
+    assumed = []
+    row = Columns(*map(str.strip, cells))
+    if any(cell.endswith("+") for cell in row):
+        assumed.append(CUT_SHORT)
+        row = Columns(*row[:4], *("" if cell.endswith("+") else cell for cell in row[4:]))
+    typed = _typed(options)
+    if typed is None:
+        assumed.append("had a SubmitLine that could not be read, so their columns were used")
+    fields = dict(typed or {})
+    asked = _cell("ReqTRES", _tres, row.reqtres)
+    given = _cell("AllocTRES", _tres, row.alloctres) if ran or not asked else {}
+    given_cpus = given.get("cpu") or _cell("AllocCPUS", _count, row.alloccpus)
+    given_nodes = given.get("node") or _cell("NNodes", _count, row.allocnodes)
+    asked_cpus = _cell("ReqCPUS", _count, row.reqcpus) or asked.get("cpu") or given_cpus
+    asked_nodes = _cell("ReqNodes", _count, row.reqnodes) or asked.get("node") or given_nodes
+
+    cpus = asked_cpus
+    explained = (complete and typed is not None) or fields.get("exclusive")
+    if ran and not explained and given_cpus > cpus + max(given_nodes, 1):
+        assumed.append("got more CPUs than they asked for, for no recorded reason, and keep them")
+        cpus = given_cpus
+    if not _accounts_for(fields, cpus, asked_nodes, given_nodes if ran else 0, complete):
+        _lay_out(fields, cpus, asked_nodes, given_nodes if ran else 0)
+    if fields.keys().isdisjoint(_MEMORY):
+        fields |= _memory(row.reqmem, (asked or given).get("mem"), fields, asked_cpus, asked_nodes)
+    fields |= _generic_resources(row, asked or given, fields)
+
+    if row.partition and row.partition not in fields.get("partition", "").split(","):
+        fields["partition"] = row.partition
+    limit = _time_limit(row)
+    # With --time-min the column has the limit that it got under the old policy.
+    if limit and not ("time_min" in fields and "time_limit" in fields):
+        fields["time_limit"] = limit
+        fields.pop("time_min", None)
+    if row.constraints and row.constraints != "(null)":
+        fields["features"] = row.constraints
+    if row.reservation and row.reservation != "(null)":
+        assumed.append("used a reservation, which the history does not hold, and run without it")
+    fields |= {"account": row.account or None, "qos": row.qos or None}
+    try:
+        spec = JobSpec(user=row.user or "unknown", **{"type": "batch", **fields})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise ValueError(f"{' '.join(map(str, fault['loc'][:1]))}: {fault['msg']}") from None
+    return Request(spec, tuple(assumed))
+
+
+def _cell(column: str, parse: Callable[[str], T], text: str) -> T:
+    try:
+        return parse(text)
+    except (ValueError, OptionError) as error:
+        raise ValueError(f"{column}: {error}") from None
+
+
+_tres = lru_cache(maxsize=2**12)(parse_tres)
+
+
+@lru_cache(maxsize=2**10)
+def _count(text: str) -> int:
+    """A pending job's node count may be a range, and a spreadsheet may have dressed it up."""
+    text = re.sub(r"\.0{1,2}$|-\d+$|(?<=\d)[, \xa0](?=\d{3}\b)", "", text)
+    count = parse_count(text) if text else 0
+    return 0 if count == UNLIMITED else count
+
+
+@lru_cache(maxsize=2**14)
+def _typed(options: tuple[str, ...]) -> Fields | None:
+    """The fields that a command line sets."""
+    try:
+        spec = parse_request(options, user=_PLAIN.user) if options else _PLAIN
+    except OptionError:
+        return None
+    values = {name: getattr(spec, name) for name in spec.__dataclass_fields__ if name != "name"}
+    return {name: value for name, value in values.items() if value != getattr(_PLAIN, name)}
+
+
+def _accounts_for(fields: Fields, cpus: int, nodes: int, given_nodes: int, complete: bool) -> bool:
+    """Whether the line's own options come to the recorded totals."""
+    least = fields.get("nodes", 1)
+    tasks = fields.get("tasks") or least * fields.get("tasks_per_node", 1)
+    if complete and "nodes" not in fields and "tasks" in fields:
+        least = nodes
+    if not complete and "nodes" not in fields and given_nodes == 1 and tasks > 1:
+        return False
+    if complete and ("max_nodes" in fields or "cpus_per_gpu" in fields):
+        return True
+    return cpus in (0, tasks * fields.get("cpus_per_task", 1)) and nodes in (0, least)
+
+
+def _lay_out(fields: Fields, cpus: int, nodes: int, given_nodes: int) -> None:
+    """The loosest layout with the recorded totals, so that whatever really ran can run."""
+    per_task = fields.get("cpus_per_task", 1)
+    for name in _LAYOUT:
+        fields.pop(name, None)
+    cpus = max(cpus, nodes, 1)
+    if cpus % per_task or cpus // per_task < nodes:
+        per_task = 1
+    fields["tasks"] = cpus // per_task
+    if per_task > 1:
+        fields["cpus_per_task"] = per_task
+    # ReqNodes is 1 for a job that named no number of nodes.
+    if nodes > 1 or given_nodes == 1 or (nodes == 1 and cpus == 1):
+        fields["nodes"] = max(nodes, 1)
+        if given_nodes > fields["nodes"]:
+            fields["max_nodes"] = given_nodes
+    if any(gres.per == "task" for gres in fields.get("gres", ())):
+        del fields["gres"]
+
+
+def _memory(text: str, total: int | None, fields: Fields, cpus: int, nodes: int) -> Fields:
+    """Up to Slurm 20.11 ReqMem ends in c or n. Later it is the total, as in ReqTRES."""
+    amount = text.rstrip("cn?").replace(" ", "")
+    size = _cell("ReqMem", parse_size, amount) if amount else total
+    if not size:
+        return {}
+    if text.endswith(("c", "n")):
+        return {"memory_per_cpu" if text.endswith("c") else "memory": size}
+    if "nodes" not in fields and cpus > 1:
+        return {"memory_per_cpu": max(size // cpus, 1)}
+    return {"memory": max(size // max(nodes, 1), 1)}
+
+
+def _generic_resources(row: Columns, tres: dict[str, int], fields: Fields) -> Fields:
+    totals = {name[5:]: n for name, n in tres.items() if name.startswith("gres/") and n}
+    for name in [name for name in totals if ":" in name]:
+        if (kind := name.partition(":")[0]) in totals:
+            totals[kind] -= totals[name]
+    nodes = fields.get("nodes")
+    found = tuple(
+        Gres(name, count // nodes) if nodes and count % nodes == 0 else Gres(name, count, "job")
+        for name, count in totals.items()
+        if count > 0
+    )
+    if not found and row.reqgres and row.reqgres != "(null)":
+        found = _cell("ReqGRES", parse_gres, row.reqgres.removeprefix("PER_NODE:"))
+    typed = fields.get("gres", ())
+    kinds = {gres.name.partition(":")[0] for gres in typed}
+    licenses = {name[8:]: n for name, n in tres.items() if name.startswith("license/") and n}
+    return {
+        "gres": (*typed, *(gres for gres in found if gres.name.partition(":")[0] not in kinds)),
+        "licenses": tuple((licenses | dict(fields.get("licenses", ()))).items()),
+    }
+
+
+def _time_limit(row: Columns) -> int | None:
+    text = row.timelimitraw or row.timelimit
+    if text.lower() in _NO_LIMIT_GIVEN:
+        return None
+    limit = _cell("Timelimit", parse_span, text.removesuffix(".0"))
+    return -1 if limit == UNLIMITED else limit
+
+
+def parse_span(text: str) -> int:
+    """A length of time in sacct's form, or in one that a spreadsheet or pandas turns it into."""
+    try:
+        return parse_time(text)
+    except ValueError:
+        plain = re.sub(r"\s*days?,?\s*", "-", re.sub(r"(:\d\d)[.,]\d+$", r"\1", text.strip()))
+        if ":" not in plain or plain == text:
+            raise ValueError(f"{quoted(text)} is not a length of time like 1-02:30:00") from None
+        return parse_time(plain)
