@@ -1,6 +1,7 @@
 """`rota plugins`: what is installed, and what a site makes of it."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -110,7 +111,7 @@ def _listing(audit: Audit, name: str, plugin: Plugin, why: str | None) -> _Listi
         "why": why,
         "plugin": plugin.name,
         "package": plugin.package,
-        "summary": plugin.summary,
+        "summary": re.sub(r"^`?[\w/]+`?: ", "", plugin.summary),
         "settings": list(_settings(audit, plugin)),
     }
 

@@ -26,6 +26,7 @@ _RIVALS = {
     )
     for key, rival in (pair, pair[::-1])
 }
+_PRIORITIES = {"prioritytier": "PriorityTier", "priorityjobfactor": "PriorityJobFactor"}
 _REPEATABLE = {"slurmctldhost", "prolog", "epilog", "prologslurmctld", "epilogslurmctld"}
 _ROLE_PREFIXES = {
     "prioritytype": "priority/",
@@ -63,16 +64,18 @@ def hosts_of(entry: Entry) -> list[str]:
 def _overlaid(base: Record, entries: Iterable[Entry]) -> Record:
     record = dict(base)
     for entry in entries:
-        key = _ALIASES.get(fold(entry.key), fold(entry.key))
-        rival = _RIVALS.get(key, "")
-        if rival in base and record.get(rival) is base[rival]:
-            del record[rival]
-        if key == "priority":
-            for finer in {"prioritytier", "priorityjobfactor"} & base.keys():
-                if record.get(finer) is base[finer]:
-                    del record[finer]
-        _put(record, key, entry)
+        _put(record, _ALIASES.get(fold(entry.key), fold(entry.key)), entry)
     return record
+
+
+def _amended(base: Record, entries: Line) -> Record:
+    """An amendment also displaces the keys that Slurm would prefer to it."""
+    record = dict(base)
+    for key in (fold(entry.key) for entry in entries):
+        record.pop(_RIVALS.get(key, ""), None)
+        if key in _PRIORITIES and (both := record.pop("priority", None)):
+            record |= {fold(name): replace(both, key=name) for name in _PRIORITIES.values()}
+    return _overlaid(record, entries)
 
 
 def _put(record: Record, key: str, entry: Entry) -> None:
@@ -143,7 +146,7 @@ class Document:
         if any(fold(e.key) == "default" and e.value.lower() in YES for e in entries):
             for other, record in self.partitions.items():
                 self.partitions[other] = {k: e for k, e in record.items() if k != "default"}
-        self.partitions[name] = _overlaid(old, entries)
+        self.partitions[name] = _amended(old, entries)
 
     def _take(self, line: Line, amending: bool) -> None:
         head = line[0]
@@ -185,7 +188,7 @@ class Document:
                 repeated = repeated or name
             else:
                 if id(old) not in amended:
-                    amended[id(old)] = old, _overlaid(old, rest)
+                    amended[id(old)] = old, _amended(old, rest)
                 self.nodes[name] = amended[id(old)][1]
         if repeated:
             self._twice("node", head, self.nodes[repeated]["nodename"], repeated)

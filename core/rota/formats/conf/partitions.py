@@ -65,9 +65,9 @@ class PartitionKeys(JobDefaults):
     default: YesNo = False
     state: PartitionState = "UP"
     hidden: YesNo = False
-    priority: Count = 1
-    priority_tier: Count | None = None
-    priority_job_factor: Count | None = None
+    priority: Count | None = None
+    priority_tier: Count = 1
+    priority_job_factor: Count = 1
     qos: str | None = None
     default_time: Annotated[int | None, BeforeValidator(_default_time)] = None
     max_time: WholeMinutes = UNLIMITED
@@ -165,14 +165,18 @@ def _partition(
             key = record[denial].key
             notices.append(f"{place}: as in Slurm, {key} is ignored beside a list of those allowed")
     tier, factor = keys.priority_tier, keys.priority_job_factor
+    if keys.priority is not None:
+        tier = factor = keys.priority
+        for key in (record[k].key for k in ("prioritytier", "priorityjobfactor") if k in record):
+            notices.append(f"{place}: as in Slurm, {key} is ignored beside Priority")
     return Partition(
         name=keys.partition_name,
         nodes=members.of(record.get("nodes")),
         default=keys.default,
         state=keys.state,
         hidden=keys.hidden,
-        priority_tier=keys.priority if tier is None else tier,
-        priority_job_factor=keys.priority if factor is None else factor,
+        priority_tier=tier,
+        priority_job_factor=factor,
         qos=keys.qos,
         default_time=default_time,
         max_time=keys.max_time,
