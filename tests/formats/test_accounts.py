@@ -4,7 +4,6 @@ from contextlib import suppress
 from random import Random
 
 import pytest
-from support.priority import chain
 
 from rota.api import Accounts, Association, InputError, Limits, Qos, Tree, User
 from rota.formats.accounts import (
@@ -16,6 +15,7 @@ from rota.formats.accounts import (
     read_usage,
     with_setting,
 )
+from support.priority import chain
 
 DUMP = """\
 # To edit this file start with a cluster line
@@ -169,11 +169,19 @@ def test_qos(file):
     assert (accounts.qos_supplied, accounts.associations_supplied) == (True, False)
     assert accounts.qos["low"] == Qos(name="low")
     assert accounts.qos["high"] == Qos(
-        **dict(name="high", priority=100, grace_time=120, preempt={"low", "normal"}),
-        **dict(preempt_mode="REQUEUE", flags={"DenyOnLimit", "NoDecay"}, usage_factor=0.5),
+        name="high",
+        priority=100,
+        grace_time=120,
+        preempt={"low", "normal"},
+        preempt_mode="REQUEUE",
+        flags={"DenyOnLimit", "NoDecay"},
+        usage_factor=0.5,
         limits=Limits(
-            **dict(grp_tres={"mem": 1572864}, max_wall=172800, max_jobs_per_user=4),
-            **dict(max_submit_per_account=9, min_tres={"gres/gpu": 1}),
+            grp_tres={"mem": 1572864},
+            max_wall=172800,
+            max_jobs_per_user=4,
+            max_submit_per_account=9,
+            min_tres={"gres/gpu": 1},
         ),
     )
     with pytest.raises(InputError, match=":4: QOS 'low' is a duplicate"):

@@ -7,13 +7,13 @@ from random import Random
 
 import numpy as np
 import pytest
-from support.priority import EXAMPLES, chain, random_tree
 
 from rota.api import Accounts, Association, Tree
 from rota.model.shares import list_shares
 from rota_priority.classic import classic
 from rota_priority.depth_oblivious import depth_oblivious
 from rota_priority.fair_tree import fair_tree
+from support.priority import EXAMPLES, chain, random_tree
 
 deficit = runpy.run_path(str(EXAMPLES / "fairshare_deficit.py"))["deficit"]
 EVERY = [fair_tree, classic, depth_oblivious, deficit]

@@ -38,8 +38,14 @@ def site(*settings, accounts=ACCOUNTS, **fields):
 def job(usage, number, start, association=ANN, cpus=2, qos="normal"):
     shape = SimpleNamespace(partition=usage._site.cluster.partitions["main"], licenses=())
     return SimpleNamespace(
-        **dict(id=number, start=start, association=association, billing=cpus * 1.1, qos=qos),
-        **dict(shape=shape, placement=Placement((0,), (cpus,), (1,)), suspended_for=0),
+        id=number,
+        start=start,
+        association=association,
+        billing=cpus * 1.1,
+        qos=qos,
+        shape=shape,
+        placement=Placement((0,), (cpus,), (1,)),
+        suspended_for=0,
     )
 
 
@@ -192,7 +198,10 @@ def test_usage_by_resource():
 
 def test_state_of_version_1_outlives_changes_to_the_tree_and_charges_for_downtime():
     state = {
-        **{"version": 1, "now": 400, "calculated_at": 300, "columns": ["wall", "cpu"]},
+        "version": 1,
+        "now": 400,
+        "calculated_at": 300,
+        "columns": ["wall", "cpu"],
         "totals": [
             [["billing", "physics", "ann", None], 100, 7],
             [["billing", "gone", "dan", None], 55, 0],

@@ -32,9 +32,10 @@ def _sshare_columns(tree: Tree, factor: Floats) -> Mapping[str, Floats]:
     shares, usage = tree.level_shares, tree.level_usage
     with np.errstate(over="ignore"):
         level_fs = np.where((usage == 0) & (shares > 0), np.inf, ratio(shares, usage))
-    level_fs[0] = np.nan
+    usage[0], level_fs[0] = 1, np.nan
     return {
         "norm_shares": np.where(tree.uses_parent, shares[tree.parent], shares),
+        "effective_usage": usage,
         "fair_share": np.where(tree.is_user, factor, np.nan),
         "level_fs": np.where(tree.uses_parent, np.nan, level_fs),
     }

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from rota.api import Cluster, Floats, Jobs, Partition, Site
+from rota.api import Cluster, Floats, Ints, Jobs, Partition, Site
 from rota_priority.multifactor.settings import MultifactorSettings
 
 _ENDLESS_MINUTES = 2**32 - 1
@@ -94,6 +94,7 @@ def _job_size(settings: MultifactorSettings, cluster: Cluster) -> _Points:
     all_nodes = np.array(float(len(cluster.nodes) or 1))
     all_cpus = np.array(float(cluster.nodes.cpus.sum() or 1))
     half_weight, two = np.array(weight / 2), np.array(2.0)
+    default_limits = np.array([_default_limit(p) for p in cluster.partitions.values()])
 
     def larger_first(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
         return np.minimum(jobs.nodes / all_nodes + jobs.cpus / all_cpus, two) * half_weight
@@ -103,7 +104,8 @@ def _job_size(settings: MultifactorSettings, cluster: Cluster) -> _Points:
         return np.maximum(left, _ZERO) * half_weight
 
     def relative_to_time(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
-        minutes = np.minimum(np.maximum((jobs.time_limit + 59) // 60, 1), _ENDLESS_MINUTES)
+        seconds = _first_partitions_limit(jobs, default_limits, cluster)
+        minutes = np.minimum(np.maximum((seconds + 59) // 60, 1), _ENDLESS_MINUTES)
         cpus = np.maximum(jobs.nodes * all_cpus / all_nodes, jobs.cpus)
         size: Floats = np.minimum(cpus / minutes / all_cpus, _ONE)
         return (_ONE - size if small else size) * weight
@@ -111,6 +113,25 @@ def _job_size(settings: MultifactorSettings, cluster: Cluster) -> _Points:
     if "SMALL_RELATIVE_TO_TIME" in settings.priority_flags:
         return relative_to_time
     return smaller_first if small else larger_first
+
+
+def _default_limit(partition: Partition) -> int:
+    return partition.default_time or partition.max_time
+
+
+def _first_partitions_limit(jobs: Jobs, default_limits: Ints, cluster: Cluster) -> Ints:
+    """Time limits, except that a job with none of its own has its first partition's in all."""
+    limits = jobs.time_limit
+    suspects = np.flatnonzero(limits == default_limits[jobs.partition])
+    if len(suspects) < 2 or len(default_limits) < 2:
+        return limits
+    _, job_of, rows_of_job = np.unique(jobs.id[suspects], return_inverse=True, return_counts=True)
+    limits, rows = limits.copy(), list(jobs)
+    for row in suspects[rows_of_job[job_of] > 1].tolist():
+        spec = rows[row].spec
+        if not spec.time_limit:
+            limits[row] = _default_limit(cluster.partitions[spec.partitions[0]])
+    return limits
 
 
 def _tres(name: str, weight: float, normalized: bool, cluster: Cluster) -> _Points:
