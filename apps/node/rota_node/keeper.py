@@ -101,7 +101,7 @@ class Keeper:
         elif self._phase == "prolog":
             self._deferred.append(order)
         elif order["kind"] == "kill":
-            self._tell_steps({"kind": "stop", "state": "CANCELLED", "cause": ""}, order["step"])
+            self._tell_steps({**order, "kind": "stop", "state": "CANCELLED"}, order["step"])
         elif order["kind"] == "adjust":
             self._adjust(order)
         elif order["kind"] == "signal":
@@ -341,7 +341,7 @@ class Keeper:
     def _begin_stopping(self, state: str, cause: str) -> None:
         self._phase = "stopping"
         self._set_alarms(None)
-        self._tell_steps({"kind": "stop", "state": state, "cause": cause, "with_job": True})
+        self._tell_steps({"kind": "stop", "state": state, "cause": cause})
         self._loop.later(self._launch["rules"]["kill_wait"], self._lose_patience)
 
     def _lose_patience(self) -> None:

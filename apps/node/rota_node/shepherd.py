@@ -96,6 +96,8 @@ class Shepherd:
         elif message["kind"] == "pause":
             self._pause(message["paused"])
         else:
+            if message.get("at_once"):
+                self._descendants.signal(signal.SIGKILL)
             self._stop(message["state"], message["cause"])
 
     def _pause(self, paused: bool) -> None:

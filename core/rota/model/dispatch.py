@@ -151,6 +151,8 @@ class Kill(OfJob):
     grace: int
     cause: str
     """Ends the notice in the job's output, as in `DUE TO PREEMPTION`."""
+    at_once: NotRequired[bool]
+    """For a step: SIGKILL alone."""
 
 
 class Acknowledge(OfJob):

@@ -1,0 +1,106 @@
+"""The srun and salloc commands that are connected. What one started ends when it goes away.
+
+Each has a token, by which it finds its job and step again after the controller has restarted.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from rota.engine.events import Cancel
+from rota.model.dispatch import Stream
+from rota_live.running.state import Run
+
+if TYPE_CHECKING:
+    from rota_live.running.runner import Runner
+
+PATIENCE = 120
+"""Seconds for which a client that was cut off through no fault of its own is waited for."""
+
+
+@dataclass(slots=True, eq=False)
+class Client:
+    token: str
+    job: int
+    step: int | None = None
+    frames: list[dict[str, Any]] = field(default_factory=list)
+    """From the step's nodes. The nodes' windows bound it."""
+    after_break: bool = True
+    news: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def wait(self) -> None:
+        """Until frames have come, or a change to the job is on disk."""
+        await self.news.wait()
+        self.news.clear()
+
+
+class Clients:
+    def __init__(self, runner: "Runner") -> None:
+        self._runner = runner
+        self._by_job: defaultdict[int, dict[str, Client]] = defaultdict(dict)
+        self._awaited: dict[str, asyncio.TimerHandle] = {}
+        self._closed = False
+
+    def job_of(self, token: str) -> int | None:
+        """The job that this client asked for, if it did."""
+        return next((run.job for run in self._runner.runs.values() if run.client == token), None)
+
+    @contextmanager
+    def connected(self, token: str, job: int, relayed: bool) -> Iterator[Client]:
+        if timer := self._awaited.pop(token, None):
+            timer.cancel()
+        client = self._by_job[job][token] = Client(token, job)
+        try:
+            yield client
+        finally:
+            if self._by_job.get(job, {}).get(token) is client:
+                del self._by_job[job][token]
+                if not self._by_job[job]:
+                    del self._by_job[job]
+                run = self._runner.runs.get(job)
+                self._await(token, job, PATIENCE if relayed and run and run.parts else 0)
+
+    def expect(self, runs: Iterable[Run]) -> None:
+        """Give the clients of restored jobs time to call again."""
+        for run in runs:
+            tokens = {run.client, *(step.client for step in run.steps if step.waiting)}
+            for token in tokens - {"", *self._by_job.get(run.job, ()), *self._awaited}:
+                self._await(token, run.job, PATIENCE)
+
+    def close(self) -> None:
+        """The controller is stopping, which is no reason to end anything."""
+        self._closed = True
+
+    def _await(self, token: str, job: int, seconds: float) -> None:
+        self._awaited[token] = asyncio.get_running_loop().call_later(
+            seconds, self._give_up, token, job
+        )
+
+    def _give_up(self, token: str, number: int) -> None:
+        self._awaited.pop(token, None)
+        runner = self._runner
+        job, run = runner.controller.engine.jobs.get(number), runner.runs.get(number)
+        if self._closed or not job or not run:
+            return
+        if run.client == token and not run.stopping:
+            runner.controller.handle(Cancel(number, job.user))
+        for step in run.steps:
+            if step.client == token and step.waiting:
+                runner.job_steps.kill(run, step)
+
+    def nudge(self, job: int, *, after_break: bool = False) -> None:
+        for client in self._by_job.get(job, {}).values():
+            client.after_break |= after_break
+            client.news.set()
+
+    def deliver(self, report: Stream) -> None:
+        run = self._runner.runs.get(report["job"])
+        step = run.step(report["step"]) if run and run.attempt == report["attempt"] else None
+        if step and report["nodes"][0] in step.waiting:
+            client = self._by_job.get(report["job"], {}).get(step.client)
+            if client and client.step == step.number:
+                client.frames.append({**report["frame"], "node": report["nodes"][0]})
+                client.news.set()

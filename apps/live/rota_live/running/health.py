@@ -1,0 +1,60 @@
+"""Takes nodes out of service and back, on their own reports or their silence."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rota.engine.events import ReportLoad, SetNodes
+from rota.model.cluster import Node, NodeState
+from rota.model.dispatch import Health
+
+if TYPE_CHECKING:
+    from rota_live.controller import Controller
+
+NOT_RESPONDING = "Not responding"
+
+
+def _change(
+    controller: "Controller",
+    names: Iterable[str],
+    state: NodeState,
+    reason: str,
+    only_from: set[tuple[NodeState, str] | NodeState],
+) -> None:
+    """Change those nodes whose state, alone or with its reason, is one of `only_from`."""
+    wanted, away = set(names), controller.engine.out_of_service
+    changing = []
+    for index, name in enumerate(controller.site.cluster.nodes.names):
+        present = away.get(index, ("UP", ""))
+        if name in wanted and (present in only_from or present[0] in only_from):
+            changing.append(name)
+    if changing:
+        controller.handle(SetNodes(tuple(changing), state, reason))
+
+
+def drain(controller: "Controller", node: str, reason: str) -> None:
+    _change(controller, [node], "DRAIN", reason, {"UP"})
+
+
+def set_down(controller: "Controller", nodes: Iterable[str], busy: Iterable[str]) -> None:
+    """A drained node keeps its administrator's reason, unless it has jobs to lose."""
+    _change(controller, nodes, "DOWN", NOT_RESPONDING, {"UP"})
+    _change(controller, busy, "DOWN", f"{NOT_RESPONDING} while draining", {"DRAIN"})
+
+
+def return_to_service(controller: "Controller", nodes: Iterable[str]) -> None:
+    if controller.engine.out_of_service:
+        _change(controller, nodes, "UP", "", {("DOWN", NOT_RESPONDING)})
+
+
+def check(controller: "Controller", node: Node, health: Health) -> None:
+    controller.handle(ReportLoad(node.name, health["load"]))
+    claims = (
+        ("Low CPUs", health["cpus"], node.cpus),
+        ("Low RealMemory", health["memory"], node.memory),
+        ("Low gres/gpu count", health["gpus"], node.gres_count("gpu")),
+    )
+    short = [
+        f"{what} (has {has}, slurm.conf says {says})" for what, has, says in claims if has < says
+    ]
+    if short:
+        drain(controller, node.name, "; ".join(short))

@@ -1,0 +1,119 @@
+"""Turns a job that the engine has started into the order that launches it."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rota.model.cluster import UNLIMITED, Node
+from rota.model.dispatch import Batch, Launch, Rules, Share, TimeWarning
+from rota.model.job import Job
+from rota.model.request import Array
+from rota.model.site import Site
+from rota_live.running import gpus, variables
+from rota_live.running.patterns import output_paths
+from rota_live.running.state import Part, Run
+from rota_node.plugin import NodeSettings
+
+if TYPE_CHECKING:
+    from rota_live.controller import Controller
+
+
+class Launches:
+    """Made anew for each site."""
+
+    def __init__(self, controller: "Controller") -> None:
+        self._controller = controller
+        self.site: Site = controller.site
+        self.settings = settings = self.site.settings(NodeSettings)
+        self.nodes = {node.name: node for node in self.site.cluster.nodes}
+        self._rules = Rules(
+            kill_wait=settings.kill_wait,
+            prolog=settings.prolog or None,
+            epilog=settings.epilog or None,
+            script_timeout=settings.prolog_epilog_timeout,
+            poll=settings.memory_poll_interval,
+            cgroup=settings.cgroup_root or None,
+        )
+        self._devices: dict[str, dict[str, list[int]]] = {}
+        self._last_array: tuple[Array | None, dict[str, str]] = None, {}
+
+    def devices(self, node: Node) -> dict[str, list[int]]:
+        if node.name not in self._devices:
+            self._devices[node.name] = gpus.devices(self.site, node)
+        return self._devices[node.name]
+
+    def has_gpus(self, name: str) -> bool:
+        return name in self.nodes and gpus.has_gpus(self.nodes[name])
+
+    def part(self, job: Job, index: int, gpus_taken: Iterable[int]) -> Part:
+        """What the job has on the node at this place in its placement."""
+        placement = job.placement
+        assert placement is not None
+        node = self.site.cluster.nodes[placement.nodes[index]]
+        wanted = placement.gres[index] if placement.gres else None
+        return Part(
+            node=node.name,
+            cpus=placement.cpus[index],
+            tasks=placement.tasks[index],
+            memory=placement.memory[index] if placement.memory else 0,
+            gpus=gpus.choose(self.devices(node), wanted, gpus_taken) if wanted else [],
+        )
+
+    def time_left(self, job: Job) -> float | None:
+        if job.time_limit >= UNLIMITED:
+            return None
+        return job.due - (job.suspended_at or self._controller.now)
+
+    def job_variables(self, job: Job, run: Run) -> dict[str, str]:
+        details = self._controller.details(job)
+        known = variables.of_job(job, run, details, self.site.cluster.name)
+        if job.array_id is not None and (array := job.spec.array):
+            if self._last_array[0] is not array:
+                self._last_array = array, variables.of_array(array)
+            known |= self._last_array[1]
+        return known | self._controller.job_variables
+
+    def order(self, job: Job, run: Run, nodes: list[str]) -> Launch:
+        details, addressed = self._controller.details(job), set(nodes)
+        shares = {
+            part.node: Share(
+                memory=part.memory if self.settings.enforce_memory else 0,
+                variables=variables.of_node(part, index, self.has_gpus(part.node)),
+            )
+            for index, part in enumerate(run.parts)
+            if part.node in addressed
+        }
+        head, warning = run.parts[0].node, details.signal
+        return {
+            "kind": "launch",
+            **run.address(nodes),
+            "owner": {"user": job.user, "uid": details.uid, "gid": details.gid},
+            "variables": self.job_variables(job, run),
+            "shares": shares,
+            "batch": self._batch(job, head)
+            if job.spec.type == "batch" and head in shares
+            else None,
+            "time_left": self.time_left(job),
+            "warning": TimeWarning(signal=warning[0], before=warning[1], batch=warning[2])
+            if warning
+            else None,
+            "rules": self._rules,
+        }
+
+    def _batch(self, job: Job, node: str) -> Batch:
+        details = self._controller.details(job)
+        script, environment = self._controller.payload(job)
+        stdin, stdout, stderr = output_paths(job, details, node)
+        return Batch(
+            node=node,
+            script=script,
+            argv=list(details.arguments),
+            directory=details.work_dir,
+            environment={"TMPDIR": "/tmp", **variables.without_job(environment)}
+            | {"ENVIRONMENT": "BATCH"},
+            umask=details.umask,
+            append=self.settings.job_file_append if details.append is None else details.append,
+            limits=dict(details.limits),
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+        )
