@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from rota.model.cluster import UNLIMITED, Node
 from rota.model.dispatch import Batch, Launch, Rules, Share, TimeWarning
 from rota.model.job import Job
-from rota.model.request import Array
 from rota.model.site import Site
 from rota_live.running import gpus, variables
 from rota_live.running.patterns import output_paths
@@ -34,7 +33,6 @@ class Launches:
             cgroup=settings.cgroup_root or None,
         )
         self._devices: dict[str, dict[str, list[int]]] = {}
-        self._last_array: tuple[Array | None, dict[str, str]] = None, {}
 
     def devices(self, node: Node) -> dict[str, list[int]]:
         if node.name not in self._devices:
@@ -66,10 +64,6 @@ class Launches:
     def job_variables(self, job: Job, run: Run) -> dict[str, str]:
         details = self._controller.details(job)
         known = variables.of_job(job, run, details, self.site.cluster.name)
-        if job.array_id is not None and (array := job.spec.array):
-            if self._last_array[0] is not array:
-                self._last_array = array, variables.of_array(array)
-            known |= self._last_array[1]
         return known | self._controller.job_variables
 
     def order(self, job: Job, run: Run, nodes: list[str]) -> Launch:

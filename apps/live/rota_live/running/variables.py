@@ -1,11 +1,10 @@
 """Slurm's environment variables, for a job, a node of it, a step and a task."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 
 from rota.formats.hostlist import compress_hostlist
 from rota.model.job import Job
-from rota.model.request import Array
 from rota_live.details import Details
 from rota_live.running.state import Part, Run, Step
 
@@ -40,7 +39,7 @@ def _slurm(**values: object) -> dict[str, str]:
 
 
 def of_job(job: Job, run: Run, details: Details, cluster: str) -> dict[str, str]:
-    spec, shape = job.spec, job.shape
+    spec, shape, array = job.spec, job.shape, details.array
     nodes = compress_hostlist([part.node for part in run.parts])
     overcommit = "overcommit" in details.options
     tasks = details.options.get("ntasks") if overcommit else spec.tasks
@@ -91,17 +90,10 @@ def of_job(job: Job, run: Run, details: Details, cluster: str) -> dict[str, str]
         SUBMIT_HOST=details.submit_host,
         ARRAY_JOB_ID=job.array_id,
         ARRAY_TASK_ID=job.array_task,
-    )
-
-
-def of_array(array: Array) -> dict[str, str]:
-    tasks = sorted(array.tasks)
-    strides = {after - before for before, after in pairwise(tasks)}
-    return _slurm(
-        ARRAY_TASK_COUNT=len(tasks),
-        ARRAY_TASK_MIN=tasks[0],
-        ARRAY_TASK_MAX=tasks[-1],
-        ARRAY_TASK_STEP=strides.pop() if len(strides) == 1 else 1,
+        ARRAY_TASK_COUNT=array and array.count,
+        ARRAY_TASK_MIN=array and array.first,
+        ARRAY_TASK_MAX=array and array.last,
+        ARRAY_TASK_STEP=array and array.step,
     )
 
 
