@@ -100,8 +100,9 @@ class Client:
             except OSError as error:
                 # Waiting changes nothing, so it can go on with the next controller.
                 if not (operation.startswith("wait") and isinstance(error, ConnectionResetError)):
+                    cause = error.strerror or "it went away"
                     raise Unreachable(
-                        f"no controller answers in {self.home.path}: {error.strerror or 'it went away'}"
+                        f"no controller answers in {self.home.path}: {cause}"
                     ) from error
                 patience = arguments["timeout"] or thin.RESUME_SECONDS
         if "refused" in answer:

@@ -3,8 +3,9 @@
     async def run(call: Call, controller: Controller) -> int | None
 
 It returns the exit status, None being 0, or raises `Failure`. A `RotaError` is printed as
-`NAME: error: ...`, with status 1; `OptionError` and `HelpRequested` are handled too. Scheduling waits while a command computes, so anything slow
-belongs behind an `await`, and the controller's state may be another one afterwards.
+`NAME: error: ...`, with status 1; `OptionError` and `HelpRequested` are handled too. Scheduling
+waits while a command computes, so anything slow belongs behind an `await`, and the controller's
+state may be another one afterwards. A command whose client goes away is cancelled.
 """
 
 from collections.abc import Awaitable, Callable
