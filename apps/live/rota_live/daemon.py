@@ -37,7 +37,9 @@ def serve(start: Start, ready: Ready, *, log_to_stderr: bool = False) -> None:
         file = RotatingFileHandler(
             start.home.log, maxBytes=2**22, backupCount=1, errors="backslashreplace"
         )
-        handlers = [file, *([logging.StreamHandler()] if log_to_stderr else [])]
+        handlers: list[logging.Handler] = (
+            [file, logging.StreamHandler()] if log_to_stderr else [file]
+        )
         logging.basicConfig(
             level=logging.INFO, handlers=handlers, format="%(asctime)s %(levelname)s %(message)s"
         )
@@ -55,7 +57,8 @@ async def _run(start: Start, journal: Journal, ready: Ready) -> None:
     home = start.home
     recovered = recover(home, journal, start.files)
     notices = recovered.notices + wrappers.install(home)
-    controller = Controller(home, journal, recovered, start.record and Recorder(start.record))
+    recorder = Recorder(start.record) if start.record else None
+    controller = Controller(home, journal, recovered, recorder)
     del recovered
     await controller.runner.start(controller.choices.build("dispatch").player, home.path)
     archiving = asyncio.create_task(controller.archive.run())

@@ -36,7 +36,8 @@ def _details_from(saved: dict[str, Any]) -> Details:
         saved["signal"] = TimeSignal(*saved["signal"])
     if "array" in saved:
         saved["array"] = ArraySpan(*saved["array"])
-    return Details(**saved | {"arguments": tuple(saved.get("arguments", ()))})
+    saved["arguments"] = tuple(saved.get("arguments", ()))
+    return Details(**saved)
 
 
 class Ledger:

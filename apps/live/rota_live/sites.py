@@ -37,8 +37,10 @@ class Sources:
             require_private(Path(self.conf))
         config = load_config(Path(self.conf), self.overrides)
         if serves_everyone():
-            policies = [name for name in config.read(CoreSettings).policies if name.endswith(".py")]
-            for path in map(Path, (*config.files, *policies)):
+            policies = [
+                Path(name) for name in config.read(CoreSettings).policies if name.endswith(".py")
+            ]
+            for path in (*config.files, *policies):
                 if path.exists():
                     require_private(path)
         for name, pairs in self.partitions:

@@ -85,7 +85,7 @@ def details_of(call: Call, run: RunOptions, wckey: str | None = None) -> Details
         stderr=run.error,
         append=None if run.open_mode is None else run.open_mode == "append",
         umask=call.umask,
-        signal=warning and TimeSignal(warning.number, warning.seconds, warning.batch_only),
+        signal=TimeSignal(warning.number, warning.seconds, warning.batch_only) if warning else None,
         limits=limits_of(call),
         wckey=wckey or "",
         options={
