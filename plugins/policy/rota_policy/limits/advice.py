@@ -1,0 +1,32 @@
+"""Limits that are set and will not hold."""
+
+from collections.abc import Iterator
+
+from rota.api import Site
+from rota_policy.limits.rules import RuleBook, limited
+from rota_policy.limits.settings import Enforcement
+
+_FLAGS_NOT_HONOURED = ("EnforceUsageThreshold", "Relative")
+
+
+def limit_warnings(site: Site) -> Iterator[str]:
+    accounts, enforce, book = site.accounts, site.settings(Enforcement), RuleBook(site)
+    if enforce.associations and not accounts.associations_supplied and site.replay:
+        yield (
+            "AccountingStorageEnforce is set but no associations were given, so a replay accepts "
+            "any account and applies none of their limits: add --accounts"
+        )
+    shared = {p.name: p.qos for p in site.cluster.partitions.values() if p.qos}
+    if missing := [f"{qos} ({name})" for name, qos in shared.items() if not book.qos_named(qos)]:
+        yield (
+            f"these partitions' QOS are not defined, so they limit nothing: {', '.join(missing)}; "
+            "give their definitions with --qos"
+        )
+    resources = {tres for _, tres in limited(accounts)}
+    if resources and not enforce.limits:
+        yield "limits are set, but none holds without AccountingStorageEnforce=limits"
+    elif untracked := sorted(resources - {"", *site.cluster.tres}):
+        yield f"limits on {', '.join(untracked)} do not hold: add them to AccountingStorageTRES"
+    for qos in accounts.qos.values():
+        for flag in sorted(qos.flags.intersection(_FLAGS_NOT_HONOURED)):
+            yield f"the flag {flag} of QOS {qos.name} is not honoured"

@@ -1,0 +1,205 @@
+"""Whether a job keeps within one limit: by itself, and beside the jobs that run."""
+
+import math
+from collections.abc import Mapping
+
+from rota.api import (
+    UNLIMITED,
+    Holdings,
+    Job,
+    Placement,
+    Site,
+    Wait,
+    allocated_tres,
+    format_size,
+    format_time,
+)
+from rota_policy.limits.rules import KINDS, Rule
+from rota_policy.limits.settings import Decay, Enforcement
+
+Tres = Mapping[str, int]
+
+_HOUR = 3600
+_MINUTES = ("spent", "committed", "job_minutes")
+
+
+def stated(rule: Rule) -> str:
+    """The limit in sacctmgr's terms."""
+    if rule.tres:
+        value = f"{rule.tres}={_size(rule, rule.limit)}"
+    else:
+        value = format_time(rule.limit) if rule.field.endswith("wall") else str(rule.limit)
+    return f"{rule.owner} has {KINDS[rule.field].title} {value}"
+
+
+def _size(rule: Rule, amount: int) -> str:
+    sized = rule.tres == "mem" and rule.measure not in _MINUTES
+    return format_size(amount) if sized else f"{amount:,}"
+
+
+def _minutes(rule: Rule, seconds: float) -> str:
+    return (
+        f"{math.ceil(seconds / 60):,} {rule.tres}-minutes"
+        if rule.tres
+        else format_time(int(seconds))
+    )
+
+
+def requested_tres(job: Job) -> dict[str, int]:
+    """What a job is sure to be given, wherever it runs."""
+    shape = job.shape
+    tres = dict(shape.tres)
+    if not (shape.memory or shape.memory_per_cpu or shape.memory_per_gpu):
+        tres.pop("mem", None)
+    return tres
+
+
+class Checks:
+    def __init__(self, site: Site) -> None:
+        self._site, self._safe = site, site.settings(Enforcement).safe
+        decay = site.settings(Decay)
+        self._period = decay.priority_calc_period
+        self._half_life = decay.priority_decay_half_life % UNLIMITED
+        self._resets = decay.priority_usage_reset_period.upper() not in ("NONE", "NOW")
+
+    def alone(self, rule: Rule, job: Job, tres: Tres, deny: bool = False) -> str | None:
+        """How a job with these resources breaks a limit even if no other job exists."""
+        measure, amount = rule.measure, tres.get(rule.tres, 0)
+        if measure in ("held", "job_size"):
+            return f"the job needs {_size(rule, amount)}" if amount > rule.limit else None
+        if measure == "jobs":
+            return None if rule.limit else "no job may run"
+        if measure == "least_size":
+            return f"the job has {_size(rule, amount)}" if amount < rule.limit else None
+        if measure == "node_size":
+            each = amount // tres["node"]
+            return f"the job needs {_size(rule, each)} on each" if each > rule.limit else None
+        if measure == "spent" and not (self._safe or (deny and not rule.tres)):
+            return None
+        if self._needed(rule, job, tres) <= rule.limit * (60 if rule.tres else 1):
+            return None
+        if job.time_limit >= UNLIMITED:
+            return "the job has no time limit"
+        if rule.tres:
+            return f"the job needs {_minutes(rule, self._needed(rule, job, tres))}"
+        return f"the job asks for {format_time(job.time_limit)}"
+
+    def _needed(self, rule: Rule, job: Job, tres: Tres) -> float:
+        """The seconds, or resource-seconds, that the job may use."""
+        if not rule.tres:
+            return job.time_limit
+        qos = self._site.accounts.qos.get(job.qos)
+        factor = qos.usage_factor if qos and self._safe and "UsageFactorSafe" in qos.flags else 1
+        return tres.get(rule.tres, 0) * job.time_limit * factor
+
+    def beside(
+        self, rule: Rule, job: Job, placement: Placement, tres: Tres, usage: Holdings, now: int
+    ) -> Wait | None:
+        """Why a job may not start now with this placement, which comes to `tres`."""
+        measure = rule.measure
+        if measure == "jobs":
+            running = rule.group.jobs(usage)
+            if running < rule.limit:
+                return None
+            return Wait(rule.reason, f"{stated(rule)}, with {running} running", alike=True)
+        if measure == "held":
+            return self._held(rule, job, placement, tres.get(rule.tres, 0), usage)
+        if problem := self.alone(rule, job, tres):
+            return Wait(rule.reason, f"{stated(rule)}, and as placed {problem}")
+        if measure == "committed":
+            return self._committed(rule, job, tres, usage, now)
+        return self._spent(rule, job, tres, usage, now) if measure == "spent" else None
+
+    def _held(
+        self, rule: Rule, job: Job, placement: Placement, amount: int, usage: Holdings
+    ) -> Wait | None:
+        shape = job.shape
+        if rule.tres == "node":
+            # A node counts once, however many of the group's jobs are on it.
+            nodes = rule.group.nodes(usage)
+            held, amount = len(nodes), sum(node not in nodes for node in placement.nodes)
+            least = shape.min_nodes if shape.exclusive else 0
+        else:
+            held, least = rule.group.held(usage, rule.tres), 0
+        if not amount or held + amount <= rule.limit:
+            return None
+        least = least or requested_tres(job).get(rule.tres, 0) * (rule.tres != "node")
+        figures = f"{_size(rule, held)} in use and {_size(rule, amount)} more needed"
+        # With less than this placement gives, a job of the same kind might yet be within it.
+        alike = bool(least) and held + min(least, amount) > rule.limit
+        return Wait(rule.reason, f"{stated(rule)}, with {figures}", alike=alike)
+
+    def _committed(
+        self, rule: Rule, job: Job, tres: Tres, usage: Holdings, now: int
+    ) -> Wait | None:
+        needed = self._needed(rule, job, tres)
+        if not needed:
+            return None
+        promised = self._promised(rule, usage, now)
+        if promised + needed <= rule.limit * 60:
+            return None
+        figures = (
+            f"{_minutes(rule, promised)} left to running jobs and {_minutes(rule, needed)} needed"
+        )
+        # What is promised to a job with no time limit never shrinks to speak of.
+        until = self._calculation_after(now) if promised < UNLIMITED / 2 else None
+        return Wait(rule.reason, f"{stated(rule)}, with {figures}", until)
+
+    def _promised(self, rule: Rule, usage: Holdings, now: int) -> float:
+        """What running jobs may yet use. Like past usage, it moves only at each calculation."""
+        site, total = self._site, 0.0
+        calculated = self._calculation_after(now) - self._period
+        for job in rule.group.running(usage):
+            assert job.placement is not None and job.start is not None
+            if rule.tres == "cpu":
+                amount = job.placement.total_cpus
+            elif rule.tres == "billing":
+                amount = int(job.billing)
+            elif rule.tres:
+                amount = allocated_tres(job.shape, job.placement, site.cluster).get(rule.tres, 0)
+            else:
+                amount = 1
+            qos = site.accounts.qos.get(job.qos)
+            factor = qos.usage_factor if qos and rule.tres else 1
+            left = job.time_limit - max(job.elapsed(max(calculated, job.start)), 0)
+            total += amount * factor * max(left, 0)
+        return total
+
+    def _spent(self, rule: Rule, job: Job, tres: Tres, usage: Holdings, now: int) -> Wait | None:
+        spent = usage.tres_seconds(rule.group.payer).get(rule.tres or "wall", 0)
+        allowed: float = rule.limit * (60 if rule.tres else 1)
+        needed, promised = self._needed(rule, job, tres), 0.0
+        if not (allowed or needed):
+            return None
+        if self._safe and needed:
+            promised = self._promised(rule, usage, now)
+            # Slurm counts whole minutes, so usage that has decayed below one is none.
+            allowed = min(allowed, allowed - needed - promised + 60)
+        if spent < allowed:
+            return None
+        figures = f"{_minutes(rule, spent // 60 * 60)} used"
+        if self._safe and needed:
+            figures += f", {_minutes(rule, promised)} left to running jobs"
+            figures += f" and {_minutes(rule, needed)} needed"
+        until = self._falls_by(rule, spent, allowed, promised, now)
+        never = until is None and not promised
+        return Wait(rule.reason, f"{stated(rule)}, with {figures}", until, never=never)
+
+    def _falls_by(
+        self, rule: Rule, spent: float, allowed: float, promised: float, now: int
+    ) -> int | None:
+        """The first calculation at which usage could be below what is allowed."""
+        if not (rule.decays and rule.limit and (self._half_life or self._resets)):
+            return None
+        if promised:
+            return self._calculation_after(now) if promised < UNLIMITED / 2 else None
+        # Resets follow the calendar, in which hours begin on a quarter in every time zone.
+        quarter = _HOUR // 4
+        waits = [quarter - (now + self._site.epoch) % quarter] if self._resets else []
+        if self._half_life:
+            # Early rather than late: decay is applied in steps, and only approximately.
+            waits.append(int(0.99 * self._half_life * math.log2(spent / allowed)) - self._period)
+        return self._calculation_after(now + max(min(waits) - 1, 0))
+
+    def _calculation_after(self, time: int) -> int:
+        return time + self._period - (time - self._site.origin) % self._period

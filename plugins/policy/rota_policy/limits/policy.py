@@ -1,0 +1,162 @@
+"""The hooks: what is refused, what waits for ever, and what waits its turn."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rota.api import Holdings, Job, JobSpec, Placement, Reject, Site, Wait, allocated_tres, hookimpl
+from rota_policy.limits.checks import Checks, requested_tres, stated
+from rota_policy.limits.rules import Rule, RuleBook, Rules
+from rota_policy.limits.settings import Enforcement
+
+BAD_ACCOUNT = "Invalid account or account/partition combination specified"
+BAD_QOS = "Invalid qos specification"
+OVER_LIMIT = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
+
+_CHOICES_SHOWN = 12
+
+
+class Enforcer:
+    def __init__(self, site: Site) -> None:
+        self._site, self._accounts, self._cluster = site, site.accounts, site.cluster
+        enforce = site.settings(Enforcement)
+        # A replay that was given no files makes up the associations and QOS that it meets.
+        knows_associations = site.accounts.associations_supplied or not site.replay
+        self._needs_qos = enforce.qos and (site.accounts.qos_supplied or not site.replay)
+        self._needs_association = enforce.associations and knows_associations
+        self._allowed_qos = (
+            site.accounts.inherited(lambda entry: entry.qos)
+            if enforce.qos and knows_associations
+            else None
+        )
+        self._book, self._checks = RuleBook(site), Checks(site)
+        self._measures = self._book.measures() if enforce.limits else set()
+
+    def hooks_with_work(self) -> list[Callable[..., Any]]:
+        """A hook that is left out costs nothing."""
+        measures = self._measures
+        hooks: list[Callable[..., Any]] = []
+        if not measures.isdisjoint(("time", "spent", "held", "job_size")):
+            hooks.append(self.rota_job_submit)
+        reserved = any("RequiresReservation" in qos.flags for qos in self._accounts.qos.values())
+        if measures or reserved or self._needs_association or self._needs_qos:
+            hooks.append(self.rota_job_admit)
+        if measures - {"submitted", "time"}:
+            hooks.append(self.rota_job_gate)
+        return hooks
+
+    @hookimpl
+    def rota_job_submit(self, request: JobSpec) -> JobSpec | None:
+        """Where a request leaves room, fit it to the limits: no time limit, or a range of nodes."""
+        ranged = request.max_nodes is not None and request.max_nodes > (request.nodes or 1)
+        if request.time_limit is not None and not ranged:
+            return None
+        partition = self._cluster.default_partition
+        if request.partition:
+            partition = self._cluster.partitions.get(request.partition.partition(",")[0])
+        if partition is None:
+            return None
+        user, where = request.user, partition.name
+        account, row, qos = self._accounts.charge(user, request.account, where, request.qos)
+        rules = self._book.rules(user, account, row, qos, where).on_request
+        changes = {}
+        if request.time_limit is None and partition.default_time is None:
+            longest = min((rule.limit for rule in rules if _bounds_time(rule)), default=0)
+            if (request.time_min or 1) <= longest < partition.max_time:
+                changes["time_limit"] = longest
+        if ranged:
+            sizes = (
+                r.limit for r in rules if r.tres == "node" and r.measure in ("held", "job_size")
+            )
+            most = min(sizes, default=0)
+            if (request.nodes or 1) <= most < (request.max_nodes or 0):
+                changes["max_nodes"] = most
+        return request.replace(**changes) if changes else None
+
+    @hookimpl
+    def rota_job_admit(
+        self, job: Job, usage: Holdings, occasion: str = "submit"
+    ) -> Reject | Wait | None:
+        accepted = occasion == "review"
+        if self._needs_association and job.association < 0:
+            detail = self._no_association(job)
+            return Wait("InvalidAccount", detail) if accepted else Reject(BAD_ACCOUNT, detail)
+        if problem := self._qos_problem(job):
+            return Wait("InvalidQOS", problem) if accepted else Reject(BAD_QOS, problem)
+        if not self._measures:
+            return None
+        rules = self._rules(job)
+        if not accepted:
+            new = len(set(job.spec.array.tasks)) if job.spec.array and occasion == "submit" else 1
+            for rule in rules.on_submission:
+                if (present := rule.group.submitted(usage)) + new > rule.limit:
+                    figures = f"with {present} pending or running and {new} more submitted"
+                    return Reject(OVER_LIMIT, f"{rule.reason}: {stated(rule)}, {figures}")
+        return self._judge_request(job, rules, usage, rules.deny and not accepted)
+
+    def _judge_request(
+        self, job: Job, rules: Rules, usage: Holdings, deny: bool
+    ) -> Reject | Wait | None:
+        if not rules.on_request:
+            return None
+        tres = requested_tres(job)
+        if rules.bills:
+            tres["billing"] = int(usage.billing(tres, job.shape.partition))
+        wait = None
+        for rule in rules.on_request:
+            if problem := self._checks.alone(rule, job, tres, deny):
+                detail = f"{stated(rule)}, and {problem}"
+                if deny and rule.measure != "jobs":
+                    return Reject(OVER_LIMIT, f"{rule.reason}: {detail}")
+                wait = wait or Wait(rule.reason, detail, never=True)
+        return wait
+
+    @hookimpl
+    def rota_job_gate(
+        self, job: Job, placement: Placement, usage: Holdings, now: int
+    ) -> Wait | None:
+        rules = self._rules(job)
+        tres: dict[str, int] = {}
+        for rule in rules.on_start:
+            if rule.tres and not tres:
+                tres = allocated_tres(job.shape, placement, self._cluster)
+                if rules.bills:
+                    tres["billing"] = int(usage.billing(tres, job.shape.partition))
+            # A minimum is met by the request, which has been judged already.
+            if rule.measure != "least_size" and (
+                wait := self._checks.beside(rule, job, placement, tres, usage, now)
+            ):
+                return wait
+        return None
+
+    def _rules(self, job: Job) -> Rules:
+        return self._book.rules(job.user, job.account, job.association, job.qos, job.partition)
+
+    def _no_association(self, job: Job) -> str:
+        own = [entry for entry in self._accounts.associations if entry.user == job.user]
+        if not own:
+            return f"user {job.user} is in no account"
+        choices = [
+            e.account + (f" (in partition {e.partition})" if e.partition else "") for e in own
+        ]
+        return f"user {job.user} may use {_some(choices)}, not {job.account} in {job.partition}"
+
+    def _qos_problem(self, job: Job) -> str | None:
+        qos = self._accounts.qos.get(job.qos)
+        if qos is None and self._needs_qos:
+            return f"there is no QOS {job.qos}, only {_some(list(self._accounts.qos))}"
+        if self._allowed_qos and job.association >= 0:
+            allowed = self._allowed_qos[job.association]
+            if allowed is not None and job.qos not in allowed:
+                owner = f"user {job.user} in account {job.account}"
+                return f"{owner} may use {_some(list(allowed)) or 'no QOS'}, not {job.qos}"
+        if qos and "RequiresReservation" in qos.flags and not job.spec.reservation:
+            return f"QOS {qos.name} may be used only in a reservation"
+        return None
+
+
+def _bounds_time(rule: Rule) -> bool:
+    return rule.field == "max_wall" or (rule.field == "grp_wall" and rule.reason.startswith("QOS"))
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_CHOICES_SHOWN] + ["..."] * (len(names) > _CHOICES_SHOWN))
