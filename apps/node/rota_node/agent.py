@@ -73,7 +73,8 @@ class Agent:
         elif key in self._finished:
             pass
         elif order["kind"] == "launch":
-            self._launch(key, order)
+            if all(order["shares"][node]["boot"] == self._spool.boot for node in order["nodes"]):
+                self._launch(key, order)
         elif order["kind"] == "kill" and order["step"] is None:
             self._end_unstarted(key, ended(order, "CANCELLED"))
         elif order["kind"] != "stream":

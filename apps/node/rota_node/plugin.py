@@ -33,6 +33,8 @@ class NodeSettings(Settings):
     """A delegated cgroup (v2) for jobs. Unset, it is the agent's own if systemd delegated that."""
     job_file_append: YesNo = False
     """Whether output files are appended to, unless a job says otherwise."""
+    kill_on_bad_exit: YesNo = False
+    """Whether a step ends when one of its tasks fails, unless srun says otherwise."""
     max_step_count: Count = 40000
     """How many steps a job may start."""
     mpi_default: Literal["auto", "none", "pmi2", "pmix"] = "auto"

@@ -39,6 +39,8 @@ class Owner(TypedDict):
 class Share(TypedDict):
     """A job's part of one node."""
 
+    boot: str
+    """From the node's inventory. An agent with another ignores the launch, which may have run."""
     memory: int
     """MB that it may use, or 0 for no limit."""
     variables: dict[str, str]

@@ -6,6 +6,7 @@ import json
 import logging
 import socket
 import sys
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -15,12 +16,13 @@ log = logging.getLogger(__name__)
 
 LONGEST_REPORT = 2**28
 STOP_SECONDS = 15
+BACKLOG = 1000
 
 
 class AgentProcess:
     """The agent acts for whichever nodes an order lists. If it dies, another takes its place.
 
-    Each new agent is asked for its inventory, so orders may be dropped while there is none.
+    Each new agent is asked for its inventory, which makes good any orders that were lost.
     """
 
     def __init__(
@@ -28,12 +30,15 @@ class AgentProcess:
     ) -> None:
         self._spool, self._nodes, self._deliver = spool, list(nodes), deliver
         self._writer: asyncio.StreamWriter | None = None
+        self._backlog: deque[Order] = deque(maxlen=BACKLOG)
         self._stopping = False
         self._task = asyncio.create_task(self._keep_running())
 
     def send(self, order: Order) -> None:
         if self._writer and not self._writer.is_closing():
             self._writer.write(json.dumps(order).encode() + b"\n")
+        else:
+            self._backlog.append(order)
 
     async def stop(self) -> None:
         """Let the agent carry out what it has been sent, and wait for it to exit."""
@@ -47,16 +52,17 @@ class AgentProcess:
 
     async def _keep_running(self) -> None:
         pause = 0.0
-        while not self._stopping:
+        while True:
             try:
                 answered = await self._run_one()
             except OSError as error:
                 log.error("Cannot start the node agent: %s", error)
                 answered = False
-            if not self._stopping:
-                log.warning("The node agent has gone; starting another")
-                pause = 0.05 if answered else min(pause * 2 + 0.1, 5)
-                await asyncio.sleep(pause)
+            if self._stopping:
+                return
+            log.warning("The node agent has gone; starting another")
+            pause = 0.05 if answered else min(pause * 2 + 0.1, 5)
+            await asyncio.sleep(pause)
 
     async def _run_one(self) -> bool:
         ours, theirs = socket.socketpair()
@@ -73,6 +79,8 @@ class AgentProcess:
                 )
             self._writer = writer
             self.send({"kind": "take_inventory", "nodes": self._nodes})
+            while self._backlog and not writer.is_closing():
+                self.send(self._backlog.popleft())
             if self._stopping:
                 writer.write_eof()
             with contextlib.suppress(ConnectionError):

@@ -70,6 +70,7 @@ class Launches:
         details, addressed = self._controller.details(job), set(nodes)
         shares = {
             part.node: Share(
+                boot=run.waiting[part.node],
                 memory=part.memory if self.settings.enforce_memory else 0,
                 variables=variables.of_node(part, index, self.has_gpus(part.node)),
             )

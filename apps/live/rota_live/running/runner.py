@@ -7,6 +7,7 @@ that has not rebooted and does not hold it: each attempt runs at most once.
 A job ends when all of its nodes have reported. The first report decides how, and has the rest killed.
 """
 
+import asyncio
 import logging
 import os
 from collections import defaultdict
@@ -57,6 +58,8 @@ class Runner:
         self.clients = Clients(self)
         self.job_steps = Steps(self)
         self._dispatcher: DispatchType | None = None
+        self._connecting = asyncio.Lock()
+        self._delayed: list[Order] = []
         self._launches: Launches | None = None
         self._superseded: dict[int, Run] = {}
         """Attempts that were requeued and started again in the engine's last step."""
@@ -84,16 +87,21 @@ class Runner:
 
     async def start(self, dispatcher: DispatchType, home: Path) -> None:
         """Connect to the nodes, leaving any earlier dispatcher."""
-        await self._disconnect()
-        self._dispatcher = dispatcher
-        await dispatcher.start(home, self.receive)
+        async with self._connecting:
+            await self._disconnect()
+            self._dispatcher = dispatcher
+            await dispatcher.start(home, self.receive)
+        delayed, self._delayed = self._delayed, []
+        for order in delayed:
+            self.send_now(order)
         self.clients.expect(self.runs.values())
 
     async def stop(self, kill_jobs: bool = False) -> None:
         self.clients.close()
-        if kill_jobs:
-            self.send_now({"kind": "shut_down", "nodes": list(self.launches.nodes)})
-        await self._disconnect()
+        async with self._connecting:
+            if kill_jobs and self._dispatcher:
+                self._dispatcher.send({"kind": "shut_down", "nodes": list(self.launches.nodes)})
+            await self._disconnect()
 
     async def _disconnect(self) -> None:
         dispatcher, self._dispatcher = self._dispatcher, None
@@ -129,7 +137,9 @@ class Runner:
             self.controller.wake()
 
     def send_now(self, order: Order) -> None:
-        if self._dispatcher:
+        if self._connecting.locked():
+            self._delayed.append(order)
+        elif self._dispatcher:
             self._dispatcher.send(order)
 
     # For commands

@@ -24,7 +24,9 @@ class Steps:
         if len(ended) > KEPT:
             oldest = min(ended, key=lambda old: old.end or 0)
             run.steps.remove(oldest)
-            self._runner.controller.archive.add(None, [step_record(run, oldest)])
+            controller = self._runner.controller
+            record, _ = controller.records(controller.engine.jobs[run.job])
+            controller.archive.add(record, [step_record(run, oldest)])
         self._runner.changed(run)
 
     def kill(self, run: Run, step: Step, *, at_once: bool = False) -> None:

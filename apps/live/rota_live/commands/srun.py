@@ -1,0 +1,193 @@
+"""srun: run tasks as a step of a job, which it first asks for unless it is inside one.
+
+This half lays the step out and passes frames on. `thin/srun.py` is the other half.
+"""
+
+import asyncio
+import shlex
+import signal
+from typing import Any
+
+from rota.errors import Refused
+from rota.formats.sbatch import Submission
+from rota.model.job import Job
+from rota_live.call import Call, Failure, printable
+from rota_live.commands.sbatch import estimate
+from rota_live.controller import Controller
+from rota_live.rights import Denied
+from rota_live.running import allocation, layout
+from rota_live.running.clients import Client
+from rota_live.running.state import Part, Run, Step
+from rota_live.running.step_plan import StepPlan
+from rota_live.submitting import MAX_SUBMIT_LINE, read_submission
+from rota_live.thin.session import STARTED
+
+_MPI_TYPES = ("none", "pmi2")
+_OVER = "Job/step already completing or completed"
+
+
+async def run(call: Call, controller: Controller) -> int:
+    if started := call.args[:1] == [STARTED]:
+        del call.args[0]
+    token, again = await allocation.token_of(call)
+    if call.args in (["--mpi=list"], ["--mpi", "list"]):
+        call.out("MPI plugin types are...\n" + "".join(f"\t{kind}\n" for kind in _MPI_TYPES))
+        return 0
+    submission = await read_submission("srun", call, controller)
+    options, runner = submission.run, controller.runner
+    if options.mpi not in (None, *_MPI_TYPES):
+        fix = "Use --mpi=pmi2 with MPICH, or the library's own mpirun"
+        raise Failure(f"Invalid MPI type '{printable(options.mpi or '')}'. {fix}")
+    if options.test_only:
+        return estimate(call, controller, submission.spec)
+    if not call.cwd:
+        raise Failure("getcwd failed: the current folder no longer exists")
+
+    number = options.job_id or (runner.clients.job_of(token) if again else None)
+    if number is None and not started:
+        number = allocation.submit(call, controller, submission, token)
+    known = runner.runs.get(number or 0)
+    step = next((step for step in known.steps if step.client == token), None) if known else None
+    if number is None or (started and not step):
+        raise Failure(_OVER)
+    if options.job_id and not step:
+        _confirm(call, controller, number)
+    with runner.clients.connected(token, number, call.caller.relayed) as client:
+        if not step:
+            if not options.job_id:
+                await allocation.granted(call, controller, submission, number)
+            step = await _create_step(call, controller, submission, client)
+        return await _see_through(call, controller, submission, client, step)
+
+
+def _confirm(call: Call, controller: Controller, number: int) -> None:
+    job = controller.job(number)
+    if job is None or job.finished:
+        unknown = f"Unable to confirm allocation for job {number}: Invalid job id specified"
+        call.err(f"srun: error: {f'Slurm job {number} has expired' if job else unknown}\n")
+        hint = f"Check SLURM_JOB_ID environment variable. Expired or invalid job {number}"
+        raise Failure(f"srun: {hint}", bare=True)
+    # Not even an administrator: the step would run as the job's owner.
+    if controller.details(job).uid != call.caller.uid:
+        raise Failure(f"Unable to create step for job {number}: {Denied().message}")
+
+
+def _running(controller: Controller, number: int) -> tuple[Job, Run]:
+    job = controller.engine.jobs.get(number)
+    run = controller.runner.run_of(job) if job else None
+    if job and job.state == "PENDING":
+        raise Refused("Job is pending execution")
+    if not job or not run or run.verdict or not run.waiting:
+        raise Refused(_OVER, controller.runner.runs[number].problem if run else "")
+    # A job that is being preempted may use its grace time to save its work.
+    if run.kill_at is not None and run.kill_at <= controller.now:
+        raise Refused(_OVER)
+    if run.next_step >= controller.runner.launches.settings.max_step_count:
+        raise Refused("Step limit reached for this job", "see MaxStepCount")
+    return job, run
+
+
+async def _room_for_step(
+    call: Call, controller: Controller, submission: Submission, client: Client
+) -> list[Part]:
+    request, waited = layout.request_of(submission), False
+    while True:
+        job, run = _running(controller, client.job)
+        if run.client == client.token:
+            return layout.whole_job(run, request)
+        if job.suspended_at is None and (parts := layout.lay_out(run, request)):
+            if waited:
+                call.err(f"srun: Step created for job {job.id}\n")
+            return parts
+        if not waited and not submission.run.quiet and submission.run.immediate is None:
+            waited = True
+            why = f"step creation temporarily disabled, retrying ({allocation.BUSY})"
+            call.err(f"srun: Job {job.id} {why}\n")
+            await call.flush()
+        else:
+            await client.wait()
+
+
+async def _create_step(
+    call: Call, controller: Controller, submission: Submission, client: Client
+) -> Step:
+    try:
+        controller.require_writable()
+        async with asyncio.timeout(submission.run.immediate):
+            parts = await _room_for_step(call, controller, submission, client)
+    except (Refused, TimeoutError) as refusal:
+        cause = str(refusal) or allocation.BUSY
+        raise Failure(f"Unable to create step for job {client.job}: {cause}") from None
+    run = controller.runner.runs[client.job]
+    step = Step(
+        number=run.next_step,
+        name=submission.spec.name,
+        start=controller.now,
+        parts=parts,
+        client=client.token,
+        overlap=submission.run.overlap,
+        submit_line=shlex.join(["srun", *call.args])[: MAX_SUBMIT_LINE // 4],
+    )
+    controller.runner.job_steps.add(run, step)
+    return step
+
+
+async def _see_through(
+    call: Call, controller: Controller, submission: Submission, client: Client, step: Step
+) -> int:
+    runner = controller.runner
+    run, job = runner.runs[client.job], controller.job(client.job)
+    if job is None:
+        raise Failure(_OVER)
+    plan = StepPlan(call, submission, runner.launches, job, run, step)
+    client.step = step.number
+    allocation.hand_over(call, "srun", client.token, plan.setup())
+    await call.flush()
+    size = (await allocation.hear(call)).get("size")
+    order = plan.order(_window(size))
+
+    def act(message: dict[str, Any]) -> None:
+        if not step.waiting:
+            return
+        if "frame" in message:
+            nodes = list(set(message.get("nodes", step.waiting)).intersection(step.waiting))
+            address, frame = run.address(nodes), dict(message["frame"])
+            if nodes:
+                runner.send_now({"kind": "stream", **address, "step": step.number, "frame": frame})
+        elif "signal" in message:
+            runner.signal(job, signal.Signals(message["signal"]), step.number)
+        else:
+            runner.job_steps.kill(run, step, at_once=bool(message["abort"]))
+
+    async with allocation.listening(call, client, act) as wait:
+        while True:
+            if client.after_break and step.waiting:
+                client.after_break = False
+                runner.send({**order, "nodes": list(step.waiting)})
+                allocation.tell(call, {"again": True})
+            for frame in client.frames:
+                allocation.tell(call, frame)
+            client.frames.clear()
+            if not step.waiting:
+                break
+            await wait()
+    if run.client == client.token:  # so that the job has left the queue when srun returns
+        await controller.until(run.job, lambda _: False)
+    return _exit_status(call, run, step)
+
+
+def _window(size: Any) -> list[int]:
+    sound = isinstance(size, list) and [type(n) is int and 0 <= n < 2**16 for n in size]
+    return list(size) if sound == [True, True] else [24, 80]
+
+
+def _exit_status(call: Call, run: Run, step: Step) -> int:
+    outcome = step.outcome
+    if outcome and outcome["state"] == "OUT_OF_MEMORY":
+        call.err(f"srun: error: {step.peak_node}: Out Of Memory\n")
+        return 1
+    status = outcome and max(outcome["exit_code"], outcome["signal"] and 128 + outcome["signal"])
+    if run.verdict and run.verdict[0] == "NODE_FAIL" or run.cause == "DUE TO NODE FAILURE":
+        call.err(f"srun: error: Node failure. {printable(run.problem)}\n")
+        return status or 1
+    return 1 if status is None else status

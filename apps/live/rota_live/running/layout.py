@@ -1,0 +1,181 @@
+"""Fits a step into its job: which nodes, how many tasks on each, and with which CPUs and GPUs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rota.errors import Refused
+from rota.formats.sbatch import Submission
+from rota.model.request import Gres
+from rota_live.running.state import Part, Run
+
+MAX_TASKS_ON_A_NODE = 512
+_TOO_MANY = "More processors requested than permitted"
+_GPU_OPTIONS = {"gres", "gpus", "gpus-per-node", "gpus-per-task", "gpus-per-socket"}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StepRequest:
+    nodes: int | None = None
+    tasks: int | None = None
+    tasks_per_node: int | None = None
+    cpus_per_task: int = 1
+    required: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    exact: bool = False
+    """It takes only the CPUs that its tasks need, and not all that are free."""
+    overlap: bool = False
+    overcommit: bool = False
+    memory: int = 0
+    memory_per_cpu: int = 0
+    gpus: Gres | None = None
+
+
+def request_of(submission: Submission) -> StepRequest:
+    """Memory and GPUs are set aside for a step only if it asks. Otherwise it shares the job's."""
+    spec, options, typed = submission.spec, submission.run, submission.typed
+    gpus = [gres for gres in spec.gres if gres.name.partition(":")[0] == "gpu"]
+    gpus = [gres for gres in gpus if gres.per == "task" or typed & _GPU_OPTIONS]
+    return StepRequest(
+        nodes=spec.nodes,
+        tasks=options.tasks,
+        tasks_per_node=spec.tasks_per_node,
+        cpus_per_task=spec.cpus_per_task or 1,
+        required=spec.node_list,
+        excluded=spec.exclude,
+        exact=options.exact,
+        overlap=options.overlap,
+        overcommit=options.overcommit,
+        memory=(spec.memory or 0) if "mem" in typed else 0,
+        memory_per_cpu=(spec.memory_per_cpu or 0) if "mem-per-cpu" in typed else 0,
+        gpus=gpus[0] if gpus else None,
+    )
+
+
+def whole_job(run: Run, request: StepRequest) -> list[Part]:
+    """The step of an srun that asked for the job itself, which is laid out already."""
+    counts = [max(part.tasks, 1) for part in run.parts]
+    if request.overcommit and request.tasks:
+        counts = _deal(request.tasks, [request.tasks] * len(counts))
+    if max(counts) > MAX_TASKS_ON_A_NODE:
+        raise _crowded()
+    return [
+        Part(node=part.node, cpus=part.cpus, tasks=tasks)
+        for part, tasks in zip(run.parts, counts, strict=True)
+    ]
+
+
+def lay_out(run: Run, request: StepRequest) -> list[Part] | None:
+    """None if other steps are in the way. Raises Refused if it would not fit without them."""
+    parts = _fit(run.parts, request)
+    busy = [p for step in run.steps if step.waiting and not step.overlap for p in step.parts]
+    if request.overlap or not busy:
+        return parts
+    free = {part.node: Part(**part.saved()) for part in run.parts}
+    for part in busy:
+        left = free[part.node]
+        left.cpus -= part.cpus
+        left.gpus = [number for number in left.gpus if number not in part.gpus]
+        if left.memory:
+            left.memory = left.memory - part.memory or -1  # 0 would mean that it is not counted
+    try:
+        return _fit(list(free.values()), request, len(parts))
+    except Refused:
+        return None
+
+
+def _crowded() -> Refused:
+    return Refused("Task count specification invalid", f"at most {MAX_TASKS_ON_A_NODE} on a node")
+
+
+def _fit(free: list[Part], request: StepRequest, count: int | None = None) -> list[Part]:
+    offered = [part for part in free if part.node not in request.excluded]
+    if not offered or not {part.node for part in offered}.issuperset(request.required):
+        raise Refused("Requested node configuration is not available", "not a node of the job")
+    count = count or request.nodes or len(request.required) or len(offered)
+    count = min(count, request.tasks or count)
+    if count > len(offered):
+        raise Refused(f"Only allocated {len(offered)} nodes asked for {count}")
+    tasks = request.tasks or count * (request.tasks_per_node or 1)
+    if tasks > count * MAX_TASKS_ON_A_NODE:
+        raise _crowded()
+
+    room = {part.node: _room(part, request, count) for part in offered}
+    need = -(-tasks // count)
+    ranked = sorted(offered, key=lambda p: (p.node not in request.required, -min(room[p.node], need)))
+    if sum(room[part.node] for part in ranked[:count]) < tasks:
+        ranked.sort(key=lambda part: (part.node not in request.required, -room[part.node]))
+    names = {part.node for part in ranked[:count]}
+    chosen = [part for part in offered if part.node in names]
+    rooms = [room[part.node] for part in chosen]
+    if sum(rooms) < tasks or not all(rooms):
+        raise Refused(_shortage(chosen, request, tasks))
+    shares = [part.tasks for part in chosen]
+    if sum(shares) != tasks or any(not 0 < n <= most for n, most in zip(shares, rooms, strict=True)):
+        shares = _deal(tasks, rooms)
+    parts = [_take(part, n, request) for part, n in zip(chosen, shares, strict=True)]
+    if request.gpus and request.gpus.per == "job":
+        counts = _deal(request.gpus.count, [len(part.gpus) for part in chosen])
+        if sum(counts) < request.gpus.count:
+            raise Refused("Invalid generic resource (gres) specification")
+        for part, source, gpus in zip(parts, chosen, counts, strict=True):
+            part.gpus = source.gpus[:gpus]
+    return parts
+
+
+def _room(part: Part, request: StepRequest, nodes: int) -> int:
+    """How many tasks fit on a node."""
+    limits = [request.tasks_per_node or MAX_TASKS_ON_A_NODE, MAX_TASKS_ON_A_NODE]
+    if not request.overcommit or part.cpus <= 0:
+        limits.append(part.cpus // request.cpus_per_task)
+    if part.memory and request.memory_per_cpu:
+        limits.append(part.memory // (request.memory_per_cpu * request.cpus_per_task))
+    if part.memory and request.memory > max(part.memory, 0):
+        return 0
+    if gpus := request.gpus:
+        if gpus.per == "task":
+            limits.append(len(part.gpus) // gpus.count)
+        elif len(part.gpus) < (gpus.count if gpus.per != "job" or nodes == 1 else 0):
+            return 0
+    return max(min(limits), 0)
+
+
+def _shortage(chosen: list[Part], request: StepRequest, tasks: int) -> str:
+    fit = [part.cpus // request.cpus_per_task for part in chosen]
+    if not request.overcommit and (sum(fit) < tasks or not all(fit)):
+        return _TOO_MANY
+    if request.gpus:
+        return "Invalid generic resource (gres) specification"
+    if request.memory or request.memory_per_cpu:
+        return "Memory required by task is not available"
+    return _TOO_MANY
+
+
+def _deal(count: int, rooms: list[int]) -> list[int]:
+    """Hand them out one at a time, in turn, to those with room."""
+    shares = [0] * len(rooms)
+    while count and (open_ := [i for i, most in enumerate(rooms) if shares[i] < most]):
+        for index in open_[:count]:
+            shares[index] += 1
+        count -= len(open_[:count])
+    return shares
+
+
+def _take(free: Part, tasks: int, request: StepRequest) -> Part:
+    needed = min(tasks * request.cpus_per_task, free.cpus)
+    gpus = request.gpus
+    return Part(
+        node=free.node,
+        tasks=tasks,
+        cpus=needed if request.exact else free.cpus,
+        memory=request.memory or request.memory_per_cpu * needed,
+        gpus=free.gpus[: gpus.count * (tasks if gpus.per == "task" else 1)] if gpus else [],
+    )
+
+
+def ranks_of(parts: Sequence[Part], cyclic: bool) -> list[list[int]]:
+    """The tasks' numbers on each node: in blocks, or dealt in turn."""
+    slots = [(index, local) for index, part in enumerate(parts) for local in range(part.tasks)]
+    ranks: list[list[int]] = [[] for _ in parts]
+    for rank, (index, _) in enumerate(sorted(slots, key=lambda s: s[::-1]) if cyclic else slots):
+        ranks[index].append(rank)
+    return ranks
