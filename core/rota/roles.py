@@ -26,7 +26,8 @@ class PriorityType(Protocol):
     """Orders the queue.
 
     Optional: `fairshare`, the name of the fair-share algorithm to use unless `FairShareType`
-    names one (without it `factors` is given None); and `constant = True` if a job's priority
+    names one (with neither, or with `needs_fairshare = False`, `factors` is given None);
+    `weights`, each column's weight by name, for `sprio -w`; and `constant = True` if a job's priority
     never changes, which spares the periodic calculation.
     """
 
@@ -110,7 +111,10 @@ class SchedulerType(Protocol):
 
 
 class PreemptType(Protocol):
-    """Says who may displace whom."""
+    """Says who may displace whom.
+
+    Optional: `inert = True` if nobody can at this site, which spares the asking.
+    """
 
     def victims(self, job: Job, running: Sequence[Job], now: int) -> Sequence[Victim]:
         """Those of `running` that `job` may displace, the first to go first."""

@@ -218,7 +218,7 @@ class Admission:
             nodes |= shape.required
         verdict: Reject | Wait | None = refusal(shape, cluster, nodes)
         funnel = [(f"in partition {shape.partition.name}", nodes)]
-        for asked, suitable in constraints(shape, cluster):
+        for asked, suitable, *_ in constraints(shape, cluster):
             nodes &= suitable
             funnel.append((asked, nodes))
         for plugin, hook, call in state.assembly.hooks["rota_node_filter"]:

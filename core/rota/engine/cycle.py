@@ -13,6 +13,7 @@ from rota.model.job import Job
 from rota.model.nodeset import NodeSet
 from rota.model.placement import Placement
 from rota.model.reservation import Reservation
+from rota.model.shape import Shape
 from rota.model.verdicts import Wait
 from rota.model.victim import Victim
 
@@ -32,7 +33,11 @@ class Cycle:
         self._priorities, self._placing = engine._priorities, engine._placing
         self._lifecycle, self._dependencies = engine._lifecycle, engine._dependencies
         self._gated = bool(state.assembly.hooks["rota_job_gate"])
-        self._elastic = state.assembly.preempt is not None or any(
+        preempt = state.assembly.preempt
+        self._preempt = None if preempt and getattr(preempt.player, "inert", False) else preempt
+        self.preemptive: bool = self._preempt is not None
+        """Whether `victims` can ever name any."""
+        self._elastic = self.preemptive or any(
             partition.share > 1 for partition in state.cluster.partitions.values()
         )
         self._log_decisions = False
@@ -52,6 +57,20 @@ class Cycle:
         """The jobs that are free to start: by partition tier, then priority, then submission."""
         self._refresh()
         return () if self._priorities.failure else self._state.queue.order
+
+    @property
+    def shapes(self) -> Sequence[Shape]:
+        """The distinct shapes in `queue`."""
+        return [fit.shape for fit in self._state.queue.ready_shapes]
+
+    @property
+    def withheld(self) -> NodeSet:
+        """Nodes that are no job's candidates. Set it to keep some; each call starts with none."""
+        return self._placing.withheld
+
+    @withheld.setter
+    def withheld(self, nodes: NodeSet) -> None:
+        self._placing.withheld = nodes
 
     @property
     def jobs(self) -> Jobs:
@@ -122,6 +141,10 @@ class Cycle:
             return self._placing.place_now(entry)
         return self._placing.place(entry, self.candidates(job), free)
 
+    def alone(self, job: Job) -> Placement:
+        """What a queued job would get on the empty cluster."""
+        return job.traits.fit.sample  # type: ignore[attr-defined, no-any-return]
+
     def gate(self, job: Job, placement: Placement | None = None) -> Wait | None:
         """Ask whether a limit or policy keeps a job back. Such a job should hold up no other."""
         entry: Entry = job  # type: ignore[assignment]
@@ -180,7 +203,7 @@ class Cycle:
             candidates = placing.candidates(entry, self.now, time_limit)
             known = None if isinstance(scores, Wait) else scores
             state.step.decisions.append(Decision(state.jobs[job.id], candidates, known))
-        self._lifecycle.start(entry, answer, time_limit)
+        self._lifecycle.start(entry, answer, time_limit, self.now)
         return None
 
     def defer(self, job: Job, wait: Wait) -> Wait:
@@ -195,13 +218,15 @@ class Cycle:
         if job.state == "PENDING":
             self._state.jobs[job.id].expected_start = at
 
-    def victims(self, job: Job) -> Sequence[Victim]:
-        """The running jobs that a job may displace, the first to go first."""
-        role = self._state.assembly.preempt
+    def victims(self, job: Job, among: Sequence[Job] | None = None) -> Sequence[Victim]:
+        """The running jobs, or those of `among`, that a job may displace, the first to go first."""
+        role = self._preempt
         if role is None:
             return ()
         try:
-            victims = list(role.player.victims(job, self._state.running, self.now))
+            victims = list(
+                role.player.victims(job, self.running if among is None else among, self.now)
+            )
         except Exception as error:
             raise blame(role.name, "victims", error) from error
         if not all(isinstance(v, Victim) and v.job.placement for v in victims):

@@ -18,12 +18,16 @@ from rota.engine.placing import Placing
 from rota.engine.priorities import Priorities
 from rota.engine.requests import Requests
 from rota.engine.state import State
+from rota.errors import Refused
 from rota.model.cluster import NodeState
 from rota.model.free import Free
 from rota.model.holdings import Holdings
 from rota.model.job import Job
+from rota.model.nodeset import NodeSet
 from rota.model.reservation import Reservation
 from rota.model.verdicts import Wait
+
+_NO_NODES = NodeSet()
 
 
 class Engine:
@@ -45,6 +49,7 @@ class Engine:
         self._seen_version = self._seen_releases = 0
         self._handlers: dict[type, Callable[[Any], Sequence[Job]]] = {
             events.Submit: on.on_submit,
+            events.Adopt: self._adopt,
             events.Ended: on.on_ended,
             events.Cancel: on.on_cancel,
             events.Hold: on.on_hold,
@@ -105,6 +110,27 @@ class Engine:
         state.step = Step([], [], [], [])
         return step
 
+    def _adopt(self, event: events.Adopt) -> list[Entry]:
+        state, placing = self._state, self._placing
+        job = state.jobs.get(event.job)
+        if job is None or job.state != "PENDING":
+            raise Refused("Job is no longer pending execution")
+        anywhere = placing.candidates(job, state.now, job.time_limit)
+        for nodes in (anywhere & state.availability.named(event.nodes), anywhere):
+            placement = placing.place(job, nodes, state.free)
+            if not (isinstance(placement, Wait) or placing.fault(job, placement, job.time_limit)):
+                self._priorities.refresh()
+                self._lifecycle.start(job, placement, job.time_limit, event.since)
+                self._dequeue_started()
+                return [job]
+        raise Refused("Requested nodes are busy")
+
+    def _dequeue_started(self) -> None:
+        for job in self._lifecycle.started:
+            self._pending.dequeue(job)
+            job.others = ()
+        self._lifecycle.started.clear()
+
     def _advance(self, now: int) -> None:
         queue = self._state.queue
         if queue.unranked < len(queue.rows):
@@ -139,16 +165,18 @@ class Engine:
         state, cycle, lifecycle = self._state, self._cycle, self._lifecycle
         scheduler = self.assembly.scheduler
         while True:
-            cycle.arrived, state.arrived = state.arrived, []
+            if state.arrived or cycle.arrived:
+                cycle.arrived = [job for job in state.arrived if job.ready]
+                state.arrived.clear()
             cycle.freed, cycle._wake = state.releases != self._seen_releases, None
             try:
                 scheduler.player.schedule(cycle)
             except Exception as error:
                 state.fail(scheduler.name, "schedule", error)
-            for job in lifecycle.started:
-                self._pending.dequeue(job)
-                job.others = ()
-            lifecycle.started.clear()
+            finally:
+                self._placing.withheld = _NO_NODES
+            if lifecycle.started:
+                self._dequeue_started()
             self._seen_version, self._seen_releases = state.version, state.releases
             if not lifecycle.to_review:
                 return
@@ -214,6 +242,11 @@ class Engine:
         """Each pending job's priority and factors, in each of its partitions."""
         return standings(self)
 
+    def dependencies_of(self, job: Job) -> str:
+        """A pending job's unmet dependencies as Slurm prints them, or an empty text."""
+        wait = self._dependencies.wait(cast(Entry, job)) if job.spec.dependencies else None
+        return wait.detail if wait else ""
+
     def requested_billing(self, job: Job) -> float:
         """The billing of what a job asks for, as in ReqTRES."""
         return self._lifecycle.bill(job.shape.tres, cast(Entry, job))
@@ -245,6 +278,10 @@ class Engine:
     def save_job(self, job: Job) -> dict[str, Any]:
         """A job as JSON, for `restore`. Save it again whenever a step has an event of it."""
         return snapshot.save_job(self, cast(Entry, job))
+
+    def load_job(self, saved: Mapping[str, Any]) -> Job:
+        """A finished job that `save_job` saved, to look at. The engine does not take it in."""
+        return snapshot.load_job(self, saved)
 
     def save(self, now: int) -> dict[str, Any]:
         """Everything but the jobs, as JSON."""

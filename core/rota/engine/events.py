@@ -14,6 +14,20 @@ class Submit:
     spec: JobSpec
     id: int | None = None
     """Unset, the next one. An array's last task has this id, and the others new ones."""
+    since: int | None = None
+    """When it was really submitted, for a job that was there before the engine."""
+
+
+@dataclass(slots=True)
+class Adopt:
+    """Take a pending job as having run since an earlier time, whatever the scheduler thinks.
+
+    It goes on the named nodes if it fits there, else on any. If it fits nowhere it is refused.
+    """
+
+    job: int
+    since: int
+    nodes: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -114,6 +128,7 @@ class Unreserve:
 
 Event = (
     Submit
+    | Adopt
     | Ended
     | Cancel
     | Hold

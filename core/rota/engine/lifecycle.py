@@ -90,7 +90,7 @@ class Lifecycle:
         job.end = self._state.now
         self._finish(job, outcome)
 
-    def start(self, row: Entry, placement: Placement, time_limit: int) -> None:
+    def start(self, row: Entry, placement: Placement, time_limit: int, at: int) -> None:
         state = self._state
         job = state.jobs[row.id]
         job.priority, job.wait = state.queue.priority(row), self._pending.last_wait(row)
@@ -112,8 +112,8 @@ class Lifecycle:
             state.queue.trade(job, row)
             assume(job, row.traits)
             assume(row, kind)
-        job.state, job.start, job.placement = "RUNNING", state.now, placement
-        job.time_limit, job.due, job.billing = time_limit, state.now + time_limit, fit.billing
+        job.state, job.start, job.placement = "RUNNING", at, placement
+        job.time_limit, job.due, job.billing = time_limit, at + time_limit, fit.billing
         self.occupy(job)
         self.to_review += self._dependencies.started(job)
         state.step.commands.append(Command("launch", job, job.attempt, placement))

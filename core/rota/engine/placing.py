@@ -24,9 +24,12 @@ class Placing:
         self._scorers = assembly.hooks["rota_node_score"]
         self._gates = assembly.hooks["rota_job_gate"]
         self.empty = Free(state.cluster)
+        self.withheld = NodeSet()
 
     def candidates(self, job: Entry, at: int, time_limit: int) -> NodeSet:
         availability, nodes = self._availability, job.traits.fit.candidates
+        if self.withheld._bits:
+            nodes -= self.withheld
         if availability.reservations or job.spec.reservation:
             return nodes & availability.open_to(job, at, at + time_limit)
         return nodes & availability.up if availability.out_of_service else nodes
@@ -42,8 +45,8 @@ class Placing:
         answer = self._place(job, nodes, state.free, scores)
         if type(answer) is Wait:
             if nodes is not fit.candidates and answer.category != "LICENSE":
-                answer = self._unavailable(job, nodes) or answer
-            if self._monotone and scores is None and not self._availability.reservations:
+                answer = self._unavailable(job) or answer
+            if answer.alike and not (self._availability.reservations or self.withheld):
                 fit.failed_at, fit.failure = state.releases, answer
         return answer
 
@@ -58,7 +61,11 @@ class Placing:
     ) -> Placement | Wait:
         for name, count in job.shape.licenses:
             if (left := free.licenses[name]) < count:
-                return Wait("Licenses", f"it needs {count} of {name}, and {left} are free")
+                return Wait(
+                    "Licenses",
+                    f"it needs {count} of {name}, and {left} are free",
+                    alike=self._monotone,
+                )
         if scores is not None:
             if isinstance(scores, Wait):
                 return scores
@@ -68,7 +75,7 @@ class Placing:
         except Exception as error:
             return self._state.fail(self._name, "select", error)
         if isinstance(answer, Wait):
-            answer.plugin = self._name
+            answer.plugin, answer.alike = self._name, self._monotone and scores is None
         elif not isinstance(answer, Placement):
             problem = f"it must return a Placement or a Wait, not {type(answer).__name__}"
             return self._state.fail(self._name, "select", problem)
@@ -95,7 +102,7 @@ class Placing:
             total = scores if total is None else total + scores
         return total
 
-    def _unavailable(self, job: Entry, nodes: NodeSet) -> Wait | None:
+    def _unavailable(self, job: Entry) -> Wait | None:
         """The wait of a job that could not start even if every running job ended."""
         availability, fit = self._availability, job.traits.fit
         if fit.reachable_at != availability.version:
@@ -103,8 +110,16 @@ class Placing:
             fit.reachable_at, fit.reachable = availability.version, type(in_service) is not Wait
         if not fit.reachable:
             names = self._names(fit.candidates - availability.up)
-            return Wait("ReqNodeNotAvail", f"it needs nodes that are down or drained: {names}")
-        if availability.reservations and type(self.place_alone(job, nodes)) is Wait:
+            return Wait(
+                "ReqNodeNotAvail",
+                f"it needs nodes that are down or drained: {names}",
+                alike=self._monotone,
+            )
+        if not availability.reservations:
+            return None
+        now = self._state.now
+        nodes = fit.candidates & availability.open_to(job, now, now + job.time_limit)
+        if type(self.place_alone(job, nodes)) is Wait:
             if job.spec.reservation:
                 return Wait("Reservation", f"{job.spec.reservation} has too few suitable nodes")
             names = self._names((fit.candidates & availability.up) - nodes)
@@ -154,9 +169,7 @@ class Placing:
             fit.checked = placement
         nodes = self.candidates(job, state.now, time_limit)
         if nodes is not fit.candidates and not placement.node_set <= nodes:
-            return (
-                f"{self._names(placement.node_set - nodes)}, which are out of service or reserved"
-            )
+            return f"{self._names(placement.node_set - nodes)}, which are out of service, reserved or withheld"
         for name, count in job.shape.licenses:
             if count > state.free.licenses[name]:
                 return (
@@ -169,7 +182,7 @@ class Placing:
         size = len(nodes)
         if not len(placement.cpus) == len(placement.tasks) == size or any(
             len(column) not in (0, size)
-            for column in (placement.memory, placement.gres, placement.partitions)
+            for column in (placement.held, placement.memory, placement.gres, placement.partitions)
         ):
             return f"{size} nodes, with columns of other lengths beside them"
         if len(placement.node_set) != size or list(nodes) != sorted(nodes):
@@ -189,6 +202,8 @@ class Placing:
         )
         if not all(isinstance(n, int) and n >= 0 for n in amounts) or min(placement.cpus) < 1:
             return "amounts that are not whole positive Python numbers"
+        if any(held < cpus for held, cpus in zip(placement.held, placement.cpus, strict=True)):
+            return "more CPUs than it closes to other jobs"
         if placement.gres and 0 < sum(count_gres(g, "gpu") for g in placement.gres) < shape.gpus:
             return f"fewer than the {shape.gpus} GPUs that it asks for"
         if placement.shared and shape.share == 1:

@@ -28,7 +28,8 @@ class Priorities:
         self._role = assembly.priority
         self._site_factors = assembly.hooks["rota_priority_factor"]
         self._origin, self._period = assembly.site.origin, assembly.settings.priority_calc_period
-        self._tree = Tree(assembly.site.accounts) if assembly.fairshare else None
+        needed = assembly.fairshare and getattr(self._role.player, "needs_fairshare", True)
+        self._tree = Tree(assembly.site.accounts) if needed else None
         self._factor_by_row = np.zeros(len(assembly.site.accounts.associations) + 1)
         self._shares_as_of: int | None = None
         self._newest = self._origin

@@ -54,6 +54,9 @@ class Requests:
         except Refused:
             self._dependencies.note_failure(job_id)
             raise
+        if event.since is not None:
+            for row in (job, *job.others):
+                row.submit = row.eligible = event.since
         if spec.hold:
             job.held = "user"
         jobs = self._tasks(job, event.id is None) if spec.array else [job]

@@ -51,6 +51,7 @@ def save_job(engine: "Engine", job: Entry) -> dict[str, Any]:
             "gres": [dict(gres) for gres in placement.gres],
             "partitions": list(placement.partitions),
             "shared": placement.shared,
+            "held": list(placement.held),
         }
     return saved
 
@@ -129,6 +130,10 @@ def _restore_cluster(engine: "Engine", saved: Mapping[str, Any]) -> None:
         usage.player.restore(saved["usage"][usage.name])
 
 
+def load_job(engine: "Engine", saved: Mapping[str, Any]) -> Entry:
+    return _entry(engine, saved, {})
+
+
 def _entry(engine: "Engine", saved: Mapping[str, Any], specs: dict[str, JobSpec]) -> Entry:
     admission, fields = engine._admission, saved["spec"]
     if "array" in saved:
@@ -178,4 +183,5 @@ def _placement(engine: "Engine", saved: Mapping[str, Any]) -> Placement:
         tuple(node for node, _ in kept),
         *(column("cpus"), column("tasks"), column("memory"), gres, column("partitions")),
         shared=saved["shared"],
+        held=column("held"),
     )

@@ -4,6 +4,8 @@ from array import array
 from collections.abc import Mapping
 from types import MappingProxyType
 
+import numpy as np
+
 from rota.model.accounts import Accounts
 from rota.model.cluster import Cluster
 from rota.model.holdings import Holdings
@@ -68,6 +70,11 @@ class Free:
         return memoryview(self._jobs).toreadonly()
 
     @property
+    def shared(self) -> "memoryview[int]":
+        """CPUs held by jobs that let others use them too, counted once for each job."""
+        return memoryview(self._shared).toreadonly()
+
+    @property
     def load(self) -> "memoryview[float]":
         """The load average that each node last reported; 0 in a replay."""
         return memoryview(self._load).toreadonly()  # type: ignore[return-value]
@@ -100,8 +107,8 @@ class Free:
         """What the placement takes beyond what is free, in words."""
         for position, node in enumerate(placement.nodes):
             cpus = self.shareable_cpus(node, share) if placement.shared else self._cpus[node]
-            if placement.cpus[position] > cpus:
-                return self._short(node, placement.cpus[position], "CPUs", cpus)
+            if placement.held[position] > cpus:
+                return self._short(node, placement.held[position], "CPUs", cpus)
             if placement.memory and placement.memory[position] > self._memory[node]:
                 return self._short(node, placement.memory[position], "MB", self._memory[node])
             if placement.gres:
@@ -127,7 +134,7 @@ class Free:
 
     def _add_cpus(self, placement: Placement, sign: int) -> None:
         cpus, changed = self._cpus, 0
-        for node, count in zip(placement.nodes, placement.cpus):  # noqa: B905
+        for node, count in zip(placement.nodes, placement.held):  # noqa: B905
             before = cpus[node]
             cpus[node] = after = before + sign * count
             if before > 0 and after > 0:
@@ -176,3 +183,21 @@ class ImaginedFree(Free):
     def release_cpus(self, placement: Placement) -> None:
         """Free the CPUs alone, as suspending a job does."""
         self._add_cpus(placement, 1)
+
+    def restrict(self, other: Free) -> None:
+        """Keep only what is free in `other` as well: the room for a job that spans both."""
+        cpus, shared = np.asarray(self._cpus), np.asarray(self._shared)
+        pool = np.minimum(cpus + shared, np.add(other._cpus, other._shared))
+        np.maximum(shared, other._shared, out=shared)
+        np.subtract(pool, shared, out=cpus)
+        np.maximum(self._jobs, other._jobs, out=np.asarray(self._jobs))
+        for mine, theirs in zip(
+            (self._memory, *self._gres.values()),
+            (other._memory, *other._gres.values()),
+            strict=True,
+        ):
+            np.minimum(mine, theirs, out=np.asarray(mine))
+        self._licenses = {name: min(n, other._licenses[name]) for name, n in self._licenses.items()}
+        self._idle &= other._idle
+        self._open = int(NodeSet.where(cpus > 0))
+        self.total_cpus = int(np.maximum(cpus, 0).sum())

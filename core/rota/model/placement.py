@@ -21,9 +21,12 @@ class Placement:
     """Each node's partition. Empty if all are in the job's own."""
     shared: bool = False
     """Other jobs may be given the same CPUs, as `OverSubscribe` allows."""
+    held: tuple[int, ...] = ()
+    """CPUs closed to other jobs, where that is more than `cpus`, as when a core is half used."""
     total_cpus: int = field(init=False, compare=False)
     node_set: NodeSet = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        self.held = self.held or self.cpus
         self.total_cpus = sum(self.cpus)
         self.node_set = NodeSet.of(self.nodes)

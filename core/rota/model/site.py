@@ -3,22 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from rota.model.accounts import Accounts
 from rota.model.cluster import Cluster
-from rota.model.settings import Settings
+from rota.model.settings import Configuration, Settings
 
 S = TypeVar("S", bound=Settings)
-
-
-class Configuration(Protocol):
-    """A slurm.conf that has been read."""
-
-    @property
-    def cluster(self) -> Cluster: ...
-
-    def read(self, model: type[S], of: str | None = None) -> S: ...
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,8 +18,8 @@ class Site:
 
     config: Configuration
     accounts: Accounts = field(default_factory=Accounts)
-    usage: Mapping[tuple[str, str | None], float] = field(default_factory=dict)
-    """Raw usage to start from, by account and user."""
+    usage: Mapping[tuple[str | None, ...], float] = field(default_factory=dict)
+    """Raw usage to start from, by account and user, or by account, user and partition."""
     replay: bool = True
     """No real job will run, so leave the outside world alone."""
     origin: int = 0

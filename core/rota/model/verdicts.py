@@ -30,7 +30,7 @@ class Wait:
     never: bool = field(default=False, kw_only=True)
     """Waiting will not help: the job or the configuration has to change."""
     alike: bool = field(default=False, kw_only=True)
-    """A gate would tell every job of the same `kind` the same, so they need not be asked."""
+    """Every job of the same `kind` would be told the same, so they need not be asked."""
     category: WaitClass | None = field(default=None, kw_only=True)
     """The broad class. Unset, it follows from the reason, and is LIMITS for an unknown one."""
     plugin: str = field(default="", kw_only=True)

@@ -14,3 +14,5 @@ class Victim:
     mode: Literal["CANCEL", "REQUEUE", "SUSPEND"]
     grace: int = 0
     """Seconds for which it may run on."""
+    exempt_until: int = 0
+    """It may not be displaced before this time."""

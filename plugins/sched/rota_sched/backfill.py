@@ -1,0 +1,151 @@
+"""sched/backfill: Slurm's main loop, and its periodic backfill pass."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from operator import attrgetter
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from rota.api import UNLIMITED, Count, Cycle, Job, SchedulerType, Settings, Site, hookimpl
+from rota_sched.builtin import MainLoop, MainLoopSettings
+from rota_sched.filling import Filling, Rules
+from rota_sched.node_plan import NodePlan
+from rota_sched.plan import Plan
+from rota_sched.resource_plan import resource_plan
+from rota_sched.sharing import SharingSettings, with_sharing
+from rota_sched.timer import Timer
+
+Positive = Annotated[int, Field(ge=1)]
+
+
+class BackfillSettings(Settings):
+    section = "SchedulerParameters"
+
+    bf_interval: Annotated[int, Field(ge=-1)] = 30
+    """Seconds between backfill passes; -1 turns them off."""
+    bf_window: Positive = 1440
+    """How many minutes ahead room is kept."""
+    bf_resolution: Positive = 60
+    """Reservations of nodes begin and end on multiples of this many seconds."""
+    bf_max_job_test: Positive = 500
+    """How many jobs a pass looks at."""
+    bf_max_job_start: Count = 0
+    """How many jobs a pass may start; 0 is any number, as for the following."""
+    bf_max_job_user: Count = 0
+    """How many of each user's jobs a pass looks at."""
+    bf_max_job_part: Count = 0
+    """How many of each partition's jobs a pass looks at."""
+    bf_max_job_user_part: Count = 0
+    """How many of each user's jobs in each partition a pass looks at."""
+    bf_max_job_assoc: Count = 0
+    """How many of each association's jobs a pass looks at."""
+    bf_min_age_reserve: Count = 0
+    """No room is kept for a job until it has been eligible for this many seconds."""
+    bf_min_prio_reserve: Count = 0
+    """No room is kept for a job of lower priority."""
+    bf_licenses: bool = False
+    """Keep licences for jobs that wait for them."""
+    bf_continue: bool = False
+    """Accepted for Slurm's sake: a pass here is never interrupted."""
+
+
+class PlanSettings(Settings):
+    backfill_reserves: Literal["nodes", "resources"] = "nodes"
+    """Whether a reservation closes whole nodes, as in Slurm, or only what its job needs."""
+
+
+_CAPS: dict[str, Callable[[Job], Hashable]] = {
+    "bf_max_job_user": attrgetter("user"),
+    "bf_max_job_part": attrgetter("shape.partition"),
+    "bf_max_job_user_part": attrgetter("user", "shape.partition"),
+    "bf_max_job_assoc": attrgetter("user", "account"),
+}
+
+
+class Backfill:
+    def __init__(self, site: Site) -> None:
+        self._settings = settings = site.settings(BackfillSettings)
+        self._whole_nodes = site.settings(PlanSettings).backfill_reserves == "nodes"
+        self._main = MainLoop(site)
+        self._timer = Timer(site.origin, max(settings.bf_interval, 1))
+        self._caps = [(key, n) for name, key in _CAPS.items() if (n := getattr(settings, name))]
+        self._picky = bool(
+            settings.bf_min_age_reserve
+            or settings.bf_min_prio_reserve
+            or (site.cluster.licenses and not settings.bf_licenses)
+        )
+
+    def schedule(self, cycle: Cycle) -> None:
+        self._main.schedule(cycle)
+        if self._settings.bf_interval < 0:
+            return
+        timer = self._timer
+        if timer.ticks(cycle.now) and timer.worthwhile(cycle):
+            timer.ran(cycle)
+            filling = self._filling(cycle)
+            filling.run(self._tested(cycle))
+            timer.stale_at = min(timer.stale_at, filling.stale_at)
+        timer.arm(cycle)
+
+    def plan(self, cycle: Cycle) -> None:
+        self._filling(cycle).foresee(self._tested(cycle))
+
+    def _filling(self, cycle: Cycle) -> Filling:
+        settings = self._settings
+        rules = Rules(
+            window=60 * settings.bf_window,
+            max_starts=settings.bf_max_job_start or UNLIMITED,
+            deserves_room=partial(self._deserves_room, cycle) if self._picky else None,
+        )
+        return Filling(cycle, partial(self._plan, cycle), rules)
+
+    def _plan(self, cycle: Cycle, sample: Job) -> Plan:
+        if self._whole_nodes:
+            return NodePlan(cycle, self._settings.bf_resolution)
+        return resource_plan(cycle, sample)
+
+    def _deserves_room(self, cycle: Cycle, job: Job) -> bool:
+        settings, timer = self._settings, self._timer
+        old_enough = (job.eligible or 0) + settings.bf_min_age_reserve
+        if old_enough > cycle.now:
+            timer.stale_at = min(timer.stale_at, old_enough)
+            return False
+        if settings.bf_min_prio_reserve:
+            # A priority can cross the line without the order changing.
+            timer.stale_at = cycle.now
+            if cycle.priority(job) < settings.bf_min_prio_reserve:
+                return False
+        return settings.bf_licenses or not job.shape.licenses
+
+    def _tested(self, cycle: Cycle) -> Iterator[Job]:
+        """The jobs that a pass looks at. One that a limit keeps back does not count."""
+        left = self._settings.bf_max_job_test
+        caps = [(key, most, Counter[Hashable]()) for key, most in self._caps]
+        spent: set[int] = set()
+        for job in cycle.queue:
+            if job.kind in spent or job.state != "PENDING":
+                continue
+            if caps and any(seen[key(job)] >= most for key, most, seen in caps):
+                spent.add(job.kind)
+            elif wait := cycle.gate(job):
+                if wait.alike:
+                    spent.add(job.kind)
+            else:
+                for key, _, seen in caps:
+                    seen[key(job)] += 1
+                yield job
+                left -= 1
+                if not left:
+                    return
+
+
+@hookimpl
+def rota_scheduler_types() -> dict[str, Callable[[Site], SchedulerType]]:
+    return {"sched/backfill": lambda site: with_sharing(Backfill(site), site)}
+
+
+@hookimpl
+def rota_config_models() -> list[type[Settings]]:
+    return [MainLoopSettings, BackfillSettings, PlanSettings, SharingSettings]

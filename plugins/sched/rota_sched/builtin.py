@@ -1,0 +1,128 @@
+"""sched/builtin: Slurm's main loop, with its timers."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Annotated
+
+from pydantic import Field
+
+from rota.api import (
+    UNLIMITED,
+    Count,
+    Cycle,
+    Job,
+    Partition,
+    SchedulerType,
+    Settings,
+    Site,
+    Wait,
+    hookimpl,
+)
+from rota_sched.sharing import SharingSettings, with_sharing
+from rota_sched.timer import Timer
+
+_BEHIND = Wait("Priority", "jobs of higher priority are waiting")
+
+
+class MainLoopSettings(Settings):
+    section = "SchedulerParameters"
+
+    default_queue_depth: Count = 100
+    """How many jobs a pass looks at after a submission or a job's end."""
+    partition_job_depth: Count = 0
+    """How many jobs of each partition a pass looks at; 0 is all."""
+    sched_interval: Annotated[int, Field(ge=-1)] = 60
+    """Seconds between passes over the whole queue; -1 turns the main loop off."""
+    sched_max_job_start: Count = 0
+    """How many jobs a pass may start; 0 is any number."""
+    batch_sched_delay: Count = 3
+    """The least time in seconds from one pass to the next that a batch submission causes."""
+    defer: bool = False
+    """Every submission and end waits for `batch_sched_delay`."""
+    defer_batch: bool = False
+    """Accepted for Slurm's sake: batch jobs are always deferred."""
+
+
+class MainLoop:
+    """In priority order, until a job has to wait: that closes its partition's nodes to the rest."""
+
+    def __init__(self, site: Site) -> None:
+        self._settings = settings = site.settings(MainLoopSettings)
+        self._one_partition = len(site.cluster.partitions) == 1
+        self._off = settings.sched_interval < 0
+        self._timer = Timer(site.origin, max(settings.sched_interval, 1))
+        self._last_pass = -UNLIMITED
+        self._asked_for: int | None = None
+        self._heads: list[Job] = []
+
+    def schedule(self, cycle: Cycle) -> None:
+        if self._off:
+            return
+        now, settings, timer = cycle.now, self._settings, self._timer
+        urgent = cycle.freed or any(job.spec.type == "interactive" for job in cycle.arrived)
+        if urgent and not settings.defer:
+            self._asked_for = now
+        elif (urgent or cycle.arrived) and self._asked_for is None:
+            last = max(self._last_pass, timer.last_tick(now))
+            self._asked_for = max(now, last + settings.batch_sched_delay)
+
+        ticking = timer.ticks(now)
+        if ticking or (self._asked_for is not None and self._asked_for <= now):
+            asked, self._asked_for, self._last_pass = self._asked_for is not None, None, now
+            if ticking and timer.worthwhile(cycle):
+                timer.ran(cycle)
+                self._pass(cycle, UNLIMITED)
+            elif asked:
+                self._pass(cycle, settings.default_queue_depth)
+        if self._asked_for is not None:
+            cycle.wake_at(self._asked_for)
+        timer.arm(cycle)
+
+    def _pass(self, cycle: Cycle, depth: int) -> None:
+        settings, withheld = self._settings, cycle.withheld
+        closed: set[Partition | str] = set()
+        seen: dict[Partition, int] = {}
+        heads, starts, waiting = [], 0, None
+        for job in islice(cycle.queue, depth):
+            partition = job.shape.partition
+            if settings.partition_job_depth:
+                seen[partition] = seen.get(partition, 0) + 1
+                if seen[partition] > settings.partition_job_depth:
+                    continue
+            if (job.spec.reservation or partition) in closed or job.state != "PENDING":
+                continue
+            wait = cycle.start(job)
+            if wait is None:
+                starts += 1
+                if starts == settings.sched_max_job_start:
+                    break
+            elif wait.reason == "Resources":
+                heads.append(job)
+                if job.spec.reservation:
+                    closed.add(job.spec.reservation)
+                elif job.shape.required:
+                    cycle.withheld |= job.shape.required
+                elif self._one_partition:
+                    break
+                else:
+                    closed.add(partition)
+                    waiting = waiting or {shape.partition for shape in cycle.shapes}
+                    if waiting <= closed:
+                        break
+                    cycle.withheld |= partition.nodes
+        cycle.withheld = withheld
+        if heads != self._heads:
+            for job in set(self._heads).difference(heads):
+                if job.state == "PENDING" and job.wait and job.wait.reason == "Resources":
+                    cycle.defer(job, _BEHIND)
+            self._heads = heads
+
+
+@hookimpl
+def rota_scheduler_types() -> dict[str, Callable[[Site], SchedulerType]]:
+    return {"sched/builtin": lambda site: with_sharing(MainLoop(site), site)}
+
+
+@hookimpl
+def rota_config_models() -> list[type[Settings]]:
+    return [MainLoopSettings, SharingSettings]

@@ -1,0 +1,116 @@
+"""sched/easy: first come, first served, and later jobs start if they do not delay the first."""
+
+from collections.abc import Callable, Sequence
+
+from rota.api import Cycle, ImaginedFree, Job, Placement, SchedulerType, Settings, Site, hookimpl
+from rota_sched.fcfs import start_in_order
+from rota_sched.plan import give_back, holds_up, is_pool, reserved_until
+from rota_sched.sharing import SharingSettings, with_sharing
+
+_SHORT_QUEUE = 48
+
+
+class Easy:
+    def __init__(self) -> None:
+        self._pool = False
+
+    def schedule(self, cycle: Cycle) -> None:
+        head = start_in_order(cycle)
+        if head is None or cycle.crowded:
+            return
+        if not self._pool:
+            self._pool = is_pool(cycle, head) and cycle.shortcuts
+        if self._pool and not cycle.reservations:
+            self._fill_pool(cycle, head)
+        else:
+            self._fill_nodes(cycle, head)
+
+    def plan(self, cycle: Cycle) -> None:
+        for job in cycle.queue:
+            answer = cycle.gate(job) or cycle.place(job)
+            if not isinstance(answer, Placement) and holds_up(answer):
+                _reserve(cycle, job)
+                return
+
+    @staticmethod
+    def _fill_pool(cycle: Cycle, head: Job) -> None:
+        """The same rule as `_fill_nodes`, where it takes no more than counting CPUs."""
+        free, now = cycle.free, cycle.now
+        extra, shadow = free.total_cpus - cycle.alone(head).held[0], now + 1
+        for running in cycle.running:
+            if running.due > shadow:
+                if extra >= 0:
+                    break
+                shadow = running.due
+            extra += running.placement.held[0]  # type: ignore[union-attr]
+        cycle.reserve(head, shadow)
+
+        gap = shadow - now
+        queue: Sequence[Job] = cycle.queue
+        if len(queue) > _SHORT_QUEUE:
+            jobs = cycle.jobs
+            cpus = jobs.cpus
+            queue = cycle.where(
+                (cpus <= free.total_cpus) & ((jobs.time_limit <= gap) | (cpus <= extra))
+            )
+        for job in queue:
+            if job.shape.cpus > free.total_cpus or job.state != "PENDING":
+                continue
+            if job.time_limit <= gap:
+                cycle.start(job)
+            elif (held := cycle.alone(job).held[0]) <= extra and not cycle.start(job):
+                extra -= held
+            if not free.total_cpus:
+                return
+
+    @staticmethod
+    def _fill_nodes(cycle: Cycle, head: Job) -> None:
+        shadow, beside_head = _reserve(cycle, head)
+        hopeless, room = set[int](), None
+        for job in cycle.queue:
+            if job.kind in hopeless or job.state != "PENDING":
+                continue
+            answer = cycle.place(job)
+            outlasts = beside_head is not None and cycle.now + job.time_limit > shadow
+            if outlasts and beside_head and isinstance(answer, Placement):
+                if room is None:
+                    room = cycle.free.imagine()
+                    room.restrict(beside_head)
+                answer = cycle.place(job, room)
+            if isinstance(answer, Placement):
+                if wait := cycle.start(job, answer):
+                    answer = wait
+                else:
+                    room = None
+                    if outlasts and beside_head:
+                        beside_head.take(answer, job.shape.licenses)
+                    continue
+            if answer.alike:
+                hopeless.add(job.kind)
+
+
+def _reserve(cycle: Cycle, head: Job) -> tuple[int, ImaginedFree | None]:
+    """The earliest time at which the head fits, and what is free beside it then."""
+    future, running, ended = cycle.free.imagine(), cycle.running, 0
+    times = {max(job.due, cycle.now + 1) for job in running}.union(reserved_until(cycle))
+    for time in sorted(times):
+        while ended < len(running) and running[ended].due <= time:
+            give_back(future, running[ended])
+            ended += 1
+        if future.total_cpus >= head.shape.cpus or head.shape.share > 1:
+            placement = cycle.place(head, future, cycle.candidates(head, time))
+            if isinstance(placement, Placement):
+                future.take(placement, head.shape.licenses)
+                cycle.reserve(head, time)
+                return time, future
+    return cycle.now, None
+
+
+@hookimpl
+def rota_scheduler_types() -> dict[str, Callable[[Site], SchedulerType]]:
+    return {"sched/easy": lambda site: with_sharing(Easy(), site)}
+
+
+@hookimpl
+def rota_config_models() -> list[type[Settings]]:
+    return [SharingSettings]

@@ -1,0 +1,31 @@
+"""sched/fcfs: start jobs from the head of the queue until one does not fit."""
+
+from collections.abc import Callable
+
+from rota.api import Cycle, Job, SchedulerType, Settings, Site, hookimpl
+from rota_sched.plan import holds_up
+from rota_sched.sharing import SharingSettings, with_sharing
+
+
+def start_in_order(cycle: Cycle) -> Job | None:
+    """Give the first job that has to wait for resources. Those at a limit are passed over."""
+    for job in cycle.queue:
+        wait = cycle.start(job)
+        if wait and holds_up(wait):
+            return job
+    return None
+
+
+class Fcfs:
+    def schedule(self, cycle: Cycle) -> None:
+        start_in_order(cycle)
+
+
+@hookimpl
+def rota_scheduler_types() -> dict[str, Callable[[Site], SchedulerType]]:
+    return {"sched/fcfs": lambda site: with_sharing(Fcfs(), site)}
+
+
+@hookimpl
+def rota_config_models() -> list[type[Settings]]:
+    return [SharingSettings]

@@ -1,0 +1,118 @@
+"""One backfill pass: each job in turn starts now, or else is given a reservation.
+
+A reservation matters only to a later job that would otherwise start, so reservations are worked
+out no sooner than such a job is met, and only until it is ruled out.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from rota.api import UNLIMITED, Cycle, Job, Placement, Wait
+from rota_sched.plan import Plan, holds_up, shortest_limit
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    window: int = 2 * UNLIMITED
+    """No room is kept for a start that is further off than this."""
+    max_starts: int = UNLIMITED
+    deserves_room: Callable[[Job], bool] | None = None
+
+
+class Filling:
+    def __init__(self, cycle: Cycle, make_plan: Callable[[Job], Plan], rules: Rules) -> None:
+        self._cycle, self._make_plan, self._rules = cycle, make_plan, rules
+        self._plan: Plan | None = None
+        self._unplanned: deque[Job] = deque()
+        self._timed = bool(cycle.reservations)
+        self.stale_at = 2**62
+        """When the passing of time alone may change the outcome."""
+
+    def run(self, jobs: Iterable[Job]) -> None:
+        """Start what can start."""
+        cycle, unplanned = self._cycle, self._unplanned
+        hopeless: set[int] = set()
+        starts, lazy, free = 0, cycle.shortcuts, cycle.free
+        for job in jobs:
+            if job.kind in hopeless or (
+                lazy and job.shape.cpus > free.total_cpus and job.shape.share == 1
+            ):
+                unplanned.append(job)
+                continue
+            wait = self._try(job)
+            if wait is None:
+                starts += 1
+                if starts >= self._rules.max_starts:
+                    return
+                continue
+            unplanned.append(job)
+            if wait.alike and lazy:
+                hopeless.add(job.kind)
+            if not lazy:
+                self._reserve_next()
+
+    def foresee(self, jobs: Iterable[Job]) -> None:
+        """Give every job its expected start, and start none."""
+        cycle = self._cycle
+        for job in jobs:
+            self._plan = plan = self._plan or self._make_plan(job)
+            duration = shortest_limit(job)
+            if isinstance(plan.place_now(job, duration), Placement):
+                cycle.reserve(job, cycle.now)
+            else:
+                self._unplanned.append(job)
+                self._reserve_next()
+
+    def _try(self, job: Job) -> Wait | None:
+        cycle, duration = self._cycle, shortest_limit(job)
+        if job.state != "PENDING":
+            return None
+        if not (self._timed and duration < job.time_limit):
+            answer = cycle.place(job)
+            if isinstance(answer, Wait):
+                if not holds_up(answer):
+                    cycle.defer(job, answer)
+                return answer
+        self._plan = plan = self._plan or self._make_plan(job)
+        answer, batch = plan.place_now(job, duration), 1
+        while self._unplanned and isinstance(answer, Placement):
+            for _ in range(min(batch, len(self._unplanned))):
+                self._reserve_next()
+            answer, batch = plan.place_now(job, duration), 2 * batch
+        if isinstance(answer, Wait):
+            return answer
+        limit = duration
+        if duration < job.time_limit:
+            limit = self._clear_of_reservations(job, answer, plan.longest(job, answer, duration))
+        wait = cycle.start(job, answer, limit)
+        if wait is None:
+            plan.started(
+                next(j for j in reversed(cycle.running) if j.id == job.id)
+                if job.placement is None
+                else job,
+                answer,
+            )
+        return wait
+
+    def _clear_of_reservations(self, job: Job, placement: Placement, limit: int) -> int:
+        cycle = self._cycle
+        gaps = [r.start - cycle.now for r in cycle.reservations.values() if r.start > cycle.now]
+        return next(
+            duration
+            for duration in sorted({limit, *(gap for gap in gaps if gap < limit)}, reverse=True)
+            if placement.node_set <= cycle.candidates(job, time_limit=duration)
+        )
+
+    def _reserve_next(self) -> None:
+        cycle, rules, job = self._cycle, self._rules, self._unplanned.popleft()
+        if job.state != "PENDING" or (rules.deserves_room and not rules.deserves_room(job)):
+            return
+        if cycle.gate(job):
+            return
+        self._plan = plan = self._plan or self._make_plan(job)
+        horizon = cycle.now + rules.window
+        start = plan.reserve(job, shortest_limit(job), horizon)
+        if start is not None:
+            cycle.reserve(job, start)
+            self.stale_at = min(self.stale_at, start if start <= horizon else start - rules.window)

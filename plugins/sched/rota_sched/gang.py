@@ -1,0 +1,53 @@
+"""Gang scheduling: jobs that share CPUs run in turns, and only running time counts."""
+
+from collections import Counter
+
+from rota.api import Cycle, Job
+
+
+class Gang:
+    def __init__(self, origin: int, time_slice: int) -> None:
+        self._origin, self._slice = origin, time_slice
+        self._line: dict[int, None] = {}
+        """Sharing jobs by id, in the order in which they get CPUs."""
+        self._turn_ends: int | None = None
+
+    def turn(self, cycle: Cycle) -> None:
+        jobs = {
+            job.id: job
+            for job in (*cycle.running, *cycle.suspended)
+            if job.placement and job.placement.shared and not job.lent_cpus
+        }
+        newcomers = sorted(jobs.keys() - self._line.keys())
+        line = [jobs[number] for number in (*self._line, *newcomers) if number in jobs]
+        if self._turn_ends is not None and cycle.now >= self._turn_ends:
+            line.sort(key=lambda job: job.state == "RUNNING")
+        else:
+            line.sort(key=lambda job: job.state != "RUNNING" or job.id in newcomers)
+        line.sort(key=lambda job: job.state != "COMPLETING")
+        self._line = dict.fromkeys(job.id for job in line)
+
+        active = self._fill(cycle, line)
+        for job in line:
+            if job.id not in active and job.state == "RUNNING":
+                cycle.suspend(job, lend_cpus=False)
+        for job in line:
+            if job.id in active:
+                cycle.resume(job)
+        self._turn_ends = None
+        if len(active) < len(line):
+            self._turn_ends = cycle.now + self._slice - (cycle.now - self._origin) % self._slice
+            cycle.wake_at(self._turn_ends)
+
+    @staticmethod
+    def _fill(cycle: Cycle, line: list[Job]) -> set[int]:
+        """The ids of the jobs that can run side by side, taken in order."""
+        cpus, shared = cycle.free.cpus, cycle.free.shared
+        used, active = Counter[int](), set()
+        for job in line:
+            assert job.placement is not None
+            wanted = dict(zip(job.placement.nodes, job.placement.held, strict=True))
+            if all(used[node] + n <= cpus[node] + shared[node] for node, n in wanted.items()):
+                used.update(wanted)
+                active.add(job.id)
+        return active

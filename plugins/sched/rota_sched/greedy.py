@@ -1,0 +1,27 @@
+"""sched/greedy, LavaLite's loop: in priority order, start each job or note why it cannot."""
+
+from collections.abc import Callable
+
+from rota.api import Cycle, SchedulerType, Settings, Site, Wait, hookimpl
+from rota_sched.sharing import SharingSettings, with_sharing
+
+
+class Greedy:
+    def schedule(self, cycle: Cycle) -> None:
+        refused: dict[int, Wait] = {}
+        # On a full cluster only the newcomers lack a reason.
+        for job in cycle.arrived if cycle.crowded else cycle.queue:
+            if job.kind in refused:
+                cycle.defer(job, refused[job.kind])
+            elif (wait := cycle.start(job)) and wait.alike and cycle.shortcuts:
+                refused[job.kind] = wait
+
+
+@hookimpl
+def rota_scheduler_types() -> dict[str, Callable[[Site], SchedulerType]]:
+    return {"sched/greedy": lambda site: with_sharing(Greedy(), site)}
+
+
+@hookimpl
+def rota_config_models() -> list[type[Settings]]:
+    return [SharingSettings]

@@ -1,0 +1,124 @@
+"""When the running jobs will have given back enough of each node."""
+
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+
+import numpy as np
+
+from rota.api import Cycle, ImaginedFree, Ints, Job, NodeSet, Placement
+from rota_sched.plan import give_back
+
+
+class Outlook:
+    """The running jobs of one pass, by node. It ignores reservations."""
+
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle, self._free = cycle, cycle.free
+        self._soonest = cycle.now + 1
+        self._running = list(cycle.running)
+        self._late: list[Job] = []
+        """Jobs started in this pass, which the arrays below do not know."""
+        nodes: list[int] = []
+        cpus: list[int] = []
+        memory: list[int] = []
+        sizes = []
+        for job in self._running:
+            placement = job.placement
+            assert placement is not None
+            nodes += placement.nodes
+            cpus += placement.held
+            memory += placement.memory or (0,) * len(placement.nodes)
+            sizes.append(len(placement.nodes))
+        dues = np.maximum([job.due for job in self._running], self._soonest).astype(np.int64)
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        self._given = np.array(cpus, np.int64)
+        self._times = dues[owners]
+        self.dues: list[int] = dues.tolist()
+
+        # One row for each job on each node, by node and then by time.
+        by_node = np.argsort(np.array(nodes, np.int64), kind="stable")
+        self._node = np.array(nodes, np.int64)[by_node]
+        self._owner, self._due = owners[by_node], self._times[by_node]
+        self._first = np.searchsorted(self._node, np.arange(len(self._free.cluster.nodes) + 1))
+        self._cpus_now, self._memory_now = np.array(self._free.cpus), np.array(self._free.memory)
+        self._cpus = self._totals(self._given[by_node], self._cpus_now)
+        self._memory = self._totals(np.array(memory, np.int64)[by_node], self._memory_now)
+        self._ready: dict[tuple[int, int, bool], tuple[int, Ints, Ints]] = {}
+
+    def _totals(self, returned: Ints, free: Ints) -> tuple[Ints, Ints]:
+        """What is free on each row's node just before its job ends, and just after."""
+        running = np.concatenate(([0], np.cumsum(returned)))
+        after = running[1:] + (free - running[self._first[:-1]])[self._node]
+        return after - returned, after
+
+    def started(self, job: Job) -> None:
+        self._late.append(job)
+        self.dues.insert(bisect_right(self.dues, job.due), job.due)
+
+    def readiness(self, job: Job, alone: Placement) -> tuple[int, Ints, Ints]:
+        """The nodes that may have room for a share of a job now, as bits; then when others will.
+
+        It errs on the hopeful side, since the selector has the last word.
+        """
+        shape = job.shape
+        cpus = shape.cpus if shape.max_nodes == 1 else shape.min_cpus
+        if shape.tasks_per_node and not shape.tasks:
+            cpus = max(cpus, shape.tasks_per_node * shape.cpus_per_task)
+        memory = (shape.memory or (shape.memory_per_cpu or 0) * cpus) if alone.memory else 0
+        key = (-(2**62) if shape.share > 1 else cpus, memory, shape.exclusive and shape.share == 1)
+        if key not in self._ready:
+            self._ready[key] = self._when(*key)
+        return self._ready[key]
+
+    def _when(self, cpus: int, memory: int, whole: bool) -> tuple[int, Ints, Ints]:
+        needed = self._free.cluster.nodes.cpus if whole else np.full(len(self._cpus_now), cpus)
+        now = (self._cpus_now >= needed) & (self._memory_now >= memory)
+        needed = needed[self._node]
+        before, after = (
+            (c >= needed) & (m >= memory) for c, m in zip(self._cpus, self._memory, strict=True)
+        )
+        rows = np.flatnonzero(after & ~before)
+        rows = rows[np.argsort(self._due[rows], kind="stable")]
+        return int(NodeSet.where(now)), self._due[rows], self._node[rows]
+
+    def state_at(self, time: int, nodes: NodeSet, licenses: bool) -> ImaginedFree:
+        """The free resources at a time. Only those of `nodes`, and licences if asked, are right."""
+        future, running = self._free.imagine(), self._running
+        if licenses or len(nodes) > 16:
+            rows = nodes.mask(len(self._cpus_now))[self._node] & (self._due <= time)
+            ending = set(self._owner[rows].tolist())
+            if licenses:
+                ending.update(
+                    i for i, j in enumerate(running) if j.shape.licenses and j.due <= time
+                )
+        else:
+            ending, (first, owner, due) = set(), self._lists
+            for node in nodes:
+                ending.update(
+                    owner[first[node] : bisect_right(due, time, first[node], first[node + 1])]
+                )
+        for index in ending:
+            give_back(future, running[index])
+        for job in self._late:
+            if job.due <= time:
+                give_back(future, job)
+        return future
+
+    @cached_property
+    def _lists(self) -> tuple[list[int], list[int], list[int]]:
+        return self._first.tolist(), self._owner.tolist(), self._due.tolist()
+
+    @cached_property
+    def _returned(self) -> Ints:
+        return np.cumsum(self._given)
+
+    def next_end(self, time: int, cpus: int) -> int | None:
+        """The first later end by which, on all nodes together, that many more CPUs are free."""
+        position = bisect_right(self.dues, time)
+        if position == len(self.dues):
+            return None
+        if cpus > 1 and not self._late:
+            row = bisect_right(self._times, time)
+            enough = bisect_left(self._returned, cpus + (self._returned[row - 1] if row else 0))
+            return int(self._times[enough]) if enough < len(self._times) else None
+        return self.dues[position]

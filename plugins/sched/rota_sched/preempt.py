@@ -1,0 +1,148 @@
+"""preempt/partition_prio and preempt/qos: who may displace whom, and how."""
+
+from collections.abc import Callable, Sequence
+from itertools import permutations
+from typing import Annotated, Literal
+
+from rota.api import (
+    UNLIMITED,
+    Count,
+    Duration,
+    Flags,
+    Honours,
+    Job,
+    PreemptType,
+    Qos,
+    Settings,
+    Site,
+    Victim,
+    hookimpl,
+)
+
+Mode = Literal["CANCEL", "REQUEUE", "SUSPEND"]
+_MODES: tuple[Mode, ...] = ("CANCEL", "REQUEUE", "SUSPEND")
+_Modes = Annotated[Flags, Honours("OFF", *_MODES)]
+
+
+class PreemptSettings(Settings):
+    preempt_mode: _Modes = frozenset()
+    """What happens to a displaced job: CANCEL, REQUEUE or SUSPEND."""
+    preempt_exempt_time: Duration = 0
+    """How long a job runs before it may be cancelled or requeued."""
+
+
+class PartitionPreemptSettings(Settings):
+    section = "partition"
+
+    preempt_mode: _Modes | None = None
+    """What happens to this partition's jobs, in place of the cluster's mode; OFF spares them."""
+    grace_time: Count = 0
+    """Seconds for which a displaced job may run on."""
+
+
+class VictimOrderSettings(Settings):
+    section = "SchedulerParameters"
+
+    preempt_youngest_first: bool = False
+    """Displace the latest starts first, instead of the smallest jobs of the lowest rank."""
+
+
+def _mode(flags: frozenset[str]) -> Mode | None:
+    return next((mode for mode in _MODES if mode in flags), None)
+
+
+class _Preemption:
+    def __init__(self, site: Site) -> None:
+        self._settings = site.settings(PreemptSettings)
+        self._youngest_first = site.settings(VictimOrderSettings).preempt_youngest_first
+
+    def _victim(self, job: Job, mode: Mode, grace: int, exempt: int | None = None) -> Victim:
+        exempt = self._settings.preempt_exempt_time if exempt is None else exempt
+        # As in Slurm, -1 or INFINITE means no exemption, and suspension ignores it.
+        if mode == "SUSPEND" or exempt >= UNLIMITED:
+            exempt = 0
+        return Victim(job, mode, grace, (job.start or 0) + exempt)
+
+    def _ordered(self, victims: list[Victim], rank: Callable[[Job], int]) -> list[Victim]:
+        if self._youngest_first:
+            return sorted(victims, key=lambda v: (-(v.job.start or 0), -v.job.id))
+        return sorted(
+            victims,
+            key=lambda v: (
+                rank(v.job),
+                len(v.job.placement.nodes) if v.job.placement else 0,
+                -v.job.id,
+            ),
+        )
+
+
+class ByPartition(_Preemption):
+    """A job displaces those of partitions with a lower PriorityTier."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        partitions = site.cluster.partitions
+        self._treatment: dict[str, tuple[Mode, int]] = {}
+        for name in partitions:
+            own = site.settings(PartitionPreemptSettings, name)
+            if mode := _mode(own.preempt_mode or self._settings.preempt_mode):
+                self._treatment[name] = (mode, own.grace_time)
+        self._below: dict[str, set[str]] = {name: set() for name in partitions}
+        for high, low in permutations(partitions.values(), 2):
+            if (
+                high.priority_tier > low.priority_tier
+                and high.nodes & low.nodes
+                and low.name in self._treatment
+            ):
+                self._below[high.name].add(low.name)
+        self.inert = not any(self._below.values())
+
+    def victims(self, job: Job, running: Sequence[Job], now: int) -> Sequence[Victim]:
+        if not (below := self._below[job.partition]):
+            return ()
+        victims = [
+            self._victim(j, *self._treatment[j.partition]) for j in running if j.partition in below
+        ]
+        return self._ordered(victims, lambda job: job.shape.partition.priority_tier)
+
+
+class ByQos(_Preemption):
+    """A job displaces those of the QOS that its own lists under Preempt."""
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._qos = site.accounts.qos
+        self._modes = {
+            name: mode for name, qos in self._qos.items() if (mode := self._mode_of(qos))
+        }
+        self.inert = not any(self._modes.keys() & qos.preempt for qos in self._qos.values())
+
+    def _mode_of(self, qos: Qos) -> Mode | None:
+        own = frozenset((qos.preempt_mode or "").upper().split(",")) - {"", "CLUSTER", "GANG"}
+        return _mode(own or self._settings.preempt_mode)
+
+    def victims(self, job: Job, running: Sequence[Job], now: int) -> Sequence[Victim]:
+        own = self._qos.get(job.qos)
+        if own is None or not (below := (self._modes.keys() & own.preempt) - {job.qos}):
+            return ()
+        victims = [
+            self._victim(
+                j,
+                self._modes[j.qos],
+                self._qos[j.qos].grace_time,
+                self._qos[j.qos].preempt_exempt_time,
+            )
+            for j in running
+            if j.qos in below
+        ]
+        return self._ordered(victims, lambda job: self._qos[job.qos].priority)
+
+
+@hookimpl
+def rota_preempt_types() -> dict[str, Callable[[Site], PreemptType]]:
+    return {"preempt/partition_prio": ByPartition, "preempt/qos": ByQos}
+
+
+@hookimpl
+def rota_config_models() -> list[type[Settings]]:
+    return [PreemptSettings, PartitionPreemptSettings, VictimOrderSettings]

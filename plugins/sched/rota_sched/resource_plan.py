@@ -1,0 +1,141 @@
+"""Plans that reserve just the resources that a job needs, and leave the rest of its nodes open."""
+
+from bisect import bisect_left, bisect_right, insort
+from operator import itemgetter
+
+from rota.api import Cycle, ImaginedFree, Job, Placement, Wait
+from rota_sched.plan import RESERVED, RESERVED_FROM_ALL, Plan, is_pool, reserved_until
+from rota_sched.profile import Profile
+
+_Change = tuple[int, bool, Placement, tuple[tuple[str, int], ...]]  # time, taken?, what
+_time = itemgetter(0)
+
+
+def resource_plan(cycle: Cycle, sample: Job) -> Plan:
+    return PoolPlan(cycle) if is_pool(cycle, sample) else ResourcePlan(cycle)
+
+
+class PoolPlan:
+    """For one node on which only CPUs count."""
+
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle = cycle
+        returns = [(job.due, job.placement.held[0]) for job in cycle.running if job.placement]
+        self._cpus = Profile(cycle.now, cycle.free.total_cpus, returns)
+
+    def place_now(self, job: Job, duration: int) -> Placement | Wait:
+        cycle = self._cycle
+        room = self._cpus.room(cycle.alone(job).held[0])
+        if room is not None and room < cycle.now + duration:
+            return RESERVED_FROM_ALL
+        return cycle.place(job)
+
+    def longest(self, job: Job, placement: Placement, least: int) -> int:
+        room = self._cpus.room(placement.held[0])
+        return job.time_limit if room is None else min(job.time_limit, room - self._cycle.now)
+
+    def started(self, job: Job, placement: Placement) -> None:
+        self._cpus.take(self._cycle.now, job.due, placement.held[0])
+
+    def reserve(self, job: Job, duration: int, horizon: int) -> int | None:
+        cycle = self._cycle
+        cpus = cycle.alone(job).held[0]
+        start = self._cpus.earliest(cpus, duration, cycle.now)
+        if start is not None and start <= horizon:
+            self._cpus.take(start, start + duration, cpus)
+        return start
+
+
+class ResourcePlan:
+    """For any cluster. The selector is asked about whatever stays free for a job's whole run."""
+
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle = cycle
+        self._changes: list[_Change] = [
+            (max(job.due, cycle.now + 1), False, job.placement, job.shape.licenses)
+            for job in cycle.running
+            if job.placement
+        ]
+        # A bound on the CPUs in all, which rules most times out without the selector.
+        returns = [(time, sum(placement.held)) for time, _, placement, _ in self._changes]
+        self._cpus = Profile(cycle.now, cycle.free.total_cpus, returns)
+        for time in reserved_until(cycle):
+            self._cpus.take(time, time, 0)
+        self._shares = any(p.share > 1 for p in cycle.free.cluster.partitions.values())
+        self._last_take = 0
+
+    def place_now(self, job: Job, duration: int) -> Placement | Wait:
+        cycle = self._cycle
+        if not self._shares and self._cpus.least(cycle.now, cycle.now + duration) < job.shape.cpus:
+            return RESERVED_FROM_ALL
+        room = self._throughout(cycle.free.imagine(), 0, cycle.now + duration)
+        answer = cycle.place(job, room, cycle.candidates(job, time_limit=duration))
+        if isinstance(answer, Wait):
+            return RESERVED_FROM_ALL if answer.alike else RESERVED
+        return answer
+
+    def longest(self, job: Job, placement: Placement, least: int) -> int:
+        cycle, future = self._cycle, self._cycle.free.imagine()
+        for change in self._changes[
+            : bisect_left(self._changes, cycle.now + job.time_limit, key=_time)
+        ]:
+            _apply(future, change)
+            licensed = all(future.licenses[name] >= n for name, n in job.shape.licenses)
+            if change[1] and (future.shortage(placement, job.shape.share) or not licensed):
+                return max(change[0] - cycle.now, least)
+        return job.time_limit
+
+    def started(self, job: Job, placement: Placement) -> None:
+        insort(self._changes, (job.due, False, placement, job.shape.licenses), key=_order)
+        self._cpus.take(self._cycle.now, job.due, sum(placement.held))
+
+    def reserve(self, job: Job, duration: int, horizon: int) -> int | None:
+        cycle, changes = self._cycle, self._changes
+        future, applied = cycle.free.imagine(), 0
+        cpus = -(2**62) if self._shares else job.shape.cpus
+        start = self._cpus.earliest(cpus, duration, cycle.now)
+        while start is not None:
+            due = bisect_right(changes, start, key=_time)
+            for change in changes[applied:due]:
+                _apply(future, change)
+            applied, nodes = due, cycle.candidates(job, start, duration)
+            placement = cycle.place(job, future, nodes)
+            if isinstance(placement, Placement) and start < self._last_take:
+                room = self._throughout(future.imagine(), applied, start + duration)
+                placement = cycle.place(job, room, nodes)
+            if isinstance(placement, Placement):
+                if start <= horizon:
+                    self._hold(job, placement, start, start + duration)
+                break
+            start = self._cpus.earliest(cpus, duration, start)
+        return start
+
+    def _hold(self, job: Job, placement: Placement, start: int, end: int) -> None:
+        insort(self._changes, (start, True, placement, job.shape.licenses), key=_order)
+        insort(self._changes, (end, False, placement, job.shape.licenses), key=_order)
+        self._cpus.take(start, end, sum(placement.held))
+        self._last_take = max(self._last_take, start)
+
+    def _throughout(self, state: ImaginedFree, first: int, end: int) -> ImaginedFree:
+        """What stays free from a state, through the changes from `first` on, until `end`."""
+        last = bisect_left(self._changes, min(end, self._last_take + 1), key=_time)
+        later, falling = state.imagine(), False
+        for change in self._changes[first:last]:
+            if falling and not change[1]:
+                state.restrict(later)
+            _apply(later, change)
+            falling = change[1]
+        if falling:
+            state.restrict(later)
+        return state
+
+
+_order = itemgetter(0, 1)
+
+
+def _apply(state: ImaginedFree, change: _Change) -> None:
+    _, taken, placement, licenses = change
+    if taken:
+        state.take(placement, licenses)
+    else:
+        state.release(placement, licenses)
