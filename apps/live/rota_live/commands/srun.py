@@ -12,7 +12,7 @@ from rota.errors import Refused
 from rota.formats.sbatch import Submission
 from rota.model.job import Job
 from rota_live.call import Call, Failure, printable
-from rota_live.commands.sbatch import estimate
+from rota_live.commands.sbatch import _estimate as estimate
 from rota_live.controller import Controller
 from rota_live.rights import Denied
 from rota_live.running import allocation, layout
