@@ -16,7 +16,7 @@ from logging.handlers import RotatingFileHandler
 
 from rota.engine.events import Cancel
 from rota.errors import RotaError
-from rota_live import commands, wrappers
+from rota_live import wrappers
 from rota_live.controller import Controller
 from rota_live.journal import Journal
 from rota_live.lifecycle import Start
@@ -63,8 +63,6 @@ async def _run(start: Start, journal: Journal, ready: Ready) -> None:
     await controller.runner.start(controller.choices.build("dispatch").player, home.path)
     archiving = asyncio.create_task(controller.archive.run())
     _take_signals(controller, start.lifeline)
-    for name in ("sbatch", "squeue"):
-        commands.find(name)
     server = Server(controller)
     try:
         await server.start()

@@ -1,6 +1,8 @@
 """The keys of slurm.conf that the controller honours."""
 
-from rota.model.settings import Count, Flags, Settings
+from typing import Annotated
+
+from rota.model.settings import Count, Flags, Honours, Settings
 
 
 class ControllerSettings(Settings):
@@ -10,7 +12,7 @@ class ControllerSettings(Settings):
     """How many unfinished jobs there may be, counting each task of an array."""
     message_timeout: Count = 10
     """Seconds that a client has to send its request."""
-    accounting_storage_enforce: Flags = frozenset()
+    accounting_storage_enforce: Annotated[Flags, Honours()] = frozenset()
     """With any flag that implies `associations`, a user without one cannot submit."""
 
     @property
