@@ -8,7 +8,7 @@ also take `site`.
 # mypy: disable-error-code="empty-body"
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pluggy
 
@@ -19,6 +19,7 @@ from rota.model.dispatch import DispatchType
 from rota.model.free import Free
 from rota.model.holdings import Holdings
 from rota.model.job import Job, JobEvent
+from rota.model.nodeset import NodeSet
 from rota.model.placement import Placement
 from rota.model.request import JobSpec
 from rota.model.settings import Settings
@@ -99,11 +100,14 @@ def rota_job_submit(request: JobSpec, now: int, site: Site) -> JobSpec | Reject 
 
 
 @hookspec
-def rota_job_admit(job: Job, usage: Holdings, now: int, site: Site) -> Reject | Wait | None:
+def rota_job_admit(
+    job: Job, usage: Holdings, now: int, occasion: Literal["submit", "modify", "review"], site: Site
+) -> Reject | Wait | None:
     """Judge a job in one of its partitions, once its defaults are filled in.
 
     A `Wait` keeps it out of that partition's queue until the job or the configuration changes.
-    A `Reject` refuses the submission; a job that was accepted earlier waits instead.
+    A `Reject` refuses the submission; on `review`, of a job that was accepted earlier and is now
+    requeued or restored, it makes the job wait instead.
     """
 
 
@@ -121,7 +125,9 @@ def rota_node_filter(shape: Shape, nodes: Nodes, site: Site) -> Bools | None:
 
 
 @hookspec
-def rota_node_score(job: Job, nodes: Nodes, state: Free, site: Site) -> Floats | None:
+def rota_node_score(
+    job: Job, nodes: Nodes, state: Free, candidates: NodeSet, site: Site
+) -> Floats | None:
     """How much to prefer each node; `-inf` rules one out, and None is no preference.
 
     Called for each placement, on the real state or an imagined one. Scores are added up.

@@ -1,6 +1,7 @@
 """Which plugin plays each role at a site, and which policies are on."""
 
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,6 +59,12 @@ class Choices:
         self.policies = self._switched_on()
         self.plugins = list(dict.fromkeys([*self.installed, *self.policies]))
         self._built: dict[tuple[str, str], Role[Any]] = {}
+
+    def for_site(self, site: Site) -> "Choices":
+        """The same plugins, with no file run again, for other accounts or partitions."""
+        choices = copy(self)
+        choices.site, choices._built = site, {}
+        return choices
 
     def offers(self, role: str) -> dict[str, list[Offer]]:
         """Every name on offer for a role. A name with two offers cannot be chosen."""

@@ -90,11 +90,11 @@ class Admission:
             assume(row, kind)
         job.others = tuple(rows[1:])
 
-    def judge(self, job: Entry, accepted: bool = False) -> None:
-        """Bar a job from partitions where it can never run. Refuse it, unless `accepted`."""
+    def judge(self, job: Entry, occasion: str = "submit") -> None:
+        """Bar a job from partitions where it can never run. Refuse it, unless on review."""
         rejection, open_somewhere = None, False
         for row in (job, *job.others):
-            verdict = self._verdict(row)
+            verdict = self._verdict(row, occasion)
             if isinstance(verdict, Reject):
                 rejection = rejection or verdict
                 verdict = Wait(
@@ -103,7 +103,7 @@ class Admission:
             else:
                 open_somewhere = True
             row.barred = verdict
-        if rejection and not (open_somewhere or accepted):
+        if rejection and not (open_somewhere or occasion == "review"):
             raise Refused(rejection.message, rejection.detail)
 
     def stranded_kind(self, spec: JobSpec, partition: str) -> Kind:
@@ -120,14 +120,14 @@ class Admission:
         self.retype(job, job.spec, [self.stranded_kind(job.spec, job.partition)])
         job.barred = Wait("PartitionConfig", str(refusal), never=True)
 
-    def _verdict(self, job: Entry) -> Reject | Wait | None:
+    def _verdict(self, job: Entry, occasion: str) -> Reject | Wait | None:
         fit, state = job.traits.fit, self._state
         if not fit.judged:
             self._judge_shape(job, fit)
         wait = None
         for plugin, hook, call in self._admit_hooks:
             try:
-                answer = call(job, state.holdings, state.now)
+                answer = call(job, state.holdings, state.now, occasion)
             except Exception as error:
                 answer = state.fail(plugin, hook, error)
             if answer is None:

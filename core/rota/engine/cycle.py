@@ -199,8 +199,8 @@ class Cycle:
             return wait
         self._refresh()
         if self._log_decisions:
-            scores = placing.scores(entry, self.free)
             candidates = placing.candidates(entry, self.now, time_limit)
+            scores = placing.scores(entry, candidates, self.free)
             known = None if isinstance(scores, Wait) else scores
             state.step.decisions.append(Decision(state.jobs[job.id], candidates, known))
         self._lifecycle.start(entry, answer, time_limit, self.now)

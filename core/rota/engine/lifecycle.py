@@ -95,7 +95,7 @@ class Lifecycle:
         job = state.jobs[row.id]
         job.priority, job.wait = state.queue.priority(row), self._pending.last_wait(row)
         for other in job.others:
-            other.state = "RUNNING"
+            other.state, other.placement, other.due = "RUNNING", placement, at + time_limit
         self.started.append(job)
         fit = row.traits.fit
         if fit.billed is not placement:
@@ -267,7 +267,7 @@ class Lifecycle:
         job.billing = job.due = job.suspended_for = job.exit_code = job.signal = job.grace_until = 0
         try:
             self._admission.retype(job, job.spec, self._admission.kinds(job.spec))
-            self._admission.judge(job, accepted=True)
+            self._admission.judge(job, "review")
         except Refused as refusal:
             self._admission.strand(job, refusal)
         state.holdings._count(job, 1)

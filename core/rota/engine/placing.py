@@ -41,7 +41,7 @@ class Placing:
             assert fit.failure is not None
             return fit.failure
         nodes = self.candidates(job, state.now, job.time_limit)
-        scores = self.scores(job, state.free) if self._scorers else None
+        scores = self.scores(job, nodes, state.free) if self._scorers else None
         answer = self._place(job, nodes, state.free, scores)
         if type(answer) is Wait:
             if nodes is not fit.candidates and answer.category != "LICENSE":
@@ -51,7 +51,9 @@ class Placing:
         return answer
 
     def place(self, job: Entry, nodes: NodeSet, free: Free) -> Placement | Wait:
-        return self._place(job, nodes, free, self.scores(job, free) if self._scorers else None)
+        return self._place(
+            job, nodes, free, self.scores(job, nodes, free) if self._scorers else None
+        )
 
     def place_alone(self, job: Entry, nodes: NodeSet) -> Placement | Wait:
         return self._place(job, nodes, self.empty, None)
@@ -81,11 +83,11 @@ class Placing:
             return self._state.fail(self._name, "select", problem)
         return answer
 
-    def scores(self, job: Entry, free: Free) -> Floats | Wait | None:
+    def scores(self, job: Entry, candidates: NodeSet, free: Free) -> Floats | Wait | None:
         nodes, total = self._state.cluster.nodes, None
         for plugin, hook, call in self._scorers:
             try:
-                scores = call(job, nodes, free)
+                scores = call(job, nodes, free, candidates)
                 if scores is None:
                     continue
                 scores = np.asarray(scores, np.float64)

@@ -181,10 +181,10 @@ class Requests:
             kinds = admission.kinds(spec)
             holdings._count(job, -1)
             try:
-                admission.judge(admission.entry(job.id, spec, kinds, job.sequence))
+                admission.judge(admission.entry(job.id, spec, kinds, job.sequence), "modify")
                 self._pending.dequeue(job)
                 admission.retype(job, spec, kinds)
-                admission.judge(job, accepted=True)
+                admission.judge(job, "review")
                 self._lifecycle.enqueue(job)
             finally:
                 holdings._count(job, 1)

@@ -95,7 +95,7 @@ def restore(
     entries = [_entry(engine, job, specs) for job in unfinished]
     for entry in entries:
         if entry.state == "PENDING" and entry.barred is None:
-            engine._admission.judge(entry, accepted=True)
+            engine._admission.judge(entry, "review")
     for entry in entries:
         lifecycle.accept(entry)
         if entry.placement:
@@ -131,7 +131,10 @@ def _restore_cluster(engine: "Engine", saved: Mapping[str, Any]) -> None:
 
 
 def load_job(engine: "Engine", saved: Mapping[str, Any]) -> Entry:
-    return _entry(engine, saved, {})
+    job = _entry(engine, saved, {})
+    job.account, job.qos, job.others = saved["account"], saved["qos"], ()
+    job.wait = Wait(saved["reason"]) if saved["reason"] else None
+    return job
 
 
 def _entry(engine: "Engine", saved: Mapping[str, Any], specs: dict[str, JobSpec]) -> Entry:

@@ -32,6 +32,7 @@ class State:
             site.accounts,
             self.jobs.values,
             lambda owner: assembly.usage.player.tres_seconds(owner, self.now),
+            assembly.usage.player.bill,
         )
         self.free = Free(site.cluster, self.holdings)
         self.availability = Availability(site.cluster)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from rota.model.accounts import Accounts
-from rota.model.cluster import Cluster, count_gres
+from rota.model.cluster import Cluster, Partition, count_gres
 from rota.model.job import Job
 from rota.model.tres import allocated_tres
 
@@ -42,8 +42,9 @@ class Holdings:
         accounts: Accounts,
         jobs: Callable[[], Iterable[Job]],
         spent: Callable[[int | str], Mapping[str, float]] = lambda owner: {},
+        bill: Callable[[Mapping[str, int], Partition], float] = lambda tres, partition: 0,
     ) -> None:
-        self._spent = spent
+        self._spent, self._bill = spent, bill
         self._cluster, self._accounts, self._jobs = cluster, accounts, jobs
         self._groupings: dict[Grouping, _Totals] = {}
 
@@ -89,6 +90,10 @@ class Holdings:
     def tres_seconds(self, owner: int | str) -> Mapping[str, float]:
         """Decayed past usage by TRES, and under `wall`, of an association's row or a named QOS."""
         return self._spent(owner)
+
+    def billing(self, tres: Mapping[str, int], partition: Partition) -> float:
+        """The rate at which these resources would be charged."""
+        return self._bill(tres, partition)
 
     def _groups(self, job: Job, groupings: Iterable[Grouping]) -> list[Held]:
         groups = []

@@ -87,12 +87,7 @@ class Filling:
             limit = self._clear_of_reservations(job, answer, plan.longest(job, answer, duration))
         wait = cycle.start(job, answer, limit)
         if wait is None:
-            plan.started(
-                next(j for j in reversed(cycle.running) if j.id == job.id)
-                if job.placement is None
-                else job,
-                answer,
-            )
+            plan.started(job, answer)
         return wait
 
     def _clear_of_reservations(self, job: Job, placement: Placement, limit: int) -> int:

@@ -1,0 +1,123 @@
+"""The virtual clock: it feeds a history to the engine, and plays the part of the nodes."""
+
+from collections.abc import Callable, Sequence
+from heapq import heappop, heappush
+from itertools import count
+
+from rota.engine import Engine
+from rota.engine.commands import Command, Step
+from rota.engine.events import Cancel, Ended, Event, Submit
+from rota.errors import InputError, Refused
+from rota.model.job import EndState, Job
+from rota_replay.history import History, Submission
+
+_DAY = 86400
+_NEVER = 2**62
+STALLED_AFTER = 7 * _DAY
+"""With nothing running and nothing more to come, waiting jobs get this long to start."""
+STALLED_AFTER_WITH_TIMERS = 400 * _DAY
+
+Watcher = Callable[[int, Step], None]
+
+
+class Clock:
+    def __init__(self, history: History, engine: Engine) -> None:
+        self._history, self._engine = history, engine
+        self.played: list[Sequence[Job] | Job | str] = []
+        """For each submission so far: its job, its array's tasks, or why it was refused."""
+        self.interrupted: list[Job] = []
+        """Attempts that ended in a requeue."""
+        self._source: dict[int, Submission] = {}
+        self._agenda: list[tuple[int, int, Event]] = []
+        self._expected: dict[int, Ended] = {}
+        """How each running job is to end. Any other end of it in the agenda is void."""
+        self._numbers = count()
+        for time, event in history.events:
+            heappush(self._agenda, (time, next(self._numbers), event))
+
+    def run(self, until: int | None = None, watchers: Sequence[Watcher] = ()) -> None:
+        """At each instant: all ends and other events, then all submissions, then one step."""
+        engine, agenda, submissions = self._engine, self._agenda, self._history.submissions
+        handle, played, source = engine.handle, self.played, self._source
+        last = _NEVER - 1 if until is None else until
+        position, active = 0, engine.now
+        arrival = submissions[0].at if submissions else _NEVER
+        while True:
+            now = min(arrival, agenda[0][0]) if agenda else arrival
+            wake = engine.next_wake
+            if wake is not None and wake < now:
+                patience = STALLED_AFTER_WITH_TIMERS if engine.has_timers else STALLED_AFTER
+                if now == _NEVER and until is None and wake > active + patience:
+                    break
+                now = wake
+            else:
+                active = now
+            if now > last:
+                break
+            while agenda and agenda[0][0] <= now:
+                event = heappop(agenda)[2]
+                if type(event) is not Ended:
+                    self._intervene(event, now)
+                elif self._expected.get(event.job) is event:
+                    del self._expected[event.job]
+                    handle(event, now)
+            while arrival == now:
+                played.append(self._submit(submissions[position]))
+                position += 1
+                arrival = submissions[position].at if position < len(submissions) else _NEVER
+            step = engine.step(now)
+            for command in step.commands:
+                self._carry_out(command, now)
+            for happened in step.events:
+                if happened.kind == "ended":
+                    del source[happened.job.id]
+                elif happened.kind == "requeued":
+                    self.interrupted.append(happened.job)
+            for watcher in watchers:
+                watcher(now, step)
+        if until is not None:
+            engine.step(until)
+
+    def _submit(self, submission: Submission) -> Sequence[Job] | Job | str:
+        if submission.refusal is not None:
+            return submission.refusal
+        try:
+            jobs = self._engine.handle(Submit(submission.spec, submission.number), submission.at)
+        except Refused as refusal:
+            return str(refusal)
+        for job in jobs:
+            self._source[job.id] = submission
+            if submission.patience is not None:
+                time = submission.at + submission.patience
+                heappush(self._agenda, (time, next(self._numbers), Cancel(job.id, job.user)))
+        return jobs[0] if jobs[0].array_id is None else jobs
+
+    def _intervene(self, event: Event, now: int) -> None:
+        if isinstance(event, Cancel):
+            job = self._engine.jobs.get(event.job)
+            if job is None or job.state != "PENDING" or job.attempt:
+                return
+        try:
+            self._engine.handle(event, now)
+        except Refused as refusal:
+            place = f"the history's event at time {now}"
+            raise InputError(place, str(refusal), "Correct it, or the slurm.conf") from None
+
+    def _carry_out(self, command: Command, now: int) -> None:
+        job = command.job
+        if job.attempt != command.attempt or job.start is None or job.end is not None:
+            self._expected.pop(job.id, None)
+            return
+        state: EndState
+        if job.suspended_at is None:
+            submission = self._source[job.id]
+            end, state = job.start + job.suspended_for + submission.runtime, submission.outcome
+            if end > job.due:
+                end, state = job.due, "TIMEOUT"
+        elif job.state == "COMPLETING":
+            end, state = now, "CANCELLED"
+        else:
+            self._expected.pop(job.id, None)
+            return
+        ended = self._expected[job.id] = Ended(job.id, job.attempt, state, int(state == "FAILED"))
+        heappush(self._agenda, (max(end, now), next(self._numbers), ended))

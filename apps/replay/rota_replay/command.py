@@ -1,0 +1,100 @@
+"""`rota replay`. Importing this stays cheap, since every `rota` command does."""
+
+import json
+import sys
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from rota.errors import InputError
+from rota.options import SiteFiles, site_options
+
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+@click.command("replay")
+@click.argument("history_path", metavar="HISTORY", type=_PATH)
+@site_options
+@click.option("--until", type=int, metavar="TIME", help="Stop after all that is due at this time.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@click.option(
+    "--jobs", type=_PATH, metavar="FILE", help="Write each job to FILE.jsonl or FILE.csv."
+)
+@click.option("--shares", type=_PATH, metavar="FILE", help="Write the final shares as JSON.")
+@click.option("--store", metavar="PATH", help="Keep the jobs in a new accounting store.")
+@click.option("--why", metavar="JOB", help="Tell what one job waited for.")
+@click.option("--decisions", type=_PATH, metavar="FILE", help="Log every start as JSON Lines.")
+@click.option("--profile", is_flag=True, help="Show the time spent in each hook.")
+def replay_command(
+    history_path: Path,
+    site_files: SiteFiles,
+    until: int | None,
+    as_json: bool,
+    jobs: Path | None,
+    shares: Path | None,
+    store: str | None,
+    why: str | None,
+    decisions: Path | None,
+    profile: bool,
+) -> None:
+    """Replay HISTORY, an SWF trace, sacct output or a workload, on a virtual clock."""
+    from rota.assembly import Timings
+    from rota.audit import site_notices
+    from rota.formats.text import printable
+    from rota_replay import display, outputs, watchers
+    from rota_replay.readers import read_history
+    from rota_replay.run import Replay, site_for
+
+    history = read_history(history_path)
+    site = site_for(history, site_files)
+    timings = Timings() if profile else None
+    replay = Replay(history, site, timings=timings, log_decisions=decisions is not None)
+    for notice in (*history.notices, *site_notices(site, replay.choices)):
+        click.echo(f"rota: {printable(notice)}", err=True)
+    story = watchers.Story(replay, why) if why else None
+    replay.watchers += [story] if story else []
+
+    with ExitStack() as files:
+        inputs = [
+            history_path,
+            site_files.conf,
+            site_files.accounts,
+            site_files.qos,
+            site_files.usage,
+        ]
+
+        def create(path: Path) -> TextIO:
+            if path.is_file() and any(
+                given and given.exists() and path.samefile(given) for given in inputs
+            ):
+                raise InputError(str(path), "it is one of the inputs", "Write to another file")
+            return files.enter_context(path.open("w", encoding="utf-8", newline=""))
+
+        # All are opened first, so that a wrong path does not waste a long replay.
+        jobs_format = outputs.jobs_format(jobs) if jobs else ""
+        storage = store and files.enter_context(closing(outputs.open_store(replay.choices, store)))
+        jobs_file, shares_file, log = (path and create(path) for path in (jobs, shares, decisions))
+        replay.watchers += [watchers.decision_log(replay, log)] if log else []
+        began = time.perf_counter()
+        with ExitStack() as bar:
+            if sys.stderr.isatty():
+                bar.enter_context(watchers.progress_bar(replay))
+            result = replay.run(until)
+        taken = time.perf_counter() - began
+        if jobs_file:
+            outputs.write_jobs(result.jobs(), jobs_file, jobs_format)
+        if shares_file:
+            json.dump(result.shares(), shares_file, indent=1)
+        if storage:
+            outputs.store_jobs(result, storage)
+
+    told = [printable(line) for line in story.lines] if story else None
+    if as_json:
+        click.echo(json.dumps(result.summary | ({"why": told} if story else {}), indent=2))
+    else:
+        click.echo("\n".join(display.summary_lines(result.summary) if told is None else told))
+    if timings is not None:
+        click.echo("\n".join(display.profile_lines(timings, taken)), err=True)

@@ -1,0 +1,63 @@
+"""A replay's results as text for a person."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rota.assembly import Timings
+from rota.formats.text import printable
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+_CAUSES_SHOWN = 8
+
+
+def duration(seconds: float) -> str:
+    """Such as `42 s` or `3.5 h`."""
+    for unit, size in _UNITS:
+        if abs(seconds) >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    span = duration(summary["last_end"] - summary["first_submit"])
+    states = ", ".join(f"{count:,} {state.lower()}" for state, count in summary["states"].items())
+    yield f"Jobs started   {summary['jobs']:,} over {span}" + (f" ({states})" if states else "")
+    waits = [duration(summary[f"{name}_wait"]) for name in ("mean", "median", "p95", "max")]
+    yield "Wait           mean {}, median {}, 95th percentile {}, longest {}".format(*waits)
+    yield f"Slowdown       {summary['mean_bounded_slowdown']:.2f} (mean, bounded at 10 s)"
+    yield f"Utilisation    {summary['utilization']:.1%} of the CPUs"
+    if users := summary["longest_waiting_users"]:
+        yield "\nUsers who waited longest"
+        width = max(len(printable(user["user"])) for user in users)
+        for user in users:
+            name, wait = printable(user["user"]), duration(user["mean_wait"])
+            yield f"  {name:<{width}}  {wait:>9} on average, {user['jobs']:,} jobs"
+    yield from _causes("Dropped from the input", summary["dropped_by_cause"])
+    yield from _causes("Clipped or assumed", summary["adjusted_by_cause"])
+    yield from _causes("Rejected at submission", summary["rejected_by_cause"])
+    waiting = {
+        f"{reason}, such as job {jobs['example']}: {jobs['detail']}": jobs["jobs"]
+        for reason, jobs in summary["pending_by_reason"].items()
+    }
+    yield from _causes("Can never start" if summary["until"] is None else "Still waiting", waiting)
+
+
+def _causes(title: str, counts: Mapping[str, int]) -> Iterator[str]:
+    if counts:
+        yield f"\n{title}"
+        ranked = sorted(counts.items(), key=lambda item: -item[1])
+        for cause, count in ranked[:_CAUSES_SHOWN]:
+            yield f"  {count:>7,}  {printable(cause)}"
+        if rest := sum(count for _, count in ranked[_CAUSES_SHOWN:]):
+            yield f"  {rest:>7,}  for other causes, which --json lists"
+
+
+def profile_lines(timings: Timings, total: float) -> Iterator[str]:
+    yield f"{'Plugin':<26}{'Hook':<22}{'Calls':>11}{'Seconds':>9}{'µs a call':>11}"
+    for (plugin, hook), timing in sorted(timings.items(), key=lambda item: -item[1].seconds):
+        if timing.calls:
+            each = 1e6 * timing.seconds / timing.calls
+            hook = "shares" if hook == "__call__" else hook
+            yield f"{plugin:<26}{hook:<22}{timing.calls:>11,}{timing.seconds:>9.3f}{each:>11.1f}"
+    rest = total - sum(timing.seconds for timing in timings.values())
+    yield f"{'the rest':<59}{rest:>9.3f}"

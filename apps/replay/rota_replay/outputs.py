@@ -1,0 +1,79 @@
+"""Writing a replay's records to files and to accounting storage."""
+
+import csv
+import json
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from rota.assembly import Choices
+from rota.errors import InputError
+from rota.model.job import Job
+from rota.model.records import JobRecord, job_record
+from rota_replay.records import FIELDS, label
+from rota_replay.result import Result
+
+_BATCH = 5000
+
+
+def jobs_format(path: Path) -> str:
+    if path.suffix.lower() not in (".jsonl", ".csv"):
+        raise InputError(f"--jobs {path}", "its ending names no format", "End it in .jsonl or .csv")
+    return path.suffix.lower()
+
+
+def write_jobs(records: Iterable[dict[str, Any]], out: TextIO, suffix: str) -> None:
+    if suffix == ".jsonl":
+        out.writelines(json.dumps(record) + "\n" for record in records)
+        return
+    writer = csv.writer(out)
+    writer.writerow(FIELDS)
+    writer.writerows([csv_cell(record[name]) for name in FIELDS] for record in records)
+
+
+def csv_cell(value: Any) -> Any:
+    """A value as a cell that a spreadsheet will not run as a formula."""
+    if isinstance(value, dict | list):
+        return json.dumps(value) if value else ""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value
+
+
+def open_store(choices: Choices, location: str) -> Any:
+    store = choices.build("storage").player.open(location)
+    if store.last_number() > 0:
+        store.close()
+        raise InputError(
+            f"--store {location}", "it already holds jobs", "Name a new one, or delete it first"
+        )
+    return store
+
+
+def store_jobs(result: Result, store: Any) -> None:
+    records = _storage_records(result)
+    while batch := list(islice(records, _BATCH)):
+        store.write(batch)
+
+
+def _storage_records(result: Result) -> Iterator[JobRecord]:
+    cluster = result._choices.site.cluster
+    earlier: dict[int, list[Job]] = {}
+    for attempt in result._clock.interrupted:
+        earlier.setdefault(attempt.id, []).append(attempt)
+    for submission, job in result._outcomes():
+        if isinstance(job, str):
+            yield JobRecord(
+                id=submission.id,
+                number=submission.number,
+                cluster=cluster.name,
+                user=submission.spec.user,
+                state="REJECTED",
+                message=job,
+                submit=submission.at,
+                end=submission.at,
+            )
+        else:
+            for attempt in (*earlier.get(job.id, ()), job):
+                yield job_record(attempt, cluster, id=label(submission, job))

@@ -1,0 +1,11 @@
+"""The replay's commands, added to `rota` as any plugin adds its own."""
+
+import click
+
+from rota.api import hookimpl
+from rota_replay.command import replay_command
+
+
+@hookimpl
+def rota_register_commands(cli: click.Group) -> None:
+    cli.add_command(replay_command)

@@ -1,0 +1,97 @@
+"""Setting up a replay from a history and a site's files, and running it."""
+
+import gc
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from rota.assembly import Choices, Plugins, Timings, assemble
+from rota.engine import Engine
+from rota.errors import InputError
+from rota.model.core_settings import CoreSettings
+from rota.model.site import Site
+from rota.options import SiteFiles
+from rota_replay.clock import Clock, Watcher
+from rota_replay.history import History
+from rota_replay.readers import read_history
+from rota_replay.result import Result
+
+File = str | PathLike[str]
+
+_POOL = """\
+{nodes}
+PartitionName=pool Nodes=ALL Default=YES
+"""
+_ONE_NODE = "SelectTypeParameters=CR_CPU\nBackfillReserves=resources\nNodeName=pool CPUs={}"
+_MANY_NODES = "NodeName=p[1-{}] CPUs=1"
+
+
+def replay(
+    history: File | History,
+    *,
+    conf: File | None = None,
+    settings: Mapping[str, object] | Iterable[str] = (),
+    accounts: File | None = None,
+    qos: File | None = None,
+    usage: File | None = None,
+    until: int | None = None,
+) -> Result:
+    """Replay a history, as `rota replay` does with the options of the same names.
+
+    `settings` are what `--set` takes: a dict, or `KEY=VALUE` texts.
+    """
+    if isinstance(settings, Mapping):
+        settings = [f"{key}={value}" for key, value in settings.items()]
+    paths = [None if file is None else Path(file) for file in (conf, accounts, qos, usage)]
+    files = SiteFiles(paths[0], tuple(settings), *paths[1:])
+    if not isinstance(history, History):
+        history = read_history(Path(history))
+    return Replay(history, site_for(history, files)).run(until)
+
+
+def site_for(history: History, files: SiteFiles) -> Site:
+    """The site as its files have it, with what only the history can tell filled in."""
+    clock = {"origin": history.origin, "epoch": history.epoch, "timezone": history.timezone}
+    if files.conf or history.inferred_conf:
+        site = files.load(history.inferred_conf or "", **clock)
+    elif history.processors:
+        site = files.load(_POOL.format(nodes=_ONE_NODE.format(history.processors)), **clock)
+        if site.settings(CoreSettings).select_type in ("select/linear", "select/ordered"):
+            # These give out whole nodes, so each processor has to be one.
+            site = files.load(_POOL.format(nodes=_MANY_NODES.format(history.processors)), **clock)
+    else:
+        cause = "the history does not say what cluster it ran on"
+        raise InputError("", cause, "Give one with -f slurm.conf")
+    if files.accounts:
+        return site
+    used = dict.fromkeys((s.spec.user, s.spec.account) for s in history.submissions)
+    return replace(site, accounts=site.accounts.including(used))
+
+
+class Replay:
+    """One run of one history at one site."""
+
+    def __init__(
+        self,
+        history: History,
+        site: Site,
+        plugins: Plugins | None = None,
+        timings: Timings | None = None,
+        log_decisions: bool = False,
+    ) -> None:
+        self.history, self.choices = history, Choices(site, plugins)
+        self.engine = Engine(assemble(site, self.choices, timings), log_decisions)
+        self.clock = Clock(history, self.engine)
+        self.watchers: list[Watcher] = []
+
+    def run(self, until: int | None = None) -> Result:
+        # Jobs pile up and form no cycles, so collecting would only walk them over and over.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            self.clock.run(until, self.watchers)
+        finally:
+            if collecting:
+                gc.enable()
+        return Result(self.history, self.choices, self.engine, self.clock, until)

@@ -1,0 +1,90 @@
+"""A replay in figures."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rota.engine import Engine
+from rota.model.job import Job
+from rota_replay.history import History, Submission
+from rota_replay.records import label
+
+SLOWDOWN_BOUND = 10
+_NAMED = 5
+
+
+def summarise(
+    history: History,
+    engine: Engine,
+    outcomes: Iterable[tuple[Submission, Job | str]],
+    interrupted: Sequence[Job],
+    until: int | None,
+) -> dict[str, Any]:
+    """Waits and slowdown are over the jobs that started, from their first submission."""
+    now = engine.now
+    waits, runs, users = array("q"), array("q"), array("q")
+    user_codes: dict[str, int] = {}
+    states, refusals = Counter[str](), Counter[str]()
+    left_waiting: dict[str, list[Any]] = {}
+    cpu_seconds = sum(job.cpus * job.elapsed(now) for job in interrupted)
+    last_end = first_submit = history.submissions[0].at if history.submissions else now
+    for submission, job in outcomes:
+        if isinstance(job, str):
+            refusals[job.partition(" (")[0]] += 1
+            continue
+        states[job.state] += 1
+        if job.start is not None:
+            ran = job.elapsed(now)
+            waits.append(job.start - submission.at)
+            runs.append(ran)
+            users.append(user_codes.setdefault(job.user, len(user_codes)))
+            cpu_seconds += job.cpus * ran
+            last_end = max(last_end, now if job.end is None else job.end)
+        elif job.state == "PENDING":
+            wait = engine.wait_of(job)
+            left_waiting.setdefault(wait.reason, [0, label(submission, job), wait.detail])[0] += 1
+
+    wait, run = np.asarray(waits, np.float64), np.asarray(runs, np.float64)
+    slowdown = np.maximum((wait + run) / np.maximum(run, SLOWDOWN_BOUND), 1)
+    capacity = int(engine.assembly.site.cluster.nodes.cpus.sum()) * (last_end - first_submit)
+    median, tail = np.percentile(wait, (50, 95)).tolist() if len(wait) else (0, 0)
+    return {
+        "jobs": len(wait),
+        "rejected": refusals.total(),
+        "dropped": history.dropped.total(),
+        "pending": states["PENDING"],
+        "mean_wait": float(wait.mean()) if len(wait) else 0,
+        "median_wait": median,
+        "p95_wait": tail,
+        "max_wait": float(wait.max(initial=0)),
+        "mean_bounded_slowdown": float(slowdown.mean()) if len(wait) else 0,
+        "utilization": cpu_seconds / capacity if capacity else 0,
+        "first_submit": first_submit,
+        "last_end": last_end,
+        "until": until,
+        "requeues": len(interrupted),
+        "states": dict(states.most_common()),
+        "longest_waiting_users": _longest_waiting(list(user_codes), np.asarray(users), wait),
+        "rejected_by_cause": dict(refusals.most_common()),
+        "dropped_by_cause": dict(history.dropped.most_common()),
+        "adjusted_by_cause": dict(history.adjusted.most_common()),
+        "pending_by_reason": {
+            reason: {"jobs": jobs, "example": example, "detail": detail}
+            for reason, (jobs, example, detail) in left_waiting.items()
+        },
+    }
+
+
+def _longest_waiting(names: list[str], users: Any, wait: Any) -> list[dict[str, Any]]:
+    if not names:
+        return []
+    jobs = np.bincount(users)
+    mean = np.bincount(users, wait) / jobs
+    return [
+        {"user": names[user], "jobs": int(jobs[user]), "mean_wait": float(mean[user])}
+        for user in np.argsort(-mean, kind="stable")[:_NAMED]
+        if mean[user] > 0
+    ]

@@ -1,0 +1,143 @@
+"""Things that follow a replay step by step."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+import numpy as np
+
+from rota.engine.commands import Step
+from rota.errors import InputError
+from rota.formats.hostlist import compress_hostlist
+from rota.model.job import Job
+from rota_replay.clock import Watcher
+from rota_replay.records import Records
+from rota_replay.run import Replay
+
+
+class Story:
+    """One job's history, with the engine's explanation whenever its reason changes."""
+
+    def __init__(
+        self, replay: Replay, wanted: str, format_time: Callable[[int], str] = str
+    ) -> None:
+        self._replay, self._format_time = replay, format_time
+        ids = [submission.id for submission in replay.history.submissions]
+        base, _, task = wanted.rpartition("_")
+        if wanted not in ids and not (base in ids and task.isdigit()):
+            raise InputError(
+                f"--why {wanted}",
+                "the history has no usable job with this id",
+                "Give the id as the history writes it",
+            )
+        self._position = ids.index(wanted if wanted in ids else base)
+        self._task = None if wanted in ids else int(task)
+        self._job: Job | None = None
+        self._reason: str | None = None
+        self._over = False
+        self.lines: list[str] = []
+
+    def __call__(self, now: int, step: Step) -> None:
+        if self._over or len(self._replay.clock.played) <= self._position:
+            return
+        job = self._job = self._job or self._find(now)
+        if job is None:
+            self._over = True
+            return
+        engine = self._replay.engine
+        for event in step.events:
+            if event.job.id == job.id and event.kind != "changed":
+                self._say(now, self._described(event.kind, event.job))
+                self._reason = None
+        self._over = job.finished
+        if job.state == "PENDING" and (reason := engine.wait_of(job).reason) not in (
+            self._reason,
+            "None",
+        ):
+            self._reason = reason
+            first, *rest = engine.explain(job).lines(self._format_time)
+            self._say(now, f"waits: {first}", *rest)
+
+    def _find(self, now: int) -> Job | None:
+        played = self._replay.clock.played[self._position]
+        if isinstance(played, str):
+            self._say(now, f"rejected: {played}")
+            return None
+        tasks = [played] if isinstance(played, Job) else played
+        job = next((task for task in tasks if self._task in (None, task.array_task)), None)
+        if job is None:
+            self._say(now, f"submitted, with no task {self._task}")
+        return job
+
+    def _described(self, kind: str, job: Job) -> str:
+        if kind == "submitted":
+            asked = ", ".join(f"{name}={amount}" for name, amount in job.shape.tres.items())
+            return f"submitted by {job.user} to {job.spec.partition or job.partition}: {asked}"
+        if kind == "started" and job.placement:
+            nodes = _hostlist(self._replay, job.placement.nodes)
+            return f"started on {nodes} with priority {job.priority}"
+        if kind in ("ended", "requeued") and job.finished:
+            return f"{kind}: {job.state}"
+        return f"being stopped: {job.outcome}" if kind == "stopping" else kind
+
+    def _say(self, now: int, text: str, *details: str) -> None:
+        time = f"{self._format_time(now):>10}"
+        self.lines += [f"{time}  {text}", *(f"{'':{len(time)}}    {line}" for line in details)]
+
+
+def decision_log(replay: Replay, out: TextIO) -> Watcher:
+    """Write a JSON line for each start."""
+    records = Records(replay.engine)
+    ids = {submission.number: submission.id for submission in replay.history.submissions}
+    names = replay.engine.assembly.site.cluster.nodes.names
+
+    def log(now: int, step: Step) -> None:
+        for decision in step.decisions:
+            job, scores = decision.job, decision.scores
+            assert job.placement is not None
+            line = {
+                "time": now,
+                "id": ids[job.id]
+                if job.array_id is None
+                else f"{ids[job.array_id]}_{job.array_task}",
+                "partition": job.partition,
+                "priority": job.priority,
+                "candidates": _hostlist(replay, tuple(decision.candidates)),
+                "scores": None
+                if scores is None
+                else {
+                    names[node]: float(scores[node]) if np.isfinite(scores[node]) else "-inf"
+                    for node in decision.candidates
+                    if scores[node]
+                },
+                "nodes": records.nodes(job.placement),
+            }
+            out.write(json.dumps(line) + "\n")
+
+    return log
+
+
+@contextmanager
+def progress_bar(replay: Replay) -> Iterator[None]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as progress:
+        task = progress.add_task("Replaying", total=len(replay.history.submissions))
+        steps = 0
+
+        def advance(now: int, step: Step) -> None:
+            nonlocal steps
+            steps += 1
+            if steps % 2000 == 1:
+                done = max(len(replay.clock.played) - len(replay.engine.jobs), 0)
+                progress.update(task, completed=done, refresh=True)
+
+        replay.watchers.append(advance)
+        yield
+
+
+def _hostlist(replay: Replay, nodes: tuple[int, ...]) -> str:
+    names = replay.engine.assembly.site.cluster.nodes.names
+    return compress_hostlist([names[node] for node in nodes])
