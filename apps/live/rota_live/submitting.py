@@ -5,6 +5,9 @@ import resource
 import shlex
 from contextlib import suppress
 
+from rota.errors import Refused
+from rota.formats.hostlist import compress_hostlist
+from rota.formats.moments import format_moment
 from rota.formats.sbatch import (
     STDIN,
     FileNeeded,
@@ -14,6 +17,7 @@ from rota.formats.sbatch import (
     parse_submission,
 )
 from rota.model.core_settings import CoreSettings
+from rota.model.request import JobSpec
 from rota_live.call import Call, Failure, FileProblem, FileTooLarge
 from rota_live.controller import Controller
 from rota_live.details import Details, TimeSignal
@@ -110,3 +114,19 @@ def limits_of(call: Call) -> dict[str, int]:
             pid = call.caller.pid
             return {name: resource.prlimit(pid, limit)[0] for name, limit in _LIMITS.items()}
     return {}
+
+
+def estimate(call: Call, controller: Controller, spec: JobSpec) -> int:
+    """Answer `--test-only`."""
+    try:
+        job, start = controller.would_start(call.caller, spec)
+    except Refused as refusal:
+        raise Failure(f"allocation failure: {refusal}", bare=True) from None
+    names = controller.site.cluster.nodes.names
+    nodes = compress_hostlist([names[n] for n in job.placement.nodes]) if job.placement else ""
+    when = format_moment(start, zone=call.timezone)
+    call.err(
+        f"{call.name}: Job {job.array_id or job.id} to start at {when} using {job.cpus}"
+        f" processors{nodes and f' on nodes {nodes}'} in partition {job.partition}\n"
+    )
+    return 0

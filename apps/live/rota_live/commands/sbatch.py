@@ -1,14 +1,11 @@
 """sbatch: submit a batch script."""
 
 from rota.errors import Refused
-from rota.formats.hostlist import compress_hostlist
-from rota.formats.moments import format_moment
-from rota.model.request import JobSpec
 from rota_live.call import Call, Failure, decode
 from rota_live.controller import Controller
 from rota_live.details import Payload
 from rota_live.history import final_records
-from rota_live.submitting import details_of, read_submission
+from rota_live.submitting import details_of, estimate, read_submission
 
 _REJOIN = "--rejoin-wait"
 """How a waiting client asks again after the controller has restarted."""
@@ -20,7 +17,7 @@ async def run(call: Call, controller: Controller) -> int:
     submission = await read_submission("sbatch", call, controller)
     spec, options = submission.spec, submission.run
     if options.test_only:
-        return _estimate(call, controller, spec)
+        return estimate(call, controller, spec)
     details = details_of(call, options, spec.wckey)
     payload = Payload(decode(options.script), options.environment(call.env))
     try:
@@ -46,18 +43,3 @@ async def _wait(call: Call, controller: Controller, number: int) -> int:
     if not records:
         raise Failure(f"Job {number} no longer found and exit code not found")
     return max(record.exit_code or int(record.state != "COMPLETED") for record in records)
-
-
-def _estimate(call: Call, controller: Controller, spec: JobSpec) -> int:
-    try:
-        job, start = controller.would_start(call.caller, spec)
-    except Refused as refusal:
-        raise Failure(f"allocation failure: {refusal}", bare=True) from None
-    names = controller.site.cluster.nodes.names
-    nodes = compress_hostlist([names[n] for n in job.placement.nodes]) if job.placement else ""
-    when = format_moment(start, zone=call.timezone)
-    call.err(
-        f"sbatch: Job {job.array_id or job.id} to start at {when} using {job.cpus}"
-        f" processors{nodes and f' on nodes {nodes}'} in partition {job.partition}\n"
-    )
-    return 0
