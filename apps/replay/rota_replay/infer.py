@@ -65,7 +65,7 @@ def infer_conf(jobs: "Sequence[Submission]") -> str:
     partitions: dict[str, _Partition] = defaultdict(_Partition)
     licenses = _Peaks()
     specs: dict[int, JobSpec] = {}
-    for job in sorted(jobs, key=_start):
+    for job in sorted(jobs, key=lambda job: (_start(job), job.runtime)):
         spec, start = job.spec, _start(job)
         specs[id(spec)] = spec
         partition = partitions[_partitions(spec)[0]]

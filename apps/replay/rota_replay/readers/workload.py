@@ -193,7 +193,7 @@ class _Workload:
         if not least <= value < UNLIMITED:
             bound = f"below {least}" if value < least else "too large"
             raise ValueError(f"'{key}' is {bound}")
-        return math.floor(value)
+        return int(value // 1)
 
 
 def _kind(line: Line) -> str:

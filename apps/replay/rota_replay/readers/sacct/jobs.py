@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 from operator import attrgetter, itemgetter
+from sys import intern
 from typing import get_args
 
 from rota.errors import InputError
@@ -24,7 +25,7 @@ from rota_replay.readers.sacct.columns import (
     usable_positions,
 )
 from rota_replay.readers.sacct.links import Delay, Links, number_jobs
-from rota_replay.readers.sacct.submit_line import split_line
+from rota_replay.readers.sacct.submit_line import LineSplitter
 
 MAX_PENDING_TASKS = 2_000_000
 """How many jobs the rows such as `7_[1-999]` of one file may stand for."""
@@ -55,9 +56,8 @@ _STATES: dict[str, str] = {
 # The engine would queue a NODE_FAIL job again, and the history has its next attempt already.
 _OUTCOMES: dict[str, EndState] = {state: state for state in get_args(EndState)}
 _OUTCOMES["NODE_FAIL"] = "FAILED"
-_NO_CAUSES: dict[str, str] = {}
 _NO_NODES = ("None assigned", "(null)", "None assigned+", "None")
-_HARMLESS = frozenset(("wrap", "job-name"))
+_REMEMBERED_REQUESTS = 2**18
 _JOB_COLUMNS = (
     *("jobid", "jobidraw", "submit", "eligible", "start", "end", "elapsedraw", "elapsed", "state"),
     *("nodelist", "jobname", "submitline"),
@@ -73,13 +73,13 @@ class JobReader:
         # Each row gets an empty last cell, which stands for every missing column.
         self._job_cells = itemgetter(*(at.get(key, -1) for key in _JOB_COLUMNS))
         self._request_cells = itemgetter(*(at.get(key, -1) for key in requests.Columns._fields))
-        self._recover = lru_cache(maxsize=2**16)(requests.recover)
-        self._shared = lru_cache(maxsize=2**14)(str.strip)
+        self._requests: dict[str, requests.Request] = {}
+        self._lines = LineSplitter()
         self._history = History([], from_accounting=True, timezone=clock.zone)
         self._history.notices += assumptions(export.positions)
         self._by_id: dict[str, Submission] = {}
         self._attempts: dict[str, dict[tuple[int, int | None], Submission]] = {}
-        self._assumed: list[tuple[str, ...]] = []
+        self._assumed: list[tuple[Submission, tuple[str, ...]]] = []
         self._delays: list[Delay] = []
         self._unfinished: list[Submission] = []
         self._repeats: dict[int, Submission] = {}
@@ -121,16 +121,16 @@ class JobReader:
             cells = row[1]
             if not isinstance(cells, str):
                 cells.append("")
-                text = cells[job_id]
+                text = cells[job_id].strip()
                 ownerless = owner is not None and not cells[owner].strip()
                 if "." in text:
                     # A spreadsheet makes 7.0 of job 7, and 7 of its step 7.0.
-                    stem, _, step = text.strip().partition(".")
+                    stem, _, step = text.partition(".")
                     if ownerless or owner is None or step != "0" or stem == last_id:
                         continue
-                elif ownerless and (text.strip() in ("", last_id) or "+" in text.strip()[-1:]):
+                elif ownerless and (text in ("", last_id) or text.endswith("+")):
                     continue
-                last_id = text.strip()
+                last_id = text
                 if cluster is not None:
                     self._clusters.add(name := cells[cluster].strip())
                     if self._cluster not in (None, name):
@@ -172,8 +172,9 @@ class JobReader:
         ended = read(end, (began or at) + (runtime or 0) - 600)
         if self._clock.repeated and ended and runtime:
             began = read(start, max(at, ended - runtime - 600))
-        state, nodes, name = _state(state), self._shared(nodes), self._shared(name)
-        runtime = self._runtime(runtime, began, ended, cells)
+        state, nodes, name = _state(state), intern(nodes.strip()), name.strip()[:1024]
+        if runtime is None or not (began and ended and ended - began == runtime):
+            runtime = self._runtime(runtime, began, ended, cells)
         # Before Slurm 22.05, a job that was cancelled while pending starts at its end.
         ran = runtime > 0 or not (
             state == "PENDING"
@@ -181,15 +182,17 @@ class JobReader:
             or (began is None and "start" in self._at)
             or (state == "CANCELLED" and not nodes)
         )
-        options, typed = (line and split_line(line, name)) or ((), {})
-        complete = "wrap" in typed or options[:1] in (("srun",), ("salloc",))
-        spec, assumed = self._recover(self._request_cells(cells), options, complete, ran)
+        options, typed = self._lines.split(line, name) if line else ([], {})
+        asked = self._request_cells(cells)
+        # One string is quicker to look up than a tuple of them, and smaller to keep.
+        key = "\0".join([*asked, *options, "ran" if ran else ""])
+        spec, assumed = self._requests.get(key) or self._new_request(key, asked, options, ran)
 
         job = Submission(label, 0, at, spec, runtime, _OUTCOMES.get(state, "CANCELLED"))
-        job.name = name[:1024]
+        job.name = name
         if ran:
             job.recorded_start, job.recorded_nodes = began, nodes
-            if began is not None and began < at:
+            if began and began < at:
                 job.recorded_start = at
                 assumed += ("started before their submit time, and count as not having waited",)
             if state in _UNFINISHED:
@@ -207,17 +210,32 @@ class JobReader:
                 self._history.dropped["never started, and no End time"] += 1
                 return
         since = at if eligible == submit else read(eligible, at)
-        self._last_submit = at
-        self._latest = max(self._latest, ended or (began or at) + runtime)
+        self._last_submit, until = at, ended or (began or at) + runtime
+        if until > self._latest:
+            self._latest = until
 
-        for each in self._identified(job, raw, typed, line_number):
-            self._keep(each, assumed)
-            if state in _UNFINISHED and not runtime:
-                self._unfinished.append(each)
-            never = since is None and not ran and "eligible" in self._at
-            if never or (since or 0) > at or (typed and not _HARMLESS.issuperset(typed)):
-                causes = {key: typed[key] for key in typed.keys() - _HARMLESS} or _NO_CAUSES
-                self._delays.append(Delay(each, since, never, causes))
+        if label.isdecimal() and len(label) < 19:
+            job.number = int(label)
+            jobs: Iterable[Submission] = (job,)
+        else:
+            jobs = self._identified(job, raw, typed, line_number)
+        for job in jobs:
+            self._history.submissions.append(job)
+            if self._by_id.setdefault(job.id, job) is not job:
+                self._another_row(job)
+            if assumed:
+                self._assumed.append((job, assumed))
+            if not runtime and state in _UNFINISHED:
+                self._unfinished.append(job)
+            if typed or since != at:
+                never = since is None and not ran and "eligible" in self._at
+                self._delays.append(Delay(job, since, never, typed))
+
+    def _new_request(self, key: str, asked: Cells, options: Cells, ran: bool) -> requests.Request:
+        if len(self._requests) >= _REMEMBERED_REQUESTS:
+            self._requests.clear()
+        request = self._requests[key] = requests.recover(asked, tuple(options), ran)
+        return request
 
     def _runtime(self, given: int | None, began: int | None, ended: int | None, row: Cells) -> int:
         span = None if began is None or ended is None else ended - began
@@ -237,11 +255,7 @@ class JobReader:
         self, job: Submission, raw: str, typed: dict[str, str], line_number: int
     ) -> Iterable[Submission]:
         """The job with its id and number, or the tasks that a row like `7_[1-9]` stands for."""
-        label = job.id
-        if label.isdecimal() and len(label) < 19:
-            job.number = int(label)
-            return (job,)
-        label = job.id = label.strip() if "jobid" in self._at else str(len(self._assumed) + 1)
+        label = job.id = job.id.strip() if "jobid" in self._at else str(len(self._by_id) + 1)
         found = _ID.fullmatch(label)
         if not found:
             raise ValueError(f"{quoted(label)} is not a job id")
@@ -284,13 +298,9 @@ class JobReader:
                 name=job.name,
             )
 
-    def _keep(self, job: Submission, assumed: tuple[str, ...]) -> None:
+    def _another_row(self, job: Submission) -> None:
         """A second row for one id is another attempt, or the same one exported twice."""
-        self._history.submissions.append(job)
-        self._assumed.append(assumed)
-        first = self._by_id.setdefault(job.id, job)
-        if first is job:
-            return
+        first = self._by_id[job.id]
         attempts = self._attempts.setdefault(job.id, {(first.at, first.recorded_start): first})
         older = attempts.pop((job.at, job.recorded_start), None)
         older = older or attempts.pop((job.at, None), None)
@@ -301,8 +311,8 @@ class JobReader:
     def _finish(self) -> History:
         history = self._history
         self._check_cluster()
-        for job, assumed in zip(history.submissions, self._assumed, strict=True):
-            if assumed and id(job) not in self._repeats:
+        for job, assumed in self._assumed:
+            if id(job) not in self._repeats:
                 for what in assumed:
                     history.adjusted[what] += 1
         if self._repeats:

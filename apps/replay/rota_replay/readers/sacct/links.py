@@ -8,6 +8,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from heapq import heappop, heappush
+from itertools import count
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from rota.formats.sbatch import OptionError
@@ -33,7 +35,10 @@ class Delay(NamedTuple):
 
 def number_jobs(jobs: list[Submission]) -> None:
     """Tasks without a JobIDRaw, and jobs that share one, get numbers above all the others."""
-    spare = max((job.number for job in jobs if job.number <= MAX_COUNT), default=0)
+    numbers = set(map(attrgetter("number"), jobs))
+    if len(numbers) == len(jobs) and 0 < min(numbers) <= max(numbers) <= MAX_COUNT:
+        return
+    spare = max((number for number in numbers if number <= MAX_COUNT), default=0)
     taken = {0}
     for job in jobs:
         if job.number in taken or job.number > MAX_COUNT:
@@ -53,8 +58,9 @@ class Links:
 
     def apply(self, delays: list[Delay]) -> None:
         if any(delay.typed for delay in delays):
-            for position, job in enumerate(self._history.submissions):
-                self._position[job.number] = position
+            jobs = self._history.submissions
+            self._position = dict(zip(map(attrgetter("number"), jobs), count()))
+            for job in jobs:
                 if "_" in job.id and "#" not in job.id:
                     self._tasks[job.id.partition("_")[0]].append(job)
             delays.sort(key=lambda delay: self._position.get(delay.job.number, 0))

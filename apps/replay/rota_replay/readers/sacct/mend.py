@@ -58,6 +58,10 @@ class Mender:
         }
         self._strict = [n for n in self._tests if n not in self._free and keys[n] not in _LOOSE]
         self._first_free = min(self._free, default=len(keys))
+        # Enough of the columns ahead of any free text to tell the beginning of a row.
+        self._leading = [n for n in self._strict if n < self._first_free][:3]
+        self._movable = [(n, test) for n, test in self._tests.items() if n > self._first_free]
+        self._ends_in_text = max(table.positions.values()) in self._free
         self._plans: dict[int, Plan] = {}
         self._id = table.positions.get("jobid", len(keys))
 
@@ -68,47 +72,47 @@ class Mender:
         held_line = 0
         last_field: list[str] = []
         for line, cells in self._table.ragged():
-            if len(cells) != width:
-                if held and self._continues(held, cells):
-                    last_field.append(cells[0])
-                    if len(cells) > 1:
-                        held[-1] = "\n".join([held[-1], *last_field])
-                        held += cells[1:]
-                        last_field = []
-                    continue
-                if self._table.is_filler(cells):
-                    continue
-            elif not cells[0][:1].isdigit() and self._is_filler(cells):
+            if not len(cells) == len(held) == width and self._continues(held, cells):
+                last_field.append(cells[0])
+                if len(cells) > 1:
+                    held[-1:] = ["\n".join([held[-1], *last_field]), *cells[1:]]
+                    last_field = []
                 continue
-            if last_field:
-                held[-1], last_field = "\n".join([held[-1], *last_field]), []
-            if len(held) == width:
+            if not cells[0][:1].isdigit() and self._is_filler(cells):
+                continue
+            if len(held) == width and not last_field:
                 yield held_line, held
-            elif held and not self._is_step(held):
-                yield held_line, self._fitted(held)
+            else:
+                yield from self._mended(held_line, held, last_field)
+                last_field = []
             held_line, held = line, cells
-        if held and not self._is_step(held):
-            held[-1] = "\n".join([held[-1], *last_field])
-            yield held_line, self._fitted(held)
+        yield from self._mended(held_line, held, last_field)
+
+    def _mended(
+        self, line: int, cells: Cells, last_field: list[str]
+    ) -> Iterator[tuple[int, Cells | str]]:
+        is_step = self._id < min(self._first_free, len(cells)) and "." in cells[self._id]
+        if cells and not (is_step and len(cells) != len(self._keys)):
+            cells[-1] = "\n".join([cells[-1], *last_field])
+            yield line, self._fitted(cells)
 
     def _is_filler(self, cells: Cells) -> bool:
         first = cells[0].strip()
         doubtful = not first[:1].isalnum() or first.lower() == self._table.header[0].lower()
         return doubtful and self._table.is_filler(cells)
 
-    def _is_step(self, cells: Cells) -> bool:
-        return self._id < min(self._first_free, len(cells)) and "." in cells[self._id]
-
     def _continues(self, held: Cells, cells: Cells) -> bool:
         width, first_free = len(self._keys), self._first_free
         if not first_free < len(held) < width + MAX_DELIMITERS_IN_FIELDS:
             return False
-        leading = [n for n in self._strict if n < first_free]
+        if len(cells) >= width and (len(held) == width or self._is_filler(cells)):
+            return False
+        leading = self._leading
         if len(cells) > first_free and all(self._tests[n](cells[n]) for n in leading):
-            whole = len(held) >= width and (len(cells) > width // 2 or width - 1 not in self._free)
-            if any(cells[n] for n in leading) or whole or len(cells) > width:
+            whole = len(held) >= width and (len(cells) > width // 2 or not self._ends_in_text)
+            if any(cells[n] for n in leading) or whole or len(cells) >= width + first_free:
                 return False
-        if len(held) < width or width - 1 in self._free:
+        if len(held) < width or self._ends_in_text:
             return True
         fitted = self._fitted(held)
         return isinstance(fitted, str) or not all(self._tests[n](fitted[n]) for n in self._strict)
@@ -125,11 +129,18 @@ class Mender:
             return cells[:width]
         if self._free and 0 < spare <= MAX_DELIMITERS_IN_FIELDS:
             fitted = self._apply(self._plans.get(spare, []), cells)
-            if len(fitted) != width or not all(test(fitted[n]) for n, test in self._tests.items()):
+            if len(fitted) != width or not self._looks_right(fitted, self._plans[spare]):
                 self._plans[spare] = self._plan(cells, spare)
                 fitted = self._apply(self._plans[spare], cells)
             return fitted
         return f"the row has {len(cells)} cells, and the header has {width}"
+
+    def _looks_right(self, cells: Cells, plan: Plan) -> bool:
+        """Whether a plan that suited another row suits this one."""
+        mark = self._delimiter
+        return all(cells[n].strip(mark) == cells[n] for n, _ in plan) and all(
+            test(cells[n]) for n, test in self._movable
+        )
 
     def _apply(self, plan: Plan, cells: Cells) -> Cells:
         cells = cells.copy()

@@ -5,7 +5,7 @@ what they lack, and gives the layout of tasks where it accounts for those totals
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,11 +16,14 @@ from rota.formats.sbatch.values import gres as parse_gres
 from rota.formats.units import parse_count, parse_size, parse_time, parse_tres, quoted
 from rota.model.cluster import UNLIMITED
 from rota.model.request import Gres, JobSpec
+from rota_replay.readers.sacct.submit_line import COMPLETE
 
 CUT_SHORT = "had a value cut short with + (export with -P to avoid that)"
 
 _LAYOUT = ("nodes", "max_nodes", "tasks", "cpus_per_task", "cpus_per_gpu", "tasks_per_node")
 _MEMORY = ("memory", "memory_per_cpu", "memory_per_gpu")
+# Records from before Slurm 17.02 mark memory for each CPU with this bit, and sacct prints it.
+_PER_CPU_FLAG = 2**31
 _PLAIN = JobSpec(user="-", type="batch")
 _NO_LIMIT_GIVEN = ("", "partition_limit", "partition", "invalid", "unknown", "none", "0")
 
@@ -55,11 +58,11 @@ class Request(NamedTuple):
     """Keys for `History.adjusted`."""
 
 
-def recover(cells: tuple[str, ...], options: tuple[str, ...], complete: bool, ran: bool) -> Request:
-    """`complete` says that no script can have added options. Raises ValueError."""
+def recover(cells: Iterable[str], options: tuple[str, ...], ran: bool) -> Request:
+    """`cells` are those of `Columns`, and `options` from its SubmitLine. Raises ValueError."""
     assumed = []
-    row = Columns(*map(str.strip, cells))
-    if any(cell.endswith("+") for cell in row):
+    row, complete = Columns(*map(str.strip, cells)), COMPLETE in options
+    if "+" in "".join(row) and any(cell.endswith("+") for cell in row):
         assumed.append(CUT_SHORT)
         row = Columns(*row[:4], *("" if cell.endswith("+") else cell for cell in row[4:]))
     typed = _typed(options)
@@ -172,6 +175,8 @@ def _memory(text: str, total: int | None, fields: Fields, cpus: int, nodes: int)
     size = _cell("ReqMem", parse_size, amount) if amount else total
     if not size:
         return {}
+    if 0 < size - _PER_CPU_FLAG < 2**24:
+        return {"memory_per_cpu": size - _PER_CPU_FLAG}
     if text.endswith(("c", "n")):
         return {"memory_per_cpu" if text.endswith("c") else "memory": size}
     if "nodes" not in fields and cpus > 1:

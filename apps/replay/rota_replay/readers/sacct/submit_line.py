@@ -4,88 +4,99 @@ Slurm joins the arguments with spaces and quotes none, and the line lacks the sc
 options. Most lines differ only in names and paths, so those are set aside before parsing.
 """
 
-from functools import cache, lru_cache
-from typing import NamedTuple
+from functools import cache
+from typing import Literal
 
 from rota.formats.sbatch import Program
 from rota.formats.sbatch.options import options_of
 
+COMPLETE = "--"
+"""Ends the options if no script can have added any."""
+
 _PROGRAMS: dict[str, Program] = {"sbatch": "sbatch", "srun": "srun", "salloc": "salloc"}
-_APART = ("dependency", "array", "begin", "hold", "wrap", "job-name")
-_IN_COLUMNS_OR_IDLE = frozenset(
-    (
-        *("account", "qos", "reservation", "deadline", "comment", "chdir", "output", "error"),
-        *("input", "export", "export-file", "nodefile", "clusters", "wckey", "signal", "parsable"),
-    )
+_CAUSES_OF_DELAY = ("dependency", "array", "begin", "hold")
+_IN_COLUMNS_OR_IDLE = (
+    *("account", "qos", "reservation", "deadline", "comment", "chdir", "output", "error", "input"),
+    *("export", "export-file", "nodefile", "clusters", "wckey", "signal", "parsable", "job-name"),
 )
+_REMEMBERED_WORDS = 2**13
+
+_Use = Literal["parse", "delay", "skip"]
+_Meaning = tuple[_Use, str, bool]
+"""What to do with an option, its long name, and whether its value is the next word."""
 
 
-class Line(NamedTuple):
-    options: tuple[str, ...]
-    """The program, and the options that look-alike jobs have in common."""
-    apart: dict[str, str]
-    """The values of the others that matter, by long name."""
+class LineSplitter:
+    def __init__(self) -> None:
+        self._known: dict[str, dict[str, _Meaning]] = {program: {} for program in _PROGRAMS}
+
+    def split(self, line: str, job_name: str) -> tuple[list[str], dict[str, str]]:
+        """The program with the options that look-alike jobs share, and those that delay a job."""
+        if " " in job_name:
+            line = line.replace(job_name, "name", 1)
+        line, wrapped, command = line.partition(" --wrap")
+        words = iter(line.split())
+        first = next(words, "")
+        program = _PROGRAMS.get(first) or _PROGRAMS.get(first.rpartition("/")[2])
+        if program is None:
+            return [], {}
+        known = self._known[program]
+        options: list[str] = [program]
+        delays: dict[str, str] = {}
+        for word in words:
+            meaning = known.get(word)
+            if meaning is None:
+                if word[0] != "-":
+                    # With --wrap there is no script, so this is the rest of a value with spaces.
+                    if wrapped and program == "sbatch":
+                        continue
+                    break
+                if len(known) > _REMEMBERED_WORDS:
+                    known.clear()
+                typed, attached, _ = word.partition("=") if word[1:2] == "-" else ("", "", "")
+                meaning = known.get(typed + attached) or _meaning(program, word)
+                known[word if meaning[0] == "parse" else typed + attached or word] = meaning
+            use, name, value_follows = meaning
+            if use == "parse":
+                options.append(word)
+                if value_follows:
+                    options.append(next(words, ""))
+            elif use == "delay":
+                attached = word.partition("=")[2] if word[1] == "-" else word[2:]
+                delays[name] = next(words, "") if value_follows else attached
+            elif value_follows:
+                next(words, "")
+        if wrapped and " --dependency=" in command:
+            delays["dependency"] = command.rpartition(" --dependency=")[2].partition(" ")[0]
+        if wrapped or program != "sbatch":
+            options.append(COMPLETE)
+        return options, delays
 
 
-def split_line(line: str, job_name: str) -> Line | None:
-    if " " in job_name:
-        line = line.replace(job_name, "name", 1)
-    words = iter(line.split())
-    program = _PROGRAMS.get(next(words, "").rpartition("/")[2])
-    if program is None:
-        return None
-    options: list[str] = [program]
-    apart: dict[str, str] = {}
-    for word in words:
-        if word[0] != "-":
-            # With --wrap there is no script, so this is the rest of a value with spaces.
-            if program == "sbatch" and ("wrap" in apart or " --wrap" in line):
-                continue
-            break
-        name, value, kept = _option(program, word)
-        if "wrap" in apart and not (name == "dependency" and word[1] == "-"):
-            continue
-        if value is None:
-            value = next(words, "")
-            word = f"--{name}={value}"
-        if kept:
-            options.append(word)
-        elif name in _APART:
-            apart[name] = value
-    return Line(tuple(options), apart)
-
-
-@lru_cache(maxsize=2**12)
-def _option(program: Program, word: str) -> tuple[str, str | None, bool]:
-    """Its long name, its value or None if that is the next word, and whether to parse it."""
+def _meaning(program: Program, word: str) -> _Meaning:
     if word.startswith("--"):
-        typed, attached, value = word[2:].partition("=")
+        typed, attached, _ = word[2:].partition("=")
     else:
-        typed, attached, value = word[1:2], word[2:], word[2:]
-    name, needs_value, kept = _meaning(program, typed)
-    return name, None if needs_value and not attached else value, kept
-
-
-@lru_cache(maxsize=2**10)
-def _meaning(program: Program, typed: str) -> tuple[str, bool, bool]:
-    known = _spellings(program)
-    if typed in known:
-        return known[typed]
-    longer = {meaning for name, meaning in known.items() if typed[1:] and name.startswith(typed)}
-    # What no version here knows belongs to a site's SPANK plugin, and asks for no resource.
-    return longer.pop() if len(longer) == 1 else ("", False, False)
+        typed, attached = word[1:2], word[2:]
+    spellings = _spellings(program)
+    if typed in spellings:
+        found = {spellings[typed]}
+    else:
+        found = {meaning for name, meaning in spellings.items() if name.startswith(typed)}
+    # What is not known here belongs to a site's SPANK plugin, and asks for no resource.
+    use, name, has_value = found.pop() if len(found) == 1 else ("skip", "", False)
+    return use, name, has_value and not attached
 
 
 @cache
-def _spellings(program: Program) -> dict[str, tuple[str, bool, bool]]:
-    return {
-        spelling: (
-            option.name,
-            option.spelling.endswith("="),
-            option.support in ("yes", "own")
-            and option.name not in _APART
-            and option.name not in _IN_COLUMNS_OR_IDLE,
-        )
-        for option in options_of(program).values()
-        for spelling in option.spelling.rstrip("[=]").split("|")
-    }
+def _spellings(program: Program) -> dict[str, _Meaning]:
+    spellings: dict[str, _Meaning] = {}
+    for name, option in options_of(program).items():
+        use: _Use = "parse"
+        if name in _CAUSES_OF_DELAY:
+            use = "delay"
+        elif name in _IN_COLUMNS_OR_IDLE or option.support not in ("yes", "own"):
+            use = "skip"
+        for spelling in option.spelling.rstrip("[=]").split("|"):
+            spellings[spelling] = use, name, option.spelling.endswith("=")
+    return spellings
