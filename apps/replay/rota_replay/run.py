@@ -9,6 +9,7 @@ from pathlib import Path
 from rota.assembly import Choices, Plugins, Timings, assemble
 from rota.engine import Engine
 from rota.errors import InputError
+from rota.formats.conf import load_config
 from rota.model.core_settings import CoreSettings
 from rota.model.site import Site
 from rota.options import SiteFiles
@@ -18,13 +19,6 @@ from rota_replay.readers import read_history
 from rota_replay.result import Result
 
 File = str | PathLike[str]
-
-_POOL = """\
-{nodes}
-PartitionName=pool Nodes=ALL Default=YES
-"""
-_ONE_NODE = "SelectTypeParameters=CR_CPU\nBackfillReserves=resources\nNodeName=pool CPUs={}"
-_MANY_NODES = "NodeName=p[1-{}] CPUs=1"
 
 
 def replay(
@@ -56,10 +50,7 @@ def site_for(history: History, files: SiteFiles) -> Site:
     if files.conf or history.inferred_conf:
         site = files.load(history.inferred_conf or "", **clock)
     elif history.processors:
-        site = files.load(_POOL.format(nodes=_ONE_NODE.format(history.processors)), **clock)
-        if site.settings(CoreSettings).select_type in ("select/linear", "select/ordered"):
-            # These give out whole nodes, so each processor has to be one.
-            site = files.load(_POOL.format(nodes=_MANY_NODES.format(history.processors)), **clock)
+        site = files.load(_pool(history.processors, files), **clock)
     else:
         cause = "the history does not say what cluster it ran on"
         raise InputError("", cause, "Give one with -f slurm.conf")
@@ -67,6 +58,18 @@ def site_for(history: History, files: SiteFiles) -> Site:
         return site
     used = dict.fromkeys((s.spec.user, s.spec.account) for s in history.submissions)
     return replace(site, accounts=site.accounts.including(used))
+
+
+def _pool(processors: int, files: SiteFiles) -> str:
+    """A slurm.conf for one pool of processors, in the form that suits the plugins chosen."""
+    partition = "PartitionName=pool Nodes=ALL Default=YES\n"
+    one_node = f"SelectTypeParameters=CR_CPU\nNodeName=pool CPUs={processors}\n{partition}"
+    chosen = load_config(None, files.overrides, one_node).read(CoreSettings)
+    if chosen.select_type in ("select/linear", "select/ordered"):
+        # These give out whole nodes, so each processor has to be one.
+        return f"NodeName=p[1-{processors}] CPUs=1\n{partition}"
+    # Reserving the one node whole would close the machine to every backfilled job.
+    return one_node + ("BackfillReserves=resources\n" * (chosen.scheduler_type == "sched/backfill"))
 
 
 class Replay:
