@@ -1,0 +1,159 @@
+"""scontrol: show and change jobs, nodes, partitions and reservations."""
+
+import shlex
+from collections.abc import Awaitable, Callable
+
+from rota.errors import RotaError
+from rota.formats.sbatch.parse import VERSION_LINE
+from rota_live.call import Call, Failure, printable
+from rota_live.commands.scontrol import jobs, nodes, partitions, reservations, updates
+from rota_live.commands.scontrol.request import Request, complete, refusal
+from rota_live.commands.scontrol.show import ping, show
+from rota_live.controller import Controller
+from rota_live.listing.usage import Usage
+
+USAGE = Usage(
+    {
+        "a|all": "include hidden partitions and their jobs",
+        "d|details": "show more",
+        "F|future": "include nodes that are yet to come",
+        "h|help": "show this help",
+        "hide": "",
+        "o|oneliner": "a line for each record",
+        "Q|quiet": "say nothing when there is nothing to show",
+    },
+    {"SCONTROL_ALL": "all", "SCONTROL_FUTURE": "future"},
+    """[COMMAND]
+  show job|step|node|partition|reservation|licenses|config|topology [NAME]
+  show hostnames|hostlist|hostlistsorted [NODES]
+  update JobId=|NodeName=|PartitionName=|ReservationName=NAME KEY=VALUE...
+  create PartitionName=NAME|reservation KEY=VALUE...
+  delete PartitionName=NAME|ReservationName=NAME
+  hold|uhold|release|requeue|requeuehold|suspend|resume|wait_job JOBS
+  write batch_script JOB [FILE|-]
+  reconfigure | ping | shutdown | version
+Options:""",
+)
+
+_UNSUPPORTED = """abort cancel_reboot cluster errnumstr fsdampeningfactor listpids notify pidinfo
+    reboot schedloglevel setdebug setdebugflags takeover token top"""
+
+
+async def run(call: Call, controller: Controller) -> int | None:
+    options = USAGE.read(call, controller)
+    flags = frozenset(name for name, _ in options.given)
+    if options.operands:
+        return await _obey(Request(call, controller, flags, options.operands))
+    status = 0
+    while True:
+        if 0 in call.terminals:
+            call.out("scontrol: ")
+        line = await call.read_line()
+        if not line or line.strip().lower() in ("exit", "quit"):
+            return status
+        try:
+            if words := shlex.split(line, comments=True):
+                status = await _obey(Request(call, controller, flags, words)) or status
+        except (RotaError, ValueError) as error:
+            call.err(f"{error}\n")
+            status = 1
+
+
+async def _obey(request: Request) -> int | None:
+    word, *rest = request.words
+    verb = complete(word, [*_VERBS, *_UNSUPPORTED.split()])
+    if verb is None:
+        raise refusal(f"invalid keyword: {word}")
+    if verb not in _VERBS:
+        raise Failure(f"{verb} is not supported")
+    obey, fewest_words = _VERBS[verb]
+    if len(rest) < fewest_words:
+        raise refusal(f"too few arguments for keyword:{verb}")
+    return await obey(request._replace(words=rest))
+
+
+async def _update(request: Request) -> int | None:
+    pairs = request.pairs()
+    for entity, update in (
+        ("nodename", nodes.update),
+        ("jobid", updates.update),
+        ("reservationname", reservations.update),
+        ("partitionname", partitions.update),
+    ):
+        if (name := pairs.take(entity)) is not None:
+            return update(request, name, pairs)
+    raise refusal(
+        "No valid entity in update command\n"
+        'Input line must include "NodeName", "PartitionName", "Reservation" or "JobId"'
+    )
+
+
+async def _create(request: Request) -> None:
+    first, *rest = request.words
+    unnamed = complete(first, ["reservations", "reservationname"], first=True) and "=" in "".join(
+        rest[:1]
+    )
+    pairs = (request._replace(words=rest) if unnamed else request).pairs()
+    name = pairs.take("reservationname")
+    if unnamed or name is not None:
+        reservations.create(request, name or "", pairs)
+    elif (name := pairs.take("partitionname")) is not None:
+        partitions.create(request, name, pairs)
+    else:
+        raise refusal(f"Invalid creation entity: {first}")
+
+
+async def _delete(request: Request) -> None:
+    pairs = request.pairs()
+    if len(pairs) == 1 and (name := pairs.take("reservationname")) is not None:
+        reservations.delete(request, name)
+    elif len(pairs) == 1 and (name := pairs.take("partitionname")) is not None:
+        partitions.delete(request, name)
+    else:
+        raise refusal("Invalid deletion entity: give one PartitionName= or ReservationName=")
+
+
+async def _reconfigure(request: Request) -> None:
+    request.require_admin("slurm_reconfigure error")
+    try:
+        notices = request.controller.reconfigure()
+    except RotaError as error:
+        raise Failure(f"{error}\nThe old configuration stays in force.") from None
+    for notice in notices:
+        request.call.err(f"scontrol: {printable(notice)}\n")
+
+
+async def _shutdown(request: Request) -> None:
+    request.require_admin("slurm_shutdown error")
+    await request.call.flush()
+    request.controller.shut_down()
+
+
+async def _version(request: Request) -> None:
+    request.call.out(VERSION_LINE)
+
+
+async def _help(request: Request) -> None:
+    request.call.out(USAGE.help("scontrol"))
+
+
+_VERBS: dict[str, tuple[Callable[[Request], Awaitable[int | None]], int]] = {
+    "show": (show, 1),
+    "update": (_update, 1),
+    "create": (_create, 1),
+    "delete": (_delete, 1),
+    "hold": (jobs.hold, 1),
+    "uhold": (jobs.user_hold, 1),
+    "release": (jobs.release, 1),
+    "requeue": (jobs.requeue, 1),
+    "requeuehold": (jobs.requeue_and_hold, 1),
+    "suspend": (jobs.suspend, 1),
+    "resume": (jobs.resume, 1),
+    "wait_job": (jobs.wait, 1),
+    "write": (jobs.write_script, 2),
+    "reconfigure": (_reconfigure, 0),
+    "shutdown": (_shutdown, 0),
+    "ping": (ping, 0),
+    "version": (_version, 0),
+    "help": (_help, 0),
+}

@@ -1,0 +1,149 @@
+"""Holding, requeueing and suspending jobs. Each job is tried, whatever becomes of the others."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from rota.engine.events import Hold, Release, Requeue, Resume, Suspend
+from rota.errors import Refused
+from rota.model.job import Job
+from rota_live.call import Failure, FileProblem, encode, printable
+from rota_live.commands.scontrol.request import Request, complete, refusal
+from rota_live.listing.usage import split_ids
+from rota_live.rights import Denied
+
+
+def _find(request: Request, item: str) -> list[Job]:
+    controller, caller = request.controller, request.call.caller
+    key, equals, value = item.rpartition("=")
+    if key.lower() in ("name", "jobname"):
+        named = (job for job in controller.engine.jobs.values() if job.name == value)
+        return [job for job in named if controller.may_change(caller, job)]
+    try:
+        return controller.find(value) if not equals or complete(key, ["jobid"]) else []
+    except ValueError:
+        return []
+
+
+def for_each(
+    request: Request,
+    words: list[str],
+    change: Callable[[Job], object],
+    applies: Callable[[Job], bool] = lambda _: True,
+) -> int:
+    """Change the jobs named, if they are the caller's to change, and give the exit status.
+
+    Of an array, only the tasks to which the change `applies` are meant, if there are any.
+    """
+    controller, call = request.controller, request.call
+    items = [i for word in words for i in ([word] if "name=" in word.lower() else split_ids(word))]
+    status = 0
+    for item in dict.fromkeys(items or [""]):
+        jobs = _find(request, item)
+        unfinished = [job for job in jobs if not job.finished]
+        problems: dict[str, None] = {}
+        if not unfinished:
+            problems["Job has already finished" if jobs else "Invalid job id specified"] = None
+        for job in list(filter(applies, unfinished)) or unfinished:
+            try:
+                # A change can replace the engine, and its jobs with it.
+                current = controller.job(job.id) or job
+                controller.require_owner(call.caller, current)
+                change(current)
+            except Refused as refused:
+                problems[str(refused)] = None
+        for problem in problems:
+            call.err(f"{printable(problem)} for job {item.rpartition('=')[2]}\n")
+            status = 1
+    return status
+
+
+def _started(job: Job) -> bool:
+    return job.state != "PENDING"
+
+
+def hold_job(request: Request, job: Job, *, as_user: bool = False) -> None:
+    operator = request.controller.is_operator(request.call.caller)
+    by: Literal["user", "admin"] = "admin" if operator and not as_user else "user"
+    if operator and as_user and job.held == "admin":
+        request.controller.handle(Release(job.id))
+    request.controller.handle(Hold(job.id, by))
+
+
+async def hold(request: Request) -> int:
+    return for_each(request, request.words, lambda job: hold_job(request, job))
+
+
+async def user_hold(request: Request) -> int:
+    return for_each(request, request.words, lambda job: hold_job(request, job, as_user=True))
+
+
+async def release(request: Request) -> int:
+    def change(job: Job) -> None:
+        if job.held == "admin" and not request.controller.is_operator(request.call.caller):
+            raise Denied
+        if job.held:
+            request.controller.handle(Release(job.id))
+
+    return for_each(request, request.words, change)
+
+
+async def requeue(request: Request, *, and_hold: bool = False) -> int:
+    def change(job: Job) -> None:
+        request.controller.handle(Requeue(job.id, hold=and_hold and job.held != "admin"))
+
+    return for_each(request, request.words, change, _started)
+
+
+async def requeue_and_hold(request: Request) -> int:
+    return await requeue(request, and_hold=True)
+
+
+async def suspend(request: Request) -> int:
+    def change(job: Job) -> None:
+        request.controller.require_operator(request.call.caller)
+        request.controller.handle(Suspend(job.id))
+
+    return for_each(request, request.words, change, lambda job: job.state == "RUNNING")
+
+
+async def resume(request: Request) -> int:
+    def change(job: Job) -> None:
+        request.controller.require_operator(request.call.caller)
+        request.controller.handle(Resume(job.id))
+
+    return for_each(request, request.words, change, lambda job: job.state == "SUSPENDED")
+
+
+async def wait(request: Request) -> None:
+    jobs = _find(request, request.words[0])
+    if not jobs:
+        raise Failure("Invalid job id specified")
+    job = await request.controller.until(jobs[0].id, _started)
+    if job.finished:
+        raise Failure(f"Job {job.label} no longer running")
+
+
+async def write_script(request: Request) -> None:
+    what, item, *path = request.words
+    call, controller = request.call, request.controller
+    if complete(what, ["batch_script"]) is None:
+        raise refusal(f"invalid write argument:{what}")
+    failed = "job script retrieval failed"
+    job = next(iter(_find(request, item)), None)
+    if job is None:
+        raise refusal(f"{failed}: Invalid job id specified")
+    if not controller.may_change(call.caller, job):
+        raise refusal(f"{failed}: Access/permission denied")
+    if job.spec.type != "batch":
+        raise refusal(f"{failed}: Only batch jobs are accepted or processed")
+    script = controller.payload(job).script
+    if path == ["-"]:
+        if 1 in call.terminals:
+            script = "\n".join("\t".join(map(printable, s.split("\t"))) for s in script.split("\n"))
+        return call.out(script)
+    name = path[0] if path else f"slurm-{job.array_id or job.id}.sh"
+    try:
+        await call.write_file(name, encode(script))
+    except FileProblem as problem:
+        raise refusal(f"failed to open file `{name}`: {problem}") from None
+    call.out(f"batch script for job {item} written to {name}\n")

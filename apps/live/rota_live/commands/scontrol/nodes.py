@@ -1,0 +1,65 @@
+"""`scontrol update NodeName=...`."""
+
+from rota.engine.events import SetNodes
+from rota.formats.sbatch.values import text
+from rota.model.cluster import NodeState
+from rota_live.commands.scontrol.request import Pairs, Request, complete, refusal
+from rota_live.listing.nodes import Reason
+from rota_live.listing.usage import hosts
+
+MAX_REASON = 1024
+
+_FAILED = "slurm_update error"
+_STATES: dict[str, NodeState] = {
+    "down": "DOWN",
+    "drain": "DRAIN",
+    "fail": "DRAIN",
+    "future": "FUTURE",
+    "idle": "UP",
+    "resume": "UP",
+    "undrain": "UP",
+}
+
+
+def update(request: Request, names: str, pairs: Pairs) -> int:
+    controller = request.controller
+    given = pairs.named(["state", "reason"])
+    if not given:
+        raise refusal("No changes specified")
+    word = None
+    if "state" in given and not (word := complete(given["state"].value, _STATES)):
+        valid = " ".join(_STATES).upper()
+        raise refusal(
+            f"Invalid input: state={given['state'].value}\nRequest aborted\n"
+            f"Valid states are: {valid}"
+        )
+    why = text(given["reason"].value).strip("\"' ")[:MAX_REASON] if "reason" in given else ""
+    if word in ("down", "drain", "fail") and not why:
+        raise refusal("You must specify a reason when DOWNING or DRAINING a node. Request denied")
+    request.require_admin(_FAILED)
+
+    nodes = controller.site.cluster.nodes
+    chosen = list(nodes.names) if names.upper() == "ALL" else list(dict.fromkeys(hosts(names)))
+    if not chosen or not nodes.index_of.keys() >= set(chosen):
+        raise refusal(f"{_FAILED}: Invalid node name specified")
+    reason = Reason(why, request.call.caller.user, controller.now).signed() if why else ""
+    moves: dict[NodeState | None, list[str]] = {}
+    for name in chosen:
+        present, _ = controller.engine.out_of_service.get(nodes.index_of[name], ("UP", ""))
+        moves.setdefault(_next_state(present, word), []).append(name)
+    unmoved = moves.pop(None, None)
+    for state, members in moves.items():
+        assert state is not None
+        controller.handle(SetNodes(tuple(members), state, "" if state == "UP" else reason))
+    if unmoved:
+        raise refusal(f"{_FAILED}: Invalid node state specified")
+    return 0
+
+
+def _next_state(present: NodeState, word: str | None) -> NodeState | None:
+    """None where the change makes no sense. Without a word, only the reason changes."""
+    if word is None:
+        return None if present == "UP" else present
+    if (word == "resume" and present == "UP") or (word == "undrain" and present != "DRAIN"):
+        return None
+    return _STATES[word]

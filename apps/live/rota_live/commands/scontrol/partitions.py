@@ -1,0 +1,67 @@
+"""Changing partitions, by slurm.conf's keys, until the next reconfiguration."""
+
+import re
+
+from rota.errors import RotaError
+from rota.formats.conf.catalogue import CATALOGUE
+from rota.formats.conf.document import fold
+from rota.formats.hostlist import compress_hostlist
+from rota_live.commands.scontrol.request import Pair, Pairs, Request, complete, refusal
+from rota_live.listing.usage import hosts
+
+_INVALID = "Invalid partition name specified"
+
+
+def update(request: Request, name: str, pairs: Pairs) -> int:
+    failed = "slurm_update error"
+    request.require_admin(failed)
+    if name not in request.controller.site.cluster.partitions:
+        raise refusal(f"{failed}: {_INVALID}")
+    if not pairs:
+        raise refusal("No changes specified")
+    _change(request, name, pairs, failed)
+    return 0
+
+
+def create(request: Request, name: str, pairs: Pairs) -> None:
+    failed = "Error creating the partition"
+    request.require_admin(failed)
+    taken = name in request.controller.site.cluster.partitions or name.upper() == "DEFAULT"
+    if taken or not re.fullmatch(r"[\w.+-]{1,64}", name, re.ASCII):
+        raise refusal(f"{failed}: {_INVALID}")
+    _change(request, name, pairs, failed)
+
+
+def delete(request: Request, name: str) -> None:
+    controller, failed = request.controller, f"delete_partition PartitionName={name}"
+    request.require_admin(failed)
+    if name not in controller.site.cluster.partitions:
+        raise refusal(f"{failed}: {_INVALID}")
+    for job in controller.engine.jobs.values():
+        if name == job.partition or name in job.spec.partitions:
+            raise refusal(f"{failed}: Partition is in use")
+    controller.update_partition(name, None)
+
+
+def _change(request: Request, name: str, pairs: Pairs, failed: str) -> None:
+    known = CATALOGUE["partition"]
+    settings = {}
+    for pair in pairs:
+        key = complete(fold(pair.key), known) or ""
+        if key == "partitionname" or (pair.sign and key != "nodes"):
+            raise pair.unsupported()
+        value = _amended_nodes(request, name, pair) if pair.sign else pair.value
+        settings[known[key].name if key else pair.key] = value
+    try:
+        request.controller.update_partition(name, settings)
+    except RotaError as error:
+        raise refusal(f"{failed}: {error}") from None
+
+
+def _amended_nodes(request: Request, name: str, pair: Pair) -> str:
+    cluster = request.controller.site.cluster
+    partition = cluster.partitions.get(name)
+    present = [cluster.nodes.names[index] for index in partition.nodes] if partition else []
+    named = dict.fromkeys(hosts(pair.value))
+    kept = [node for node in present if node not in named]
+    return compress_hostlist(kept + list(named) if pair.sign == "+" else kept)

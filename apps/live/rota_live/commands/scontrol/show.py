@@ -1,0 +1,239 @@
+"""`scontrol show`."""
+
+import socket
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
+
+from rota.audit import show_config
+from rota.formats.hostlist import compress_hostlist
+from rota.formats.sbatch.submission import SLURM_VERSION
+from rota.model.job import Job
+from rota_live.call import Failure, FileProblem, decode, printable
+from rota_live.commands.scontrol.request import Request, complete, refusal
+from rota_live.listing import partitions
+from rota_live.listing.columns import write
+from rota_live.listing.job_record import describe_job, job_json
+from rota_live.listing.jobs import View, lines_of
+from rota_live.listing.node_fields import natural_order
+from rota_live.listing.nodes import NodeLine, Survey
+from rota_live.listing.steps import StepLine, running_steps
+from rota_live.listing.usage import hosts, is_hidden, visible_jobs, write_json
+
+T = TypeVar("T")
+
+_UNITS = {
+    **dict.fromkeys(
+        [
+            "BatchStartTimeout",
+            "CompleteWait",
+            "InactiveLimit",
+            "KillWait",
+            "MessageTimeout",
+            "MinJobAge",
+            "SchedulerTimeSlice",
+            "SlurmctldTimeout",
+            "SlurmdTimeout",
+            "UnkillableStepTimeout",
+            "WaitTime",
+        ],
+        "sec",
+    ),
+    **dict.fromkeys(("OverTimeLimit", "ResvOverRun"), "min"),
+}
+
+
+async def show(request: Request) -> None:
+    word, *rest = request.words
+    word, equals, value = word.partition("=")
+    names = [value] * bool(equals) + rest
+    entity = complete(word, _ENTITIES, first=True)
+    if entity is None:
+        raise refusal(f"invalid entity:{word} for keyword:show")
+    if len(names) > 1:
+        raise refusal("too many arguments for keyword:show")
+    await _ENTITIES[entity](request, names[0] if names else None)
+
+
+async def _records(
+    request: Request,
+    kind: str,
+    items: Sequence[T],
+    describe: Callable[[T], Iterable[str]],
+    as_json: Callable[[T], Mapping[str, object]],
+) -> None:
+    if "json" in request.flags:
+        return await write_json(request.call, **{kind: list(map(as_json, items))})
+    if not items and "quiet" not in request.flags:
+        request.call.out(f"No {kind} in the system\n")
+    between, after = (" ", "\n") if "oneliner" in request.flags else ("\n   ", "\n\n")
+    texts = [between.join(map(printable, describe(item))) + after for item in items]
+    await write(request.call, texts)
+
+
+def _jobs_named(request: Request, name: str | None, failed: str) -> Iterable[Job]:
+    call, controller = request.call, request.controller
+    if name is None:
+        jobs = controller.jobs()
+        return jobs if "all" in request.flags else visible_jobs(jobs, call, controller)
+    try:
+        if found := controller.find(name):
+            return found
+    except ValueError:
+        pass
+    raise refusal(f"{failed} error: Invalid job id specified")
+
+
+async def _jobs(request: Request, name: str | None) -> None:
+    jobs = sorted(_jobs_named(request, name, "slurm_load_jobs"), key=lambda job: job.id)
+    lines = lines_of(View(request.call, request.controller), jobs, fold="_" not in (name or ""))
+    lines.sort(key=lambda line: line.number)
+    describe = partial(describe_job, detailed="details" in request.flags)
+    await _records(request, "jobs", lines, describe, job_json)
+
+
+async def _steps(request: Request, name: str | None) -> None:
+    job, _, step = (name or "").partition(".")
+    jobs = _jobs_named(request, job or None, "slurm_get_job_steps")
+    steps = running_steps(View(request.call, request.controller), jobs)
+    if step and not (steps := [line for line in steps if line.step.step == step]):
+        raise refusal(f"Job step {name} not found")
+    await _records(request, "steps", steps, StepLine.describe, StepLine.as_json)
+
+
+def _missing(request: Request, kind: str, name: str) -> Failure:
+    """Slurm says so on standard output."""
+    request.call.out(f"{kind} {name} not found\n")
+    return refusal(f"scontrol: error: there is no {kind.lower()} {name}")
+
+
+async def _nodes(request: Request, names: str | None) -> None:
+    survey = Survey(View(request.call, request.controller))
+    index_of = survey.view.cluster.nodes.index_of
+    if names is None or names.upper() == "ALL":
+        lines = [survey[index] for index in index_of.values()]
+        lines = [line for line in lines if line.base != "FUTURE" or "future" in request.flags]
+    else:
+        try:
+            lines = [survey[index_of[name]] for name in dict.fromkeys(hosts(names))]
+        except KeyError as unknown:
+            raise _missing(request, "Node", unknown.args[0]) from None
+    await _records(request, "nodes", lines, NodeLine.describe, NodeLine.as_json)
+
+
+async def _partitions(request: Request, name: str | None) -> None:
+    survey = Survey(View(request.call, request.controller))
+    known = survey.view.cluster.partitions
+    if name is not None and name not in known:
+        raise _missing(request, "Partition", name)
+    shown = [known[name]] if name else list(known.values())
+    if not name and "all" not in request.flags:
+        shown = [part for part in shown if not is_hidden(part, request.call, request.controller)]
+    describe = partial(partitions.describe_partition, survey)
+    await _records(
+        request, "partitions", shown, describe, partial(partitions.partition_json, survey)
+    )
+
+
+async def _reservations(request: Request, name: str | None) -> None:
+    view = View(request.call, request.controller)
+    known = view.engine.reservations
+    if name is not None and name not in known:
+        raise _missing(request, "Reservation", name)
+    await _records(
+        request,
+        "reservations",
+        [known[name]] if name else list(known.values()),
+        partial(partitions.describe_reservation, view),
+        partial(partitions.reservation_json, view),
+    )
+
+
+async def _licenses(request: Request, name: str | None) -> None:
+    free = request.controller.engine.free.licenses
+    counts: list[Mapping[str, object]] = [
+        {"LicenseName": each, "Total": total, "Used": total - free[each], "Free": free[each]}
+        | {"Reserved": 0, "Remote": False}
+        for each, total in request.controller.site.cluster.licenses.items()
+        if name in (None, each)
+    ]
+
+    def describe(count: Mapping[str, object]) -> Iterable[str]:
+        yield f"LicenseName={count['LicenseName']}"
+        yield " Total={Total} Used={Used} Free={Free} Reserved=0 Remote=no".format_map(count)
+
+    await _records(request, "licenses", counts, describe, lambda count: count)
+
+
+async def _config(request: Request, name: str | None) -> None:
+    call, controller = request.call, request.controller
+    clock = View(call, controller).clock
+    config = show_config(controller.site, controller.choices) | {
+        "BOOT_TIME": clock.stamp(controller.started_at),
+        "SLURM_CONF": str(controller.sources.conf),
+        "SLURM_VERSION": SLURM_VERSION,
+    }
+    keys = [key for key in sorted(config, key=str.lower) if not name or key.lower() == name.lower()]
+    if "json" in request.flags:
+        return await write_json(call, config={key: config[key] for key in keys})
+    call.out(f"Configuration data as of {clock.stamp(clock.now)}\n")
+    for key in keys:
+        unit = f" {_UNITS[key]}" if key in _UNITS and config[key].isdigit() else ""
+        call.out(f"{key:23} = {printable(config[key])}{unit}\n")
+    call.out("\n")
+    await ping(request)
+
+
+async def ping(request: Request) -> None:
+    host = socket.gethostname().partition(".")[0]
+    if "json" in request.flags:
+        answer = {"hostname": host, "ping": "UP", "status": 0, "mode": "primary"}
+        return await write_json(request.call, pings=[answer])
+    request.call.out(f"Slurmctld(primary) at {host} is UP\n")
+
+
+async def _topology(request: Request, name: str | None) -> None:
+    lines = request.controller.site.config.companion("topology.conf")
+    if not lines:
+        raise Failure("No topology information available")
+    keys = {"switchname": "SwitchName", "nodes": "Nodes", "switches": "Switches"}
+    for _, pairs in lines:
+        if name in (None, pairs.get("switchname")):
+            text = " ".join(f"{keys[key]}={pairs[key]}" for key in keys if key in pairs)
+            request.call.out(f"{printable(text)}\n")
+
+
+async def _hostnames(request: Request, text: str | None) -> None:
+    env = request.call.env
+    text = text or env.get("SLURM_JOB_NODELIST") or env.get("SLURM_NODELIST")
+    if not text:
+        raise Failure("host list is empty")
+    await write(request.call, (f"{name}\n" for name in hosts(text)))
+
+
+async def _hostlist(request: Request, text: str | None, *, in_order: bool = False) -> None:
+    if not text:
+        raise Failure("host list is empty")
+    if "/" in text or text == "-":
+        try:
+            text = decode(await request.call.read_file(None if text == "-" else text))
+        except FileProblem as problem:
+            raise Failure(f"Unable to open file {text} ({problem})") from None
+    names = hosts(text.removeprefix("\ufeff"))
+    request.call.out(compress_hostlist(sorted(names, key=natural_order) if in_order else names))
+    request.call.out("\n")
+
+
+_ENTITIES: dict[str, Callable[[Request, str | None], Awaitable[None]]] = {
+    **dict.fromkeys(("jobs", "jobid"), _jobs),
+    **dict.fromkeys(("nodes", "nodename"), _nodes),
+    **dict.fromkeys(("partitions", "partitionname"), _partitions),
+    **dict.fromkeys(("reservations", "reservationname"), _reservations),
+    **dict.fromkeys(("licenses", "licensename"), _licenses),
+    "steps": _steps,
+    "configuration": _config,
+    "topology": _topology,
+    "hostnames": _hostnames,
+    "hostlist": _hostlist,
+    "hostlistsorted": partial(_hostlist, in_order=True),
+}

@@ -1,0 +1,218 @@
+"""squeue: jobs and steps."""
+
+from collections.abc import Callable, Iterable
+
+from rota.formats.getopt import Parsed
+from rota.model.job import Job
+from rota_live.call import Call, Failure
+from rota_live.controller import Controller
+from rota_live.listing.columns import Catalogue, Layout, R, write
+from rota_live.listing.job_fields import JOB_FIELDS
+from rota_live.listing.job_record import job_json
+from rota_live.listing.jobs import STATE_CODES, JobLine, View, lines_of
+from rota_live.listing.steps import STEP_FIELDS, running_steps
+from rota_live.listing.usage import (
+    Usage,
+    hosts,
+    no_operands,
+    repeat,
+    split_ids,
+    user_names,
+    visible_jobs,
+    write_json,
+)
+
+DEFAULT = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
+LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
+START = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R"
+STEPS = "%.15i %.8j %.9P %.8u %.9M %N"
+
+USAGE = Usage(
+    {
+        "A|account|accounts=": "only jobs of these accounts",
+        "a|all": "include hidden partitions",
+        "r|array": "a line for each task of an array",
+        "array-unique": "",
+        "o|format=": "columns, as in '%.18i %j'",
+        "O|Format=": "columns by name, as in JobID:.18,Name",
+        "hide": "",
+        "i|iterate=": "repeat at this many seconds",
+        "j|jobs|job[=]": "only these jobs",
+        "L|licenses|license=": "only jobs that ask for these licences",
+        "l|long": "more columns",
+        "me": "only your own jobs",
+        "n|name=": "only jobs with these names",
+        "noconvert": "keep sizes in megabytes",
+        "w|nodelist|nodes|node=": "only jobs on these nodes",
+        "h|noheader": "leave the header out",
+        "p|partition|partitions=": "only jobs in these partitions",
+        "P|priority": "a line for each partition of a pending job",
+        "q|qos=": "only jobs with these QOS",
+        "R|reservation=": "only jobs in this reservation",
+        "S|sort=": "the order, as in P,t,-p",
+        "start": "pending jobs, with their expected starts",
+        "t|states=": "only jobs in these states, or all",
+        "s|steps[=]": "steps in place of jobs",
+        "u|user|users=": "only these users' jobs",
+    },
+    {
+        "SQUEUE_ACCOUNT": "account",
+        "SQUEUE_ALL": "all",
+        "SQUEUE_ARRAY": "array",
+        "SQUEUE_NAMES": "name",
+        "SQUEUE_FORMAT": "format",
+        "SQUEUE_FORMAT2": "Format",
+        "SQUEUE_LICENSES": "licenses",
+        "SQUEUE_PARTITION": "partition",
+        "SQUEUE_QOS": "qos",
+        "SQUEUE_PRIORITY": "priority",
+        "SQUEUE_SORT": "sort",
+        "SQUEUE_STATES": "states",
+        "SQUEUE_USERS": "user",
+    },
+)
+
+
+async def run(call: Call, controller: Controller) -> None:
+    options = USAGE.read(call, controller)
+    # The lists of -j and -s are optional, so one that stands apart arrives as an operand.
+    lists = options.all("jobs") + options.all("steps")
+    detached = "jobs" in options or "steps" in options
+    lists += options.operands[:detached]
+    no_operands(options.operands[detached:])
+    ids = [item for text in lists for item in split_ids(text)]
+    await repeat(call, options, lambda: _show(call, controller, options, ids))
+
+
+async def _show(call: Call, controller: Controller, options: Parsed, ids: list[str]) -> None:
+    view = View(call, controller)
+    view.convert_units = "noconvert" not in options
+    states = _states(options)
+    jobs = _named(controller, ids) if ids else _visible(call, controller, options, states)
+    jobs = [job for job in jobs if job.state in states]
+    for test in _filters(call, controller, options):
+        jobs = list(filter(test, jobs))
+
+    if "steps" in options:
+        steps = running_steps(view, jobs)
+        if named := [item.partition(".") for item in ids]:
+            wanted = {(job.id, step) for text, _, step in named for job in controller.find(text)}
+            steps = [s for s in steps if {(s.job.id, ""), (s.job.id, s.step.step)} & wanted]
+        STEP_FIELDS.sort(steps, options.get("sort") or "P,i")
+        if "json" in options:
+            return await write_json(call, steps=[step.as_json() for step in steps])
+        layout = _layout(call, options, STEP_FIELDS, STEPS)
+        return await _print(call, view, options, layout, steps)
+
+    fold = "array" not in options and not any("_" in item and "[" not in item for item in ids)
+    lines = lines_of(view, jobs, fold=fold)
+    if "priority" in options:
+        lines = _by_partition(view, lines, set(options.items("partition")))
+    JOB_FIELDS.sort(lines, options.get("sort") or ("S" if "start" in options else "P,t,-p"))
+    if "json" in options:
+        return await write_json(call, jobs=list(map(job_json, lines)))
+    default = START if "start" in options else LONG if "long" in options else DEFAULT
+    await _print(call, view, options, _layout(call, options, JOB_FIELDS, default), lines)
+
+
+def _layout(call: Call, options: Parsed, fields: Catalogue[R], default: str) -> Layout[R]:
+    if "Format" in options and "format" not in options:
+        return fields.long(options.get("Format") or "", call)
+    return fields.short(options.get("format") or default, call)
+
+
+async def _print(call: Call, view: View, options: Parsed, layout: Layout[R], rows: list[R]) -> None:
+    if "noheader" not in options:
+        if "clusters" in options:
+            call.out(f"CLUSTER: {view.cluster.name}\n")
+        if "long" in options or "iterate" in options or "verbose" in options:
+            call.out(f"{view.clock.ctime()}\n")
+        call.out(layout.header())
+    await write(call, layout.lines(rows))
+
+
+def _states(options: Parsed) -> set[str]:
+    asked = [item.upper() for item in options.items("states")]
+    if not asked:
+        return {"PENDING"} if "start" in options else set(_UNFINISHED)
+    if "ALL" in asked:
+        return set(STATE_CODES)
+    known = {spelling: state for state, code in STATE_CODES.items() for spelling in (state, code)}
+    for item in options.items("states"):
+        if item.upper() not in known:
+            raise Failure(
+                f"Invalid job state specified: {item}. Valid job states include: "
+                + ",".join(STATE_CODES)
+            )
+    return {known[item] for item in asked}
+
+
+_UNFINISHED = frozenset(("PENDING", "RUNNING", "SUSPENDED", "COMPLETING"))
+
+
+def _named(controller: Controller, ids: list[str]) -> Iterable[Job]:
+    jobs: dict[int, Job] = {}
+    for item in dict.fromkeys(ids):
+        try:
+            jobs |= {job.id: job for job in controller.find(item.partition(".")[0])}
+        except ValueError:
+            raise Failure(f"Invalid job id: {item}") from None
+    if len(ids) == 1 and not jobs and not controller.find(ids[0].split(".")[0].split("_")[0]):
+        raise Failure("slurm_load_jobs error: Invalid job id specified", bare=True)
+    return jobs.values()
+
+
+def _visible(
+    call: Call, controller: Controller, options: Parsed, states: set[str]
+) -> Iterable[Job]:
+    jobs = controller.engine.jobs.values() if states <= _UNFINISHED else controller.jobs()
+    if "all" in options or "partition" in options:
+        return jobs
+    return visible_jobs(jobs, call, controller)
+
+
+def _filters(
+    call: Call, controller: Controller, options: Parsed
+) -> Iterable[Callable[[Job], object]]:
+    if users := user_names(options.items("user")) | (
+        {call.caller.user} if "me" in options else set()
+    ):
+        yield lambda job: job.user in users
+    if accounts := {name.lower() for name in options.items("account")}:
+        yield lambda job: (job.account or "").lower() in accounts
+    if qos := {name.lower() for name in options.items("qos")}:
+        yield lambda job: job.qos.lower() in qos
+    if names := {name.lower() for name in options.items("name")}:
+        yield lambda job: job.spec.name.lower() in names
+    if reservations := set(options.items("reservation")):
+        yield lambda job: job.spec.reservation in reservations
+    if licenses := set(options.items("licenses")):
+        yield lambda job: any(name in licenses for name, _ in job.spec.licenses)
+    if partitions := set(options.items("partition")):
+        yield lambda job: not partitions.isdisjoint(_partitions_of(job))
+    if text := options.get("nodelist"):
+        index_of = controller.site.cluster.nodes.index_of
+        try:
+            nodes = {index_of[name] for name in hosts(text)}
+        except KeyError as unknown:
+            raise Failure(f"Invalid node name {unknown.args[0]}") from None
+        yield lambda job: job.placement and not nodes.isdisjoint(job.placement.nodes)
+
+
+def _partitions_of(job: Job) -> list[str]:
+    listed = job.spec.partition
+    return listed.split(",") if listed and job.start is None else [job.partition]
+
+
+def _by_partition(view: View, lines: list[JobLine], wanted: set[str]) -> list[JobLine]:
+    priorities = {(s.job.id, s.job.partition): s.priority for s in view.engine.priorities()}
+    split = []
+    for line in lines:
+        for name in _partitions_of(line.job):
+            if not wanted or name in wanted:
+                each = JobLine(view, line.job)
+                each.tasks, each.partition = line.tasks, name
+                if line.priority:
+                    each.priority = priorities.get((line.job.id, name), line.priority)
+                split.append(each)
+    return split

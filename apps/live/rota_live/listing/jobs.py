@@ -1,0 +1,274 @@
+"""Jobs as lines of a listing. The pending tasks of an array share one."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from itertools import pairwise
+
+from rota.formats.hostlist import compress_hostlist
+from rota.model.cluster import UNLIMITED
+from rota.model.core_settings import CoreSettings
+from rota.model.job import Job
+from rota.model.tres import allocated_tres
+from rota_live.call import Call
+from rota_live.controller import Controller
+from rota_live.listing.clock import Clock
+from rota_live.running.patterns import output_paths
+
+STATE_CODES = {
+    "PENDING": "PD",
+    "RUNNING": "R",
+    "SUSPENDED": "S",
+    "COMPLETED": "CD",
+    "CANCELLED": "CA",
+    "FAILED": "F",
+    "TIMEOUT": "TO",
+    "NODE_FAIL": "NF",
+    "PREEMPTED": "PR",
+    "BOOT_FAIL": "BF",
+    "DEADLINE": "DL",
+    "OUT_OF_MEMORY": "OOM",
+    "COMPLETING": "CG",
+    "CONFIGURING": "CF",
+    "RESIZING": "RS",
+    "RESV_DEL_HOLD": "RD",
+    "REQUEUED": "RQ",
+    "REQUEUE_FED": "RF",
+    "REQUEUE_HOLD": "RH",
+    "REVOKED": "RV",
+    "SIGNALING": "SI",
+    "SPECIAL_EXIT": "SE",
+    "STAGE_OUT": "SO",
+    "STOPPED": "ST",
+}
+"""All of Slurm's, since clients filter by states that rota never has."""
+_END_REASONS = {
+    "FAILED": "NonZeroExitCode",
+    "TIMEOUT": "TimeLimit",
+    "NODE_FAIL": "NodeDown",
+    "OUT_OF_MEMORY": "OutOfMemory",
+    "DEADLINE": "DeadLine",
+}
+
+
+class View:
+    """What the lines of one listing share. It is good until the command next awaits."""
+
+    def __init__(self, call: Call, controller: Controller) -> None:
+        self.controller, self.engine = controller, controller.engine
+        self.cluster = controller.site.cluster
+        self.clock = Clock(call, controller.now)
+        self.now = self.clock.now
+        self.convert_units = True
+        length = call.env.get("SLURM_BITSTR_LEN", "")
+        valid = length.isascii() and length.isdigit() and len(length) < 10
+        self.task_list_length = (int(length) or UNLIMITED) if valid else 64
+
+    @cached_property
+    def expected_starts(self) -> dict[int, int]:
+        return self.engine.expected_starts()
+
+    @cached_property
+    def requeue_by_default(self) -> bool:
+        return self.controller.site.settings(CoreSettings).job_requeue
+
+
+class JobLine:
+    __slots__ = ("job", "partition", "priority", "tasks", "view")
+
+    def __init__(self, view: View, job: Job) -> None:
+        self.view, self.job = view, job
+        self.priority = view.engine.priority_of(job)
+        listed = job.spec.partition
+        self.partition = listed if listed and job.start is None else job.shape.partition.name
+        self.tasks: list[Job] | None = None
+        """The tasks that are folded into this line, of which `job` is the first."""
+
+    @property
+    def number(self) -> int:
+        """Folded tasks go by their array's id."""
+        return self.job.id if self.tasks is None else self.job.array_id or self.job.id
+
+    def label(self) -> str:
+        if self.job.array_id is None:
+            return str(self.job.id)
+        if self.tasks is None:
+            return self.job.label
+        return f"{self.job.array_id}_[{self.task_list()}]"
+
+    def task_list(self) -> str:
+        job = self.job
+        if self.tasks is None:
+            return "" if job.array_task is None else str(job.array_task)
+        text = number_ranges(sorted(task.array_task or 0 for task in self.tasks))
+        if len(text) > self.view.task_list_length:
+            text = text[: max(self.view.task_list_length - 3, 0)] + "..."
+        return f"{text}%{self.throttle}" if self.throttle else text
+
+    @property
+    def throttle(self) -> int | None:
+        return self.job.spec.array.throttle if self.job.spec.array else None
+
+    def reason(self) -> str:
+        job = self.job
+        if job.state == "PENDING":
+            return self.view.engine.wait_of(job).reason
+        if job.state == "FAILED" and job.signal:
+            return f"RaisedSignal:{job.signal}"
+        if job.state == "FAILED" and self.view.controller.runner.problem(job):
+            return "JobLaunchFailure"
+        return _END_REASONS.get(job.state, "None")
+
+    def nodes_or_reason(self) -> str:
+        if self.job.state == "PENDING" or self.job.state in ("FAILED", "TIMEOUT", "DEADLINE"):
+            return f"({self.reason()})"
+        return self.node_list()
+
+    def node_names(self) -> list[str]:
+        names, placement = self.view.cluster.nodes.names, self.job.placement
+        return [names[node] for node in placement.nodes] if placement else []
+
+    def node_list(self) -> str:
+        return compress_hostlist(self.node_names())
+
+    def node_count(self) -> int:
+        placement = self.job.placement
+        return len(placement.nodes) if placement else self.job.shape.min_nodes
+
+    def task_count(self) -> int:
+        job = self.job
+        if job.spec.tasks:
+            return job.spec.tasks
+        return self.node_count() * (job.spec.tasks_per_node or 1)
+
+    def elapsed(self) -> int:
+        return 0 if self.job.start is None else max(self.job.elapsed(self.view.now), 0)
+
+    def time_left(self) -> int:
+        limit = self.job.time_limit
+        return UNLIMITED if limit >= UNLIMITED else max(limit - self.elapsed(), 0)
+
+    def start(self) -> int | None:
+        """When it started, or is expected to."""
+        job = self.job
+        if job.state != "PENDING":
+            return job.end if job.start is None else job.start
+        if job.held:
+            return None
+        if job.spec.begin and job.spec.begin > self.view.now:
+            return job.spec.begin
+        return self.view.expected_starts.get(job.id)
+
+    def end(self) -> int | None:
+        job = self.job
+        if job.finished:
+            return job.end
+        if job.time_limit >= UNLIMITED:
+            return None
+        if job.state != "PENDING":
+            return self.view.now + self.time_left()
+        start = self.start()
+        return None if start is None else start + job.time_limit
+
+    def eligible(self) -> int | None:
+        job = self.job
+        if job.eligible is None and not job.held and (job.spec.begin or 0) > self.view.now:
+            return job.spec.begin
+        return job.eligible
+
+    def wait_status(self) -> int:
+        """The exit code and the signal, packed as wait(2) gives them."""
+        return self.job.exit_code << 8 | self.job.signal
+
+    def derived_exit_code(self) -> int:
+        """The highest exit code of its steps."""
+        steps = self.view.controller.runner.steps(self.job)
+        return max((step.exit_code for step in steps if step.step != "batch"), default=0)
+
+    def dependency(self) -> str:
+        """Those that remain."""
+        job = self.job
+        if job.state != "PENDING" or not job.spec.dependencies:
+            return ""
+        engine = self.view.engine
+        if not job.held:
+            wait = engine.wait_of(job)
+            return wait.detail if wait.reason.startswith("Dependency") else ""
+        # The engine looks at a held job's dependencies only when it is released.
+        return ("?" if job.spec.any_dependency else ",").join(
+            f"{each}(unfulfilled)"
+            for each in job.spec.dependencies
+            if each.job is None or each.job in engine.jobs or engine.array(each.job)
+        )
+
+    def tres(self) -> dict[str, int]:
+        """What it holds or, before it starts, asks for, in Slurm's order."""
+        job, cluster = self.job, self.view.cluster
+        if job.placement:
+            tres = allocated_tres(job.shape, job.placement, cluster)
+            tres["billing"] = int(job.billing)
+        else:
+            tres = {**job.shape.tres, "billing": int(self.view.engine.requested_billing(job))}
+        return {name: tres[name] for name in cluster.tres if tres.get(name)}
+
+    def gres(self, per: str) -> str:
+        return ",".join(f"gres:{g.name}:{g.count}" for g in self.job.spec.gres if g.per == per)
+
+    def licenses(self) -> str:
+        return ",".join(f"{name}:{count}" for name, count in self.job.spec.licenses)
+
+    def sharing(self) -> str:
+        job = self.job
+        if job.spec.exclusive == "user":
+            return "USER"
+        return "NO" if job.shape.exclusive else "YES" if job.shape.share > 1 else "OK"
+
+    def may_requeue(self) -> bool:
+        spec = self.job.spec
+        wanted = self.view.requeue_by_default if spec.requeue is None else spec.requeue
+        return wanted and spec.type == "batch"
+
+    def command(self) -> str:
+        details = self.view.controller.details(self.job)
+        return " ".join((details.command, *details.arguments)) if details.command else ""
+
+    def paths(self) -> Sequence[str]:
+        """Standard input, output and error."""
+        if self.job.spec.type != "batch":
+            return "", "", ""
+        first_node = next(iter(self.node_names()), None)
+        return output_paths(self.job, self.view.controller.details(self.job), first_node)
+
+
+def lines_of(view: View, jobs: Iterable[Job], *, fold: bool = True) -> list[JobLine]:
+    lines = []
+    folded: dict[Hashable, list[Job]] = {}
+    for job in jobs:
+        if job.array_id is None or job.start is not None or job.attempt or not fold:
+            lines.append(JobLine(view, job))
+            continue
+        spec = job.spec
+        stuck = job.state == "PENDING" and job.eligible is None and view.engine.wait_of(job).reason
+        key = (job.array_id, job.state, job.kind, stuck, spec.name, spec.nice, spec.partition)
+        if key not in folded:
+            lines.append(line := JobLine(view, job))
+            line.tasks = folded[key] = []
+        folded[key].append(job)
+    for line in lines:
+        # Slurm keeps unstarted tasks in the record of the last one, and the others in their own.
+        if line.tasks and len(line.tasks) == 1 and line.job.id != line.job.array_id:
+            line.tasks = None
+    return lines
+
+
+def number_ranges(numbers: Sequence[int]) -> str:
+    """Rising numbers as `1-3,7`, or as `0-98:2` where more than ten are evenly spaced."""
+    steps = {after - before for before, after in pairwise(numbers)}
+    if len(numbers) > 10 and len(steps) == 1 and steps != {1}:
+        return f"{numbers[0]}-{numbers[-1]}:{steps.pop()}"
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in runs)
