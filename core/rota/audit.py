@@ -148,7 +148,8 @@ def show_config(site: Site, plugins: Plugins | Choices | None = None) -> dict[st
         for folded, key in known.items()
         if not key.retired
     }
-    for model in (*CORE_MODELS, *(m for plugin in audit.active for m in audit.models(plugin))):
+    declared = [model for plugin in audit.active for model in audit.models(plugin)]
+    for model in (*CORE_MODELS, *declared):
         for folded, key in keys_of(model).items() if model.section == "global" else ():
             names.setdefault(folded, key.name)
             values[folded] = spell_default(key) or values.get(folded, "")

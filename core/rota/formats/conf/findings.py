@@ -21,7 +21,13 @@ Models = Mapping[str, Iterable[type[Settings]]]
 """Models by the name of whoever declares them."""
 
 CORE = "core"
-CORE_MODELS = (CoreSettings, ClusterKeys, JobDefaults, NodeKeys, PartitionKeys)
+CORE_MODELS: tuple[type[Settings], ...] = (
+    CoreSettings,
+    ClusterKeys,
+    JobDefaults,
+    NodeKeys,
+    PartitionKeys,
+)
 _READ_WITHOUT_A_MODEL = {
     "NodeSet": ("nodeset", "features", "nodes"),
     "DownNodes": ("downnodes", "state", "reason"),

@@ -60,7 +60,7 @@ class Enforcer:
         rules = self._book.rules(user, account, row, qos, where).on_request
         changes = {}
         if request.time_limit is None and partition.default_time is None:
-            longest = min((rule.limit for rule in rules if _bounds_time(rule)), default=0)
+            longest = min((rule.limit for rule in rules if rule.field.endswith("wall")), default=0)
             if (request.time_min or 1) <= longest < partition.max_time:
                 changes["time_limit"] = longest
         if ranged:
@@ -152,10 +152,6 @@ class Enforcer:
         if qos and "RequiresReservation" in qos.flags and not job.spec.reservation:
             return f"QOS {qos.name} may be used only in a reservation"
         return None
-
-
-def _bounds_time(rule: Rule) -> bool:
-    return rule.field == "max_wall" or (rule.field == "grp_wall" and rule.reason.startswith("QOS"))
 
 
 def _some(names: list[str]) -> str:

@@ -143,7 +143,7 @@ class RuleBook:
 
     def _qos_in_order(self, name: str, partition: str) -> list[Qos]:
         known, configured = self._accounts.qos, self._cluster.partitions.get(partition)
-        own, shared = known.get(name), self.qos_named(configured and configured.qos)
+        own, shared = known.get(name), self.qos_named(configured.qos if configured else None)
         order = (own, shared) if own and "OverPartQOS" in own.flags else (shared, own)
         return list({qos.name: qos for qos in order if qos}.values())
 

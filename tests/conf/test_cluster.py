@@ -1,0 +1,142 @@
+"""What the lines mean. The quirks are those of Slurm 22.05."""
+
+import pytest
+
+from rota.api import UNLIMITED
+from rota.formats.conf import parse_config
+
+
+def node(keys, gres_conf=""):
+    return parse_config(f"NodeName=n1 {keys}", (), {"gres.conf": gres_conf}).cluster.nodes[0]
+
+
+def partition(keys, before="", overrides=()):
+    text = f"{before}\nNodeName=n[1-4]\nPartitionName=p {keys}"
+    return parse_config(text, overrides).cluster.partitions["p"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "cpus", "sockets", "per_core"),
+    [
+        ("", 1, 1, 1),
+        ("Procs=8", 8, 8, 1),
+        ("Sockets=2 CoresPerSocket=4 ThreadsPerCore=2", 16, 2, 2),
+        ("CPUs=8 Sockets=2 CoresPerSocket=4 ThreadsPerCore=2", 8, 2, 1),
+        ("CPUs=32 CoresPerSocket=8 ThreadsPerCore=2", 32, 2, 2),
+        ("Boards=2 SocketsPerBoard=2 CoresPerSocket=3", 12, 4, 1),
+        ("CPUs=6 Sockets=2 CoresPerSocket=2 ThreadsPerCore=2", 8, 2, 2),
+        ("Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 CoreSpecCount=3", 10, 2, 2),
+        ("Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 CpuSpecList=0-1,4", 12, 2, 2),
+    ],
+)
+def test_cpus(keys, cpus, sockets, per_core):
+    found = node(keys)
+    assert (found.cpus, found.sockets, found.cpus_per_core) == (cpus, sockets, per_core)
+
+
+def test_reserved_memory():
+    found = node("RealMemory=8G MemSpecLimit=192")
+    assert (found.memory, found.reserved_memory) == (8000, 192)
+
+
+def test_default_lines_add_up_and_apply_to_what_follows():
+    nodes = parse_config(
+        "NodeName=a\nNodeName=DEFAULT CPUs=4 Feature=x Weight=5\nNodeName=b\n"
+        'NodeName=default Procs=8\nNodeName=c[1-2] Features=""'
+    ).cluster.nodes
+    assert [(n.cpus, n.weight, set(n.features), n.line) for n in nodes] == [
+        (1, 1, set(), 0),
+        (4, 5, {"x"}, 1),
+        (8, 5, set(), 2),
+        (8, 5, set(), 2),
+    ]
+
+
+def test_states():
+    nodes = parse_config(
+        "NodeName=a State=cloud\nNodeName=b State=FUTURE\nNodeName=c,d\n"
+        'DownNodes=c Reason="no power"\nDownNodes=d State=FAILING'
+    ).cluster.nodes
+    assert [n.state for n in nodes] == ["UP", "FUTURE", "DOWN", "DRAIN"]
+    assert nodes[2].reason == "no power"
+
+
+def test_generic_resources():
+    found = node("Gres=gpu:1g.5gb:2(S:0,1),gpu:2080:3,fpga,mps:1K,fabric:ib:no_consume:40,")
+    assert found.gres == {"gpu:1g.5gb": 2, "gpu:2080": 3, "fpga": 1, "mps": 1024}
+    assert found.unconsumed_gres == {"fabric:ib": 40}
+
+
+def test_gres_conf_supplies_types_but_not_counts():
+    devices = "AutoDetect=off\nNodeName=n[1-2] Name=gpu Type=a File=/dev/nvidia[0,2-3]\n"
+    devices += "Name=gpu Type=b Count=1\nNodeName=n2 Name=gpu Type=c Count=9"
+    assert node("Gres=gpu:4", devices).gres == {"gpu:b": 1, "gpu:a": 3}
+    config = parse_config("NodeName=n1 Gres=gpu:2", (), {"gres.conf": devices})
+    assert config.cluster.nodes[0].gres == {"gpu": 2}
+    assert config.notices == [
+        "gres.conf:2: gres.conf has 4 of 'gpu' and slurm.conf, which counts, has 2, on n1"
+    ]
+
+
+def test_members_of_partitions():
+    partitions = parse_config(
+        "PartitionName=early Nodes=fast,n1\nNodeName=n[1-2]\nNodeName=n[3-4] Feature=ssd\n"
+        "NodeSet=fast Feature=ssd\nNodeSet=unmet Feature=none\nNodeSet=two Nodes=n2\n"
+        "PartitionName=DEFAULT Nodes=ALL\nPartitionName=all\nPartitionName=sets Nodes=unmet,two\n"
+        'PartitionName=empty Nodes=" "'
+    ).cluster.partitions
+    members = {name: list(partition.nodes) for name, partition in partitions.items()}
+    assert members == {"early": [0, 2, 3], "all": [0, 1, 2, 3], "sets": [1], "empty": []}
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ("", {"max_time": UNLIMITED, "default_time": None, "allow_qos": None, "share": 1}),
+        ("MaxTime=30:01 DefaultTime=1:01", {"max_time": 1860, "default_time": 120}),
+        ("MaxTime=30 DefaultTime=50", {"default_time": None}),
+        ("DefaultTime=NONE MaxNodes=UNLIMITED", {"default_time": None, "max_nodes": UNLIMITED}),
+        ("PriorityTier=3", {"priority_tier": 3, "priority_job_factor": 1}),
+        ("Priority=7 PriorityTier=3", {"priority_tier": 7, "priority_job_factor": 7}),
+        ("Shared=yes", {"over_subscribe": "YES", "share": 4}),
+        ("OverSubscribe=FORCE:1", {"over_subscribe": "FORCE", "share": 1}),
+        ("OverSubscribe=YES:1", {"over_subscribe": "NO"}),
+        (
+            "AllowAccounts=ALL DenyAccounts=a,b",
+            {"allow_accounts": None, "deny_accounts": {"a", "b"}},
+        ),
+        ("AllowQos=a DenyQos=b", {"allow_qos": {"a"}, "deny_qos": set()}),
+    ],
+)
+def test_partition_keys(keys, expected):
+    found = partition(keys)
+    assert {name: getattr(found, name) for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "keys", "overrides", "per_cpu", "per_node"),
+    [
+        ("DefMemPerCPU=100", "", (), 100, None),
+        ("DefMemPerCPU=100", "DefMemPerNode=2G", (), None, 2048),
+        ("DefMemPerNode=100", "DefMemPerCPU=0", (), None, 100),
+        ("PartitionName=DEFAULT DefMemPerNode=33", "DefMemPerCPU=44", (), None, 33),
+        ("", "DefMemPerNode=33", ["Partition.p.DefMemPerCPU=44"], 44, None),
+        ("DefMemPerCPU=100", "", ["DefMemPerNode=7"], None, 7),
+    ],
+)
+def test_default_memory(before, keys, overrides, per_cpu, per_node):
+    found = partition(keys, before, overrides)
+    assert (found.def_mem_per_cpu, found.def_mem_per_node) == (per_cpu, per_node)
+
+
+def test_an_override_of_the_tier_is_not_lost_to_priority():
+    found = partition("Priority=7", overrides=["Partition.p.PriorityTier=2"])
+    assert (found.priority_tier, found.priority_job_factor) == (2, 7)
+
+
+def test_licences_and_tracked_resources():
+    cluster = parse_config(
+        "Licenses=intel*2,pgi,matlab:200\nAccountingStorageTRES=CPU,GRES/gpu,license/pgi"
+    ).cluster
+    assert cluster.licenses == {"intel": 2, "pgi": 1, "matlab": 200}
+    assert cluster.tres == ("cpu", "mem", "energy", "node", "billing", "gres/gpu", "license/pgi")
