@@ -136,7 +136,8 @@ def with_setting(record: Record, setting: str, inherited_qos: Iterable[str] = ()
     Raises ValueError, which may be `UnknownSetting` or `NotKept`.
     """
     key, equals, text = (part.strip() for part in setting.partition("="))
-    found = find_setting(type(record), key) if equals else None
+    kind: type = type(record)
+    found = find_setting(kind, key) if equals else None
     if found is None:
         raise UnknownSetting(f"{quoted(setting)} is not a setting that sacctmgr has here")
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":

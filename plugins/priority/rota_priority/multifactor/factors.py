@@ -82,9 +82,9 @@ def _age(settings: MultifactorSettings) -> _Points:
 
     def points(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
         waited = (now - (jobs.submit if always else jobs.eligible)).astype(np.float64)
-        if at_once:
-            return (waited >= 0) * weight
-        return np.minimum(np.maximum(waited, _ZERO) / longest, _ONE) * weight
+        age = waited >= 0 if at_once else np.minimum(np.maximum(waited, _ZERO) / longest, _ONE)
+        weighted: Floats = age * weight
+        return weighted
 
     return points
 
@@ -97,11 +97,13 @@ def _job_size(settings: MultifactorSettings, cluster: Cluster) -> _Points:
     default_limits = np.array([_default_limit(p) for p in cluster.partitions.values()])
 
     def larger_first(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
-        return np.minimum(jobs.nodes / all_nodes + jobs.cpus / all_cpus, two) * half_weight
+        both: Floats = np.minimum(jobs.nodes / all_nodes + jobs.cpus / all_cpus, two)
+        return both * half_weight
 
     def smaller_first(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
         left = (all_nodes - jobs.nodes) / all_nodes + (all_cpus - jobs.cpus) / all_cpus
-        return np.maximum(left, _ZERO) * half_weight
+        both: Floats = np.maximum(left, _ZERO)
+        return both * half_weight
 
     def relative_to_time(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
         seconds = _first_partitions_limit(jobs, default_limits, cluster)
@@ -129,8 +131,8 @@ def _first_partitions_limit(jobs: Jobs, default_limits: Ints, cluster: Cluster) 
     limits, rows = limits.copy(), list(jobs)
     for row in suspects[rows_of_job[job_of] > 1].tolist():
         spec = rows[row].spec
-        if not spec.time_limit:
-            limits[row] = _default_limit(cluster.partitions[spec.partitions[0]])
+        if spec.partition and not spec.time_limit:
+            limits[row] = _default_limit(cluster.partitions[spec.partition.partition(",")[0]])
     return limits
 
 
