@@ -50,7 +50,7 @@ class StartOnce:
     def schedule(self, cycle):
         if cycle.now == 0:
             for job in list(cycle.queue):
-                cycle.try_start(job)
+                cycle.start(job)
 
 
 def account_tree(size: int, rng: Random) -> Accounts:
@@ -86,6 +86,7 @@ def waiting(algorithm: str, jobs: int, associations: int) -> Engine:
     requests = [
         JobSpec(
             user=entry.user,
+            type="batch",
             account=entry.account,
             tasks=rng.randint(1, 16),
             partition=rng.choice(["main", "fast"]),

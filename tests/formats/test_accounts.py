@@ -135,6 +135,7 @@ def test_every_form_of_table_gives_the_same_tree(form, file):
         ("Account|User|ParentName\na||root\nb|ann|\n", ":3: unknown parent account 'b'"),
         ("Account|User|Share\nverylongn+||1\n", ":2: Account: .* was cut"),
         ("Account|User|Share\na||1.500\n", ":2: Share: .* thousands or a fraction"),
+        ("Account|User\n\x1b[32ma|\n", ":2: Account: .* control character"),
         ("Account|Share\na|1\n", "no User column"),
         ("Cluster|Account|User\nx|a|\ny|a|\n", "several clusters"),
         ("", "empty"),
@@ -186,13 +187,15 @@ def test_qos(file):
     )
     with pytest.raises(InputError, match=":4: QOS 'low' is a duplicate"):
         read_accounts(None, file(text + "low|1||||||||||\n"))
+    with pytest.raises(InputError, match=":4: the last row is a total"):
+        read_accounts(None, file(text + "Total|100||||||||||\n"))
 
 
 def test_usage(file):
     assert read_usage(file(TABLES["sshare"]))["physics", "ann"] == 10
-    path = file('Account,User,RawUsage\na,ann,"1,234,567"\na,bob,1.5E+07\na,,\n')
+    path = file('Account,User,RawUsage\na,ann,"1,234,567"\na,bob,1.5E+07\na,,0\n')
     assert read_usage(path) == {("a", "ann"): 1234567, ("a", "bob"): 1.5e7, ("a", None): 0}
-    for cell in ("-5", "nan", "inf", "12345+"):
+    for cell in ("-5", "nan", "inf", "12345+", ""):
         with pytest.raises(InputError, match=":2: RawUsage"):
             read_usage(file(f"Account|User|RawUsage\na|ann|{cell}\n"))
 

@@ -15,7 +15,7 @@ from rota_priority.depth_oblivious import depth_oblivious
 from rota_priority.fair_tree import fair_tree
 from support.priority import EXAMPLES, chain, random_tree
 
-deficit = runpy.run_path(str(EXAMPLES / "fairshare_deficit.py"))["deficit"]
+deficit = runpy.run_path(str(EXAMPLES / "fairshare/deficit.py"))["deficit"]
 EVERY = [fair_tree, classic, depth_oblivious, deficit]
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -5,8 +5,10 @@ import json
 from pathlib import Path
 
 import numpy as np
+from click.testing import CliRunner
 
 from rota.api import Accounts, Association, Tree
+from rota_cli.main import cli
 
 RECORDED = Path(__file__).parents[1] / "priority" / "recorded"
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -47,3 +49,20 @@ def chain(depth):
         )
         entries.append(Association(account=f"a{level}", user=f"u{level}"))
     return Accounts(entries)
+
+
+def rota(*args, **files):
+    """Run the command in this process, in the current folder, with `accounts=TEXT` and the like."""
+    for option, text in files.items():
+        Path(option).write_text(text)
+        args += (f"--{option}", option)
+    return CliRunner().invoke(cli, list(map(str, args)), catch_exceptions=False)
+
+
+def replayed(workload, *args, **files):
+    """A replay's records, by job id."""
+    Path("workload.jsonl").write_text("".join(json.dumps(job) + "\n" for job in workload))
+    result = rota("replay", "workload.jsonl", "--json", "--jobs", "jobs.jsonl", *args, **files)
+    assert result.exit_code == 0, result.stderr
+    records = map(json.loads, Path("jobs.jsonl").read_text().splitlines())
+    return {int(record["id"]): record for record in records}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from rota.errors import InputError
 from rota.formats.accounts.draft import Draft, Notices
 from rota.formats.accounts.settings import SETTINGS, find_setting
-from rota.formats.accounts.values import uncut
+from rota.formats.accounts.values import intact
 from rota.formats.table import Row, Table, column_key
 from rota.formats.units import quoted
 from rota.model.accounts import ROOT, Accounts, Association, Qos, User
@@ -23,7 +23,7 @@ _SSHARE = (
 def cell(row: Row, column: str) -> str:
     """A cell that matters, and so must be whole."""
     try:
-        return uncut(row[column])
+        return intact(row[column])
     except ValueError as error:
         raise InputError(row.place, f"{column}: {error}") from None
 
@@ -37,7 +37,7 @@ def require_columns(table: Table, columns: Iterable[str], command: str) -> None:
 
 def of_cluster(table: Table, rows: list[Row], cluster: str | None) -> list[Row]:
     """One database may serve several clusters, each with a tree of its own."""
-    names = sorted({row["Cluster"] for row in rows} - {""})
+    names = sorted({row["Cluster"].lower() for row in rows} - {""})
     if len(names) < 2:
         return rows
     chosen = [row for row in rows if cluster and row["Cluster"].lower() == cluster.lower()]
@@ -64,6 +64,9 @@ def parse_qos(lines: Iterable[str], name: str, notices: Notices) -> list[Qos]:
             cause = f"QOS {quoted(qos)} is a duplicate of {first}"
             raise InputError(row.place, cause, "Remove one of them")
         found.append(notices.apply(Qos(name=qos), columns.settings(row), row.place))
+    if len(found) > 2 and found[-1].name == "Total":
+        cause = "the last row is a total, which would count as a QOS"
+        raise InputError(places["total"], cause, "Remove it or, if it is a QOS, write it as total")
     if not found:
         raise InputError(name, "it lists no QOS", "Export it with `sacctmgr -P show qos`")
     return found

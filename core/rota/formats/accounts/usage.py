@@ -50,11 +50,13 @@ def read_usage(
         if (first := places.setdefault(key, row.place)) != row.place and not may_repeat:
             raise InputError(row.place, f"{label} is a duplicate of {first}", "Remove one of them")
         try:
-            usage[key] = usage.get(key, 0) + values.amount(cell(row, "RawUsage") or "0")
+            usage[key] = usage.get(key, 0) + values.amount(cell(row, "RawUsage"))
         except ValueError as error:
             raise InputError(row.place, f"RawUsage: {error}") from None
         if entries and who not in members:
             strangers.append((row.place, label))
+    if not usage:
+        raise InputError(table.name, "it lists no usage", "Export it with `sshare -a -P`")
     if strangers:
         place, label = strangers[0]
         others = f", nor are {len(strangers) - 1} more rows" if strangers[1:] else ""

@@ -13,6 +13,7 @@ PARENT_SHARES = 2**31 - 1
 _UNSET = frozenset(("", "-1", "unlimited", "infinite", "4294967295"))
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([,' \u00a0\u202f\u2019])\d{3}(?:\1\d{3})*|(?:\.\d{3}){2,})")
 _DECIMAL = re.compile(r"\+?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _TRES_IDS = {"1": "cpu", "2": "mem", "3": "energy", "4": "node", "5": "billing"}
 _QOS_FLAGS = {
     flag.lower(): flag
@@ -27,9 +28,11 @@ _ADMIN_LEVELS = {"none": "None", "operator": "Operator"} | dict.fromkeys(
 )
 
 
-def uncut(text: str) -> str:
+def intact(text: str) -> str:
     if text.endswith("+"):
         raise ValueError(f"{quoted(text)} was cut to its column's width: export the table with -P")
+    if _CONTROL.search(text):
+        raise ValueError(f"{quoted(text)} holds a control character: remove it")
     return text
 
 

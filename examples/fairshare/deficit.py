@@ -1,10 +1,10 @@
 """A fourth fair-share algorithm: points for how far one is below one's share, level by level.
 
 Unlike Fair Tree's ranks, it tells a little over from far over, and unlike the classic factor it
-does not fall to 0 for a small share. Try it on a site's own exports:
+does not fall to 0 for a small share. Try it from this folder:
 
     rota shares --accounts accounts.cfg --usage sshare.txt \\
-        --set Policies=./examples/fairshare_deficit.py --set FairShareType=fairshare/deficit
+        --set Policies=./deficit.py --set FairShareType=fairshare/deficit
 """
 
 import numpy as np
