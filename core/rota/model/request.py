@@ -135,6 +135,11 @@ class JobSpec:
             raise ValueError(f"time_min ({self.time_min}) is above time_limit ({self.time_limit})")
         return self
 
+    @property
+    def partitions(self) -> tuple[str, ...]:
+        """The names in `partition`. Empty for the default one."""
+        return tuple(dict.fromkeys(filter(None, (self.partition or "").split(","))))
+
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
         return dataclasses.replace(self, **changes)

@@ -199,9 +199,8 @@ def _filters(
         yield lambda job: job.placement and not nodes.isdisjoint(job.placement.nodes)
 
 
-def _partitions_of(job: Job) -> list[str]:
-    listed = job.spec.partition
-    return listed.split(",") if listed and job.start is None else [job.partition]
+def _partitions_of(job: Job) -> tuple[str, ...]:
+    return (job.start is None and job.spec.partitions) or (job.partition,)
 
 
 def _by_partition(view: View, lines: list[JobLine], wanted: set[str]) -> list[JobLine]:

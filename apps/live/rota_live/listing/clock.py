@@ -1,5 +1,6 @@
 """Times as one caller wants to read them."""
 
+import re
 from datetime import datetime
 
 from rota.formats.moments import LAST_MOMENT, format_moment
@@ -46,5 +47,5 @@ def _is_a_format(text: str) -> bool:
         "%" in text
         and len(text) <= MAX_TIME_FORMAT
         and text.isprintable()
-        and not any(a.isdigit() and b.isdigit() for a, b in zip(text, text[1:], strict=False))
+        and not re.search(r"\d\d", text)
     )

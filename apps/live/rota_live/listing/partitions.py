@@ -2,7 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import cast
 
+from rota.formats.conf import Config
+from rota.formats.conf.document import Document
 from rota.formats.hostlist import compress_hostlist
 from rota.formats.units import format_time, format_tres
 from rota.model.cluster import UNLIMITED, Partition
@@ -24,14 +27,18 @@ def sharing(partition: Partition) -> str:
     return f"{mode}:{partition.share}" if mode in ("YES", "FORCE") else mode
 
 
+def _document(view: View) -> Document:
+    return cast(Config, view.controller.site.config).document
+
+
 def written(view: View, partition: Partition, key: str, unset: str) -> str:
     """A key that some plugin honours, as the partition's line has it."""
-    entry = view.controller.site.config.document.partitions[partition.name].get(key.lower())
+    entry = _document(view).partitions[partition.name].get(key.lower())
     return entry.value.upper() if entry else unset
 
 
 def preempt_mode(view: View, partition: Partition) -> str:
-    entry = view.controller.site.config.document.settings.get("preemptmode")
+    entry = _document(view).settings.get("preemptmode")
     return written(view, partition, "PreemptMode", entry.value.upper() if entry else "OFF")
 
 

@@ -197,7 +197,7 @@ async def _topology(request: Request, name: str | None) -> None:
     if not lines:
         raise Failure("No topology information available")
     keys = {"switchname": "SwitchName", "nodes": "Nodes", "switches": "Switches"}
-    for _, pairs in lines:
+    for pairs in (line.pairs for line in lines):
         if name in (None, pairs.get("switchname")):
             text = " ".join(f"{keys[key]}={pairs[key]}" for key in keys if key in pairs)
             request.call.out(f"{printable(text)}\n")

@@ -136,7 +136,7 @@ class _Update:
         # The tasks of an array share one request, and go on sharing it.
         key = id(old), time_limit
         if key not in self._made:
-            changes = self.changes | ({"time_limit": time_limit} if time_limit else {})
+            changes: _Changes = self.changes | ({"time_limit": time_limit} if time_limit else {})
             if "gres" in changes:
                 changes["gres"] += tuple(gres for gres in old.gres if gres.per != "node")
             if self.throttle is not None:
