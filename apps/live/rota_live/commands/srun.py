@@ -12,14 +12,13 @@ from rota.errors import Refused
 from rota.formats.sbatch import Submission
 from rota.model.job import Job
 from rota_live.call import Call, Failure, printable
-from rota_live.commands.sbatch import _estimate as estimate
 from rota_live.controller import Controller
 from rota_live.rights import Denied
 from rota_live.running import allocation, layout
 from rota_live.running.clients import Client
 from rota_live.running.state import Part, Run, Step
 from rota_live.running.step_plan import StepPlan
-from rota_live.submitting import MAX_SUBMIT_LINE, read_submission
+from rota_live.submitting import MAX_SUBMIT_LINE, estimate, read_submission
 from rota_live.thin.session import STARTED
 
 _MPI_TYPES = ("none", "pmi2")
