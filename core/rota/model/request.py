@@ -36,13 +36,6 @@ class Dependency:
     delay: Annotated[int, Field(ge=0, lt=2**40)] = 0
     """Seconds to wait once an `after` job has started."""
 
-    def __str__(self) -> str:
-        """As sbatch's `--dependency` takes it."""
-        if self.job is None:
-            return self.kind
-        task = "" if self.task is None else f"_{self.task}"
-        return f"{self.kind}:{self.job}{task}{f'+{self.delay // 60}' if self.delay else ''}"
-
 
 @dataclass(frozen=True, slots=True, config=_STRICT)
 class Array:

@@ -19,7 +19,7 @@ _SHORT = re.compile(r"%(\.?)([0-9]{0,9})(.?)([^%]*)", re.DOTALL)
 _LONG = re.compile(r"([^:]*)(?::(\.?)([0-9]{0,9})(.*))?", re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Field(Generic[R]):
     names: str
     """Its letter in `--format` and its names in `--Format`, with spaces between."""

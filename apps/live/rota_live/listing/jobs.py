@@ -187,18 +187,7 @@ class JobLine:
     def dependency(self) -> str:
         """Those that remain."""
         job = self.job
-        if job.state != "PENDING" or not job.spec.dependencies:
-            return ""
-        engine = self.view.engine
-        if not job.held:
-            wait = engine.wait_of(job)
-            return wait.detail if wait.reason.startswith("Dependency") else ""
-        # The engine looks at a held job's dependencies only when it is released.
-        return ("?" if job.spec.any_dependency else ",").join(
-            f"{each}(unfulfilled)"
-            for each in job.spec.dependencies
-            if each.job is None or each.job in engine.jobs or engine.array(each.job)
-        )
+        return self.view.engine.dependencies_of(job) if job.state == "PENDING" else ""
 
     def tres(self) -> dict[str, int]:
         """What it holds or, before it starts, asks for, in Slurm's order."""
