@@ -41,7 +41,7 @@ from rota_live.running import Runner
 from rota_live.running.patterns import output_paths
 from rota_live.selecting import parse_id
 from rota_live.settings import ControllerSettings
-from rota_live.sites import Sources, accounts_to_json, carried_over, load_job
+from rota_live.sites import Sources, accounts_to_json
 
 log = logging.getLogger(__name__)
 
@@ -282,7 +282,7 @@ class Controller:
         return new
 
     def _choices_for(self, **changes: Any) -> Choices:
-        return carried_over(self.choices, dataclasses.replace(self.site, usage={}, **changes))
+        return self.choices.for_site(dataclasses.replace(self.site, usage={}, **changes))
 
     def _replace(self, choices: Choices, edit_usage: Callable[[Any], Any] | None = None) -> None:
         self.require_writable()
@@ -293,7 +293,7 @@ class Controller:
         engine, finished = self._successor(assembly, edit_usage), self.ledger.finished
         moved = {}
         if choices.site.cluster.nodes.names != self.site.cluster.nodes.names:
-            moved = {n: load_job(engine, self.engine.save_job(job)) for n, job in finished.items()}
+            moved = {n: engine.load_job(self.engine.save_job(job)) for n, job in finished.items()}
         self._adopt(choices, engine)
         finished.update(moved)
 

@@ -16,7 +16,7 @@ from rota_live import host
 from rota_live.archive import Archive
 from rota_live.home import Home
 from rota_live.journal import Journal
-from rota_live.sites import Sources, accounts_from_json, carried_over, live_site, load_job
+from rota_live.sites import Sources, accounts_from_json, live_site
 
 
 @dataclass
@@ -51,7 +51,7 @@ def recover(home: Home, journal: Journal, files: SiteFiles) -> Recovered:
     engine = Engine(assemble(choices.site, choices, timings))
     jobs = [saved for _, saved in journal.rows("jobs")]
     engine.restore(state, jobs, clock)
-    finished = [load_job(engine, saved) for saved in jobs if saved["id"] not in engine.jobs]
+    finished = [engine.load_job(saved) for saved in jobs if saved["id"] not in engine.jobs]
     return Recovered(sources, choices, timings, engine, finished, archive, notices)
 
 
@@ -78,10 +78,10 @@ def _first_start(
         accounts = read_accounts(files.accounts, files.qos)
     site = dataclasses.replace(choices.site, accounts=accounts or Accounts())
     seeded = dataclasses.replace(site, usage=read_usage(files.usage) if files.usage else {})
-    blank = Engine(assemble(seeded, carried_over(choices, seeded)))
+    blank = Engine(assemble(seeded, choices.for_site(seeded)))
     blank.restore(None, [], now)
     state = blank.save(now)
     state["next_id"] = max(state["next_id"], last_number + 1)
     if usage and not files.usage:
         state["usage"] = usage
-    return carried_over(choices, site), state
+    return choices.for_site(site), state

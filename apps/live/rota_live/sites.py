@@ -1,6 +1,5 @@
 """Builds the live site from its files, and remembers which files those are."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,12 +7,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from rota.assembly import Choices
-from rota.engine import Engine, snapshot
 from rota.formats.conf import Config, load_config
 from rota.model.accounts import Accounts, Association, Qos, User
 from rota.model.core_settings import CoreSettings
-from rota.model.job import Job
 from rota.model.site import Site
 from rota_live.call import zone_named
 from rota_live.home import serves_everyone
@@ -51,17 +47,6 @@ class Sources:
 
 def live_site(config: Config, accounts: Accounts, **fields: Any) -> Site:
     return Site(config=config, accounts=accounts, replay=False, timezone=zone_named(None), **fields)
-
-
-def carried_over(choices: Choices, site: Site) -> Choices:
-    """The same loaded plugins for other accounts or partitions. No policy file is read again."""
-    carried = copy.copy(choices)
-    carried.site, carried._built = site, {}
-    return carried
-
-
-def load_job(engine: Engine, saved: Any) -> Job:
-    return snapshot._entry(engine, saved, {})
 
 
 def accounts_to_json(accounts: Accounts) -> Any:
