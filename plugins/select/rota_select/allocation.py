@@ -19,7 +19,12 @@ def allocate(supply: Supply, allowed: Mapping[int, int]) -> Placement:
         slots = [cpus // per_task for cpus in _usable(supply, nodes, used)]
 
     tasks = slots
-    if total := shape.tasks or (shape.tasks_per_node or 0) * len(nodes):
+    total = shape.tasks or 0
+    if shape.tasks_per_node and (
+        not total or total <= shape.tasks_per_node * (len(shape.required) - 1)
+    ):
+        total = shape.tasks_per_node * len(nodes)
+    if total:
         steps = slots if demand.rules.pack else [1] * len(nodes)
         tasks = deal(total, [1] * len(nodes), slots, steps)
     return furnish(supply, nodes, used, tasks)
@@ -42,7 +47,7 @@ def furnish(
     held = cpus = used
     if demand.whole:
         held = cpus = [geometry.cpus[node] for node in nodes]
-        gres = [] if demand.rules.unit == "node" else [_all_gres(supply, node) for node in nodes]
+        gres = [_all_gres(supply, node) for node in nodes] if demand.rules.gres else []
     elif demand.hardware.coarse:
         held = [_held(supply, node, count) for node, count in zip(nodes, used, strict=True)]
         cpus = used if demand.rules.unit == "cpu" else held
@@ -67,6 +72,7 @@ def furnish(
         gres=tuple(gres) if any(gres) else (),
         partitions=partitions,
         shared=shape.share > 1,
+        held=tuple(held),
     )
 
 

@@ -1,12 +1,15 @@
 """`select/cons_tres`: jobs share nodes, and consume CPUs, memory and generic resources."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-from rota.api import SelectType, Settings, Site, hookimpl
+from rota.api import Partition, SelectType, Settings, Site, hookimpl
 from rota_select.picking import Pick, best_fit, least_loaded
 from rota_select.settings import (
     ConsTresSettings,
-    PartitionSelectSettings,
+    LeastLoadedSettings,
+    PartitionUnitSettings,
+    Rules,
     UnitSettings,
     consumable_rules,
 )
@@ -15,7 +18,7 @@ from rota_select.widening import WideningSelector
 
 class ConsTres(WideningSelector):
     def __init__(self, site: Site) -> None:
-        super().__init__(site, consumable_rules, site.cluster.nodes.weight)
+        super().__init__(site, _rules, site.cluster.nodes.weight)
 
     def choose(self, pick: Pick) -> None:
         if pick.demand.rules.least_loaded:
@@ -24,11 +27,21 @@ class ConsTres(WideningSelector):
             best_fit(pick)
 
 
+def _rules(site: Site, partition: Partition) -> Rules:
+    flags = site.settings(ConsTresSettings).select_type_parameters
+    return replace(
+        consumable_rules(site, partition),
+        least_loaded="CR_LLN" in flags or site.settings(LeastLoadedSettings, partition.name).lln,
+        pack="CR_PACK_NODES" in flags,
+        one_task_per_core="CR_ONE_TASK_PER_CORE" in flags,
+    )
+
+
 @hookimpl
 def rota_select_types() -> Mapping[str, Callable[[Site], SelectType]]:
-    return {"select/cons_tres": ConsTres, "select/cons_res": ConsTres}
+    return {"select/cons_tres": ConsTres}
 
 
 @hookimpl
 def rota_config_models() -> list[type[Settings]]:
-    return [UnitSettings, ConsTresSettings, PartitionSelectSettings]
+    return [UnitSettings, ConsTresSettings, PartitionUnitSettings, LeastLoadedSettings]

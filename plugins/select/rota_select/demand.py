@@ -102,7 +102,7 @@ class Demand:
         self.memory: int | None = None
         """MB on each node, whatever it gets there; 0 is all of it."""
         if rules.memory and not (shape.memory_per_cpu or shape.memory_per_gpu):
-            self.memory = shape.memory or 0
+            self.memory = 0 if shape.memory is None and rules.memory_unasked else shape.memory
 
         self.wants = tuple(_wants(shape, hardware))
         self.totals = tuple(want for want in self.wants if want.per == "job")
@@ -186,7 +186,7 @@ def _offer(
     at: Any,
     least: Callable[[Any, Any], Any],
 ) -> Any:
-    """One formula for a single node and for an array of them, so tests multiply and never branch."""
+    """One formula for a node and for an array of them, so its tests multiply and never branch."""
     shape = demand.shape
     cpus = free_cpus[at]
     if (limit := shape.partition.max_cpus_per_node) < UNLIMITED:

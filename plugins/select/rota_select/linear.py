@@ -46,7 +46,8 @@ class Linear(WideningSelector):
 
 def _rules(site: Site, partition: Partition) -> Rules:
     flags = site.settings(LinearSettings).select_type_parameters
-    return Rules("node", "CR_MEMORY" in flags, one_task_per_core="CR_ONE_TASK_PER_CORE" in flags)
+    one_task = "CR_ONE_TASK_PER_CORE" in flags
+    return Rules("node", "CR_MEMORY" in flags, one_task_per_core=one_task, gres=False)
 
 
 @hookimpl

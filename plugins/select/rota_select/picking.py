@@ -89,6 +89,10 @@ class Pick:
             and not (self.totals and max(self.totals) > 0)
         )
 
+    @property
+    def in_one_piece(self) -> bool:
+        return max(self.allowed) - min(self.allowed) + 1 == len(self.allowed)
+
     def has_totals(self, positions: Iterable[int]) -> bool:
         """Whether some nodes have what is missing of the resources that are counted by job."""
         missing: Sequence[int] = self.totals
@@ -109,6 +113,8 @@ def best_fit(pick: Pick) -> None:
     demand, pool = pick.demand, pick.pool
     contiguous, whole_nodes = demand.shape.contiguous, demand.rules.unit == "node"
     runs = pool.runs(by_rank=not (contiguous or whole_nodes))
+    if whole_nodes:
+        runs = [(0, cpus, start, stop) for _, cpus, start, stop in runs]
     if contiguous:
         runs = [run for run in runs if _around(run, pick.anchors) and _holds(pick, run)]
     elif len(runs) > MANY_RUNS:
@@ -201,7 +207,7 @@ def least_loaded(pick: Pick) -> None:
     free, sizes = np.asarray(pick.supply.cpus)[nodes], pick.demand.hardware.arrays.cpus[nodes]
     share = free / sizes
     if sizes.min() == sizes.max():
-        pick.take_from(memoryview(np.lexsort((-share, ranks))))
+        pick.take_from(np.lexsort((-share, ranks)).data)
         return
     share[list(pick.anchors)] = 0
     for rank in np.unique(ranks):
@@ -223,7 +229,7 @@ def _by_share(share: Floats, free: Ints) -> Iterator[int]:
 
 def largest_first(pick: Pick) -> None:
     """Take the nodes that offer most, and of equal ones the last."""
-    pick.take_from(memoryview(np.argsort(pick.pool.offers, kind="stable")[::-1]))
+    pick.take_from(np.argsort(pick.pool.offers, kind="stable")[::-1].data)
 
 
 def richest_first(pick: Pick) -> None:

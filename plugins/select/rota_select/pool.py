@@ -31,7 +31,7 @@ class Ranks(NamedTuple):
             steps[1:] |= np.diff(key[order]) != 0
         array = np.empty_like(steps)
         array[order] = steps.cumsum()
-        return cls(array, memoryview(array))
+        return cls(array, array.data)
 
 
 class Pool(Protocol):
@@ -45,7 +45,7 @@ class Pool(Protocol):
     def ranks(self) -> Sequence[int]: ...
 
     def runs(self, by_rank: bool) -> list[Run]:
-        """With `by_rank`, a change of rank ends a run; without, all ranks read 0."""
+        """With `by_rank`, a change of rank ends a run. A run has the rank of its first node."""
 
     def totals_by_rank(self) -> Iterator[tuple[int, int, int]]:
         """Each rank in turn, with its number of nodes and the CPUs they offer."""
@@ -103,11 +103,14 @@ class _Few:
         self.nodes, self.offers, self.ranks = nodes, offers, ranks
 
     def runs(self, by_rank: bool) -> list[Run]:
-        nodes, offers = self.nodes, self.offers
-        ranks = self.ranks if by_rank else [0] * len(nodes)
+        nodes, offers, ranks = self.nodes, self.offers, self.ranks
         runs, start = [], 0
         for at in range(1, len(nodes) + 1):
-            if at == len(nodes) or nodes[at] != nodes[at - 1] + 1 or ranks[at] != ranks[start]:
+            if (
+                at == len(nodes)
+                or nodes[at] != nodes[at - 1] + 1
+                or (by_rank and ranks[at] != ranks[start])
+            ):
                 runs.append((ranks[start], sum(offers[start:at]), start, at))
                 start = at
         return runs
@@ -145,9 +148,9 @@ class _Many:
 
     def __init__(self, nodes: Ints, offers: Ints, ranks: Ints) -> None:
         self._nodes, self._offers, self._ranks = nodes, offers, ranks
-        self.nodes: Sequence[int] = memoryview(nodes)
-        self.offers: Sequence[int] = memoryview(offers)
-        self.ranks: Sequence[int] = memoryview(ranks)
+        self.nodes: Sequence[int] = nodes.data
+        self.offers: Sequence[int] = offers.data
+        self.ranks: Sequence[int] = ranks.data
 
     def runs(self, by_rank: bool) -> list[Run]:
         nodes, ranks = self._nodes, self._ranks
@@ -158,7 +161,7 @@ class _Many:
             begins[1:] |= ranks[1:] != ranks[:-1]
         firsts = begins.nonzero()[0]
         starts = firsts.tolist()
-        own = ranks[firsts].tolist() if by_rank else [0] * len(starts)
+        own = ranks[firsts].tolist()
         cpus = np.add.reduceat(self._offers, firsts).tolist()
         return list(zip(own, cpus, starts, [*starts[1:], len(nodes)], strict=True))
 

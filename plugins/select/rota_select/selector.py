@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rota.api import (
+    UNLIMITED,
     Floats,
     Free,
     Job,
@@ -68,9 +69,9 @@ class Selector:
             return None
         if excess := partition_excess(job.shape, self.cluster):
             return excess
-        return Reject(UNAVAILABLE, self.shortfall(job.shape, candidates, empty))
+        return Reject(UNAVAILABLE, self.shortfall(job.shape, candidates, empty, UNLIMITED))
 
-    def shortfall(self, shape: Shape, candidates: NodeSet, empty: Free) -> str:
+    def shortfall(self, shape: Shape, candidates: NodeSet, empty: Free, most: int) -> str:
         """What is asked beside the best on offer, for a shape that the empty cluster lacks."""
         demand = self.demand_of(shape)
         supply = Supply(demand, empty)
@@ -79,7 +80,7 @@ class Selector:
         if len(nodes) < demand.min_nodes:
             each = f"{shape.min_cpus} CPUs with their memory and generic resources"
             return f"{demand.min_nodes} nodes asked for, and {len(nodes)} can give {each}"
-        most = min(demand.max_nodes, len(nodes))
+        most = min(most, demand.max_nodes, len(nodes))
         which = "the best node has" if most == 1 else f"the best {most} nodes have"
         usable = offers[nodes] // shape.cpus_per_task * shape.cpus_per_task
         if (cpus := np.sort(usable)[-most:].sum()) < demand.cpus:

@@ -30,11 +30,21 @@ class LinearSettings(Settings):
     """`CR_Memory` counts memory, and `CR_ONE_TASK_PER_CORE` leaves further threads idle."""
 
 
-class PartitionSelectSettings(Settings):
+class MemorySettings(Settings):
+    select_type_parameters: Annotated[Flags, Honours("CR_MEMORY")] = frozenset()
+    """`CR_Memory` counts memory."""
+
+
+class LeastLoadedSettings(Settings):
     section = "partition"
 
     lln: YesNo = False
     """Take the least loaded nodes of this partition."""
+
+
+class PartitionUnitSettings(Settings):
+    section = "partition"
+
     select_type_parameters: Annotated[Flags, Honours(*UNITS[1:], *UNITS_WITH_MEMORY[1:])] = (
         frozenset()
     )
@@ -50,11 +60,15 @@ class Rules:
     least_loaded: bool = False
     pack: bool = False
     one_task_per_core: bool = False
+    gres: bool = True
+    """Generic resources are handed out, and not only required."""
+    memory_unasked: bool = True
+    """A job that asks for no memory, where there is no default, gets all of it."""
 
 
 def consumable_rules(site: Site, partition: Partition, default: str = "CR_CORE_MEMORY") -> Rules:
     flags = site.settings(UnitSettings).select_type_parameters
-    own = site.settings(PartitionSelectSettings, partition.name)
+    own = site.settings(PartitionUnitSettings, partition.name)
     chosen = _unit(flags, site.config.place("SelectTypeParameters")) or default
     if chosen.startswith(UNITS[1:]):
         place = site.config.place("SelectTypeParameters", partition.name)
@@ -62,9 +76,6 @@ def consumable_rules(site: Site, partition: Partition, default: str = "CR_CORE_M
     return Rules(
         unit="socket" if "SOCKET" in chosen else "core" if "CORE" in chosen else "cpu",
         memory=chosen.endswith("MEMORY"),
-        least_loaded=own.lln or "CR_LLN" in flags,
-        pack="CR_PACK_NODES" in flags,
-        one_task_per_core="CR_ONE_TASK_PER_CORE" in flags,
     )
 
 

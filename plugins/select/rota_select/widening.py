@@ -45,7 +45,7 @@ class WideningSelector(Selector):
         if only is None or scores is not None:
             return super().select(job, candidates, free, scores)
         node = only.nodes[0]
-        if free.cpus[node] < only.cpus[0] or node not in candidates:
+        if free.cpus[node] < only.held[0] or node not in candidates:
             return self._busy
         return self._busy if only.memory and free.memory[node] < only.memory[0] else only
 
@@ -77,12 +77,10 @@ class WideningSelector(Selector):
         pool = pool_of(supply, among, ranks)
         if not _may_hold(pool, demand):
             return self._busy
-        pick = None
         weighs = self._last_rank and (demand.rules.unit == "node" or not demand.shape.contiguous)
         if weighs or scores is not None:
             for narrower in _narrower(pool, demand, floor):
-                pick = self._attempt(supply, narrower, required)
-                if pick and pick.wanted <= 0:
+                if pick := self._attempt(supply, narrower, required):
                     return allocate(supply, pick.allowed)
         pick = self._attempt(supply, pool, required) or _any_fit(supply, pool, required)
         return allocate(supply, pick.allowed) if pick else self._busy
@@ -96,7 +94,7 @@ class WideningSelector(Selector):
         while True:
             pick = Pick(supply, pool, required)
             self.choose(pick)
-            if pick.enough and _in_one_piece(pick):
+            if pick.enough and (pick.in_one_piece or not _is_contiguous(demand)):
                 return pick
             sizes = sizes or iter(pool.sizes()[:-1])
             if (size := next(sizes, None)) is None:
@@ -111,7 +109,7 @@ def _scored(ranks: Ranks, scores: Floats) -> Ranks:
     array = (len(levels) - 1 - levels.searchsorted(scores)) * (ranks.array.max() + 1) + ranks.array
     if array.max() > 4 * len(array):
         return Ranks.by(array)
-    return Ranks(array, memoryview(array))
+    return Ranks(array, array.data)
 
 
 def _may_hold(pool: Pool, demand: Demand) -> bool:
@@ -142,11 +140,6 @@ def _is_contiguous(demand: Demand) -> bool:
     return demand.shape.contiguous and not demand.rules.least_loaded
 
 
-def _in_one_piece(pick: Pick) -> bool:
-    chosen = pick.allowed
-    return not _is_contiguous(pick.demand) or max(chosen) - min(chosen) + 1 == len(chosen)
-
-
 def _any_fit(supply: Supply, pool: Pool, required: NodeSet) -> Pick | None:
     """Find what best fit has missed, so that a job never starts because another took a node."""
     if _is_contiguous(supply.demand):
@@ -167,7 +160,7 @@ def _any_window(supply: Supply, pool: Pool, required: NodeSet) -> Pick | None:
                 break
             pick = Pick(supply, pool, required, sparing=False)
             pick.take_from(range(first, stop))
-            if pick.enough and _in_one_piece(pick):
+            if pick.enough and pick.in_one_piece:
                 return pick
             cpus -= pool.offers[first]
     return None
