@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rota.api import UNLIMITED, Cluster, Free, Ints, Shape
+from rota.api import UNLIMITED, Cluster, Free, Ints, Placement, Shape
 from rota_select.settings import Rules
 
 Column = Any
@@ -40,6 +40,9 @@ class Hardware:
         self.lists = Geometry(cpus, nodes.memory.tolist(), sockets, threads, block)
         self.arrays = Geometry(*(np.array(column, np.int64) for column in self.lists))
         self.gres_names = list(dict.fromkeys(name for node in nodes for name in node.gres))
+        first: dict[tuple[int, ...], int] = {}
+        self.models = [first.setdefault(row, len(first)) for row in zip(*self.lists, strict=True)]
+        """By node, a number that is equal for nodes that are built alike."""
         self.coarse = any(size > 1 for size in block)
 
 
@@ -66,8 +69,11 @@ class Demand:
         "memory",
         "min_nodes",
         "most_offered",
+        "on_model",
+        "only",
         "rules",
         "shape",
+        "single",
         "threads",
         "threads_billed",
         "totals",
@@ -81,6 +87,11 @@ class Demand:
         partition = shape.partition
         self.whole = shape.exclusive or rules.unit == "node"
         self.cpus = shape.cpus
+        self.single = False
+        self.only: Placement | None = None
+        """Its placement, if there is just one that it can have."""
+        self.on_model: dict[int, Placement] = {}
+        """What it got, alone, on a node of each model."""
 
         self.max_nodes = min(shape.max_nodes or UNLIMITED, shape.tasks or UNLIMITED)
         if shape.min_nodes <= partition.max_nodes:  # else a QOS has lifted the limit
@@ -159,7 +170,7 @@ class Supply:
     def offers(self, nodes: Ints | slice) -> Ints:
         demand = self.demand
         memory = None if self.memory is None else np.asarray(self.memory)
-        gres = {name: np.asarray(self.gres[name]) for want in demand.wants for name in want.names}
+        gres = self.gres and {name: np.asarray(free) for name, free in self.gres.items()}
         cpus = np.asarray(self.cpus)
         return _offer(demand, demand.hardware.arrays, cpus, memory, gres, nodes, np.minimum)  # type: ignore[no-any-return]
 

@@ -51,6 +51,11 @@ class PartitionUnitSettings(Settings):
     """Cores or sockets, in place of the cluster's own choice between them."""
 
 
+class ShortcutSettings(Settings):
+    shortcuts: YesNo = True
+    """The core's own key. `NO` sends every job through the full search."""
+
+
 @dataclass(frozen=True, slots=True)
 class Rules:
     """How one partition's nodes are handed out."""

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from rota.api import Floats, Free, Ints, Job, NodeSet, Partition, Placement, Shape, Site, Wait
+from rota.api import UNLIMITED, Floats, Free, Ints, Job, NodeSet, Partition, Placement, Site, Wait
 from rota_select.allocation import allocate
 from rota_select.demand import Demand, Supply
 from rota_select.picking import Pick, largest_first, richest_first
 from rota_select.pool import Pool, Ranks, pool_of, preferring_gpus
-from rota_select.selector import CACHE_SIZE, Selector
-from rota_select.settings import Rules
+from rota_select.selector import Selector
+from rota_select.settings import Rules, ShortcutSettings
+from rota_select.single import SingleFit, is_single
 
 SINGLE_STEPS = 16
 """After so many attempts, each one adds twice as many ranks as the one before."""
@@ -23,11 +24,12 @@ class WideningSelector(Selector):
 
     def __init__(self, site: Site, rules: Callable[[Site, Partition], Rules], *keys: Ints) -> None:
         super().__init__(site, rules)
+        self._shortcuts = site.settings(ShortcutSettings).shortcuts
         self._ranks = Ranks.by(*keys)
         self._last_rank = int(self._ranks.array.max(initial=0))
         self._empty = Free(site.cluster)
         self._busy = Wait("Resources")
-        self._only: dict[Shape, Placement | None] = {}
+        self._single = SingleFit(site.cluster, self._ranks)
 
     def choose(self, pick: Pick) -> None:
         raise NotImplementedError
@@ -38,29 +40,34 @@ class WideningSelector(Selector):
         shape = job.shape
         if shape.cpus > free.total_cpus and shape.share == 1:
             return self._busy
-        try:
-            only = self._only[shape]
-        except KeyError:
-            only = self._find_only(job)
-        if only is None or scores is not None:
+        demand = self._demands.get(shape) or self._study(job)
+        if scores is not None:
             return super().select(job, candidates, free, scores)
-        node = only.nodes[0]
-        if free.cpus[node] < only.held[0] or node not in candidates:
-            return self._busy
-        return self._busy if only.memory and free.memory[node] < only.memory[0] else only
+        if only := demand.only:
+            node = only.nodes[0]
+            if free.cpus[node] < only.held[0] or node not in candidates:
+                return self._busy
+            return self._busy if only.memory and free.memory[node] < only.memory[0] else only
+        if not demand.single:
+            return super().select(job, candidates, free, None)
+        among = candidates & free.open
+        found = self._single.place(Supply(demand, free), among) if among else None
+        return found or self._busy
 
-    def _find_only(self, job: Job) -> Placement | None:
-        """In a partition of one node, a plain shape has just one placement."""
-        shape, only = job.shape, None
-        plain = shape.share == 1 and not (shape.gres or shape.exclusive)
-        unlimited = shape.partition.max_cpus_per_node >= self.cluster.nodes.cpus.max(initial=0)
-        if plain and len(shape.partition.nodes) == 1 and unlimited:
-            found = super().select(job, shape.partition.nodes, self._empty, None)
-            only = found if isinstance(found, Placement) else None
-        if len(self._only) >= CACHE_SIZE:
-            self._only.clear()
-        self._only[shape] = only
-        return only
+    def _study(self, job: Job) -> Demand:
+        """See whether a new shape can take a shortcut."""
+        shape = job.shape
+        demand, nodes = self.demand_of(shape), shape.partition.nodes
+        if shape.share > 1 or not self._shortcuts:
+            return demand
+        demand.single = is_single(demand)
+        plain = (
+            not (shape.gres or shape.exclusive) and shape.partition.max_cpus_per_node == UNLIMITED
+        )
+        if plain and len(nodes) == 1:
+            found = super().select(job, nodes, self._empty, None)
+            demand.only = found if isinstance(found, Placement) else None
+        return demand
 
     def place(
         self, job: Job, supply: Supply, among: NodeSet, required: NodeSet, scores: Floats | None
