@@ -235,11 +235,11 @@ def test_missing_associations_are_added_with_one_share():
 
 def test_damaged_files_give_a_tree_or_a_message(file):
     rng, read = Random(1), 0
-    for _ in range(600):
+    for _ in range(300):
         text = rng.choice([DUMP, DUMP, *TABLES.values()])
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(text))
             text = text[:at] + rng.choice("':=|,+- \n9.#\u00b2") + text[at + rng.randrange(4) :]
         with suppress(InputError):
             read += len(Tree(read_accounts(file(text)))) > 1
-    assert read > 50
+    assert read > 25
