@@ -166,7 +166,7 @@ def _chosen(
         raise Failure(str(error)) from None
     jobs = named if ids else visible_jobs(controller.engine.jobs.values(), call, controller)
     wanted = {job.id for job in jobs if job.eligible is not None and not job.held}
-    users, partitions = user_names(options.items("user")), options.items("partition")
+    users, partitions = user_names(call, options.items("user")), options.items("partition")
     rows = {
         (_number(row), row.job.partition, row.priority): row
         for row in standings

@@ -174,7 +174,7 @@ def _visible(
 def _filters(
     call: Call, controller: Controller, options: Parsed
 ) -> Iterable[Callable[[Job], object]]:
-    if users := user_names(options.items("user")) | (
+    if users := user_names(call, options.items("user")) | (
         {call.caller.user} if "me" in options else set()
     ):
         yield lambda job: job.user in users

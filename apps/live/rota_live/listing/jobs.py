@@ -1,11 +1,12 @@
 """Jobs as lines of a listing. The pending tasks of an array share one."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import pairwise
 
 from rota.formats.hostlist import compress_hostlist
-from rota.model.cluster import UNLIMITED
+from rota.model.cluster import UNLIMITED, Partition
 from rota.model.core_settings import CoreSettings
 from rota.model.job import Job
 from rota.model.tres import allocated_tres
@@ -62,6 +63,13 @@ class View:
         length = call.env.get("SLURM_BITSTR_LEN", "")
         valid = length.isascii() and length.isdigit() and len(length) < 10
         self.task_list_length = (int(length) or UNLIMITED) if valid else 64
+
+    def bill(self, tres: Mapping[str, int], partition: Partition) -> int:
+        return int(self.controller.assembly.usage.player.bill(tres, partition))
+
+    def in_order(self, tres: Mapping[str, int]) -> dict[str, int]:
+        """The tracked resources among these, as Slurm lists them."""
+        return {name: tres[name] for name in self.cluster.tres if tres.get(name)}
 
     @cached_property
     def expected_starts(self) -> dict[int, int]:
@@ -197,7 +205,7 @@ class JobLine:
             tres["billing"] = int(job.billing)
         else:
             tres = {**job.shape.tres, "billing": int(self.view.engine.requested_billing(job))}
-        return {name: tres[name] for name in cluster.tres if tres.get(name)}
+        return self.view.in_order(tres)
 
     def gres(self, per: str) -> str:
         return ",".join(f"gres:{g.name}:{g.count}" for g in self.job.spec.gres if g.per == per)
@@ -224,8 +232,11 @@ class JobLine:
         """Standard input, output and error."""
         if self.job.spec.type != "batch":
             return "", "", ""
-        first_node = next(iter(self.node_names()), None)
-        return output_paths(self.job, self.view.controller.details(self.job), first_node)
+        job, details = self.job, self.view.controller.details(self.job)
+        if self.tasks is not None:
+            job = copy(job)
+            job.id, job.array_task = self.number, None
+        return output_paths(job, details, next(iter(self.node_names()), None))
 
 
 def lines_of(view: View, jobs: Iterable[Job], *, fold: bool = True) -> list[JobLine]:
@@ -243,6 +254,9 @@ def lines_of(view: View, jobs: Iterable[Job], *, fold: bool = True) -> list[JobL
             line.tasks = folded[key] = []
         folded[key].append(job)
     for line in lines:
+        if line.tasks:
+            line.job = min(line.tasks, key=lambda task: task.array_task or 0)
+            line.priority = view.engine.priority_of(line.job)
         # Slurm keeps unstarted tasks in the record of the last one, and the others in their own.
         if line.tasks and len(line.tasks) == 1 and line.job.id != line.job.array_id:
             line.tasks = None

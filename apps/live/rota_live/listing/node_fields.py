@@ -1,7 +1,6 @@
 """sinfo's fields. Each of its lines is a group of nodes."""
 
 import pwd
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
@@ -12,7 +11,7 @@ from rota.model.cluster import UNLIMITED, Partition
 from rota_live.listing.columns import Catalogue, Field
 from rota_live.listing.job_fields import NULL, duration
 from rota_live.listing.jobs import View
-from rota_live.listing.nodes import COMPACT, NodeLine
+from rota_live.listing.nodes import COMPACT, NodeLine, natural_order
 from rota_live.listing.partitions import allowed, limit, preempt_mode, sharing, written
 
 _STATE_ORDER = "future down idle allocated mixed completing reserved drained draining n/a"
@@ -45,11 +44,6 @@ class Group:
         idle = sum(line.node.cpus - line.used_cpus for line in lines if line.in_service)
         total = sum(line.node.cpus for line in lines)
         return used, idle, total - used - idle, total
-
-
-def natural_order(name: str) -> list[str | int]:
-    pieces = re.split("([0-9]{1,18})", name)
-    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]
 
 
 F = Field[Group]

@@ -23,6 +23,11 @@ COMPACT = {
 _SIGNED = re.compile(r"(.*) \[(\S+)@(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\+00:00)\]", re.DOTALL)
 
 
+def natural_order(name: str) -> list[str | int]:
+    pieces = re.split("([0-9]{1,18})", name)
+    return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]
+
+
 class Reason(NamedTuple):
     """Why a node is out of service. The engine keeps it as one text, with who said so and when."""
 
@@ -146,6 +151,13 @@ class NodeLine:
     def tres(self) -> dict[str, int]:
         return self._tres(self.node.cpus, self.total_memory, self.node.gres)
 
+    def configured_tres(self) -> str:
+        """With the billing of the dearest of its partitions."""
+        tres, view = self.tres(), self.survey.view
+        partitions = self.survey.partitions_of.get(self.index, ())
+        bills = (view.bill(tres, view.cluster.partitions[name]) for name in partitions)
+        return format_tres(view.in_order(tres | {"billing": max(bills, default=0)}))
+
     def tres_used(self) -> dict[str, int]:
         return self._tres(self.used_cpus, self.used_memory, self.gres_in_use)
 
@@ -171,7 +183,7 @@ class NodeLine:
             f"TmpDisk={node.tmp_disk} Weight={node.weight} Owner=N/A MCS_label=N/A"
         )
         yield f"Partitions={','.join(self.survey.partitions_of.get(self.index, ()))}"
-        yield f"CfgTRES={format_tres(self.tres())}"
+        yield f"CfgTRES={self.configured_tres()}"
         yield f"AllocTRES={format_tres(self.tres_used())}"
         own = {
             "OS": node.os,
@@ -209,7 +221,7 @@ class NodeLine:
             "gres": self.gres,
             "gres_used": self.gres_used,
             "weight": node.weight,
-            "tres": format_tres(self.tres()),
+            "tres": self.configured_tres(),
             "tres_used": format_tres(self.tres_used()),
             "reason": self.reason.text,
             "reason_changed_at": self.reason.time or 0,

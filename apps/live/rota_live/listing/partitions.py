@@ -11,7 +11,7 @@ from rota.formats.units import format_time, format_tres
 from rota.model.cluster import UNLIMITED, Partition
 from rota.model.reservation import Reservation
 from rota_live.listing.jobs import View
-from rota_live.listing.nodes import Survey
+from rota_live.listing.nodes import Survey, natural_order
 
 
 def limit(amount: int | None) -> str:
@@ -43,14 +43,15 @@ def preempt_mode(view: View, partition: Partition) -> str:
 
 
 def _node_list(view: View, partition: Partition) -> str:
-    return compress_hostlist(view.cluster.nodes.names[index] for index in partition.nodes)
+    names = view.cluster.nodes.names
+    return compress_hostlist(sorted((names[index] for index in partition.nodes), key=natural_order))
 
 
 def _tres(survey: Survey, partition: Partition) -> dict[str, int]:
     total = Counter({"node": len(partition.nodes)})
     for index in partition.nodes:
         total.update(survey[index].tres())
-    return {name: total[name] for name in survey.view.cluster.tres if total[name]}
+    return survey.view.in_order({**total, "billing": survey.view.bill(total, partition)})
 
 
 def _memory(kind: str, per_cpu: int | None, per_node: int | None) -> str:

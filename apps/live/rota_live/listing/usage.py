@@ -18,6 +18,8 @@ from rota_live.call import Call, Failure
 from rota_live.controller import Controller
 from rota_live.listing.columns import write
 
+MAX_USERS = 1000
+
 _COMMON = {
     "M|clusters|cluster=": "this cluster's name, or all",
     "json": "print JSON",
@@ -96,13 +98,17 @@ async def repeat(call: Call, options: Parsed, show: Callable[[], Awaitable[None]
         await show()
 
 
-def user_names(items: Iterable[str]) -> set[str]:
-    """Users given by name or by number."""
+def user_names(call: Call, items: list[str]) -> set[str]:
+    """Users given by name or by number. One whom this host does not know is named, and kept."""
+    if len(items) > MAX_USERS:
+        raise Failure(f"at most {MAX_USERS} users can be named")
     names = set()
-    for item in items:
+    for item in dict.fromkeys(items):
         try:
-            names.add(pwd.getpwuid(int(item)).pw_name)
+            names.add((pwd.getpwuid(int(item)) if item.isdigit() else pwd.getpwnam(item)).pw_name)
         except (ValueError, KeyError, OverflowError):
+            if item != call.caller.user:
+                call.err(f"{call.name}: error: Invalid user: {item}\n")
             names.add(item)
     return names
 

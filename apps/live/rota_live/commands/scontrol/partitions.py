@@ -2,11 +2,14 @@
 
 import re
 
+from rota.audit import Audit, site_notices
 from rota.errors import RotaError
 from rota.formats.conf.catalogue import CATALOGUE
 from rota.formats.conf.document import fold
 from rota.formats.hostlist import compress_hostlist
+from rota_live.call import printable
 from rota_live.commands.scontrol.request import Pair, Pairs, Request, complete, refusal
+from rota_live.controller import Controller
 from rota_live.listing.usage import hosts
 
 _INVALID = "Invalid partition name specified"
@@ -44,18 +47,33 @@ def delete(request: Request, name: str) -> None:
 
 
 def _change(request: Request, name: str, pairs: Pairs, failed: str) -> None:
-    known = CATALOGUE["partition"]
+    controller = request.controller
+    known = _keys(controller)
     settings = {}
     for pair in pairs:
-        key = complete(fold(pair.key), known) or ""
-        if key == "partitionname" or (pair.sign and key != "nodes"):
+        key = complete(fold(pair.key), known)
+        if key is None or key == "partitionname" or (pair.sign and key != "nodes"):
             raise pair.unsupported()
         value = _amended_nodes(request, name, pair) if pair.sign else pair.value
-        settings[known[key].name if key else pair.key] = value
+        settings[known[key]] = value
+    before = site_notices(controller.site, controller.choices)
     try:
-        request.controller.update_partition(name, settings)
+        controller.update_partition(name, settings)
     except RotaError as error:
         raise refusal(f"{failed}: {error}") from None
+    for notice in site_notices(controller.site, controller.choices):
+        if notice not in before:
+            request.call.err(f"scontrol: {printable(notice)}\n")
+
+
+def _keys(controller: Controller) -> dict[str, str]:
+    """Slurm's keys of a partition and the active plugins' own, by their folded names."""
+    audit = Audit(controller.site, controller.choices)
+    models = [model for plugin in audit.active for model in audit.models(plugin)]
+    own = [name for model in models if model.section == "partition" for name in model.model_fields]
+    return {fold(name): name.title().replace("_", "") for name in own} | {
+        folded: key.name for folded, key in CATALOGUE["partition"].items()
+    }
 
 
 def _amended_nodes(request: Request, name: str, pair: Pair) -> str:

@@ -15,8 +15,7 @@ from rota_live.listing import partitions
 from rota_live.listing.columns import write
 from rota_live.listing.job_record import describe_job, job_json
 from rota_live.listing.jobs import View, lines_of
-from rota_live.listing.node_fields import natural_order
-from rota_live.listing.nodes import NodeLine, Survey
+from rota_live.listing.nodes import NodeLine, Survey, natural_order
 from rota_live.listing.steps import StepLine, running_steps
 from rota_live.listing.usage import hosts, is_hidden, visible_jobs, write_json
 
@@ -43,7 +42,11 @@ _UNITS = {
 }
 
 
-async def show(request: Request) -> None:
+class NotFound(Exception):
+    """Has a kind and a name. Slurm says so on standard output."""
+
+
+async def show(request: Request) -> int:
     word, *rest = request.words
     word, equals, value = word.partition("=")
     names = [value] * bool(equals) + rest
@@ -52,7 +55,12 @@ async def show(request: Request) -> None:
         raise refusal(f"invalid entity:{word} for keyword:show")
     if len(names) > 1:
         raise refusal("too many arguments for keyword:show")
-    await _ENTITIES[entity](request, names[0] if names else None)
+    try:
+        await _ENTITIES[entity](request, names[0] if names else None)
+    except NotFound as missing:
+        request.call.out("{} {} not found\n".format(*missing.args))
+        return 1
+    return 0
 
 
 async def _records(
@@ -85,7 +93,7 @@ def _jobs_named(request: Request, name: str | None, failed: str) -> Iterable[Job
 
 
 async def _jobs(request: Request, name: str | None) -> None:
-    jobs = sorted(_jobs_named(request, name, "slurm_load_jobs"), key=lambda job: job.id)
+    jobs = _jobs_named(request, name, "slurm_load_jobs")
     lines = lines_of(View(request.call, request.controller), jobs, fold="_" not in (name or ""))
     lines.sort(key=lambda line: line.number)
     describe = partial(describe_job, detailed="details" in request.flags)
@@ -101,12 +109,6 @@ async def _steps(request: Request, name: str | None) -> None:
     await _records(request, "steps", steps, StepLine.describe, StepLine.as_json)
 
 
-def _missing(request: Request, kind: str, name: str) -> Failure:
-    """Slurm says so on standard output."""
-    request.call.out(f"{kind} {name} not found\n")
-    return refusal(f"scontrol: error: there is no {kind.lower()} {name}")
-
-
 async def _nodes(request: Request, names: str | None) -> None:
     survey = Survey(View(request.call, request.controller))
     index_of = survey.view.cluster.nodes.index_of
@@ -117,7 +119,7 @@ async def _nodes(request: Request, names: str | None) -> None:
         try:
             lines = [survey[index_of[name]] for name in dict.fromkeys(hosts(names))]
         except KeyError as unknown:
-            raise _missing(request, "Node", unknown.args[0]) from None
+            raise NotFound("Node", unknown.args[0]) from None
     await _records(request, "nodes", lines, NodeLine.describe, NodeLine.as_json)
 
 
@@ -125,7 +127,7 @@ async def _partitions(request: Request, name: str | None) -> None:
     survey = Survey(View(request.call, request.controller))
     known = survey.view.cluster.partitions
     if name is not None and name not in known:
-        raise _missing(request, "Partition", name)
+        raise NotFound("Partition", name)
     shown = [known[name]] if name else list(known.values())
     if not name and "all" not in request.flags:
         shown = [part for part in shown if not is_hidden(part, request.call, request.controller)]
@@ -139,7 +141,7 @@ async def _reservations(request: Request, name: str | None) -> None:
     view = View(request.call, request.controller)
     known = view.engine.reservations
     if name is not None and name not in known:
-        raise _missing(request, "Reservation", name)
+        raise NotFound("Reservation", name)
     await _records(
         request,
         "reservations",
