@@ -11,14 +11,15 @@ import click
 
 from rota.errors import InputError
 from rota.options import SiteFiles, site_options
+from rota_replay.options import EXPORT_HELP, HistoryFile, history_options
 
 _PATH = click.Path(path_type=Path, readable=False)
 
 
-@click.command("replay")
-@click.argument("history_path", metavar="HISTORY", type=_PATH)
+@click.command("replay", epilog=EXPORT_HELP)
+@history_options
 @site_options
-@click.option("--until", type=int, metavar="TIME", help="Stop after all that is due at this time.")
+@click.option("--until", metavar="TIME", help="Stop after all that is due at this time.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 @click.option(
     "--jobs", type=_PATH, metavar="FILE", help="Write each job to FILE.jsonl or FILE.csv."
@@ -29,9 +30,9 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option("--decisions", type=_PATH, metavar="FILE", help="Log every start as JSON Lines.")
 @click.option("--profile", is_flag=True, help="Show the time spent in each hook.")
 def replay_command(
-    history_path: Path,
+    history_file: HistoryFile,
     site_files: SiteFiles,
-    until: int | None,
+    until: str | None,
     as_json: bool,
     jobs: Path | None,
     shares: Path | None,
@@ -45,21 +46,25 @@ def replay_command(
     from rota.audit import site_notices
     from rota.formats.text import printable
     from rota_replay import display, outputs, watchers
-    from rota_replay.readers import read_history
-    from rota_replay.run import Replay, site_for
+    from rota_replay.run import Replay, inferred_notice, site_for
+    from rota_replay.window import moment
 
-    history = read_history(history_path)
+    history = history_file.load()
+    last = moment(history, until, "--until")
     site = site_for(history, site_files)
     timings = Timings() if profile else None
     replay = Replay(history, site, timings=timings, log_decisions=decisions is not None)
-    for notice in (*history.notices, *site_notices(site, replay.choices)):
+    notices = [*history.notices, *site_notices(site, replay.choices)]
+    if history.from_accounting and not site_files.conf:
+        notices.append(inferred_notice(site))
+    for notice in notices:
         click.echo(f"rota: {printable(notice)}", err=True)
     story = watchers.Story(replay, why) if why else None
     replay.watchers += [story] if story else []
 
     with ExitStack() as files:
         inputs = [
-            history_path,
+            history_file.path,
             site_files.conf,
             site_files.accounts,
             site_files.qos,
@@ -82,7 +87,7 @@ def replay_command(
         with ExitStack() as bar:
             if sys.stderr.isatty():
                 bar.enter_context(watchers.progress_bar(replay))
-            result = replay.run(until)
+            result = replay.run(last)
         taken = time.perf_counter() - began
         if jobs_file:
             outputs.write_jobs(result.jobs(), jobs_file, jobs_format)

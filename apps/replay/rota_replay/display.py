@@ -8,6 +8,8 @@ from rota.formats.text import printable
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 _CAUSES_SHOWN = 8
+_CLOSE_ENOUGH = 5
+"""Seconds of error that need no warning, however well a guess does."""
 
 
 def duration(seconds: float) -> str:
@@ -26,6 +28,10 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     yield "Wait           mean {}, median {}, 95th percentile {}, longest {}".format(*waits)
     yield f"Slowdown       {summary['mean_bounded_slowdown']:.2f} (mean, bounded at 10 s)"
     yield f"Utilisation    {summary['utilization']:.1%} of the CPUs"
+    if summary["warm_up_jobs"]:
+        yield f"Warm-up        {summary['warm_up_jobs']:,} earlier jobs are not in these figures"
+    if summary["trust"]:
+        yield from trust_lines(summary["trust"])
     if users := summary["longest_waiting_users"]:
         yield "\nUsers who waited longest"
         width = max(len(printable(user["user"])) for user in users)
@@ -40,6 +46,28 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         for reason, jobs in summary["pending_by_reason"].items()
     }
     yield from _causes("Can never start" if summary["until"] is None else "Still waiting", waiting)
+
+
+def trust_lines(trust: Mapping[str, Any]) -> Iterator[str]:
+    busiest = sorted(trust["by_partition"].items(), key=lambda item: -item[1]["jobs"])
+    rows = [("All jobs", trust)]
+    for groups in (busiest[:_CAUSES_SHOWN], list(trust["by_size"].items())):
+        rows += [(printable(name, 24), figures) for name, figures in groups if len(groups) > 1]
+    yield f"\n{'Against the recorded waits':<37}{'mean wait':>20}{'error in a wait':>20}"
+    yield f"{'jobs':>37}{'recorded':>10}{'replayed':>10}{'replay':>10}{'guess':>10}"
+    keys = ("recorded_mean_wait", "predicted_mean_wait", "error", "naive_error")
+    for name, figures in rows:
+        times = "".join(f"{duration(figures[key]):>10}" for key in keys)
+        yield f"  {name:<26}{figures['jobs']:>9,}{times}"
+    guess = "the guess that every job waits the recorded median"
+    if trust["error"] < trust["naive_error"]:
+        share = trust["error"] / trust["naive_error"]
+        yield f"  The replay's error is {share:.0%} of that of {guess}."
+    elif trust["error"] > _CLOSE_ENOUGH:
+        yield f"  The replay does no better than {guess}."
+        yield "  If this is the configuration that really ran, do not rely on its waits."
+    if trust["not_started"]:
+        yield f"  {trust['not_started']:,} jobs that really started did not start here."
 
 
 def _causes(title: str, counts: Mapping[str, int]) -> Iterator[str]:

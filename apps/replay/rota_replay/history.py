@@ -33,6 +33,8 @@ class Submission:
     recorded_start: int | None = None
     recorded_nodes: str = ""
     """The hostlist on which it really ran."""
+    overrun: int | None = None
+    """How many seconds past its limit it really ran, if it reached that limit."""
     abandoned: bool = False
     """It never ran, so its run time is unknown: `patience` ends it even if it has started."""
     name: str = ""
@@ -60,11 +62,19 @@ class History:
     epoch: int = 0
     timezone: tzinfo = UTC
     """These three are as in `Site`."""
+    since: int | None = None
+    """Where the replay begins. Earlier submissions are then already waiting or running."""
+    measured_from: int | None = None
+    """Earlier submissions are played, and left out of the figures."""
     dropped: Counter[str] = field(default_factory=Counter)
     """How many jobs were unusable, by cause in words."""
     adjusted: Counter[str] = field(default_factory=Counter)
     """How many jobs were clipped or needed an assumption, by what was done in words."""
     notices: list[str] = field(default_factory=list)
+
+    def warms_up(self, submission: Submission) -> bool:
+        """Whether a job is left out of the figures."""
+        return self.measured_from is not None and submission.at < self.measured_from
 
     @cached_property
     def inferred_conf(self) -> str | None:

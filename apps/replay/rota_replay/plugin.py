@@ -2,10 +2,16 @@
 
 import click
 
-from rota.api import hookimpl
+from rota.api import Settings, hookimpl
 from rota_replay.command import replay_command
+from rota_replay.delays import DelaySettings
 
 
 @hookimpl
 def rota_register_commands(cli: click.Group) -> None:
     cli.add_command(replay_command)
+
+
+@hookimpl
+def rota_config_models() -> list[type[Settings]]:
+    return [DelaySettings]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import dropwhile
 from typing import Any
 
 from rota.assembly import Choices
@@ -14,6 +15,7 @@ from rota_replay.clock import Clock
 from rota_replay.history import History, Submission
 from rota_replay.records import Records
 from rota_replay.summary import summarise
+from rota_replay.trust import trust
 
 
 class Result:
@@ -35,9 +37,13 @@ class Result:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        return summarise(
-            self._history, self._engine, self._outcomes(), self._clock.interrupted, self._until
-        )
+        history, clock = self._history, self._clock
+        summary = summarise(history, self._engine, self._outcomes(), clock.interrupted, self._until)
+        if clock.displaced:
+            cause = "were running at the start, did not fit this cluster, and queued again"
+            summary["adjusted_by_cause"][cause] = clock.displaced
+        measured = dropwhile(lambda pair: history.warms_up(pair[0]), self._outcomes())
+        return summary | {"trust": trust(measured, self._until)}
 
     def jobs(self) -> Iterator[dict[str, Any]]:
         """A record of each submission, in order. `pandas.DataFrame(result.jobs())` takes them."""

@@ -17,6 +17,7 @@ from rota_replay.clock import Clock, Watcher
 from rota_replay.history import History
 from rota_replay.readers import read_history
 from rota_replay.result import Result
+from rota_replay.window import moment, windowed
 
 File = str | PathLike[str]
 
@@ -29,11 +30,14 @@ def replay(
     accounts: File | None = None,
     qos: File | None = None,
     usage: File | None = None,
-    until: int | None = None,
+    since: int | str | None = None,
+    warm_up: int | str | None = None,
+    until: int | str | None = None,
 ) -> Result:
     """Replay a history, as `rota replay` does with the options of the same names.
 
-    `settings` are what `--set` takes: a dict, or `KEY=VALUE` texts.
+    `settings` are what `--set` takes: a dict, or `KEY=VALUE` texts. A `warm_up` given as a
+    number is in seconds. For options such as `--columns`, pass what `read_history` returns.
     """
     if isinstance(settings, Mapping):
         settings = [f"{key}={value}" for key, value in settings.items()]
@@ -41,7 +45,8 @@ def replay(
     files = SiteFiles(paths[0], tuple(settings), *paths[1:])
     if not isinstance(history, History):
         history = read_history(Path(history))
-    return Replay(history, site_for(history, files)).run(until)
+    history = windowed(history, since, warm_up)
+    return Replay(history, site_for(history, files)).run(moment(history, until, "--until"))
 
 
 def site_for(history: History, files: SiteFiles) -> Site:
@@ -70,6 +75,15 @@ def _pool(processors: int, files: SiteFiles) -> str:
         return f"NodeName=p[1-{processors}] CPUs=1\n{partition}"
     # Reserving the one node whole would close the machine to every backfilled job.
     return one_node + ("BackfillReserves=resources\n" * (chosen.scheduler_type == "sched/backfill"))
+
+
+def inferred_notice(site: Site) -> str:
+    cluster = site.cluster
+    return (
+        f"With no slurm.conf, the cluster is inferred from the history: {len(cluster.nodes):,} "
+        f"nodes, {int(cluster.nodes.cpus.sum()):,} CPUs and {len(cluster.partitions):,} "
+        "partitions, under the default policy. Give the real one with -f."
+    )
 
 
 class Replay:

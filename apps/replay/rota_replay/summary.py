@@ -23,15 +23,27 @@ def summarise(
     interrupted: Sequence[Job],
     until: int | None,
 ) -> dict[str, Any]:
-    """Waits and slowdown are over the jobs that started, from their first submission."""
+    """Waits and slowdown are over the jobs that started, from their first submission.
+
+    A job of the warm-up counts only for the CPUs that it holds once that is over.
+    """
     now = engine.now
     waits, runs, users = array("q"), array("q"), array("q")
     user_codes: dict[str, int] = {}
     states, refusals = Counter[str](), Counter[str]()
     left_waiting: dict[str, list[Any]] = {}
-    cpu_seconds = sum(job.cpus * job.elapsed(now) for job in interrupted)
-    last_end = first_submit = history.submissions[0].at if history.submissions else now
+    first_submit = history.submissions[0].at if history.submissions else now
+    if history.measured_from is not None:
+        first_submit = history.measured_from
+    cpu_seconds = sum(_cpu_seconds_from(first_submit, job, now) for job in interrupted)
+    last_end, warm_up_jobs = first_submit, 0
     for submission, job in outcomes:
+        if submission.at < first_submit:
+            warm_up_jobs += 1
+            if isinstance(job, Job) and job.start is not None:
+                cpu_seconds += _cpu_seconds_from(first_submit, job, now)
+                last_end = max(last_end, now if job.end is None else job.end)
+            continue
         if isinstance(job, str):
             refusals[job.partition(" (")[0]] += 1
             continue
@@ -56,6 +68,7 @@ def summarise(
         "rejected": refusals.total(),
         "dropped": history.dropped.total(),
         "pending": states["PENDING"],
+        "warm_up_jobs": warm_up_jobs,
         "mean_wait": float(wait.mean()) if len(wait) else 0,
         "median_wait": median,
         "p95_wait": tail,
@@ -76,6 +89,11 @@ def summarise(
             for reason, (jobs, example, detail) in left_waiting.items()
         },
     }
+
+
+def _cpu_seconds_from(time: int, job: Job, now: int) -> int:
+    left = (now if job.end is None else job.end) - time
+    return job.cpus * max(min(job.elapsed(now), left), 0)
 
 
 def _longest_waiting(names: list[str], users: Any, wait: Any) -> list[dict[str, Any]]:

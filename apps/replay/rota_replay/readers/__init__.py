@@ -11,13 +11,14 @@ from operator import attrgetter
 from rota.errors import InputError
 from rota.formats.text import PathLike, read_chunks, split_lines
 from rota.formats.units import split_list
+from rota_replay.export import EXPORT_COMMAND
 from rota_replay.history import History
-from rota_replay.readers.sacct import EXPORT_COMMAND, is_json, read_sacct
+from rota_replay.readers.sacct import is_json, read_sacct
 from rota_replay.readers.sacct.clock import Clock, find_zone
 from rota_replay.readers.swf import read_swf
 from rota_replay.readers.workload import read_simulator_events, read_workload
 
-__all__ = ["EXPORT_COMMAND", "read_history"]
+__all__ = ["read_history"]
 
 _SWF = re.compile(r"^[ \t]*(;[; \t]*MaxProcs[ \t]*:|(-?[\d.]+[ \t]+){17}-?\d)", re.M | re.I)
 _EVENTS = re.compile(r"^[ \t]*-dt\s.*submit_batch_job", re.M)

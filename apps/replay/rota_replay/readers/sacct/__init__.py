@@ -7,14 +7,15 @@ from itertools import chain
 from rota.errors import InputError
 from rota.formats.table import NoHeader, Table
 from rota.formats.text import split_lines
+from rota_replay.export import EXPORT_COMMAND
 from rota_replay.history import History
 from rota_replay.readers.sacct.clock import Clock
-from rota_replay.readers.sacct.columns import EXPORT_COMMAND, KNOWN, XDMOD, Export
+from rota_replay.readers.sacct.columns import KNOWN, XDMOD, Export
 from rota_replay.readers.sacct.jobs import JobReader
 from rota_replay.readers.sacct.mend import Mender
 from rota_replay.readers.sacct.other_forms import jobcomp_export, json_export
 
-__all__ = ["EXPORT_COMMAND", "is_json", "read_sacct"]
+__all__ = ["is_json", "read_sacct"]
 
 _JSON = re.compile(r'\s*(\{\s*"(meta|jobs|errors|warnings)"\s*:\s*[\[{]|\[\s*\{)')
 _JOBCOMP = re.compile(r"^\s*JobId=\d+\s.*\bJobState=", re.M)

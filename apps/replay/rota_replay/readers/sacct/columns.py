@@ -5,13 +5,7 @@ from typing import NamedTuple
 
 from rota.errors import InputError
 from rota.formats.table import column_key
-
-EXPORTED = (
-    *("JobID", "JobIDRaw", "User", "Account", "Partition", "QOS", "Submit", "Eligible", "Start"),
-    *("End", "Elapsed", "Timelimit", "State", "ReqCPUS", "ReqNodes", "ReqMem", "ReqTRES"),
-    *("AllocTRES", "NodeList", "Reservation", "Constraints", "JobName", "SubmitLine"),
-)
-EXPORT_COMMAND = f"sacct -a -X -D -P -S now-30days -E now -o {','.join(EXPORTED)} > history.txt"
+from rota_replay.export import EXPORT_COMMAND, EXPORTED
 
 KNOWN = (
     *EXPORTED,

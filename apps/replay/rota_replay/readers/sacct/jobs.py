@@ -14,11 +14,11 @@ from rota.formats.sbatch.values import array as parse_array
 from rota.formats.units import quoted
 from rota.model.cluster import UNLIMITED
 from rota.model.job import EndState
+from rota_replay.export import EXPORT_COMMAND
 from rota_replay.history import History, Submission
 from rota_replay.readers.sacct import requests
 from rota_replay.readers.sacct.clock import Clock
 from rota_replay.readers.sacct.columns import (
-    EXPORT_COMMAND,
     Cells,
     Export,
     assumptions,
@@ -195,9 +195,12 @@ class JobReader:
             if began and began < at:
                 job.recorded_start = at
                 assumed += ("started before their submit time, and count as not having waited",)
+            limit = spec.time_limit
             if state in _UNFINISHED:
                 job.outcome = "COMPLETED"
                 assumed += ("were still running, and run for as long as they had",)
+            elif limit and 0 < limit <= runtime:
+                job.overrun = runtime - limit
         else:
             job.abandoned = True
             job.outcome = "CANCELLED"

@@ -1,0 +1,44 @@
+"""The time that a real cluster loses around the end of a job."""
+
+from typing import TYPE_CHECKING
+
+from rota.model.core_settings import CoreSettings
+from rota.model.settings import Count, Settings, YesNo
+from rota.model.site import Site
+
+if TYPE_CHECKING:
+    from rota_replay.history import History, Submission
+
+TEXTBOOK = ("sched/fcfs", "sched/easy", "sched/conservative")
+
+
+class DelaySettings(Settings):
+    release_delay: Count | None = None
+    """In a replay, seconds from a job's end until its resources are free. Unset, it is 1 for a
+    history from Slurm's accounting, and otherwise 0."""
+    time_limit_check: Count | None = None
+    """In a replay, seconds between checks for jobs that are past their limit; 0 stops them on
+    time. Unset, it is Slurm's 30 for a history from its accounting, and otherwise 0."""
+    recorded_overruns: YesNo = True
+    """In a replay, a job runs as far past its limit as the history says that it did."""
+
+
+class Delays:
+    """The textbook schedulers are defined without any, and get none whatever is set."""
+
+    def __init__(self, site: Site, history: "History") -> None:
+        settings, real = site.settings(DelaySettings), history.from_accounting
+        self._origin = site.origin
+        self.release = self._check_period = 0
+        self._recorded = False
+        if site.settings(CoreSettings).scheduler_type not in TEXTBOOK:
+            release, period = settings.release_delay, settings.time_limit_check
+            self.release = int(real) if release is None else release
+            self._check_period = 30 * real if period is None else period
+            self._recorded = settings.recorded_overruns
+
+    def stopped_at(self, submission: "Submission", due: int) -> int:
+        """When a job that reaches its limit at `due` is really stopped."""
+        if self._recorded and submission.overrun is not None:
+            return due + submission.overrun
+        return due + (self._origin - due) % self._check_period if self._check_period else due

@@ -1,0 +1,92 @@
+"""The argument and options with which a command names a history. Importing this stays cheap."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from rota_replay.export import EXPORT_COMMAND
+
+if TYPE_CHECKING:
+    from rota_replay.history import History
+
+_R = TypeVar("_R")
+
+EXPORT_HELP = f"""\
+\b
+To export a site, as a user who may see all jobs:
+  {EXPORT_COMMAND}
+  sacctmgr -P show assoc > accounts.txt
+  sacctmgr -P show qos > qos.txt
+
+\b
+Then:
+  rota replay history.txt -f slurm.conf --accounts accounts.txt --qos qos.txt
+
+Before Slurm 21.08, leave out SubmitLine.
+"""
+
+
+@dataclass(frozen=True)
+class HistoryFile:
+    """Where a history is, how to read it, and which part of it counts."""
+
+    path: Path
+    columns: str | None = None
+    timezone: str | None = None
+    time_format: str | None = None
+    cluster: str | None = None
+    since: str | None = None
+    warm_up: str | None = None
+
+    def load(self) -> "History":
+        from rota_replay.readers import read_history
+        from rota_replay.window import windowed
+
+        history = read_history(
+            self.path,
+            columns=self.columns,
+            timezone=self.timezone,
+            time_format=self.time_format,
+            cluster=self.cluster,
+        )
+        return windowed(history, self.since, self.warm_up)
+
+
+_OPTIONS = (
+    click.argument("path", metavar="HISTORY", type=click.Path(path_type=Path, readable=False)),
+    click.option("--columns", metavar="LIST", help="The columns of sacct output with no header."),
+    click.option(
+        "--timezone", metavar="ZONE", help="The zone of sacct's times, if not this machine's."
+    ),
+    click.option("--time-format", metavar="PATTERN", help="A strptime pattern for sacct's times."),
+    click.option("--cluster", metavar="NAME", help="Keep only this cluster's jobs."),
+    click.option(
+        "--since",
+        metavar="TIME",
+        help="Begin here, with the jobs that were running and waiting. TIME is a date, or seconds "
+        "on the history's clock.",
+    ),
+    click.option(
+        "--warm-up",
+        metavar="LENGTH",
+        help="Leave the jobs of this first period out of the figures: 2-0 is two days, and 90 is "
+        "minutes.",
+    ),
+)
+
+
+def history_options(command: Callable[..., _R]) -> Callable[..., _R]:
+    """Give a click command HISTORY and the options for reading it, as one `history_file`."""
+
+    @functools.wraps(command)
+    def gathered(*args: Any, **options: Any) -> _R:
+        given = [options.pop(field.name) for field in fields(HistoryFile)]
+        return command(*args, history_file=HistoryFile(*given), **options)
+
+    for option in reversed(_OPTIONS):
+        option(gathered)
+    return gathered

@@ -1,0 +1,94 @@
+"""A replay that begins in the middle of a history, or leaves its beginning out of the figures."""
+
+import re
+from dataclasses import replace
+
+from rota.errors import InputError
+from rota.formats.units import parse_time, quoted
+from rota.model.cluster import UNLIMITED
+from rota_replay.history import History, Submission
+from rota_replay.readers.sacct.clock import Clock
+
+
+def moment(history: History, given: int | str | None, option: str) -> int | None:
+    """Seconds on the history's clock, from such seconds or from a date."""
+    if given is None:
+        return None
+    text = str(given).strip()
+    if re.fullmatch(r"-?[0-9]{1,12}", text):
+        return int(text)
+    try:
+        time = Clock(history.timezone).read(text if ":" in text else f"{text} 00:00")
+    except ValueError:
+        time = None
+    if time is None:
+        fix = "Give seconds on the history's clock, or a date such as 2024-06-01T08:00"
+        raise InputError(option, f"{quoted(text)} is not a time", fix)
+    if not (history.from_accounting or history.epoch):
+        raise InputError(option, "the history has no dates", "Give seconds on its own clock")
+    return time - history.epoch
+
+
+def windowed(history: History, since: int | str | None, warm_up: int | str | None) -> History:
+    """The history from `since`, with its first `warm_up` (seconds, or as `2-0`) not measured."""
+    start = moment(history, since, "--since")
+    if start is not None:
+        history = _starting_at(history, start)
+    if warm_up is not None and history.submissions:
+        begins = history.submissions[0].at if start is None else start
+        history = replace(history, measured_from=begins + _length(warm_up))
+    last = history.submissions[-1].at if history.submissions else -UNLIMITED
+    if history.measured_from is not None and history.measured_from > last:
+        option = "--since" if warm_up is None else "--warm-up"
+        raise InputError(option, "no job is submitted after it", "Choose a time within the history")
+    return history
+
+
+def _length(given: int | str) -> int:
+    try:
+        return given if isinstance(given, int) else parse_time(given)
+    except ValueError as error:
+        raise InputError("--warm-up", str(error)) from None
+
+
+def _starting_at(history: History, start: int) -> History:
+    kept: list[Submission] = []
+    gone: set[int] = set()
+    adjusted, dropped = history.adjusted.copy(), history.dropped.copy()
+    for job in history.submissions:
+        if job.at < start:
+            end = _recorded_end(job)
+            if end is None or end <= start:
+                gone.add(job.number)
+                dropped["submitted before --since, with no recorded start"] += end is None
+                continue
+            running = job.recorded_start is not None and job.recorded_start < start
+            adjusted[f"were {'running' if running else 'waiting'} at the start"] += 1
+        kept.append(_without_links(job, gone))
+    return replace(
+        history,
+        submissions=kept,
+        events=[(max(time, start), event) for time, event in history.events],
+        origin=start,
+        since=start,
+        measured_from=start,
+        adjusted=adjusted,
+        dropped=+dropped,
+    )
+
+
+def _recorded_end(job: Submission) -> int | None:
+    if job.abandoned:
+        return job.at + (job.patience or 0)
+    return None if job.recorded_start is None else job.recorded_start + job.runtime
+
+
+def _without_links(job: Submission, gone: set[int]) -> Submission:
+    """A dependency on a job that ended before the start has been met."""
+    links = job.own.get("dependencies", ()) if job.own else ()
+    left = tuple(link for link in links if link.job not in gone)
+    if not job.own or len(left) == len(links):
+        return job
+    return replace(
+        job, own=job.own | {"dependencies": () if job.own.get("any_dependency") else left}
+    )
