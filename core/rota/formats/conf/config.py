@@ -12,7 +12,7 @@ from pydantic import BeforeValidator
 
 from rota.errors import InputError
 from rota.formats.conf.binding import bind
-from rota.formats.conf.document import Document, Record, fold
+from rota.formats.conf.document import MAX_ERRORS, Document, Record, fold
 from rota.formats.conf.gres import GresConf
 from rota.formats.conf.lines import Entry, Line, Reader
 from rota.formats.conf.nodes import build_nodes
@@ -25,7 +25,6 @@ from rota.model.settings import ConfLine, Settings, Words
 S = TypeVar("S", bound=Settings)
 
 _ALWAYS_TRACKED = ("cpu", "mem", "energy", "node", "billing")
-_ERRORS_SHOWN = 10
 
 
 def _licenses(text: str) -> dict[str, int]:
@@ -197,5 +196,6 @@ def _all_of(errors: Sequence[InputError]) -> InputError:
     texts = list(dict.fromkeys(map(str, errors)))
     if len(texts) == 1:
         return errors[0]
-    shown = texts[:_ERRORS_SHOWN] + ["..."] * (len(texts) > _ERRORS_SHOWN)
-    return InputError("", "\n  ".join([f"the configuration has {len(texts)} errors:", *shown]))
+    count = len(texts) if len(errors) <= MAX_ERRORS else "these and perhaps more"
+    lines = [f"the configuration has {count} errors:", *texts[:MAX_ERRORS]]
+    return InputError("", "\n  ".join(lines))

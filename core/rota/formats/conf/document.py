@@ -15,6 +15,9 @@ from rota.formats.units import YES, quoted, split_list
 Record = dict[str, Entry]
 """The keys of one thing, under `fold(key)`."""
 
+MAX_ERRORS = 10
+"""How many are reported at once."""
+
 _ALIASES = {"procs": "cpus", "feature": "features", "shared": "oversubscribe"}
 _OLD_OPTIONS = {"max_job_bf": "bf_max_job_test", "interval": "bf_interval"}
 _RIVALS = {

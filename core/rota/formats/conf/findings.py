@@ -33,6 +33,11 @@ _READ_WITHOUT_A_MODEL = {
     "DownNodes": ("downnodes", "state", "reason"),
     "gres.conf": ("nodename", "name", "type", "count", "file", "multiplefiles"),
 }
+_LEFT_TO_POLICIES = (
+    *("qos", "allowaccounts", "allowgroups", "allowqos", "denyaccounts", "denyqos"),
+    *("minnodes", "maxnodes"),
+)
+"""The core reads these into each Partition, and does nothing with them."""
 _WHERE = {
     "global": "on a line of its own",
     "SchedulerParameters": "inside SchedulerParameters",
@@ -87,7 +92,8 @@ class Declarations:
         for owner, declared in models.items():
             for model in declared:
                 for folded, key in keys_of(model).items():
-                    self.sections[model.section].setdefault(folded, []).append((owner, key))
+                    if model is not PartitionKeys or folded not in _LEFT_TO_POLICIES:
+                        self.sections[model.section].setdefault(folded, []).append((owner, key))
 
     def of(self, section: str, folded: str) -> list[tuple[str, Key]]:
         return self.sections[section].get(folded, [])

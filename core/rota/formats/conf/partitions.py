@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 
 from rota.errors import InputError
 from rota.formats.conf.binding import bind
-from rota.formats.conf.document import Document, Record, hosts_of, no_such
+from rota.formats.conf.document import MAX_ERRORS, Document, Record, hosts_of, no_such
 from rota.formats.conf.lines import Entry
 from rota.formats.units import (
     format_time,
@@ -90,6 +90,8 @@ def build_partitions(document: Document, nodes: Nodes) -> dict[str, Partition]:
     members = _Members(document, nodes)
     partitions = {}
     for name, record in document.partitions.items():
+        if len(document.errors) > MAX_ERRORS:
+            break
         try:
             partitions[name] = _partition(record, members, defaults, document.notices)
         except InputError as error:
@@ -112,6 +114,8 @@ class _Members:
         self._sets: dict[str, NodeSet] = {}
         self._known = {"": NodeSet()}
         for name, record in document.node_sets.items():
+            if len(document.errors) > MAX_ERRORS:
+                break
             members = NodeSet()
             try:
                 if name in nodes.index_of:

@@ -5,7 +5,7 @@ from typing import Any
 
 from rota.api import Holdings, Job, JobSpec, Placement, Reject, Site, Wait, allocated_tres, hookimpl
 from rota_policy.limits.checks import Checks, requested_tres, stated
-from rota_policy.limits.rules import Rule, RuleBook, Rules
+from rota_policy.limits.rules import RuleBook, Rules
 from rota_policy.limits.settings import Enforcement
 
 BAD_ACCOUNT = "Invalid account or account/partition combination specified"
@@ -73,9 +73,7 @@ class Enforcer:
         return request.replace(**changes) if changes else None
 
     @hookimpl
-    def rota_job_admit(
-        self, job: Job, usage: Holdings, occasion: str = "submit"
-    ) -> Reject | Wait | None:
+    def rota_job_admit(self, job: Job, usage: Holdings, occasion: str) -> Reject | Wait | None:
         accepted = occasion == "review"
         if self._needs_association and job.association < 0:
             detail = self._no_association(job)
