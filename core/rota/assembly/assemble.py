@@ -56,10 +56,9 @@ def _bind(
     wanted = [n for n in (*implementation.argnames, *implementation.kwargnames) if n in offered]
     if tuple(wanted) == offered[:-1]:
         return function
-    positions = [(name, offered.index(name)) for name in wanted]
-
-    def call(*arguments: Any) -> Any:
-        given = (*arguments, site)
-        return function(**{name: given[position] for name, position in positions})
-
+    # These calls are made for every job, so the adapter is written out and not a loop. The names
+    # in it are the hook specification's own.
+    given = ", ".join(f"{name}={name}" for name in wanted)
+    adapter = f"lambda {', '.join(offered[:-1])}: function({given})"
+    call: Callable[..., Any] = eval(adapter, {"function": function, "site": site})
     return call

@@ -9,6 +9,7 @@ import numpy as np
 
 from rota.engine.entry import Entry, Fit, Kind
 from rota.engine.placing import Placing
+from rota.engine.queue import row_template
 from rota.engine.state import State
 from rota.errors import Refused
 from rota.model.cluster import UNLIMITED, Partition
@@ -73,9 +74,8 @@ class Admission:
             kind.code,
             self._state.now,
             sequence,
-            traits=kind,
-            ordinal=sequence << 30,
         )
+        job.traits, job.ordinal = kind, sequence << 30
         if len(kinds) > 1:
             self.retype(job, spec, kinds)
         return job
@@ -95,7 +95,7 @@ class Admission:
         rejection, open_somewhere = None, False
         for row in (job, *job.others):
             verdict = self._verdict(row, occasion)
-            if isinstance(verdict, Reject):
+            if verdict is not None and isinstance(verdict, Reject):
                 rejection = rejection or verdict
                 verdict = Wait(
                     "BadConstraints", str(Refused(verdict.message, verdict.detail)), never=True
@@ -103,6 +103,11 @@ class Admission:
             else:
                 open_somewhere = True
             row.barred = verdict
+        if rejection and job.others:
+            # As in Slurm, the last partition tried decides, and one that is down checks no nodes.
+            last = min(reversed((job, *job.others)), key=lambda r: r.shape.partition.priority_tier)
+            unfit = rejection is job.traits.fit.verdict
+            open_somewhere |= unfit and last.shape.partition.state == "DOWN"
         if rejection and not (open_somewhere or occasion == "review"):
             raise Refused(rejection.message, rejection.detail)
 
@@ -137,7 +142,7 @@ class Admission:
             if not isinstance(answer, Wait):
                 answer = state.fail(plugin, hook, "it must return a Reject, a Wait or None")
             wait = wait or replace(answer, plugin=plugin, never=True)
-        return fit.verdict if isinstance(fit.verdict, Reject) else wait or fit.verdict
+        return fit.verdict if wait is None or isinstance(fit.verdict, Reject) else wait
 
     def _judge_shape(self, job: Entry, fit: Fit) -> None:
         role, state = self._state.assembly.select, self._state
@@ -207,7 +212,9 @@ class Admission:
                 *(codes["user"].add(spec.user), codes["account"].add(account), fit.code, code),
             )
             rank = (bool(spec.reservation) << 16 | partition.priority_tier) << 32
-            kind = Kind(code, fit, account, qos, association, limit, columns, rank)
+            kind = Kind(
+                code, fit, account, qos, association, limit, row_template(columns, rank), rank
+            )
             self._kinds[key] = kind
         return kind
 

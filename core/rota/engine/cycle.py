@@ -55,8 +55,10 @@ class Cycle:
     @property
     def queue(self) -> Sequence[Job]:
         """The jobs that are free to start: by partition tier, then priority, then submission."""
-        self._refresh()
-        return () if self._priorities.failure else self._state.queue.order
+        priorities = self._priorities
+        if self.now >= priorities.due:
+            priorities.refresh()
+        return () if priorities.failure else self._state.queue.order
 
     @property
     def shapes(self) -> Sequence[Shape]:
@@ -197,7 +199,8 @@ class Cycle:
             return self.defer(job, state.fail(state.assembly.select.name, "select", problem))
         if gated and (wait := self.gate(job, answer)):
             return wait
-        self._refresh()
+        if self.now >= self._priorities.due:
+            self._priorities.refresh()
         if self._log_decisions:
             candidates = placing.candidates(entry, self.now, time_limit)
             scores = placing.scores(entry, candidates, self.free)

@@ -69,8 +69,11 @@ class Engine:
 
     def handle(self, event: events.Event, now: int) -> Sequence[Job]:
         """Apply an event and give the jobs that it touched, or raise Refused."""
-        if now > self._state.now:
-            self._advance(now)
+        state = self._state
+        if now > state.now:
+            if state.queue.unranked < len(state.queue.rows):
+                self._priorities.rank_new()
+            state.now = now
         return self._handlers[type(event)](event)
 
     def step(self, now: int) -> Step:
@@ -165,9 +168,11 @@ class Engine:
         state, cycle, lifecycle = self._state, self._cycle, self._lifecycle
         scheduler = self.assembly.scheduler
         while True:
-            if state.arrived or cycle.arrived:
-                cycle.arrived = [job for job in state.arrived if job.ready]
-                state.arrived.clear()
+            cycle.arrived = arrived = state.arrived or ()
+            if arrived:
+                state.arrived = []
+                if len(arrived) > 1 or not arrived[0].ready:
+                    cycle.arrived = [job for job in dict.fromkeys(arrived) if job.ready]
             cycle.freed, cycle._wake = state.releases != self._seen_releases, None
             try:
                 scheduler.player.schedule(cycle)

@@ -1,6 +1,7 @@
 """What the engine keeps on jobs, kinds and shapes beyond what plugins see."""
 
-from dataclasses import dataclass, field
+from array import array
+from dataclasses import dataclass
 
 from rota.model.job import Job
 from rota.model.nodeset import NodeSet
@@ -45,8 +46,8 @@ class Kind:
     qos: str
     association: int
     time_limit: int
-    columns: tuple[int, ...]
-    """The values of its jobs' columns that they have in common."""
+    row: "array[int]"
+    """A row of the queue, filled in with what its jobs have in common."""
     rank: int
     """What goes before priority in the queue: a reservation, then the partition's tier."""
     gated_at: int = -1
@@ -57,8 +58,9 @@ class Kind:
 class Entry(Job):
     """A job as the engine holds it."""
 
-    traits: Kind = field(kw_only=True)
-    ordinal: int = field(kw_only=True)
+    traits: Kind = None  # type: ignore[assignment]
+    """Set just after construction, since keyword arguments would double its cost."""
+    ordinal: int = 0
     """Breaks ties in the queue: by submission, array task, and the order of its partitions."""
     others: "tuple[Entry, ...]" = ()
     """While it is pending, its stand-ins in the further partitions that it names."""

@@ -23,6 +23,7 @@ class Placing:
         self._monotone = state.shortcuts and getattr(assembly.select.player, "monotone", False)
         self._scorers = assembly.hooks["rota_node_score"]
         self._gates = assembly.hooks["rota_job_gate"]
+        self._nodes = state.cluster.nodes
         self.empty = Free(state.cluster)
         self.withheld = NodeSet()
 
@@ -84,7 +85,7 @@ class Placing:
         return answer
 
     def scores(self, job: Entry, candidates: NodeSet, free: Free) -> Floats | Wait | None:
-        nodes, total = self._state.cluster.nodes, None
+        nodes, total = self._nodes, None
         for plugin, hook, call in self._scorers:
             try:
                 scores = call(job, nodes, free, candidates)

@@ -54,7 +54,7 @@ class Priorities:
         queue, now = self._queue, self._state.now
         jobs = queue.view(queue.unranked)
         try:
-            if len(jobs) == 1:
+            if len(queue.rows) - queue.unranked == 1:
                 priorities = [self._single(jobs, now)]
             else:
                 priorities = self._total(jobs, now).tolist()
@@ -97,27 +97,26 @@ class Priorities:
 
     def _single(self, jobs: Jobs, now: int) -> int:
         # The usual case, in which plain floats beat numpy several times over.
-        total = 0.0
-        for column in self._columns(jobs, now, now):
-            value = _checked(column, 1).item()
-            if not isfinite(value):
-                raise _not_finite(column, jobs)
-            total += value
-        return min(max(int(total - self._queue.rows[-1].spec.nice), 1), MAX_PRIORITY)
+        total, columns = 0.0, self._columns(jobs, now, now)
+        for column in columns:
+            total += _checked(column, 1).item()
+        if not isfinite(total):
+            raise _not_finite(columns, jobs)
+        priority = int(total - self._queue.rows[-1].spec.nice)
+        return priority if 1 <= priority <= MAX_PRIORITY else min(max(priority, 1), MAX_PRIORITY)
 
     def _total(self, jobs: Jobs, now: int) -> Ints:
         size = len(jobs)
         total, columns = np.zeros(size), self._columns(jobs, now, now)
         for column in columns:
             total += _checked(column, size)
-        if not isfinite(total.sum()):
-            culprit = next((c for c in columns if not np.isfinite(c[3]).all()), None)
-            if culprit:
-                raise _not_finite(culprit, jobs)
         total -= jobs.nice
-        return np.minimum(np.maximum(total, 1.0, out=total), MAX_PRIORITY, out=total).astype(
-            np.int64
-        )
+        # argmin and argmax find a NaN too, and cost far less than min and max on short arrays.
+        if not (total[total.argmin()] >= 1 and total[total.argmax()] <= MAX_PRIORITY):
+            if not np.isfinite(total).all():
+                raise _not_finite(columns, jobs)
+            total = total.clip(1, MAX_PRIORITY)
+        return total.astype(np.int64)
 
     def _columns(self, jobs: Jobs, now: int, site_now: int) -> list[_Column]:
         fairshare = None if self._tree is None else self._fairshare()[jobs.association]
@@ -128,7 +127,9 @@ class Priorities:
             raise blame(role, "factors", error) from error
         if type(named) is not dict and not isinstance(named, Mapping):
             raise PluginError(role, "factors", "it must return a dict of arrays by name")
-        columns: list[_Column] = [(role, "factors", *column) for column in named.items()]
+        columns: list[_Column] = []
+        for name, values in named.items():
+            columns.append((role, "factors", name, values))
         for plugin, hook, call in self._site_factors:
             try:
                 columns.append((plugin, hook, plugin, call(jobs, site_now)))
@@ -161,7 +162,7 @@ def shares_of(name: str, algorithm: Any, tree: Tree) -> Shares:
     if not isinstance(shares, Shares):
         raise PluginError(name, hook, f"it must return Shares, not {type(shares).__name__}")
     factor = _checked((name, hook, "factor", shares.factor), len(tree.accounts.associations))
-    if not isfinite(factor.dot(factor)):
+    if not (isfinite(factor[factor.argmin()]) and isfinite(factor[factor.argmax()])):
         raise PluginError(name, hook, "a factor is not a finite number; guard against 0 / 0")
     return shares
 
@@ -185,8 +186,10 @@ def _checked(column: _Column, size: int) -> Any:
     return array
 
 
-def _not_finite(column: _Column, jobs: Jobs) -> PluginError:
-    plugin, hook, name, values = column
-    row = int(np.flatnonzero(~np.isfinite(values))[0])
+def _not_finite(columns: list[_Column], jobs: Jobs) -> PluginError:
+    plugin, hook, name, values = max(
+        columns, key=lambda c: np.nan_to_num(np.abs(c[3]), nan=np.inf).max()
+    )
+    row = int(np.argmin(np.isfinite(values)))
     problem = f"{name} is {values[row]} for job {jobs.id[row]}; priorities must be finite numbers"
     return PluginError(plugin, hook, problem)

@@ -1,10 +1,13 @@
 """Pending jobs: their columns, and the order of those that are ready.
 
 Rows are dense, and a removal moves the last row into the gap. Rows from `unranked` on have no
-priority yet; nothing is removed or read while there are any.
+priority yet; nothing is removed or read while there are any. The table is an `array`, which
+moves single rows several times faster than numpy, and numpy views it for whole columns.
 """
 
+from array import array
 from bisect import bisect_left, insort
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +16,17 @@ from rota.model.arrays import Bools, Ints
 from rota.model.columns import COLUMNS, NOT_YET, Codes, Jobs
 from rota.model.site import Site
 
-_ORDINAL, _BASE, _READY, _KEY, _RANKED_AT = range(len(COLUMNS), len(COLUMNS) + 5)
+_BASE, _ORDINAL, _READY, _KEY, _RANKED_AT = range(len(COLUMNS), len(COLUMNS) + 5)
+_WIDTH = _RANKED_AT + 1
 MAX_PRIORITY = 2**32 - 1
 _SHORT = 32
+_LONG = 2000
+
+
+def row_template(shared_columns: tuple[int, ...], rank: int) -> "array[int]":
+    """A row with what the jobs of one kind have in common: the columns from `time_limit` on."""
+    own = COLUMNS.index("time_limit")
+    return array("q", (*[0] * own, *shared_columns, rank, 0, 0, 0, 0))
 
 
 class Queue:
@@ -31,94 +42,95 @@ class Queue:
             "account": Codes(),
         }
         self._accounts = site.accounts
-        self._adopt(np.zeros((_RANKED_AT + 1, 64), np.int64))
+        self._table = np.zeros((_WIDTH, 0), np.int64)
+        self._capacity = 0
+        self._objects: Any = np.empty(0, object)
+        self._grow()
 
-    def _adopt(self, table: Ints) -> None:
-        self._table, self._by_row = table, table.T
-        self._readonly = table.view()
-        self._readonly.flags.writeable = False
+    def _grow(self) -> None:
+        # Not a power of two, or the cells of one row would all compete for one cache set.
+        old, self._capacity = self._capacity, 2 * self._capacity + 72
+        self._cells = array("q", [0]) * (_WIDTH * self._capacity)
+        table = np.frombuffer(self._cells, np.int64).reshape(_WIDTH, -1)
+        table[:, :old] = self._table
+        self._table, self._columns = table, list(table)
+        self._objects = np.concatenate([self._objects, np.empty(self._capacity - old, object)])
+        readonly = table.view()
+        readonly.flags.writeable = False
+        self._readonly = list(readonly)
         self._keys, self._ranked_at = table[_KEY].data, table[_RANKED_AT].data
         keys = self._keys
         self._place_of = lambda entry: (keys[entry.row], entry.ordinal)
 
     def view(self, first: int = 0) -> Jobs:
-        return Jobs(self._readonly, self.rows, first, len(self.rows), self.codes, self._accounts)
+        rows = self.rows
+        return Jobs(self._readonly, rows, slice(first, len(rows)), self.codes, self._accounts)
 
     def add(self, entry: Entry) -> None:
         entry.row = row = len(self.rows)
-        if row == len(self._keys):
-            self._adopt(np.concatenate([self._table, np.zeros_like(self._table)], axis=1))
+        if row == self._capacity:
+            self._grow()
         self.rows.append(entry)
-        spec, kind = entry.spec, entry.traits
-        self._by_row[row] = (
-            entry.id,
-            entry.sequence,
-            entry.submit,
-            NOT_YET if entry.eligible is None else entry.eligible,
-            spec.nice,
-            NOT_YET if spec.deadline is None else spec.deadline,
-            *kind.columns,
-            entry.ordinal,
-            kind.rank,
-            entry.ready,
-            0,
-            0,
-        )
+        self._objects[row] = entry
+        spec, cells = entry.spec, entry.traits.row
+        cells[0], cells[1], cells[2] = entry.id, entry.sequence, entry.submit
+        cells[3] = NOT_YET if entry.eligible is None else entry.eligible
+        cells[4], cells[5] = spec.nice, NOT_YET if spec.deadline is None else spec.deadline
+        cells[_ORDINAL], cells[_READY] = entry.ordinal, entry.ready
+        self._cells[row :: self._capacity] = cells
 
     def rank_new(self, priorities: list[int], now: int) -> None:
         """Give the unranked rows their priorities, and put the ready ones in order."""
         order, place_of, shapes = self.order, self._place_of, self.ready_shapes
         many = len(priorities) > _SHORT
-        for row, priority in enumerate(priorities, self.unranked):
-            entry = self.rows[row]
-            self._keys[row] = -(entry.traits.rank + priority)
+        for priority in priorities:
+            row = self.unranked
+            self.unranked, entry = row + 1, self.rows[row]
+            self._keys[row] = key = -(entry.traits.rank + priority)
             self._ranked_at[row] = now
             if entry.ready:
                 fit = entry.traits.fit
                 shapes[fit] = shapes.get(fit, 0) + 1
-                if many or not order or place_of(order[-1]) < place_of(entry):
+                if many or not order or self._keys[order[-1].row] < key:
                     order.append(entry)
                 else:
                     insort(order, entry, key=place_of)
-        self.unranked = len(self.rows)
         if many:
             self._sort()
 
     def rerank(self, priorities: Ints, as_of: int, keep_newer: bool) -> bool:
         """Replace the priorities, but for rows ranked after `as_of`. Has the order changed?"""
-        table = self._table[:, : len(self.rows)]
-        priorities += table[_BASE]
+        columns, used = self._columns, slice(len(priorities))
+        priorities += columns[_BASE][used]
         if keep_newer:
-            np.negative(priorities, out=table[_KEY], where=table[_RANKED_AT] <= as_of)
+            np.negative(priorities, columns[_KEY][used], where=columns[_RANKED_AT][used] <= as_of)
         else:
-            np.negative(priorities, out=table[_KEY])
+            np.negative(priorities, columns[_KEY][used])
         before = self.order
         self._sort()
         return self.order != before
 
     def _sort(self) -> None:
-        if len(self.order) == len(self.rows):
-            size = len(self.rows)
-            found = np.lexsort((self._table[_ORDINAL, :size], self._table[_KEY, :size]))
-            self.order = list(map(self.rows.__getitem__, found.tolist()))
+        columns, size = self._columns, len(self.rows)
+        if len(self.order) == size:
+            self.order = self._objects[
+                _in_order(columns[_KEY][:size], columns[_ORDINAL][:size])
+            ].tolist()
         else:
-            self.order = self.where(self._table[_READY, : len(self.rows)] > 0)
+            self.order = self.where(columns[_READY][:size] > 0)
 
     def where(self, mask: Bools, most: int | None = None) -> list[Entry]:
         """The ready rows among those marked, in order."""
-        found, rows, table = mask.nonzero()[0], self.rows, self._table
+        found, rows, columns = mask.nonzero()[0], self.rows, self._columns
         if len(found) <= 8:
             entries = [rows[row] for row in found.tolist() if rows[row].ready]
             entries.sort(key=self._place_of)
             return entries[:most]
         if len(self.order) < len(rows):
-            found = found[table[_READY][found] > 0]
-        keys = table[_KEY][found]
-        if most and len(found) > 4 * most:
-            ahead = keys <= np.partition(keys, most - 1)[most - 1]
-            found, keys = found[ahead], keys[ahead]
-        found = found[np.lexsort((table[_ORDINAL][found], keys))[:most]]
-        return list(map(rows.__getitem__, found.tolist()))
+            found = found[columns[_READY][found] > 0]
+        found = found[_in_order(columns[_KEY][found], columns[_ORDINAL][found])[:most]]
+        in_order: list[Entry] = self._objects[found].tolist()
+        return in_order
 
     def priority(self, entry: Entry) -> int:
         return -self._keys[entry.row] & MAX_PRIORITY
@@ -135,24 +147,38 @@ class Queue:
         one.row, other.row = other.row, one.row
         one.ready, other.ready = other.ready, one.ready
         one.ordinal, other.ordinal = other.ordinal, one.ordinal
-        self.rows[one.row], self.rows[other.row] = one, other
+        for entry in (one, other):
+            self.rows[entry.row] = self._objects[entry.row] = entry
 
     def remove(self, entry: Entry) -> None:
         if entry.ready:
-            order, fit = self.order, entry.traits.fit
-            if order[0] is entry or len(order) <= _SHORT:
+            order, fit, shapes = self.order, entry.traits.fit, self.ready_shapes
+            if order[-1] is entry:
+                order.pop()
+            elif order[0] is entry or len(order) <= _SHORT:
                 order.remove(entry)
             else:
                 del order[self.position(entry)]
-            if self.ready_shapes[fit] == 1:
-                del self.ready_shapes[fit]
-            else:
-                self.ready_shapes[fit] -= 1
+            if left := shapes.pop(fit) - 1:
+                shapes[fit] = left
             entry.ready = False
-        last = self.rows.pop()
+        last, row = self.rows.pop(), entry.row
+        self._objects[last.row] = None
         if last is not entry:
-            self._by_row[entry.row] = self._by_row[last.row]
-            self.rows[entry.row] = last
-            last.row = entry.row
+            cells, step = self._cells, self._capacity
+            cells[row::step] = cells[last.row :: step]
+            self.rows[row] = self._objects[row] = last
+            last.row = row
         entry.row = -1
         self.unranked -= 1
+
+
+def _in_order(keys: Ints, ordinals: Ints) -> Ints:
+    """The positions that sort by key, and then by ordinal."""
+    if _LONG < len(keys) < 2**24 and np.ptp(keys) < 2**39:
+        # Sorting one packed number takes half the time of a sort on two keys.
+        by_age = ordinals.argsort()
+        packed = (keys[by_age] - keys.min()) << 24 | np.arange(len(keys))
+        packed.sort()
+        return by_age[packed & 2**24 - 1]
+    return np.lexsort((ordinals, keys))

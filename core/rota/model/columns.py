@@ -31,8 +31,7 @@ class _Column:
         self._index = COLUMNS.index(name)
 
     def __get__(self, jobs: "Jobs", owner: type) -> Ints:
-        column: Ints = jobs._table[self._index, jobs._first : jobs._last]
-        return column
+        return jobs._columns[self._index][jobs._span]
 
 
 class Jobs:
@@ -41,7 +40,7 @@ class Jobs:
     Rows are in no particular order, and a view is good only during the call that it is given to.
     """
 
-    __slots__ = ("_accounts", "_codes", "_first", "_last", "_rows", "_table")
+    __slots__ = ("_accounts", "_codes", "_columns", "_rows", "_span")
 
     id = _Column()
     sequence = _Column()
@@ -75,22 +74,22 @@ class Jobs:
 
     def __init__(
         self,
-        table: Ints,
+        columns: Sequence[Ints],
         rows: Sequence[Job],
-        first: int,
-        last: int,
+        span: slice,
         codes: dict[str, Codes],
         accounts: Accounts,
     ) -> None:
-        self._table, self._rows, self._first, self._last = table, rows, first, last
+        self._columns, self._rows, self._span = columns, rows, span
         self._codes, self._accounts = codes, accounts
 
     def __len__(self) -> int:
-        return self._last - self._first
+        size: int = self._span.stop - self._span.start
+        return size
 
     def __iter__(self) -> Iterator[Job]:
         """Each row's job: the slow way, for what has no column."""
-        return iter(self._rows[self._first : self._last])
+        return iter(self._rows[self._span])
 
     def _among(self, column: str, test: Callable[[str], bool]) -> Bools:
         wanted = [isinstance(name, str) and test(name) for name in self._codes[column].of]
@@ -119,7 +118,7 @@ class Jobs:
             return amounts
         shapes = self.shape
         sample = np.full(shapes.max(initial=0) + 1, -1)
-        sample[shapes] = np.arange(self._first, self._last)
+        sample[shapes] = np.arange(self._span.start, self._span.stop)
         by_shape = np.zeros(len(sample))
         used = np.flatnonzero(sample >= 0)
         by_shape[used] = [self._rows[row].shape.tres.get(name, 0) for row in sample[used].tolist()]

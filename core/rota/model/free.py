@@ -133,8 +133,10 @@ class Free:
         return copy
 
     def _add_cpus(self, placement: Placement, sign: int) -> None:
-        cpus, changed = self._cpus, 0
-        for node, count in zip(placement.nodes, placement.held):  # noqa: B905
+        cpus, changed, position = self._cpus, 0, 0
+        for node in placement.nodes:
+            count = placement.held[position]
+            position += 1  # noqa: SIM113 (zip and enumerate cost as much as the rest of the loop)
             before = cpus[node]
             cpus[node] = after = before + sign * count
             if before > 0 and after > 0:

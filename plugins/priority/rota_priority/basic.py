@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from rota.api import Floats, Ints, Jobs, PriorityType, Site, hookimpl
 
-FIRST_PRIORITY = 4294901760
+# numpy takes an array as an operand faster than it converts a number.
+FIRST_PRIORITY = np.array(4294901760)
 
 
 class Basic:

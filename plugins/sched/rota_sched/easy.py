@@ -13,16 +13,19 @@ _SHORT_QUEUE = 48
 class Easy:
     def __init__(self) -> None:
         self._pool = False
+        self._last_reserved: tuple[Job, int] | None = None
 
     def schedule(self, cycle: Cycle) -> None:
         head = start_in_order(cycle)
         if head is None or cycle.crowded:
+            self._last_reserved = None
             return
         if not self._pool:
             self._pool = is_pool(cycle, head) and cycle.shortcuts
         if self._pool and not cycle.reservations:
             self._fill_pool(cycle, head)
         else:
+            self._last_reserved = None
             self._fill_nodes(cycle, head)
 
     def plan(self, cycle: Cycle) -> None:
@@ -32,8 +35,7 @@ class Easy:
                 _reserve(cycle, job)
                 return
 
-    @staticmethod
-    def _fill_pool(cycle: Cycle, head: Job) -> None:
+    def _fill_pool(self, cycle: Cycle, head: Job) -> None:
         """The same rule as `_fill_nodes`, where it takes no more than counting CPUs."""
         free, now = cycle.free, cycle.now
         extra, shadow = free.total_cpus - cycle.alone(head).held[0], now + 1
@@ -47,12 +49,16 @@ class Easy:
 
         gap = shadow - now
         queue: Sequence[Job] = cycle.queue
-        if len(queue) > _SHORT_QUEUE:
+        if (head, shadow) == self._last_reserved and not cycle.freed and len(cycle.arrived) == 1:
+            # The others were turned away with at least as much room as there is now.
+            queue = cycle.arrived
+        elif len(queue) > _SHORT_QUEUE:
             jobs = cycle.jobs
             cpus = jobs.cpus
             queue = cycle.where(
                 (cpus <= free.total_cpus) & ((jobs.time_limit <= gap) | (cpus <= extra))
             )
+        self._last_reserved = (head, shadow)
         for job in queue:
             if job.shape.cpus > free.total_cpus or job.state != "PENDING":
                 continue
