@@ -1,0 +1,77 @@
+import getpass
+import json
+import string
+
+import pytest
+
+
+@pytest.fixture
+def busy(sh):
+    """n1 is full, g1 partly used, and n2 drained."""
+    sh.started("-w n1 -c8")
+    sh.started("-c3 --gres=gpu:1")
+    sh.out("scontrol update NodeName=n2 State=DRAIN Reason='bad\x1b disk'")
+    yield sh
+    sh.out("scontrol update NodeName=n2 State=RESUME")
+
+
+def test_layouts_are_slurms(busy):
+    assert busy.lines("sinfo -p main,short") == [
+        "PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST",
+        "main*        up   infinite      1  drain n2",
+        "main*        up   infinite      1    mix g1",
+        "main*        up   infinite      1  alloc n1",
+        "short        up      30:00      1  alloc n1",
+    ]
+    assert busy.lines("sinfo -sp main") == [
+        "PARTITION AVAIL  TIMELIMIT   NODES(A/I/O/T) NODELIST",
+        "main*        up   infinite          2/0/1/3 g1,n[1-2]",
+    ]
+    assert busy.lines("sinfo -Nl -n g1")[1:] == [
+        "NODELIST   NODES PARTITION       STATE CPUS    S:C:T MEMORY TMP_DISK WEIGHT AVAIL_FE "
+        "REASON              ",
+        "g1             1     main*       mixed 16     16:1:1  64000        0      1     fast "
+        "none                ",
+    ]
+    [reason] = busy.lines("sinfo -hR")
+    assert reason.startswith(f"bad? disk            {getpass.getuser()[:9]:9} 2")
+    assert reason.endswith(" n2")
+
+
+def test_nodes_share_a_line_unless_what_is_shown_differs(busy):
+    for options, expected in [
+        ("-o '%c %m %D %C'", ["8+ 16000+ 3 11/13/8/32"]),
+        ("-e -S c -o '%c %N'", ["8 n[1-2]", "16 g1"]),
+        ("-S N -o '%G %N'", ["gpu:a100:2 g1", "(null) n[1-2]"]),
+        ("-t alloc -o %N", ["g1,n1"]),
+        ("-t idle&drain -o %N", ["n2"]),
+        ("-t down -p short -o '%P %D %t'", ["short 0 n/a"]),
+        ("-n g1 -O GresUsed:,AllocMem:.5", ["gpu:a100:1 1500"]),
+    ]:
+        assert busy.lines(f"sinfo -h {options}") == expected, options
+
+
+def test_every_field_can_be_shown_and_sorted(busy):
+    order = ",".join(letter for letter in string.ascii_letters if letter not in "ijkqxyJKQW")
+    header, *rows = busy.lines(f"sinfo -n g1,n2 -p main,short -o %all -S {order}")
+    assert [row.count("|") for row in rows] == [header.count("|")] * 3
+
+
+def test_json(busy):
+    nodes = json.loads(busy.out("sinfo --json"))["nodes"]
+    assert [(n["name"], n["state"], n["state_flags"], n["alloc_cpus"]) for n in nodes] == [
+        ("n1", "allocated", [], 8),
+        ("n2", "idle", ["DRAIN"], 0),
+        ("g1", "mixed", [], 3),
+    ]
+
+
+def test_hidden_partitions_and_their_jobs_need_all(sh, other):
+    job = sh.submit("-H -p secret")
+    assert other.lines("sinfo -ho %R") == ["main", "short"]
+    assert other.lines("sinfo -aho %R") == ["main", "short", "secret"]
+    assert (other.lines("squeue -ho %i"), other.lines("squeue -aho %i")) == ([], [job])
+
+
+def test_an_unknown_state_is_refused(lab):
+    assert 'Bad state string: "foo"' in lab.refusal("sinfo -t foo")
