@@ -40,6 +40,16 @@ def test_age_stops_at_its_maximum(max_age):
     assert got[1]["priority"] == 1000
 
 
+@pytest.mark.parametrize("extra", ["", "NodeName=m[1-2000]"])
+def test_sizes_and_ages_beyond_the_tables(extra):
+    nodes = 2002 if extra else 2
+    settings = f"PriorityWeightJobSize=1000 PriorityWeightAge=1440000 PriorityMaxAge=100-0 {extra}"
+    got = play(settings, {"args": "-p short"}, {"args": "-p short,long -N 5000"})
+    small, large = (got[n]["factors"]["short"] for n in (1, 2))
+    assert small["job_size"] == pytest.approx(500 / nodes + 500 / (nodes + 6))
+    assert (large["job_size"], large["age"]) == pytest.approx((1000, 100))
+
+
 def test_a_higher_tier_goes_first_whatever_its_priority():
     first, large, small = {"args": "-n 8", "runtime": 50}, {"args": "-n 8"}, {"args": "-p top"}
     got = play("PriorityWeightJobSize=1000", first, large | {"at": 1}, small | {"at": 2})

@@ -26,8 +26,9 @@ class Ledger:
         self._new: dict[Hashable, tuple[int, Rate, int]] = {}
         self._steady: dict[Hashable, tuple[int, Rate]] = {}
         self._closed: list[tuple[int, Rate, int, int]] = []
-        # The runs that were open at the last calculation, added up by row.
-        self._rates = np.zeros_like(totals)
+        self._one_period = np.array(periods.per_period)
+        # What a whole period adds for the runs that were open at the last calculation.
+        self._gains = np.zeros_like(totals)
         self._counts = [0] * len(totals)
 
     @property
@@ -52,7 +53,8 @@ class Ledger:
             row, rate = steady
             self._counts[row] -= 1
             # Subtraction alone would leave a residue, and charge it for ever.
-            self._rates[row] = self._rates[row] - rate if self._counts[row] else 0
+            left = self._gains[row] - rate * self._periods.whole
+            self._gains[row] = left if self._counts[row] else 0
             self._closed.append((row, rate, self._periods.time_of(self.tick), now))
 
     def uncharged(self) -> dict[Hashable, int]:
@@ -65,10 +67,12 @@ class Ledger:
         if tick > self.tick:
             periods, passed = self._periods, tick - self.tick
             totals = self.calculated if self._since is None else self.calculated + self._since
-            totals = totals * periods.per_period**passed
-            if self._steady:
-                totals += self._rates * periods.charge_whole(passed)
-            self.reset(tick, totals)
+            if passed == 1:
+                totals = totals * self._one_period + self._gains
+            else:
+                repeats = periods.charge_whole(passed) / periods.whole if periods.whole else 0
+                totals = totals * periods.per_period**passed + self._gains * repeats
+            self.tick, self.calculated, self._since = tick, totals, None
             if self._new:
                 self._charge_new()
         if self._closed:
@@ -84,7 +88,7 @@ class Ledger:
             else:
                 self.calculated[row] += rate * periods.charge_from(since, self.tick)
                 self._steady[key] = row, rate
-                self._rates[row] += rate
+                self._gains[row] += rate * periods.whole
                 self._counts[row] += 1
         self._new = waiting
 

@@ -5,6 +5,7 @@ The arithmetic is in Slurm's order, because a priority is truncated and so the l
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from rota.api import Cluster, Floats, Ints, Jobs, Partition, Site
 from rota_priority.multifactor.settings import MultifactorSettings
 
 _ENDLESS_MINUTES = 2**32 - 1
-# numpy takes an array as an operand faster than it converts a number.
-_ZERO, _ONE = np.array(0.0), np.array(1.0)
+_LARGEST_TABLE = 2**20
+"""On a short queue each numpy call costs more than its arithmetic, so points are looked up."""
 
 _Points = Callable[[Jobs, Floats | None, int], Floats]
 
@@ -76,45 +77,51 @@ def _fairshare(weight: Floats, jobs: Jobs, fairshare: Floats | None, now: int) -
 
 
 def _age(settings: MultifactorSettings) -> _Points:
-    weight = np.array(float(settings.priority_weight_age))
-    longest = np.array(float(settings.priority_max_age))
-    always, at_once = "ACCRUE_ALWAYS" in settings.priority_flags, not settings.priority_max_age
+    weight, longest = float(settings.priority_weight_age), settings.priority_max_age
+    since = attrgetter("submit" if "ACCRUE_ALWAYS" in settings.priority_flags else "eligible")
 
-    def points(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
-        waited = (now - (jobs.submit if always else jobs.eligible)).astype(np.float64)
-        age = waited >= 0 if at_once else np.minimum(np.maximum(waited, _ZERO) / longest, _ONE)
-        weighted: Floats = age * weight
-        return weighted
+    def points(waited: Ints) -> Floats:
+        age = np.minimum(np.maximum(waited, 0) / longest, 1) if longest else waited >= 0
+        return np.asarray(age * weight)
 
-    return points
+    if not 0 < longest < _LARGEST_TABLE:
+        return lambda jobs, fairshare, now: points(now - since(jobs))
+    table = points(np.arange(longest + 1))
+    return lambda jobs, fairshare, now: table.take(now - since(jobs), mode="clip")
 
 
 def _job_size(settings: MultifactorSettings, cluster: Cluster) -> _Points:
     weight, small = float(settings.priority_weight_job_size), settings.priority_favor_small
-    all_nodes = np.array(float(len(cluster.nodes) or 1))
-    all_cpus = np.array(float(cluster.nodes.cpus.sum() or 1))
-    half_weight, two = np.array(weight / 2), np.array(2.0)
+    all_nodes, all_cpus = len(cluster.nodes) or 1, int(cluster.nodes.cpus.sum()) or 1
     default_limits = np.array([_default_limit(p) for p in cluster.partitions.values()])
-
-    def larger_first(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
-        both: Floats = np.minimum(jobs.nodes / all_nodes + jobs.cpus / all_cpus, two)
-        return both * half_weight
-
-    def smaller_first(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
-        left = (all_nodes - jobs.nodes) / all_nodes + (all_cpus - jobs.cpus) / all_cpus
-        both: Floats = np.maximum(left, _ZERO)
-        return both * half_weight
 
     def relative_to_time(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
         seconds = _first_partitions_limit(jobs, default_limits, cluster)
         minutes = np.minimum(np.maximum((seconds + 59) // 60, 1), _ENDLESS_MINUTES)
-        cpus = np.maximum(jobs.nodes * all_cpus / all_nodes, jobs.cpus)
-        size: Floats = np.minimum(cpus / minutes / all_cpus, _ONE)
-        return (_ONE - size if small else size) * weight
+        cpus = np.maximum(jobs.nodes * float(all_cpus) / all_nodes, jobs.cpus)
+        size: Floats = np.minimum(cpus / minutes / all_cpus, 1)
+        return (1 - size if small else size) * weight
+
+    def points(nodes: Ints, cpus: Ints) -> Floats:
+        if small:
+            both = np.maximum((all_nodes - nodes) / all_nodes + (all_cpus - cpus) / all_cpus, 0)
+        else:
+            both = np.minimum(nodes / all_nodes + cpus / all_cpus, 2)
+        return np.asarray(both * (weight / 2))
 
     if "SMALL_RELATIVE_TO_TIME" in settings.priority_flags:
         return relative_to_time
-    return smaller_first if small else larger_first
+    if (all_nodes + 1) * (all_cpus + 1) > _LARGEST_TABLE:
+        return lambda jobs, fairshare, now: points(jobs.nodes, jobs.cpus)
+    table = points(np.arange(all_nodes + 1)[:, None], np.arange(all_cpus + 1))
+
+    def looked_up(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
+        try:
+            return table[jobs.nodes, jobs.cpus]
+        except IndexError:  # Some job asks for more than the cluster has.
+            return points(jobs.nodes, jobs.cpus)
+
+    return looked_up
 
 
 def _default_limit(partition: Partition) -> int:
