@@ -3,6 +3,7 @@
 import runpy
 
 import pytest
+
 from support.priority import EXAMPLES
 
 example = runpy.run_path(str(EXAMPLES / "fairshare" / "converge.py"))
