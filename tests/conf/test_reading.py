@@ -106,6 +106,8 @@ def test_a_hash_can_be_quoted_or_escaped():
         ("PartitionName=p MaxTime=2h", "MaxTime: '2h' is not a time: write minutes"),
         ("PartitionName=p Shared=SOMETIMES", "is not NO, EXCLUSIVE"),
         ("CPUs=2 NodeName=x", "not the first key"),
+        ("NodeName=x \\\nNodeName=y", "stray backslash"),
+        ('PartitionName="p Nodes=n1"', "is not a name"),
         ("DownNodes=n9", "there is no node 'n9'"),
         ("Licenses=matlab:lots", "'lots' is not a whole number"),
         ("JobRequeue=perhaps", "neither YES nor NO"),
@@ -161,6 +163,8 @@ def test_a_repeated_key_is_replaced_with_a_notice():
     config = parse_config("FirstJobId=3\nFirstJobId=4\nSlurmctldHost=a\nSlurmctldHost=b")
     assert config.read(CoreSettings).first_job_id == 4
     assert config.notices == ["slurm.conf:2: FirstJobId replaces the one at slurm.conf:1"]
+    notices = parse_config("NodeName=a Feature=x Features=y").notices
+    assert notices == ["slurm.conf:1: Features replaces Feature before it"]
 
 
 @pytest.mark.parametrize("old", ["slurmdbd", "mysql", "filetxt"])

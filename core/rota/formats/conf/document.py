@@ -18,6 +18,7 @@ Record = dict[str, Entry]
 MAX_ERRORS = 10
 """How many are reported at once."""
 
+_HEADS = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname")
 _ALIASES = {"procs": "cpus", "feature": "features", "shared": "oversubscribe"}
 _OLD_OPTIONS = {"max_job_bf": "bf_max_job_test", "interval": "bf_interval"}
 _RIVALS = {
@@ -64,10 +65,14 @@ def hosts_of(entry: Entry) -> list[str]:
         raise InputError(entry.place, f"{entry.key}: {error}", fix) from None
 
 
+def _canonical(entry: Entry) -> str:
+    return _ALIASES.get(fold(entry.key), fold(entry.key))
+
+
 def _overlaid(base: Record, entries: Iterable[Entry]) -> Record:
     record = dict(base)
     for entry in entries:
-        _put(record, _ALIASES.get(fold(entry.key), fold(entry.key)), entry)
+        _put(record, _canonical(entry), entry)
     return record
 
 
@@ -141,6 +146,7 @@ class Document:
                 raise InputError("", *no_such("partition", name, self.partitions))
             return changed
         head = Entry("PartitionName", name, f"partition {name}", Path())
+        _check_name(head)
         old = self.partitions.get(name) or _overlaid(self._partition_defaults, [head])
         changed._amend_partition(name, old, entries)
         return changed
@@ -154,11 +160,19 @@ class Document:
     def _take(self, line: Line, amending: bool) -> None:
         head = line[0]
         kind = fold(head.key)
-        if kind not in ("nodename", "partitionname", "nodeset", "downnodes", "frontendname"):
+        for entry in line[1:]:
+            if fold(entry.key) in _HEADS:
+                cause = f"{entry.key} is not the first key of its line"
+                fix = "Start a new line with it, and look for a stray backslash before it"
+                raise InputError(entry.place, cause, fix)
+        if kind not in _HEADS:
             for entry in line:
                 self._set(entry, amending)
             return
         _check_values_are_there(line)
+        self._note_repeats(line)
+        if kind in ("partitionname", "nodeset"):
+            _check_name(head)
         if kind == "nodename":
             self._node(line, amending)
         elif kind == "partitionname":
@@ -169,6 +183,13 @@ class Document:
             self.node_sets[head.value] = _overlaid({}, line)
         else:
             (self.down_nodes if kind == "downnodes" else self.frontends).append(_overlaid({}, line))
+
+    def _note_repeats(self, line: Line) -> None:
+        seen: Record = {}
+        for entry in line:
+            first = seen.setdefault(_canonical(entry), entry)
+            if first.value != entry.value and not entry.appends:
+                self.notices.append(f"{entry.place}: {entry.key} replaces {first.key} before it")
 
     def _twice(self, what: str, head: Entry, first: Entry, name: str = "") -> None:
         cause = f"the {what} {quoted(name or head.value)} is already declared at {first.place}"
@@ -217,9 +238,6 @@ class Document:
 
     def _set(self, entry: Entry, amending: bool) -> None:
         key = fold(entry.key)
-        if key in ("nodename", "partitionname"):
-            cause = f"{entry.key} is not the first key of its line"
-            raise InputError(entry.place, cause, "Start a new line with it")
         if key.startswith("schedulerparameters."):
             self._option(replace(entry, key=entry.key.partition(".")[2]))
             return
@@ -284,6 +302,12 @@ def _pairs_of_override(text: str, place: str, here: Path) -> Line:
         # The shell has already taken the quotes off.
         text = f'{key}="{value}"'
     return split_pairs(text, place, here)
+
+
+def _check_name(head: Entry) -> None:
+    if not re.fullmatch(r"[^\s,=]+", head.value):
+        cause = f"{head.key}: {quoted(head.value)} is not a name"
+        raise InputError(head.place, cause, "Leave out spaces, commas and =")
 
 
 def _check_values_are_there(line: Line) -> None:

@@ -6,7 +6,7 @@ from rota.api import Site
 from rota_policy.limits.rules import RuleBook, limited
 from rota_policy.limits.settings import Enforcement
 
-_FLAGS_NOT_HONOURED = ("EnforceUsageThreshold", "Relative")
+_FLAGS_NOT_HONOURED = ("EnforceUsageThreshold", "NoReserve", "Relative")
 
 
 def limit_warnings(site: Site) -> Iterator[str]:
