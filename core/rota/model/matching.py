@@ -13,11 +13,8 @@ from numpy.typing import NDArray
 from rota.formats.hostlist import compress_hostlist
 from rota.model.cluster import Cluster, Node, Nodes
 from rota.model.nodeset import NodeSet
-from rota.model.shape import Shape, partition_excess
+from rota.model.shape import UNAVAILABLE, Shape, partition_excess
 from rota.model.verdicts import Reject
-
-UNAVAILABLE = "Requested node configuration is not available"
-OUTSIDE_PARTITION = "Requested nodes not in this partition"
 
 _CPUS = "CPU count per node can not be satisfied"
 _MEMORY = "Memory specification can not be satisfied"
@@ -42,6 +39,10 @@ def constraints(shape: Shape, cluster: Cluster) -> Iterator[Constraint]:
     nodes = cluster.nodes
     if shape.excluded:
         yield Constraint("not excluded", cluster.all_nodes - shape.excluded)
+    if shape.features:
+        yield Constraint(f"features {shape.features}", shape.feature_nodes)
+    for label in shape.labels:
+        yield _labelled(label, nodes)
     if shape.min_cpus > 1:
         yield _at_least(shape.min_cpus, "CPUs", nodes.cpus, _CPUS)
     if memory := shape.memory or shape.memory_per_cpu or shape.memory_per_gpu:
@@ -59,10 +60,6 @@ def constraints(shape: Shape, cluster: Cluster) -> Iterator[Constraint]:
         yield _at_least(shape.threads_per_core, "threads in a core", threads)
     if shape.min_os:
         yield _os_from(shape.min_os, nodes)
-    if shape.features:
-        yield Constraint(f"features {shape.features}", shape.feature_nodes)
-    for label in shape.labels:
-        yield _labelled(label, nodes)
     for gres in shape.gres:
         count = 1 if gres.per == "job" else gres.count
         if gres.per == "socket":
@@ -76,7 +73,7 @@ def refusal(shape: Shape, cluster: Cluster, reach: NodeSet) -> Reject | None:
     """Why Slurm would refuse a shape that may use the nodes in `reach`."""
     if outside := shape.required - reach:
         detail = f"{_names(outside, cluster)} is not in partition {shape.partition.name}"
-        return Reject(OUTSIDE_PARTITION, detail)
+        return Reject(UNAVAILABLE, detail)
     problem = _unmet(shape, cluster, reach)
     # Slurm looks at nodes only for a job that is within its partition's limits. The others wait.
     if problem is None or partition_excess(shape, cluster):
@@ -98,15 +95,13 @@ def _unmet(shape: Shape, cluster: Cluster, reach: NodeSet) -> str | None:
             if constraint.best:
                 found = f"the best {which} has {constraint.best(left)}"
             problem = f"{constraint.asked} asked for, and {found}"
-            if constraint.complaint:
-                problem = f"{constraint.complaint}: {problem}"
         elif len(suitable) < shape.min_nodes:
             asked = f"{shape.min_nodes} nodes with {constraint.asked}"
-            problem = f"{asked} asked for, and {len(suitable)} would do"
+            return f"{asked} asked for, and {len(suitable)} would do"
         else:
             left = suitable
             continue
-        return problem
+        return f"{constraint.complaint}: {problem}" if constraint.complaint else problem
     for holders, count in shape.feature_counts:
         if (have := len(left & holders)) < count:
             return f"features {shape.features} need {count} nodes of a kind, and there are {have}"

@@ -15,6 +15,7 @@ from rota.model.verdicts import Wait
 
 __all__ = ["Shape", "partition_excess"]
 
+UNAVAILABLE = "Requested node configuration is not available"
 INVALID_GRES = "Invalid generic resource (gres) specification"
 INVALID_FEATURE = "Invalid feature specification"
 INVALID_LICENSE = "Invalid license specification"
@@ -90,8 +91,13 @@ def shape_of(spec: JobSpec, partition: Partition, cluster: Cluster) -> Shape:
     licenses = _licenses(spec, cluster)
     features = _features(spec.features, cluster)
 
-    min_nodes = max(spec.nodes or 1, len(required), *(count for _, count in features.counts))
+    counted = max((count for _, count in features.counts), default=0)
+    min_nodes = max(spec.nodes or 1, len(required), counted)
     max_nodes = spec.max_nodes or spec.nodes
+    if min_nodes > (max_nodes or min_nodes) or counted > (spec.tasks or counted):
+        allowed = max_nodes or spec.tasks
+        detail = f"its node list or features need {min_nodes} nodes, and it may have {allowed}"
+        raise Refused(UNAVAILABLE, detail)
     tasks = spec.tasks or (
         min_nodes * spec.tasks_per_node
         if spec.tasks_per_node

@@ -105,7 +105,7 @@ class Limits:
             for name in job.spec.partition.split(",") if job.spec.partition else ():
                 elsewhere = replace(job.shape, partition=self._cluster.partitions[name])
                 wait = wait or self.objection(job, elsewhere, asked)
-        if wait and (self._enforce != "NO" or wait.reason in (_GROUPS, _MEMORY)):
+        if wait and (self._enforce != "NO" or wait.reason == _GROUPS):
             return Reject(_MESSAGES[wait.reason], wait.detail)
         return wait
 
@@ -115,7 +115,8 @@ class Limits:
         if wait := self._access(job, partition):
             return wait
         most = partition.max_mem_per_node or UNLIMITED
-        if (memory := shape.memory or (shape.memory_per_cpu or 0) * shape.min_cpus) > most:
+        cpus = max(shape.min_cpus, -(-shape.cpus // (shape.max_nodes or UNLIMITED)))
+        if (memory := shape.memory or (shape.memory_per_cpu or 0) * cpus) > most:
             return _beyond(_MEMORY, f"{memory} MB a node", partition, f"MaxMemPerNode={most}")
         within = shape.required <= partition.nodes  # else each partition is judged for its part
         if within and (
@@ -190,7 +191,9 @@ class Partitions:
         self._limited = enforced or any(map(_has_limits, self.cluster.partitions.values()))
 
     @hookimpl
-    def rota_job_admit(self, job: Job, usage: Holdings, now: int) -> Reject | Wait | None:
+    def rota_job_admit(
+        self, job: Job, usage: Holdings, now: int, occasion: str
+    ) -> Reject | Wait | None:
         if job.spec.exclusive == "user":
             self._askers.add(job.user)
         return self.limits.judge(job) if self._limited else None
@@ -205,12 +208,15 @@ class Partitions:
     ) -> Floats | None:
         if not (self._askers or self._private):
             return None
-        own, mine = np.zeros(len(nodes), np.int64), state.usage.of_user(job.user).on_node
-        own[list(mine)] = list(mine.values())
-        barred = np.asarray(state.jobs) > own
+        barred = candidates - state.idle
         if job.spec.exclusive != "user" and job.partition not in self._private:
-            barred &= self._owned(state.usage).mask(len(nodes))
-        return np.where(barred, -np.inf, 0) if barred.any() else None
+            barred &= self._owned(state.usage)
+        # A full node needs no ruling out, unless its CPUs can be shared.
+        if not (barred if job.shape.share > 1 else barred & state.open):
+            return None
+        jobs, mine = state.jobs, state.usage.of_user(job.user).on_node
+        barred -= NodeSet.of([node for node, count in mine.items() if jobs[node] <= count])
+        return np.where(barred.mask(len(nodes)), -np.inf, 0) if barred else None
 
     def _owned(self, usage: Holdings) -> NodeSet:
         owned = NodeSet()

@@ -96,7 +96,9 @@ class Demand:
         self.max_nodes = min(shape.max_nodes or UNLIMITED, shape.tasks or UNLIMITED)
         if shape.min_nodes <= partition.max_nodes:  # else a QOS has lifted the limit
             self.max_nodes = min(self.max_nodes, partition.max_nodes)
-        self.min_nodes = max(shape.min_nodes, min(partition.min_nodes, self.max_nodes))
+        self.min_nodes = max(
+            shape.min_nodes, min(partition.min_nodes, shape.max_nodes or UNLIMITED)
+        )
         if shape.tasks and shape.tasks_per_node:
             implied = -(-shape.tasks // shape.tasks_per_node)
             self.min_nodes = max(self.min_nodes, min(implied, self.max_nodes))

@@ -42,7 +42,10 @@ class WideningSelector(Selector):
             return self._busy
         demand = self._demands.get(shape) or self._study(job)
         if scores is not None:
-            return super().select(job, candidates, free, scores)
+            allowed = scores > -np.inf
+            if np.count_nonzero(scores == scores.max()) < np.count_nonzero(allowed):
+                return super().select(job, candidates, free, scores)
+            candidates &= NodeSet.where(allowed)  # they only rule nodes out
         if only := demand.only:
             node = only.nodes[0]
             if free.cpus[node] < only.held[0] or node not in candidates:

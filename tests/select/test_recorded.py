@@ -1,0 +1,73 @@
+"""Placements and allocations that real Slurm 22.05 made."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from rota.api import allocated_tres
+from rota.engine import events
+from rota.errors import Refused
+from support.select import Bench
+
+FOLDER = Path(__file__).with_name("recorded")
+
+# Slurm gave `-n 3 -c 3` seven CPUs.
+SHORT_OF_CPUS = {"placement-1-16"}
+
+
+def cases(kind):
+    for path in sorted(FOLDER.glob(f"{kind}-*.json.gz")):
+        for case in json.loads(gzip.decompress(path.read_bytes()))["cases"]:
+            marks = [pytest.mark.xfail(strict=True)] * (case["id"] in SHORT_OF_CPUS)
+            yield pytest.param(case, id=case["id"], marks=marks)
+
+
+@pytest.mark.parametrize("case", cases("placement"))
+def test_sequence(case):
+    bench, jobs = Bench(case["conf"]), {}
+    for step in case["steps"]:
+        bench.wait(10)
+        if "end" in step:
+            bench.end(jobs[step["end"]])
+        elif step["state"] == "rejected":
+            with pytest.raises(Refused) as refused:
+                bench.submit(step["args"])
+            *before, last = step["message"].splitlines()
+            if last.startswith("Batch job submission failed: "):
+                assert last.endswith(refused.value.message), step
+                assert all(line in refused.value.detail for line in before if "satisfied" in line)
+        else:
+            job = jobs[step["job"]] = bench.submit(step["args"])
+            bench.wait(4)
+            assert outcome(bench, job) == expected(step), step["args"]
+            if job.state == "PENDING":
+                bench.send(events.Cancel(job.id))
+
+
+def outcome(bench, job):
+    if (got := job.placement) is None:
+        return bench.engine.wait_of(job).reason
+    gpus = [{name.removeprefix("gpu:"): n for name, n in each.items()} for each in got.gres]
+    memory = list(got.memory) or [0] * len(got.nodes)
+    return [bench.nodes(job), list(got.cpus), list(got.tasks), memory, gpus]
+
+
+def expected(step):
+    if step["state"] == "pending":
+        return step["reason"]
+    return [step["nodes"], step["cpus"], step["tasks"], step["mem"], step.get("gpus", [])]
+
+
+@pytest.mark.parametrize("case", cases("billing"))
+def test_requested_and_allocated_tres(case):
+    bench = Bench(case["conf"])
+    for recorded in case["jobs"]:
+        job = bench.submit(recorded["args"])
+        bench.wait(4)
+        held = allocated_tres(job.shape, job.placement, bench.site.cluster)
+        for ours, theirs in ((job.req_tres, "req_tres"), (held, "alloc_tres")):
+            wanted = {name: n for name, n in recorded[theirs].items() if name != "billing"}
+            assert ours == wanted, recorded["args"]
+        bench.end(job)
