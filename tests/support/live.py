@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from rota.options import SiteFiles
@@ -74,3 +75,13 @@ class Lasting(Cluster):
         if self.process and self.process.poll() is None:
             self.request("shut_down", kill_jobs=True)
             self.process.wait(PATIENCE)
+
+
+@contextmanager
+def background(command, **options):
+    """A process that a failing test does not wait for."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()

@@ -43,6 +43,3 @@ async def _wait(call: Call, controller: Controller, number: int) -> int:
     if not records:
         raise Failure(f"Job {number} no longer found and exit code not found")
     return max(record.exit_code or int(record.state != "COMPLETED") for record in records)
-
-
-_estimate = estimate

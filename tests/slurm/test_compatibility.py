@@ -1,0 +1,35 @@
+"""What passes on real Slurm passes on rota: its commands' behaviour, and four workflow tools."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rota_live import testing
+
+HERE = Path(__file__).parent
+pytestmark = pytest.mark.slow
+
+
+def run_in_cluster(command, folder):
+    with testing.cluster((HERE / "conformance" / "site.conf").read_text()) as cluster:
+        environment = cluster.environment()
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert "Traceback" not in cluster.home.log.read_text()
+    return done.stdout
+
+
+def test_conformance():
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
+    assert "120 passed" in run_in_cluster(command, HERE / "conformance")
+
+
+@pytest.mark.parametrize("client", ["submitit", "dask", "snakemake", "parsl"])
+def test_client(client, tmp_path):
+    python = os.environ.get("ROTA_CLIENTS_PYTHON")
+    if not python:
+        pytest.skip("set ROTA_CLIENTS_PYTHON to a Python that has clients/requirements.txt")
+    run_in_cluster([os.path.abspath(python), HERE / "clients" / f"check_{client}.py"], tmp_path)
