@@ -13,6 +13,7 @@ ClusterName=lab
 SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=500
 KillWait=1
+SchedulerParameters=batch_sched_delay=0,bf_interval=1
 Licenses=matlab:4
 AccountingStorageTRES=gres/gpu
 PriorityType=priority/multifactor

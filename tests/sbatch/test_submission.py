@@ -75,6 +75,16 @@ def test_bad_scripts(content, status, message):
     assert raised.value.status == status
 
 
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("-" + "H" * 200_000, "more than 100000 options"), ("-J " + "x" * 2**20, "lines may have")],
+    ids=["options", "bytes"],
+)
+def test_endless_directives_are_refused(line, message):
+    with pytest.raises(OptionError, match=message):
+        parse("sbatch job.sh", script(f"#SBATCH {line}"))
+
+
 def test_a_script_in_another_encoding_is_kept_to_the_byte():
     content = b"#!/bin/sh\n#SBATCH -J caf\xe9\necho \xe9\n"
     submission = parse("sbatch job.sh", {"job.sh": content})

@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from rota.errors import Refused
 
+MAX_OPTIONS = 100_000
+
 
 class OptionError(Refused):
     """A command line that Slurm's command would turn down, with the status that it exits with."""
@@ -84,6 +86,8 @@ class Grammar:
         operands: list[str] = []
         words = iter(args)
         for word in words:
+            if len(given) > MAX_OPTIONS:
+                raise self._error(f"more than {MAX_OPTIONS} options")
             if word == "--":
                 operands.extend(words)
             elif word.startswith("--"):
@@ -101,6 +105,8 @@ class Grammar:
                 given.append((option.name, value))
             elif word.startswith("-") and word != "-":
                 for after, letter in enumerate(word[1:], 2):
+                    if after > MAX_OPTIONS:
+                        raise self._error(f"more than {MAX_OPTIONS} options")
                     if letter not in self._short:
                         raise self._error(f"invalid option -- '{letter}'")
                     option = self._short[letter]

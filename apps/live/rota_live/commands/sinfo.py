@@ -79,7 +79,7 @@ async def _show(call: Call, controller: Controller, options: Parsed) -> None:
     members = {part: [survey[i] for i in part.nodes if wanted(survey[i])] for part in partitions}
     if "json" in options:
         nodes = {line.index: line for lines in members.values() for line in lines}
-        return await write_json(call, nodes=[nodes[index].as_json() for index in sorted(nodes)])
+        return await write_json(call, nodes=(nodes[index].as_json() for index in sorted(nodes)))
 
     if "Format" in options and "format" not in options:
         layout = NODE_FIELDS.long(options.get("Format") or "", call)
@@ -156,7 +156,7 @@ def _groups(
             groups.setdefault((shown, None), empty)
         for line in lines:
             alone = Group(view, partition, position, {line.index: line})
-            own = (position, line.index) if by_node else tuple(f.read(alone) for f in of_node)
+            own = (position, line.index) if by_node else tuple([f.read(alone) for f in of_node])
             groups.setdefault((shown, own), alone).members[line.index] = line
     return list(groups.values())
 

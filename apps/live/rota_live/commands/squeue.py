@@ -9,7 +9,7 @@ from rota_live.controller import Controller
 from rota_live.listing.columns import Catalogue, Layout, R, write
 from rota_live.listing.job_fields import JOB_FIELDS
 from rota_live.listing.job_record import job_json
-from rota_live.listing.jobs import STATE_CODES, JobLine, View, lines_of
+from rota_live.listing.jobs import STATE_CODES, JobLine, View, lines_of, still_known
 from rota_live.listing.steps import STEP_FIELDS, running_steps
 from rota_live.listing.usage import (
     Usage,
@@ -110,7 +110,7 @@ async def _show(call: Call, controller: Controller, options: Parsed, ids: list[s
         lines = _by_partition(view, lines, set(options.items("partition")))
     JOB_FIELDS.sort(lines, options.get("sort") or ("S" if "start" in options else "P,t,-p"))
     if "json" in options:
-        return await write_json(call, jobs=list(map(job_json, lines)))
+        return await write_json(call, jobs=map(job_json, still_known(lines)))
     default = START if "start" in options else LONG if "long" in options else DEFAULT
     await _print(call, view, options, _layout(call, options, JOB_FIELDS, default), lines)
 

@@ -1,5 +1,6 @@
 """Format strings, such as `%.18i %j` and `JobID:.18,Name`, and the tables that they describe."""
 
+import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ R = TypeVar("R")
 MAX_LINE = 65536
 """The most characters that a format may have, and that its widths may add up to."""
 MAX_COLUMNS = 500
-PAGE = 2**20
+PAGE = 2**18
 """How much output gathers before the client has to take some."""
 
 _SHORT = re.compile(r"%(\.?)([0-9]{0,9})(.?)([^%]*)", re.DOTALL)
@@ -65,7 +66,7 @@ class Layout(Generic[R]):
 
 
 def _safe(values: list[object]) -> list[object]:
-    if all(str(value).isprintable() for value in set(values)):
+    if "".join(map(str, set(values))).isprintable():
         return values
     return [printable(str(value)) for value in values]
 
@@ -80,6 +81,7 @@ async def write(call: Call, pieces: Iterable[str]) -> None:
         if size > PAGE:
             call.out("".join(page))
             await call.flush()
+            await asyncio.sleep(0)
             page, size = [], 0
     call.out("".join(page))
 

@@ -1,6 +1,6 @@
 """Jobs as lines of a listing. The pending tasks of an array share one."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from itertools import pairwise
@@ -52,7 +52,7 @@ _END_REASONS = {
 
 
 class View:
-    """What the lines of one listing share. It is good until the command next awaits."""
+    """What the lines of one listing share. It stays with the engine that it began with."""
 
     def __init__(self, call: Call, controller: Controller) -> None:
         self.controller, self.engine = controller, controller.engine
@@ -261,6 +261,11 @@ def lines_of(view: View, jobs: Iterable[Job], *, fold: bool = True) -> list[JobL
         if line.tasks and len(line.tasks) == 1 and line.job.id != line.job.array_id:
             line.tasks = None
     return lines
+
+
+def still_known(lines: Iterable[JobLine]) -> Iterator[JobLine]:
+    """For long records, which are made a page at a time: a finished job may be purged meanwhile."""
+    return (line for line in lines if line.view.controller.job(line.job.id))
 
 
 def number_ranges(numbers: Sequence[int]) -> str:

@@ -50,13 +50,18 @@ class Reason(NamedTuple):
         return cls(text)
 
 
+_NO_REASON = Reason("")
+
+
 class Survey:
     """What the lines of all nodes share."""
 
     def __init__(self, view: View) -> None:
         engine = view.engine
-        self.view, self.free = view, engine.free
-        self.free_gres = engine.free.gres
+        self.view, free = view, engine.free
+        self.free_cpus, self.free_memory = free.cpus, free.memory
+        self.jobs, self.load = free.jobs, free.load
+        self.free_gres = free.gres
         self.completing = {
             node
             for job in engine.running
@@ -89,16 +94,15 @@ class NodeLine:
     def __init__(self, survey: Survey, index: int) -> None:
         self.survey, self.index = survey, index
         self.node = node = survey.view.cluster.nodes[index]
-        free = survey.free
         service, reason = survey.view.engine.out_of_service.get(index, ("UP", ""))
-        self.reason = Reason.read(reason)
+        self.reason = Reason.read(reason) if reason else _NO_REASON
         self.total_cpus = node.cpus + node.reserved_cpus
         self.total_memory = node.memory + node.reserved_memory
-        self.used_cpus = min(node.cpus - free.cpus[index], node.cpus)
-        self.used_memory = node.memory - free.memory[index]
-        self.load = free.load[index]
+        self.used_cpus = min(node.cpus - survey.free_cpus[index], node.cpus)
+        self.used_memory = node.memory - survey.free_memory[index]
+        self.load = survey.load[index]
         self.in_service = service == "UP"
-        self.busy = busy = bool(free.jobs[index])
+        self.busy = busy = bool(survey.jobs[index])
         if service in ("DOWN", "FUTURE"):
             self.base: str = service
         elif not self.used_cpus:

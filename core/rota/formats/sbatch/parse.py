@@ -45,15 +45,15 @@ def parse_request(
     No script is read, and what follows its name is passed over.
     """
     line = args if isinstance(args, str) else tuple(args)
-    fields = _timeless_request(line, max_array_size) or _request(line, now, zone, max_array_size)
-    return _spec(fields, user)
+    spec = _timeless_spec(line, user, max_array_size)
+    return spec or _spec(_request(line, now, zone, max_array_size), user)
 
 
-@lru_cache(maxsize=1024)
-def _timeless_request(line: str | tuple[str, ...], max_array_size: int) -> dict[str, Any] | None:
+@lru_cache(maxsize=4096)
+def _timeless_spec(line: str | tuple[str, ...], user: str, max_array_size: int) -> JobSpec | None:
     """Histories repeat their lines. None for one that depends on the time, or is large to keep."""
     fields = _request(line, 0, UTC, max_array_size)
-    return fields if fields.keys().isdisjoint(("begin", "deadline", "array")) else None
+    return _spec(fields, user) if fields.keys().isdisjoint(("begin", "deadline", "array")) else None
 
 
 def _request(

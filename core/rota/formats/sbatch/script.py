@@ -6,9 +6,11 @@ import re
 
 from rota.formats.getopt import OptionError
 
-MAX_SCRIPT_BYTES = 4 * 2**20
+MAX_DIRECTIVE_BYTES = 2**20
 
-_PIECE = re.compile(r"""\s+|#.*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\\.?|[^\s#"'\\]+|.""", re.ASCII)
+_PIECE = re.compile(
+    r"""\s+|#.*|"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+'|\\.?|[^\s#"'\\]+|.""", re.ASCII
+)
 _FOREIGN = re.compile(rb"^#(PBS|BSUB)\s", re.MULTILINE)
 
 
@@ -17,12 +19,6 @@ def wrapped(command: str) -> bytes:
 
 
 def check(script: bytes) -> None:
-    if len(script) > MAX_SCRIPT_BYTES:
-        raise OptionError(
-            "Batch job submission failed: "
-            "Pathname of a file, directory or other parameter too long",
-            f"a script may have {MAX_SCRIPT_BYTES} bytes; keep data in files of its own",
-        )
     if not script:
         raise OptionError("Batch script is empty!")
     if script.isspace():
@@ -49,8 +45,12 @@ def check(script: bytes) -> None:
 def directives(script: bytes, place: str) -> list[str]:
     """The words of the #SBATCH lines above the first command."""
     words: list[str] = []
+    size = 0
     for number, line in enumerate(io.BytesIO(script), 1):
         if line.startswith((b"#SBATCH", b"#SLURM ")):
+            size += len(line)
+            if size > MAX_DIRECTIVE_BYTES:
+                raise OptionError(f"{place}: #SBATCH lines may have {MAX_DIRECTIVE_BYTES} bytes")
             words += _words(os.fsdecode(line[7:].rstrip(b"\n")), f"{place}: line {number}")
         elif line.strip() and not line.lstrip().startswith(b"#"):
             break

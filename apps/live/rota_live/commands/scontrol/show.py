@@ -1,7 +1,7 @@
 """`scontrol show`."""
 
 import socket
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from rota_live.commands.scontrol.request import Request, complete, refusal
 from rota_live.listing import partitions
 from rota_live.listing.columns import write
 from rota_live.listing.job_record import describe_job, job_json
-from rota_live.listing.jobs import View, lines_of
+from rota_live.listing.jobs import View, lines_of, still_known
 from rota_live.listing.nodes import NodeLine, Survey, natural_order
 from rota_live.listing.steps import StepLine, running_steps
 from rota_live.listing.usage import hosts, is_hidden, visible_jobs, write_json
@@ -66,16 +66,16 @@ async def show(request: Request) -> int:
 async def _records(
     request: Request,
     kind: str,
-    items: Sequence[T],
+    items: Iterable[T],
     describe: Callable[[T], Iterable[str]],
     as_json: Callable[[T], Mapping[str, object]],
 ) -> None:
     if "json" in request.flags:
-        return await write_json(request.call, **{kind: list(map(as_json, items))})
+        return await write_json(request.call, **{kind: map(as_json, items)})
     if not items and "quiet" not in request.flags:
         request.call.out(f"No {kind} in the system\n")
     between, after = (" ", "\n") if "oneliner" in request.flags else ("\n   ", "\n\n")
-    texts = [between.join(map(printable, describe(item))) + after for item in items]
+    texts = (between.join(map(printable, describe(item))) + after for item in items)
     await write(request.call, texts)
 
 
@@ -97,7 +97,7 @@ async def _jobs(request: Request, name: str | None) -> None:
     lines = lines_of(View(request.call, request.controller), jobs, fold="_" not in (name or ""))
     lines.sort(key=lambda line: line.number)
     describe = partial(describe_job, detailed="details" in request.flags)
-    await _records(request, "jobs", lines, describe, job_json)
+    await _records(request, "jobs", still_known(lines) if lines else [], describe, job_json)
 
 
 async def _steps(request: Request, name: str | None) -> None:
@@ -106,7 +106,8 @@ async def _steps(request: Request, name: str | None) -> None:
     steps = running_steps(View(request.call, request.controller), jobs)
     if step and not (steps := [line for line in steps if line.step.step == step]):
         raise refusal(f"Job step {name} not found")
-    await _records(request, "steps", steps, StepLine.describe, StepLine.as_json)
+    known = (line for line in steps if request.controller.job(line.job.id))
+    await _records(request, "steps", known if steps else [], StepLine.describe, StepLine.as_json)
 
 
 async def _nodes(request: Request, names: str | None) -> None:
