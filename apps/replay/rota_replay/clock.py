@@ -177,5 +177,5 @@ class Clock:
         ended = self._expected[job.id] = Ended(job.id, job.attempt, state, int(state == "FAILED"))
         if self._delays.release:
             ended.at = max(end, now)
-            end = ended.at + self._delays.release
+            end = self._delays.released_at(ended.at)
         heappush(self._agenda, (max(end, now), next(self._numbers), ended))

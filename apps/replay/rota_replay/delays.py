@@ -1,6 +1,8 @@
 """The time that a real cluster loses around the end of a job."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
 
 from rota.model.core_settings import CoreSettings
 from rota.model.settings import Count, Settings, YesNo
@@ -10,12 +12,17 @@ if TYPE_CHECKING:
     from rota_replay.history import History, Submission
 
 TEXTBOOK = ("sched/fcfs", "sched/easy", "sched/conservative")
+SLURM_RELEASE = 0.5
+"""Slurm looks once a second for a reason to schedule, so on average it sees an end this late."""
+SLURM_LIMIT_CHECK = 30
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 class DelaySettings(Settings):
-    release_delay: Count | None = None
-    """In a replay, seconds from a job's end until its resources are free. Unset, it is 1 for a
-    history from Slurm's accounting, and otherwise 0."""
+    release_delay: Annotated[float, Field(ge=0, le=86400)] | None = None
+    """In a replay, the mean seconds from a job's end until its resources are free. Unset, it is
+    0.5 for a history from Slurm's accounting, and otherwise 0."""
     time_limit_check: Count | None = None
     """In a replay, seconds between checks for jobs that are past their limit; 0 stops them on
     time. Unset, it is Slurm's 30 for a history from its accounting, and otherwise 0."""
@@ -29,13 +36,18 @@ class Delays:
     def __init__(self, site: Site, history: "History") -> None:
         settings, real = site.settings(DelaySettings), history.from_accounting
         self._origin = site.origin
-        self.release = self._check_period = 0
+        self.release: float = 0
+        self._check_period = 0
         self._recorded = False
         if site.settings(CoreSettings).scheduler_type not in TEXTBOOK:
             release, period = settings.release_delay, settings.time_limit_check
-            self.release = int(real) if release is None else release
-            self._check_period = 30 * real if period is None else period
+            self.release = SLURM_RELEASE * real if release is None else release
+            self._check_period = SLURM_LIMIT_CHECK * real if period is None else period
             self._recorded = settings.recorded_overruns
+
+    def released_at(self, end: int) -> int:
+        """The clock has whole seconds, so a fraction delays that share of them, evenly spread."""
+        return end + int(self.release + (end - self._origin) * _GOLDEN_RATIO % 1)
 
     def stopped_at(self, submission: "Submission", due: int) -> int:
         """When a job that reaches its limit at `due` is really stopped."""

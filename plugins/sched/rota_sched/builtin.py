@@ -36,7 +36,8 @@ class MainLoopSettings(Settings):
     sched_max_job_start: Count = 0
     """How many jobs a pass may start; 0 is any number."""
     batch_sched_delay: Count = 3
-    """The least time in seconds from one pass to the next that a batch submission causes."""
+    """The least time in seconds from one pass to the next that a batch submission causes or, in
+    a replay, a job's end."""
     defer: bool = False
     """Every submission and end waits for `batch_sched_delay`."""
     defer_batch: bool = False
@@ -53,18 +54,27 @@ class MainLoop:
         self._timer = Timer(site.origin, max(settings.sched_interval, 1))
         self._last_pass = -UNLIMITED
         self._asked_for: int | None = None
+        self._news = False
+        """Whether a job has arrived since the last pass, and so has yet to get its reason."""
+        # Slurm makes an end wait like a submission. Real jobs are spared the imitation.
+        self._ends_are_urgent = not site.replay
         self._heads: list[Job] = []
 
     def schedule(self, cycle: Cycle) -> None:
         if self._off:
             return
         now, settings, timer = cycle.now, self._settings, self._timer
-        urgent = cycle.freed or any(job.spec.type == "interactive" for job in cycle.arrived)
-        if urgent and not settings.defer:
-            self._asked_for = now
-        elif (urgent or cycle.arrived) and self._asked_for is None:
-            last = max(self._last_pass, timer.last_tick(now))
-            self._asked_for = max(now, last + settings.batch_sched_delay)
+        arrived, freed = cycle.arrived, cycle.freed
+        if arrived or freed:
+            self._news = self._news or bool(arrived)
+            urgent = (freed and self._ends_are_urgent) or (
+                arrived and any(job.spec.type == "interactive" for job in arrived)
+            )
+            if urgent and not settings.defer:
+                self._asked_for = now
+            elif self._asked_for is None:
+                last = max(self._last_pass, timer.last_tick(now))
+                self._asked_for = max(now, last + settings.batch_sched_delay)
 
         ticking = timer.ticks(now)
         if ticking or (self._asked_for is not None and self._asked_for <= now):
@@ -72,8 +82,9 @@ class MainLoop:
             if ticking and timer.worthwhile(cycle):
                 timer.ran(cycle)
                 self._pass(cycle, UNLIMITED)
-            elif asked:
+            elif asked and (self._news or not cycle.crowded):
                 self._pass(cycle, settings.default_queue_depth)
+            self._news = False
         if self._asked_for is not None:
             cycle.wake_at(self._asked_for)
         timer.arm(cycle)
