@@ -7,15 +7,15 @@ that the spool does not, and exits when the socket closes: the next agent finds 
 import glob
 import os
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from rota.model.dispatch import Ask, Health, Inventory, Launch, OfJob, Order
 from rota_node import processes
-from rota_node.keeper import Keeper
-from rota_node.loop import Loop, Peer
+from rota_node.keeper_process import KeeperProcess
+from rota_node.loop import Loop, Peer, Timer
 from rota_node.memory import MB, delegated_cgroup
 from rota_node.reports import about, aged, ended, stamped
 from rota_node.spool import Key, Spool
@@ -25,6 +25,8 @@ REMEMBERED = 10_000
 EARLY = 100
 """For how many attempts orders are kept that have overtaken their launch."""
 SHUTDOWN_SECONDS = 10
+SPARE_SECONDS = 5
+"""How long a keeper with no job waits for another."""
 
 
 @dataclass(slots=True)
@@ -33,6 +35,9 @@ class Held:
     reports: list[dict[str, Any]] = field(default_factory=list)
     """Filled in once the keeper has gone."""
     has_ended: bool = False
+    launched: OfJob | None = None
+    """Set if this agent launched it."""
+    reusable: bool = False
 
 
 class Agent:
@@ -42,10 +47,11 @@ class Agent:
         self._held: dict[Key, Held] = {}
         self._finished: OrderedDict[Key, None] = OrderedDict()
         self._early: OrderedDict[Key, list[Order]] = OrderedDict()
+        self._spares: dict[Key, tuple[Peer, Timer]] = {}
         self._shutting_down = False
 
     def run(self) -> None:
-        for key in self._spool.keys():  # noqa: SIM118
+        for key in self._spool.attempts():
             self._held[key] = Held()
             if not self._connect(key):
                 self._read_result(key, "The node restarted while the job ran")
@@ -101,21 +107,15 @@ class Agent:
                 self._report(report)
 
     def _exit_if_idle(self) -> None:
-        if self._shutting_down and not any(held.keeper for held in self._held.values()):
+        if self._shutting_down and all(held.has_ended for held in self._held.values()):
             self._dispatcher.finish()
             self._loop.stop()
 
     def _launch(self, key: Key, order: Launch) -> None:
-        cgroup = delegated_cgroup(order["rules"]["cgroup"])
-        self._held[key] = held = Held()
+        self._held[key] = held = Held(launched=about(order))
+        rules = {**order["rules"], "cgroup": delegated_cgroup(order["rules"]["cgroup"])}
         try:
-            with self._spool.listen(key) as listener:
-                self._connect(key)
-                processes.fork(
-                    "rota-job",
-                    lambda: Keeper(order, self._spool, listener, cgroup).run(),
-                    keep=[listener.fileno()],
-                )
+            self._keeper_for(key, held).send({**order, "rules": rules})
         except OSError as error:
             if held.keeper:
                 held.keeper.close()
@@ -129,48 +129,80 @@ class Agent:
         self._held[key] = Held(reports=[stamped(report)], has_ended=True)
         self._report(report)
 
+    def _keeper_for(self, key: Key, held: Held) -> Peer:
+        if self._spares:
+            last_job, (held.keeper, timer) = self._spares.popitem()
+            timer.cancel()
+            self._spool.take_back(last_job, key)
+            held.keeper.on_message, held.keeper.on_close = self._handlers(key, held)
+        else:
+            with self._spool.listen(key) as listener:
+                self._connect(key)
+                process = partial(KeeperProcess, self._spool, listener)
+                processes.fork("rota-job", lambda: process().run(), keep=[listener.fileno()])
+        assert held.keeper is not None
+        return held.keeper
+
+    def _handlers(self, key: Key, held: Held) -> tuple[Callable[[Any], None], Callable[[], None]]:
+        return partial(self._relay, held), partial(self._keeper_gone, key, held)
+
     def _connect(self, key: Key) -> bool:
         held = self._held[key]
         if (link := self._spool.connect(key)) is not None:
-            on_message, on_close = partial(self._relay, held), partial(self._keeper_gone, key, held)
-            held.keeper = Peer(self._loop, link, on_message, on_close)
+            held.keeper = Peer(self._loop, link, *self._handlers(key, held))
         return link is not None
 
     def _relay(self, held: Held, report: dict[str, Any]) -> None:
-        held.has_ended |= report["kind"] == "ended"
+        if report["kind"] == "ended":
+            # An earlier agent's keeper may be of an earlier release.
+            held.reusable |= report.pop("reusable", False) and held.launched is not None
+            held.has_ended = True
         self._report(report)
+        self._exit_if_idle()
 
     def _keeper_gone(self, key: Key, held: Held) -> None:
-        held.keeper = None
-        if self._held.get(key) is held:
-            told = held.has_ended
-            self._read_result(key, "The process that watched over the job was killed")
-            for report in () if told else held.reports:
-                self._report(report)
-            if key not in self._held:
-                self._loop.stop()  # the next agent's inventory has the job launched again
+        held.keeper, told = None, held.has_ended
+        self._read_result(key, "The process that watched over the job was killed")
+        for report in () if told else held.reports:
+            self._report(report)
+        if key not in self._held:
+            self._loop.stop()  # the next agent's inventory has the job launched again
         self._exit_if_idle()
 
     def _read_result(self, key: Key, if_lost: str) -> None:
         """Find out from the spool what became of a job whose keeper has gone."""
-        entries = self._spool.read(key)
+        held = self._held[key]
+        entries = self._spool.read(key) or ([held.launched] if held.launched else [])
         if not entries:  # nothing has run
             self._spool.drop(key)
             del self._held[key]
             return
-        held = self._held[key]
         held.reports, held.has_ended = [entry for entry in entries if "kind" in entry], True
         if not any(report["kind"] == "ended" for report in held.reports):
             processes.kill_marked(f"ROTA_RUN={self._spool.mark(key)}")
             held.reports.append(stamped(ended(about(entries[0]), "NODE_FAIL", if_lost)))
 
     def _forget(self, key: Key, order: OfJob) -> None:
-        if keeper := self._held.pop(key).keeper:
+        held = self._held.pop(key)
+        if keeper := held.keeper:
             keeper.send(order)
+            keeper.on_close = dismiss = partial(self._dismiss, key, keeper)
+            self._spares[key] = keeper, self._loop.later(SPARE_SECONDS, dismiss)
+            try:
+                self._spool.set_aside(key)
+            except OSError:
+                held.reusable = False
+            if not held.reusable:
+                dismiss()
         self._spool.drop(key)
         self._finished[key] = None
         if len(self._finished) > REMEMBERED:
             self._finished.popitem(last=False)
+
+    def _dismiss(self, last_job: Key, keeper: Peer) -> None:
+        self._spares.pop(last_job)[1].cancel()
+        self._spool.drop_spare(last_job)
+        keeper.close()
 
 
 def _health(nodes: list[str]) -> Health:

@@ -7,10 +7,21 @@ A job goes through `prolog`, `running`, `stopping`, `epilog` and `ended`, in tha
 import resource
 import signal
 import socket
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rota.model.dispatch import Adjust, Kill, Launch, LaunchStep, Order, Outcome, Signal
+from rota.model.dispatch import (
+    Adjust,
+    Ended,
+    Kill,
+    Launch,
+    LaunchStep,
+    Order,
+    Outcome,
+    Signal,
+    StepEnded,
+)
 from rota_node import processes
 from rota_node.loop import Loop, Peer, Timer
 from rota_node.memory import MemoryGuard
@@ -38,18 +49,21 @@ class StepPart:
 
 class Keeper:
     def __init__(
-        self, launch: Launch, spool: Spool, listener: socket.socket, cgroup: str | None
+        self,
+        launch: Launch,
+        spool: Spool,
+        loop: Loop,
+        descendants: processes.Descendants,
+        tell: Callable[[dict[str, Any]], object],
     ) -> None:
-        self._launch, self._spool, self._listener = launch, spool, listener
-        self._key = Key(launch["job"], launch["attempt"])
+        self._launch, self._spool, self._loop = launch, spool, loop
+        self._descendants, self._tell = descendants, tell
+        self.key = Key(launch["job"], launch["attempt"])
         self._batch = launch["batch"]
         if self._batch and self._batch["node"] not in launch["nodes"]:
             self._batch = None
-        self._loop = Loop()
-        self._agent: Peer | None = None
-        self._descendants = processes.Descendants()
         limits = {node: launch["shares"][node]["memory"] for node in launch["nodes"]}
-        self._memory = MemoryGuard(limits, cgroup, spool.mark(self._key))
+        self._memory = MemoryGuard(limits, launch["rules"]["cgroup"], spool.mark(self.key))
 
         self._phase = "prolog"
         self._scripts: SiteScripts | None = None
@@ -57,7 +71,6 @@ class Keeper:
         self._usage: Outcome | None = None
         self._parts: dict[tuple[int, str], StepPart] = {}
         self._result = ended(launch, "COMPLETED")
-        self._reports: list[dict[str, Any]] = []
         self._deferred: list[Order] = []
         self._seen: set[object] = set()
         self._revision, self._suspended, self._warned = 0, False, False
@@ -66,35 +79,20 @@ class Keeper:
         self._sweep_up = False
         """The script has ended by itself, so what it left behind gets no KillWait."""
 
-    def run(self) -> None:
-        processes.Reaper(self._loop, self._child_ended, self._check_for_end)
-        self._accept()
-        self._loop.on_readable(self._listener.fileno(), self._accept)
+    def start(self) -> None:
         try:
-            self._spool.append(self._key, [about(self._launch)])
+            self._spool.append(self.key, [about(self._launch)])
         except OSError as error:
             self._node_failed("Spool error", dict.fromkeys(self._launch["nodes"], str(error)))
             self._finish({})
         else:
             self._set_alarms(self._launch["time_left"])
             self._run_site_scripts(self._launch["rules"]["prolog"], "prolog", self._start)
-        self._loop.run()
-        if self._agent:
-            self._agent.finish()
 
     # Orders
 
-    def _accept(self) -> None:
-        connection = self._listener.accept()[0].detach()
-        self._agent = Peer(self._loop, connection, self._obey, lambda: None)
-
-    def _obey(self, order: Order) -> None:
-        if order["kind"] == "take_inventory":
-            for report in self._reports:
-                self._tell(report)
-        elif order["kind"] == "acknowledge":
-            self._loop.stop()
-        elif order["kind"] == "shut_down":
+    def obey(self, order: Order) -> None:
+        if order["kind"] == "shut_down":
             self._stop("CANCELLED", at_once=True)
         elif order["kind"] == "kill" and order["step"] is None:
             self._kill(order)
@@ -114,13 +112,8 @@ class Keeper:
                 if part := self._parts.get((order["step"], node)):
                     part.peer.send(order)
 
-    def _tell(self, report: dict[str, Any]) -> None:
-        if self._agent:
-            self._agent.send(report)
-
-    def _report(self, report: Any) -> None:
-        self._reports.append(stamped(report))
-        self._tell(self._reports[-1])
+    def _report(self, report: Ended | StepEnded) -> None:
+        self._tell(stamped(report))
 
     def _kill(self, order: Kill) -> None:
         if not order["grace"]:
@@ -166,7 +159,7 @@ class Keeper:
             then({})
             return
         variables = {"SLURM_SCRIPT_CONTEXT": f"{which}_slurmd"}
-        variables["ROTA_RUN"] = self._spool.mark(self._key)
+        variables["ROTA_RUN"] = self._spool.mark(self.key)
         self._scripts = SiteScripts(self._loop, then)
         self._scripts.start(path, self._launch, variables)
 
@@ -188,12 +181,12 @@ class Keeper:
         if self._result["state"] != "COMPLETED":
             self._stop(self._result["state"], at_once=True)
         for order in self._deferred:
-            self._obey(order)
+            self.obey(order)
 
     def _start_script(self) -> None:
         if batch := self._batch:
             launch, node = self._launch, batch["node"]
-            path = self._spool.write_script(self._key, batch["script"], launch["owner"])
+            path = self._spool.write_script(self.key, batch["script"], launch["owner"])
             self._shell = spawn(
                 launch["owner"],
                 batch,
@@ -201,7 +194,7 @@ class Keeper:
                 {
                     **launch["variables"],
                     **launch["shares"][node]["variables"],
-                    "ROTA_RUN": self._spool.mark(self._key),
+                    "ROTA_RUN": self._spool.mark(self.key),
                 },
                 (batch["stdin"], batch["stdout"], batch["stderr"]),
                 cgroup=self._memory.cgroups.get(node),
@@ -218,7 +211,7 @@ class Keeper:
         if self._phase != "running":
             self._report(step_ended(order, *key, "CANCELLED"))
             return
-        owner, mark = self._launch["owner"], self._spool.mark(self._key)
+        owner, mark = self._launch["owner"], self._spool.mark(self.key)
         wait, cgroup = self._launch["rules"]["kill_wait"], self._memory.cgroups.get(node)
         try:
             ours, theirs = socket.socketpair()
@@ -261,7 +254,7 @@ class Keeper:
         if self._check_memory({}):
             outcome["state"] = "OUT_OF_MEMORY"
         self._report(report)
-        self._check_for_end()
+        self.check_for_end()
 
     # Limits
 
@@ -289,7 +282,7 @@ class Keeper:
         """Look at memory: often at first, then at the configured pace."""
         if self._phase not in ("running", "stopping"):
             return
-        if not self._spool.holds(self._key):  # the cluster's home has been deleted
+        if not self._spool.holds(self.key):  # the cluster's home has been deleted
             self._stop("CANCELLED", at_once=True)
         if processes.has_children():
             self._check_memory(self._measure())
@@ -327,7 +320,7 @@ class Keeper:
             self._result["state"] = state
             if self._shell and self._batch and self._usage:
                 self._usage["state"] = "OUT_OF_MEMORY" if state == "OUT_OF_MEMORY" else "CANCELLED"
-                notice = cancellation_notice(f"JOB {self._key.job}", self._batch["node"], cause)
+                notice = cancellation_notice(f"JOB {self.key.job}", self._batch["node"], cause)
                 append_as(self._launch["owner"], self._batch["stderr"], notice)
             self._begin_stopping(state, cause)
             if not at_once:
@@ -336,7 +329,7 @@ class Keeper:
         if self._phase == "stopping":
             if at_once:
                 self._lose_patience()
-            self._check_for_end()
+            self.check_for_end()
 
     def _begin_stopping(self, state: str, cause: str) -> None:
         self._phase = "stopping"
@@ -349,7 +342,7 @@ class Keeper:
             self._signal(signal.SIGKILL, "all")
             self._loop.later(KILL_AGAIN, self._lose_patience)
 
-    def _child_ended(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+    def child_ended(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
         if self._scripts and pid in self._scripts.running:
             self._scripts.ended(pid, status)
         elif pid in self._shepherds or not self._usage:
@@ -366,7 +359,7 @@ class Keeper:
                     self._sweep_up = True
                     self._begin_stopping("CANCELLED", "")
 
-    def _check_for_end(self) -> None:
+    def check_for_end(self) -> None:
         if self._phase != "stopping" or self._parts:
             return
         if not processes.has_children():
@@ -380,16 +373,4 @@ class Keeper:
     def _finish(self, epilog_failures: dict[str, str]) -> None:
         self._phase = "ended"
         self._result["drain"].update({n: f"Epilog error: {c}" for n, c in epilog_failures.items()})
-        self._reports.append(stamped(self._result))
-        self._save_and_exit()
-        self._tell(self._reports[-1])
-
-    def _save_and_exit(self) -> None:
-        """While the disk is full, stay: this process then has the only copy of the result."""
-        try:
-            if self._spool.holds(self._key):
-                self._spool.append(self._key, self._reports)
-        except OSError:
-            self._loop.later(1, self._save_and_exit)
-        else:
-            self._loop.stop()
+        self._report(self._result)

@@ -61,6 +61,9 @@ class Loop:
         heapq.heappush(self._timers, timer)
         return timer
 
+    def cancel_timers(self) -> None:
+        self._timers.clear()
+
     def stop(self) -> None:
         self._stopped = True
 
@@ -133,7 +136,7 @@ class Peer:
         self, loop: Loop, fd: int, on_message: Callable[[Any], object], on_close: Callback
     ) -> None:
         self._outlet = Outlet(loop, fd)
-        self._on_message, self._on_close = on_message, on_close
+        self.on_message, self.on_close = on_message, on_close
         self._partial = bytearray()
         self.closed = False
         loop.on_readable(fd, self._read)
@@ -158,10 +161,10 @@ class Peer:
         data = read_some(self._outlet.fd)
         if data == b"":
             self.close()
-            self._on_close()
+            self.on_close()
         elif data:
             self._partial += data
             if b"\n" in data:
                 *lines, self._partial = self._partial.split(b"\n")
                 for line in lines:
-                    self._on_message(json.loads(line))
+                    self.on_message(json.loads(line))

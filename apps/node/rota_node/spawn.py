@@ -63,7 +63,7 @@ def spawn(
         become(owner)
         os.umask(program["umask"])
         _redirect(streams, program["append"])
-        redirected = True
+        redirected = isinstance(streams[2], str)  # otherwise srun says it
         if terminal:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
         if inherit is not None:

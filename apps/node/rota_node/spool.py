@@ -3,6 +3,7 @@
     identity             the format's version and a random name
     jobs/7.0.sock        where the keeper of job 7, attempt 0, listens: it answers only while alive
     jobs/7.0             JSON lines: the job's nodes, written before anything runs; then its reports
+    spares/7.0           the socket, while that keeper waits for another job
     scripts/7.0          the batch script, which only its owner can read
 
 Nothing is synced. A crash of the machine changes `boot`, and the controller then takes any job
@@ -35,7 +36,7 @@ class Spool:
 
     def __init__(self, folder: str) -> None:
         self.folder = os.path.abspath(folder)
-        for name, mode in (("", 0o711), ("jobs", 0o700), ("scripts", 0o711)):
+        for name, mode in (("", 0o711), ("jobs", 0o700), ("spares", 0o700), ("scripts", 0o711)):
             os.makedirs(os.path.join(self.folder, name), mode, exist_ok=True)
             os.chmod(os.path.join(self.folder, name), mode)
         os.chdir(self.folder)
@@ -49,10 +50,12 @@ class Spool:
             os.ftruncate(identity, 0)
             os.pwrite(identity, " ".join(words).encode(), 0)
         self.name = words[1]
+        for name in os.listdir("spares"):
+            os.unlink(f"spares/{name}")
         with open("/proc/sys/kernel/random/boot_id") as boot:
             self.boot = f"{self.name}-{boot.read(8)}"
 
-    def keys(self) -> set[Key]:
+    def attempts(self) -> set[Key]:
         names = (name.split(".")[:2] for name in os.listdir("jobs"))
         return {Key(*map(int, n)) for n in names if len(n) == 2 and all(map(str.isdigit, n))}
 
@@ -74,6 +77,17 @@ class Spool:
             except (ConnectionRefusedError, FileNotFoundError):
                 return None
             return connection.detach()
+
+    def set_aside(self, key: Key) -> None:
+        """Keep the socket of a keeper that waits for another job."""
+        os.rename(f"jobs/{key}.sock", f"spares/{key}")
+
+    def take_back(self, spare: Key, key: Key) -> None:
+        os.rename(f"spares/{spare}", f"jobs/{key}.sock")
+
+    def drop_spare(self, spare: Key) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(f"spares/{spare}")
 
     def holds(self, key: Key) -> bool:
         return os.path.lexists(f"jobs/{key}.sock")

@@ -90,7 +90,9 @@ def submit(call: Call, controller: Controller, submission: Submission, token: st
     except Refused as refusal:
         if refusal.detail:
             call.err(f"{call.name}: error: {refusal.detail}\n")
-        what = "Unable to allocate resources" if call.name == "srun" else "Job submit/allocate failed"
+        what = (
+            "Unable to allocate resources" if call.name == "srun" else "Job submit/allocate failed"
+        )
         raise Failure(f"{what}: {refusal.message}") from None
     run = controller.runner.runs[job.id] = Run(job=job.id, attempt=job.attempt, client=token)
     controller.runner.changed(run)

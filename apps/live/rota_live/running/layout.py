@@ -101,7 +101,9 @@ def _fit(free: list[Part], request: StepRequest, count: int | None = None) -> li
 
     room = {part.node: _room(part, request, count) for part in offered}
     need = -(-tasks // count)
-    ranked = sorted(offered, key=lambda p: (p.node not in request.required, -min(room[p.node], need)))
+    ranked = sorted(
+        offered, key=lambda p: (p.node not in request.required, -min(room[p.node], need))
+    )
     if sum(room[part.node] for part in ranked[:count]) < tasks:
         ranked.sort(key=lambda part: (part.node not in request.required, -room[part.node]))
     names = {part.node for part in ranked[:count]}
@@ -110,7 +112,9 @@ def _fit(free: list[Part], request: StepRequest, count: int | None = None) -> li
     if sum(rooms) < tasks or not all(rooms):
         raise Refused(_shortage(chosen, request, tasks))
     shares = [part.tasks for part in chosen]
-    if sum(shares) != tasks or any(not 0 < n <= most for n, most in zip(shares, rooms, strict=True)):
+    if sum(shares) != tasks or any(
+        not 0 < n <= most for n, most in zip(shares, rooms, strict=True)
+    ):
         shares = _deal(tasks, rooms)
     parts = [_take(part, n, request) for part, n in zip(chosen, shares, strict=True)]
     if request.gpus and request.gpus.per == "job":

@@ -12,12 +12,14 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rota.engine import events
 from rota.engine.commands import Command
+from rota.errors import Refused
 from rota.formats.hostlist import compress_hostlist
 from rota.model.dispatch import DispatchType, Ended, Inventory, OfJob, Order, Report
 from rota.model.job import Job
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+MAX_REQUEUES = 5
 _CAUSES = {
     "PREEMPTED": "DUE TO PREEMPTION",
     "NODE_FAIL": "DUE TO NODE FAILURE",
@@ -317,7 +320,16 @@ class Runner:
         self.finish(run, state, *status)
         self.changed(run)
         if not run.waiting and run.verdict:
+            if run.verdict[0] == "NODE_FAIL" and run.attempt >= MAX_REQUEUES:
+                self._hold(run)
             self.controller.handle(events.Ended(run.job, run.attempt, *run.verdict, at=run.end))
+
+    def _hold(self, run: Run) -> None:
+        """The job itself may be what fails its nodes, so it is not run again unasked."""
+        job = self.controller.engine.jobs.get(run.job)
+        if job and job.state != "COMPLETING":
+            with suppress(Refused):
+                self.controller.handle(events.Requeue(job.id, hold=True, outcome="NODE_FAIL"))
 
     def _reconcile(self, inventory: Inventory) -> None:
         """Make good whatever was lost on the way to these nodes, or on them."""

@@ -104,7 +104,9 @@ class StepPlan:
                 "N": part.node,
             }
             stdin, stdout, stderr = (self._stream(number, rank, where) for number in range(3))
-            tasks.append(Task(rank=rank, variables=known, stdin=stdin, stdout=stdout, stderr=stderr))
+            tasks.append(
+                Task(rank=rank, variables=known, stdin=stdin, stdout=stdout, stderr=stderr)
+            )
         return tasks
 
     def _stream(self, number: int, rank: int, where: dict[str, str | int]) -> str | None:

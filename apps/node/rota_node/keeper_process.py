@@ -1,0 +1,83 @@
+"""The process in which jobs are kept, one after another, and its link to the agent.
+
+A fork costs more than all the rest of a short job. So once a job's end is acknowledged, the agent
+may hand the same process another. With no agent, it exits as soon as the spool has its result.
+"""
+
+import resource
+import socket
+from typing import Any
+
+from rota.model.dispatch import Order
+from rota_node import processes
+from rota_node.keeper import Keeper
+from rota_node.loop import Loop, Peer
+from rota_node.spool import Spool
+
+
+class KeeperProcess:
+    def __init__(self, spool: Spool, listener: socket.socket) -> None:
+        self._spool, self._listener = spool, listener
+        self._loop = Loop()
+        self._descendants = processes.Descendants()
+        self._keeper: Keeper | None = None
+        self._reports: list[dict[str, Any]] = []
+        self._saved = False
+
+    def run(self) -> None:
+        processes.Reaper(self._loop, self._child_ended, self._reaped)
+        self._accept()
+        self._loop.on_readable(self._listener.fileno(), self._accept)
+        self._loop.run()
+
+    def _accept(self) -> None:
+        connection = self._listener.accept()[0].detach()
+        self._agent = Peer(self._loop, connection, self._obey, self._exit_if_done)
+
+    def _exit_if_done(self) -> None:
+        if self._agent.closed and (self._saved or self._keeper is None):
+            self._loop.stop()
+
+    def _obey(self, order: Order) -> None:
+        if order["kind"] == "launch":
+            self._saved = False
+            keeper = Keeper(order, self._spool, self._loop, self._descendants, self._report)
+            self._keeper = keeper
+            keeper.start()
+        elif order["kind"] == "acknowledge":
+            self._keeper, self._reports = None, []
+            self._loop.cancel_timers()
+        elif order["kind"] == "take_inventory":
+            for report in self._reports:
+                self._agent.send(report)
+        elif self._keeper:
+            self._keeper.obey(order)
+
+    def _report(self, report: dict[str, Any]) -> None:
+        if report["kind"] != "stream":
+            self._reports.append(report)
+        if report["kind"] == "ended":
+            self._save()
+            # What an epilog has left running would count as part of the next job.
+            report = {**report, "reusable": not processes.has_children()}
+        self._agent.send(report)
+
+    def _save(self) -> None:
+        """While the disk is full, this process has the only copy of the result, and stays."""
+        assert self._keeper is not None
+        try:
+            if self._spool.holds(self._keeper.key):
+                self._spool.append(self._keeper.key, self._reports)
+        except OSError:
+            self._loop.later(1, self._save)
+        else:
+            self._saved = True
+            self._exit_if_done()
+
+    def _child_ended(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        if self._keeper:
+            self._keeper.child_ended(pid, status, usage)
+
+    def _reaped(self) -> None:
+        if self._keeper:
+            self._keeper.check_for_end()
