@@ -1,7 +1,7 @@
 """Everything that a plugin needs, and the only part of the core that is public."""
 
 from rota.engine.cycle import Cycle
-from rota.errors import InputError, RotaError
+from rota.errors import InputError, Refused, RotaError
 from rota.formats.hostlist import compress_hostlist, expand_hostlist
 from rota.hooks import hookimpl
 from rota.model.accounts import Accounts, Association, Limits, Qos, User

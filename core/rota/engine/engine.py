@@ -294,11 +294,16 @@ class Engine:
         return snapshot.save(self)
 
     def restore(
-        self, saved: Mapping[str, Any] | None, jobs: Iterable[Mapping[str, Any]], now: int
+        self,
+        saved: Mapping[str, Any] | None,
+        jobs: Iterable[Mapping[str, Any]],
+        now: int,
+        into: Mapping[int, Job] | None = None,
     ) -> None:
         """Take over in a new engine, whose site and plugins may differ from the old one's.
 
-        `jobs` may be newer than `saved`, and may include jobs that have ended since.
+        `jobs` may be newer than `saved`, and may include jobs that have ended since. `into`
+        are the old engine's jobs, for a caller who holds on to them: they become the new one's.
         """
         self._advance(max(now, self._state.now))
-        snapshot.restore(self, saved, jobs)
+        snapshot.restore(self, saved, jobs, into or {})

@@ -1,8 +1,8 @@
 """The engine's state as JSON, by names and not positions, so that it outlives its slurm.conf."""
 
+import dataclasses
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from rota.engine.admission import MAX_PARTITIONS
 from rota.engine.entry import Entry
 from rota.engine.events import Reserve
 from rota.errors import Refused
+from rota.model.job import Job
 from rota.model.placement import Placement
 from rota.model.request import JobSpec
 from rota.model.reservation import Reservation
@@ -68,7 +69,9 @@ def save(engine: "Engine") -> dict[str, Any]:
         "next_id": engine._requests.next_id,
         "sequence": engine._requests.sequence,
         "nodes": {name: list(change) for name, change in state.availability.changed.items()},
-        "reservations": [asdict(reservation) for reservation in engine.reservations.values()],
+        "reservations": [
+            dataclasses.asdict(reservation) for reservation in engine.reservations.values()
+        ],
         "failed": [list(target) for target in dependencies.failed],
         "forgotten_up_to": dependencies.forgotten_up_to,
         "usage": {engine.assembly.usage.name: engine.assembly.usage.player.save(state.now)},
@@ -77,7 +80,10 @@ def save(engine: "Engine") -> dict[str, Any]:
 
 
 def restore(
-    engine: "Engine", saved: Mapping[str, Any] | None, jobs: Iterable[Mapping[str, Any]]
+    engine: "Engine",
+    saved: Mapping[str, Any] | None,
+    jobs: Iterable[Mapping[str, Any]],
+    into: Mapping[int, Job],
 ) -> None:
     state, requests, lifecycle = engine._state, engine._requests, engine._lifecycle
     if saved:
@@ -93,6 +99,11 @@ def restore(
 
     specs: dict[str, JobSpec] = {}
     entries = [_entry(engine, job, specs) for job in unfinished]
+    for position, entry in enumerate(entries):
+        if isinstance(kept := into.get(entry.id), Entry):
+            for field in dataclasses.fields(Entry):
+                setattr(kept, field.name, getattr(entry, field.name))
+            entries[position] = kept
     for entry in entries:
         if entry.state == "PENDING" and entry.barred is None:
             engine._admission.judge(entry, "review")

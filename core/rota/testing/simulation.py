@@ -1,0 +1,173 @@
+"""An engine on a virtual clock that a test steps by hand."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from rota.assembly import Plugins, assemble
+from rota.engine import Engine
+from rota.engine.events import Cancel, Ended, Event, SetNodes, Submit
+from rota.formats.conf import parse_config
+from rota.model.accounts import Accounts
+from rota.model.cluster import NodeState
+from rota.model.job import Job, JobEvent
+from rota.model.request import JobSpec
+from rota.model.site import Site
+from rota.model.verdicts import Wait
+from rota.testing import builders
+from rota.testing.invariants import check_invariants
+
+_WEEK = 7 * 86400
+
+
+class Simulation:
+    """A cluster at time 0. Every call that changes something lets the scheduler act at once.
+
+    The engine's invariants are checked after each step.
+    """
+
+    def __init__(
+        self,
+        conf: str | None = None,
+        *,
+        policies: Sequence[object] = (),
+        settings: Mapping[str, object] | None = None,
+        accounts: Accounts | None = None,
+        plugins: Mapping[str, object] | None = None,
+    ) -> None:
+        """`conf` is the text of a slurm.conf, by default that of `cluster()`.
+
+        `policies` are switched on in order: modules, objects, paths or installed names. They may
+        offer roles too, which `settings` can then choose. `plugins`, if given, are all that is
+        installed. Without `accounts`, each user gets one share in each account that they use.
+        """
+        self._plugins = Plugins(plugins)
+        overrides = [f"{key}={value}" for key, value in (settings or {}).items()]
+        overrides += [f"Policies+={self._offer(policy)}" for policy in policies]
+        self._config = parse_config(builders.cluster() if conf is None else conf, overrides)
+        self._invents_accounts = accounts is None
+        self._engine = self._assemble(accounts or Accounts())
+        self._runtimes: dict[int, int] = {}
+        self.now = 0
+        self.jobs: list[Job] = []
+        """Every job that was accepted, in order."""
+        self.events: list[JobEvent] = []
+
+    def _offer(self, policy: object) -> str:
+        if isinstance(policy, PathLike) or (isinstance(policy, str) and policy.endswith(".py")):
+            return str(Path(policy).absolute())
+        if isinstance(policy, str):
+            return policy
+        name = getattr(policy, "__name__", type(policy).__name__).rpartition(".")[2]
+        self._plugins.all = [plugin for plugin in self._plugins.all if plugin.name != name]
+        self._plugins.add(name, policy)
+        return name
+
+    def _assemble(self, accounts: Accounts) -> Engine:
+        return Engine(assemble(Site(config=self._config, accounts=accounts), self._plugins))
+
+    def submit(
+        self, options: str | JobSpec = "", *, user: str = "ann", runtime: int = 60, **fields: Any
+    ) -> Job:
+        """Submit sbatch's options or a request, or raise Refused. An array gives its first task."""
+        spec = options
+        if isinstance(spec, str):
+            spec = builders.job(spec, user=user, now=self.now, **fields)
+        if self._invents_accounts:
+            known = self._engine.assembly.site.accounts
+            if known.charge(spec.user, spec.account, "", None).association < 0:
+                self._restart(known.including([(spec.user, spec.account)]))
+        jobs = self._engine.handle(Submit(spec), self.now)
+        self.jobs += jobs
+        self._runtimes |= dict.fromkeys((job.id for job in jobs), runtime)
+        self._settle()
+        return jobs[0]
+
+    def cancel(self, job: Job) -> None:
+        self._send(Cancel(job.id))
+
+    def set_nodes(self, *names: str, state: NodeState) -> None:
+        """Take nodes DOWN, DRAIN them, or bring them UP."""
+        self._send(SetNodes(names, state))
+
+    def restart(self) -> None:
+        """Save the state and take it over with new plugin objects, as a live restart does."""
+        self._restart(self._engine.assembly.site.accounts)
+        self._settle()
+
+    def advance(self, seconds: int) -> None:
+        """Let time pass."""
+        until = self.now + seconds
+        while (time := self._next_moment()) is not None and time < until:
+            self.now = time
+            self._settle()
+        self.now = until
+        self._settle()
+
+    def run(self) -> Self:
+        """Go on until every job has ended, or those left have waited a week on an idle cluster."""
+        active = self.now
+        while self._engine.jobs and (time := self._next_moment()) is not None:
+            if self._engine.running:
+                active = time
+            elif time > active + _WEEK:
+                break
+            self.now = time
+            self._settle()
+        return self
+
+    def why(self, job: Job) -> Wait:
+        """Why a pending job waits."""
+        assert job.state == "PENDING", f"job {job.label} is not waiting: it is {job.state}"
+        return self._engine.wait_of(job)
+
+    def priority(self, job: Job) -> int:
+        return self._engine.priority_of(job)
+
+    def expected_start(self, job: Job) -> int | None:
+        return self._engine.expected_starts().get(job.id)
+
+    def nodes(self, job: Job) -> list[str]:
+        """The names of the nodes that a job was given."""
+        names = self._config.cluster.nodes.names
+        return [names[node] for node in job.placement.nodes] if job.placement else []
+
+    def _send(self, event: Event) -> None:
+        self._engine.handle(event, self.now)
+        self._settle()
+
+    def _restart(self, accounts: Accounts) -> None:
+        old = self._engine
+        self._engine = self._assemble(accounts)
+        saved = [old.save_job(job) for job in old.jobs.values()]
+        self._engine.restore(old.save(self.now), saved, self.now, into=old.jobs)
+
+    def _end_of(self, job: Job) -> tuple[int, Ended]:
+        assert job.start is not None
+        done = job.start + job.suspended_for + self._runtimes[job.id]
+        if job.suspended_at is not None:
+            return self.now, Ended(job.id, job.attempt, "CANCELLED")
+        return min(done, job.due), Ended(
+            job.id, job.attempt, "COMPLETED" if done <= job.due else "TIMEOUT"
+        )
+
+    def _ends(self) -> list[tuple[int, Ended]]:
+        jobs = self._engine.jobs.values()
+        return [self._end_of(job) for job in jobs if job.state in ("RUNNING", "COMPLETING")]
+
+    def _next_moment(self) -> int | None:
+        wake = self._engine.next_wake
+        return min(
+            [time for time, _ in self._ends()] + ([] if wake is None else [wake]), default=None
+        )
+
+    def _settle(self) -> None:
+        while True:
+            for time, ended in self._ends():
+                if time <= self.now:
+                    self._engine.handle(ended, self.now)
+            self.events += self._engine.step(self.now).events
+            check_invariants(self._engine)
+            if all(time > self.now for time, _ in self._ends()):
+                return

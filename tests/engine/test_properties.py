@@ -1,0 +1,47 @@
+"""Seeded stories under every combination of plugins. Invariants are checked at every step."""
+
+from itertools import product
+
+import pytest
+
+from rota.api import Free
+from support.engine import PRIORITIES, SCHEDULERS, SELECTORS, play, schedule
+
+COMBINATIONS = list(product(SCHEDULERS, SELECTORS, PRIORITIES))
+ROUNDS = [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))]
+
+
+def settings_for(scheduler, selector, priority):
+    return {
+        "SchedulerType": f"sched/{scheduler}",
+        "SelectType": f"select/{selector}",
+        "PriorityType": f"priority/{priority}",
+    }
+
+
+def seed_for(plugins, round):
+    return round * 1000 + COMBINATIONS.index(plugins)
+
+
+@pytest.mark.parametrize("round", ROUNDS)
+@pytest.mark.parametrize("plugins", COMBINATIONS, ids="-".join)
+def test_everything_comes_back_and_every_job_ends_or_never_can(plugins, round):
+    sim = play(seed_for(plugins, round), settings_for(*plugins), restarts=True)
+    free = sim._engine.free
+    empty = Free(free.cluster)
+    assert (free.cpus, free.memory, free.gres) == (empty.cpus, empty.memory, empty.gres)
+    assert free.licenses == empty.licenses
+    assert sum(job.start is not None for job in sim.jobs) >= 10
+    for job in sim.jobs:
+        if not job.finished:
+            assert sim.why(job).never or sim.why(job).reason == "Dependency"
+        elif job.start is not None:
+            assert job.submit <= job.start <= job.end
+            assert job.elapsed(sim.now) <= job.time_limit
+
+
+@pytest.mark.parametrize("round", ROUNDS)
+@pytest.mark.parametrize("plugins", COMBINATIONS, ids="-".join)
+def test_skipped_passes_and_cached_shapes_change_no_schedule(plugins, round):
+    seed, settings = 500 + seed_for(plugins, round), settings_for(*plugins)
+    assert schedule(play(seed, settings)) == schedule(play(seed, settings | {"Shortcuts": "NO"}))
