@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_SURROUNDINGS = 2 * 2**20
 """Characters in a job's environment and arguments: about what Linux lets a program start with."""
+MAX_PATH = 4096
 MAX_OWN_ACCOUNTS = 100
 """How many accounts a user can join merely by naming them."""
 
@@ -33,8 +34,17 @@ def require_room(
     limit = controller.site.settings(SubmissionSettings).max_script_size
     if len(payload.script) > limit:
         raise Refused("Batch script is too large", f"max_script_size is {limit} bytes")
+    paths = details.work_dir, details.submit_dir, details.command
+    if any(
+        len(path or "") > MAX_PATH
+        for path in (*paths, details.stdin, details.stdout, details.stderr)
+    ):
+        raise Refused(
+            "Pathname of a file, directory or other parameter too long", f"the limit is {MAX_PATH}"
+        )
     environment = payload.environment
-    size = sum(map(len, [*environment, *environment.values(), *details.arguments]))
+    words = [*environment, *environment.values(), *details.arguments, *details.options.values()]
+    size = sum(map(len, words))
     if size > MAX_SURROUNDINGS:
         raise Refused(
             "Argument list too long",

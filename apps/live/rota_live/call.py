@@ -15,6 +15,8 @@ from rota_live import thin
 MAX_FRAME = 16 * 2**20
 """The most that a client may send at once, and so the largest file that it can be asked for."""
 
+MAX_WORDS = 200_000
+
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\udc80-\udc9f\u2028-\u202e\u2066-\u2069]")
 
 
@@ -80,12 +82,14 @@ class Call:
         self, request: bytes, caller: Caller, link: Link, settle: Callable[[], Awaitable[None]]
     ) -> None:
         """Raises ValueError if the request is garbled."""
+        if request.count(b"\0") > MAX_WORDS:
+            raise ValueError(f"it has more than {MAX_WORDS} arguments and variables")
         protocol, name, cwd, umask, terminals, count, rest = (request + b"\0").split(b"\0", 6)
         if protocol != thin.PROTOCOL:
             raise ValueError("the client is of another version of rota; run `rota up` again")
-        *args, self._environment = rest.split(b"\0", max(0, int(count)))
-        if len(args) != int(count):
+        if not 0 <= int(count) <= rest.count(b"\0"):
             raise ValueError("some arguments are missing")
+        *args, self._environment = rest.split(b"\0", int(count))
         self.name = decode(name)
         self.args = [decode(arg) for arg in args]
         """Without the command's own name."""

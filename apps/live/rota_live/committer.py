@@ -237,7 +237,8 @@ class Committer:
         """What need not hold up an answer: saving usage, and forgetting finished jobs."""
         controller = self._controller
         self._tidying = None
-        for number in controller.ledger.purge(controller.now - controller.settings.min_job_age):
+        ended_before = controller.now - controller.settings.min_job_age
+        for number in controller.ledger.purge(ended_before, self.watchers):
             controller.runner.forget(number)
         self.wake(save_state=self._state_stale)
 

@@ -37,8 +37,10 @@ async def final_records(controller: Controller, text: str) -> list[JobRecord]:
         return controller.records(await controller.until(number, lambda job: False))[0]
 
     jobs = controller.find(text)
-    if jobs and controller.ledger.is_whole(jobs[0]):
-        # Each record is taken as its job ends: by the last one's end the first may be forgotten.
-        return list(await asyncio.gather(*(ending(job.id) for job in jobs)))
-    await asyncio.gather(*(ending(job.id) for job in jobs))
-    return await latest_records(controller, text)
+    whole = bool(jobs) and controller.ledger.is_whole(jobs[0])
+    # Each record is taken as its job ends: by the last one's end the first may be forgotten.
+    records = [controller.records(job)[0] for job in jobs if job.finished]
+    records += await asyncio.gather(*(ending(job.id) for job in jobs if not job.finished))
+    if not whole:
+        return await latest_records(controller, text)
+    return sorted(records, key=lambda record: record.array_task or 0)

@@ -1,6 +1,6 @@
 """What the controller knows of jobs beyond the engine: their details, and the recently finished."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import fields
 from functools import lru_cache
 from typing import Any
@@ -89,12 +89,14 @@ class Ledger:
     def oldest_end(self) -> int | None:
         return next((job.end or 0 for job in self.finished.values()), None)
 
-    def purge(self, ended_before: int) -> Iterator[int]:
+    def purge(self, ended_before: int, awaited: Container[int]) -> Iterator[int]:
         """Forget finished jobs that are old enough or too many, and yield their ids."""
         excess = len(self.finished) - MAX_FINISHED
         for position, job in enumerate(list(self.finished.values())):
             if position >= excess and (job.end or 0) >= ended_before:
                 return
+            if job.id in awaited:
+                continue
             del self.finished[job.id]
             self.batch.jobs[job.id] = self.batch.runs[job.id] = None
             key = submission_of(job)
