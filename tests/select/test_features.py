@@ -42,6 +42,7 @@ def test_choices_and_counts_under_every_selector(selector):
     assert Bench(conf).where("-N 2 -C [ib*2&amd*1]") == ["n1", "n4"]
     nodes = Bench(conf).where("-N 3 -C ib*2")
     assert len(nodes) == 3 and {"n1", "n4"} < set(nodes)
+    assert Bench(conf).where("-C amd*2 --contiguous") == ["n4", "n5"]
     assert "not available" in Bench(conf).refusal("-N 4 -C [intel|amd]")
     assert "3 nodes of a kind, and there are 2" in Bench(conf).refusal("-C intel*3")
 

@@ -133,6 +133,15 @@ class TestTopology:
         bench.end(blocker)
         assert bench.nodes(job) == ["n6", "n7", "n8"]
 
+    def test_a_range_stays_in_one_network(self):
+        assert Bench(NODES, TREE).where("-N 2-6") == ["n1", "n2", "n3"]
+
+    def test_a_small_job_does_not_bridge_networks(self):
+        bench = Bench(NODES, TREE)
+        for node in ("n2 -c 4", "n3 -c 2", "n4 -c 2", "n5 -c 4"):
+            bench.submit(f"-w {node}")
+        assert len(bench.where("-n 4 -x n1")) == 1
+
     def test_topology_none(self):
         assert Bench(NODES + "TopologyPlugin=topology/none", JOINED).where("-N 2") == ["n1", "n2"]
 

@@ -93,7 +93,7 @@ def attempts(conf, rng, count):
             candidates &= constraint.nodes
         scores = None
         if rng.random() < 0.2:
-            scores = np.array([rng.choice([0, 0, 1, 2.5, -np.inf]) for _ in cluster.nodes])
+            scores = np.array([rng.choice([0.0, 0.0, 1.0, 2.5, -np.inf]) for _ in cluster.nodes])
         found = selector.select(job, candidates, free, scores)
         yield selector, job, candidates, free, scores, found
         if isinstance(found, Placement):

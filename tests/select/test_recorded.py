@@ -24,7 +24,7 @@ def cases(kind):
             yield pytest.param(case, id=case["id"], marks=marks)
 
 
-@pytest.mark.parametrize("case", cases("placement"))
+@pytest.mark.parametrize("case", list(cases("placement")))
 def test_sequence(case):
     bench, jobs = Bench(case["conf"]), {}
     for step in case["steps"]:
@@ -60,7 +60,7 @@ def expected(step):
     return [step["nodes"], step["cpus"], step["tasks"], step["mem"], step.get("gpus", [])]
 
 
-@pytest.mark.parametrize("case", cases("billing"))
+@pytest.mark.parametrize("case", list(cases("billing")))
 def test_requested_and_allocated_tres(case):
     bench = Bench(case["conf"])
     for recorded in case["jobs"]:

@@ -82,7 +82,7 @@ def refusal(shape: Shape, cluster: Cluster, reach: NodeSet) -> Reject | None:
 
 
 def _unmet(shape: Shape, cluster: Cluster, reach: NodeSet) -> str | None:
-    left = reach
+    left, too_few = reach, None
     for constraint in constraints(shape, cluster):
         suitable = left & constraint.nodes
         if lacking := shape.required - suitable:
@@ -95,17 +95,17 @@ def _unmet(shape: Shape, cluster: Cluster, reach: NodeSet) -> str | None:
             if constraint.best:
                 found = f"the best {which} has {constraint.best(left)}"
             problem = f"{constraint.asked} asked for, and {found}"
-        elif len(suitable) < shape.min_nodes:
-            asked = f"{shape.min_nodes} nodes with {constraint.asked}"
-            return f"{asked} asked for, and {len(suitable)} would do"
         else:
+            if len(suitable) < shape.min_nodes <= len(left):
+                asked = f"{shape.min_nodes} nodes with {constraint.asked}"
+                too_few = f"{asked} asked for, and {len(suitable)} would do"
             left = suitable
             continue
         return f"{constraint.complaint}: {problem}" if constraint.complaint else problem
     for holders, count in shape.feature_counts:
         if (have := len(left & holders)) < count:
             return f"features {shape.features} need {count} nodes of a kind, and there are {have}"
-    return None
+    return too_few
 
 
 def _names(nodes: NodeSet, cluster: Cluster) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rota.api import (
     UNLIMITED,
+    Bools,
     Cluster,
     Count,
     Floats,
@@ -42,13 +43,23 @@ class SwitchWait(Settings):
 
 
 class Topology:
+    """It reckons in stretches: consecutive nodes of one leaf and one weight."""
+
     def __init__(self, site: Site, switches: Switches) -> None:
-        self._switches, self._cluster = switches, site.cluster
+        self._switches = switches
         self._max_wait = site.settings(SwitchWait).max_switch_wait
         self._empty = Free(site.cluster)
-        self._weights = np.unique(site.cluster.nodes.weight, return_inverse=True)[1]
         self._smallest = _smallest_nodes(site.cluster)
-        self._islands = len(np.unique(switches.below[switches.tops], axis=0)) > 1
+        leaf_of, weight = switches.leaf_of, site.cluster.nodes.weight
+        self._starts = np.flatnonzero(np.diff(leaf_of, prepend=-1) | np.diff(weight, prepend=-1))
+        self._lengths = np.diff(self._starts, append=len(leaf_of))
+        self._leaf, self._weight = leaf_of[self._starts], weight[self._starts]
+        self._networks = np.unique(switches.below[switches.tops], axis=0)
+        """For each top switch, the leaves that it reaches."""
+        reach = self._networks[:, self._leaf]
+        after = self._starts[1:][(reach[:, 1:] != reach[:, :-1]).any(axis=0)]
+        self._borders = NodeSet.of([*after.tolist(), *(after - 1).tolist()])
+        """Neighbours in slurm.conf that lie in different networks."""
 
     @hookimpl
     def rota_node_score(
@@ -58,63 +69,79 @@ class Topology:
         shape = job.shape
         if shape.max_nodes == 1 or shape.tasks == 1 or shape.cpus > state.total_cpus:
             return None
-        if (shape.max_nodes or shape.min_nodes) == 1 and shape.gpus <= 1:
-            if shape.cpus == shape.min_cpus:
-                return None
-            small = shape.cpus <= self._smallest[shape.partition.name] and not job.spec.switches
-            if small and not self._islands and candidates & state.idle:
-                return None
-        if len(candidates & state.open) < shape.min_nodes:
+        among = candidates & state.open
+        if len(among) < shape.min_nodes or self._stays_close(job, among, state):
             return None
-        return self._scores(job, candidates, state)
-
-    def _scores(self, job: Job, candidates: NodeSet, state: Free) -> Floats | None:
-        shape, switches = job.shape, self._switches
-        nodes, room = _room(shape, candidates & state.open, state)
-        need, weights = _need(shape, room), self._weights[nodes]
-        anchors = np.unique(switches.leaf_of[list(shape.required)])
-        found = None
-        # As in Slurm, a low weight counts for more than few switches, unless they are asked for.
-        for weight in np.bincount(weights).nonzero()[0]:
-            light = weights <= weight
-            if leaves := self._leaves(self._by_leaf(nodes[light], room[:, light]), need, anchors):
-                if found is None or len(leaves) < len(found[0]):
-                    found = leaves, nodes[light]
-                if len(leaves) <= (job.spec.switches or UNLIMITED):
-                    break
-        size = len(switches.leaf_of)
-        if found is None:
-            return np.full(size, -np.inf) if self._waits(shape, candidates, anchors) else None
-        leaves, nodes = found
-        by_leaf = np.zeros(switches.below.shape[1])
+        room = self._room(shape, among, state)
+        need = _need(shape, room)
+        if (room.sum(axis=0) < need).any():
+            return None
+        anchors = sorted({int(self._switches.leaf_of[node]) for node in shape.required})
+        most = job.spec.switches or UNLIMITED
+        leaves, heaviest = self._plan(room, need, anchors, most)
+        if not leaves and need[1] > shape.min_nodes:
+            # No one network has the top of the range, so make do with the largest.
+            need[1] = max(shape.min_nodes, (self._networks[:, self._leaf] @ room[:, 1]).max())
+            leaves, heaviest = self._plan(room, need, anchors, most)
+        if not leaves:
+            return np.full(len(nodes), -np.inf) if self._waits(shape, candidates, anchors) else None
+        by_leaf = np.zeros(self._networks.shape[1])
         by_leaf[leaves] = np.arange(len(leaves), 0, -1) / len(leaves)
-        scores = np.zeros(size)
-        scores[nodes] = by_leaf[switches.leaf_of[nodes]]
-        if self._islands:
-            tops = switches.below[switches.tops]
-            scores[~tops[tops[:, leaves].all(axis=1).argmax()][switches.leaf_of]] = -np.inf
-        return scores
+        scores = by_leaf[self._leaf] * (self._weight <= heaviest)
+        if self._borders:
+            network = self._networks[self._networks[:, leaves].all(axis=1).argmax()]
+            scores[~network[self._leaf]] = -np.inf
+        return scores.repeat(self._lengths)
 
-    def _waits(self, shape: Shape, candidates: NodeSet, anchors: Ints) -> bool:
-        """A job spans networks that no switch joins only if none of them could ever hold it."""
-        if not self._islands:
+    def _stays_close(self, job: Job, among: NodeSet, state: Free) -> bool:
+        """Whether a job will get one node, or a few neighbours, with no help."""
+        shape = job.shape
+        if (shape.max_nodes or shape.min_nodes) > 1 or shape.gpus > 1:
             return False
-        nodes, room = _room(shape, candidates, self._empty)
-        return bool(self._leaves(self._by_leaf(nodes, room), _need(shape, room, True), anchors))
+        if shape.cpus == shape.min_cpus:
+            return True
+        small = shape.cpus <= self._smallest[shape.partition.name] and not job.spec.switches
+        return small and bool(among & state.idle) and among & self._borders <= state.idle
 
-    def _by_leaf(self, nodes: Ints, room: Ints) -> Floats:
-        leaves, count = self._switches.leaf_of[nodes], self._switches.below.shape[1]
-        return np.array([np.bincount(leaves, row, count) for row in room], np.float64).T
+    def _plan(self, room: Ints, need: Ints, anchors: list[int], most: int) -> tuple[list[int], int]:
+        """The leaves to fill, and up to which weight.
 
-    def _leaves(self, room: Floats, need: Ints, anchors: Ints) -> list[int]:
+        As in Slurm, a low weight counts for more than few switches, unless they are asked for.
+        """
+        best: tuple[list[int], int] = ([], 0)
+        for weight in sorted(set(self._weight[room[:, 1] > 0].tolist())):
+            leaves = self._leaves(room * (self._weight <= weight)[:, None], need, anchors)
+            if leaves and (not best[0] or len(leaves) < len(best[0])):
+                best = leaves, weight
+            if 0 < len(leaves) <= most:
+                break
+        return best
+
+    def _waits(self, shape: Shape, candidates: NodeSet, anchors: list[int]) -> bool:
+        """A job spans networks that no switch joins only if none of them could ever hold it."""
+        room = self._room(shape, candidates, self._empty)
+        need = _need(shape, room)
+        need[1] = shape.min_nodes
+        return bool(self._leaves(room, need, anchors))
+
+    def _room(self, shape: Shape, among: NodeSet, state: Free) -> Ints:
+        """For each stretch, the CPUs, the number and the GPUs of the nodes that seem to suit."""
+        room = np.zeros((len(self._starts), 3), np.int64)
+        for column, amounts in enumerate(_offers(shape, among, state)):
+            room[:, column] = np.add.reduceat(amounts, self._starts, dtype=np.int64)
+        return room
+
+    def _leaves(self, stretches: Ints, need: Ints, anchors: list[int]) -> list[int]:
         """Under the lowest switch that holds a job: the largest leaves, then the tightest."""
         below = self._switches.below
+        room = np.zeros((below.shape[1], 3))
+        np.add.at(room, self._leaf, stretches)
         totals = below @ room
         holds = np.flatnonzero((totals >= need).all(axis=1) & below[:, anchors].all(axis=1))
         if not len(holds):
             return []
         switch = holds[np.lexsort((totals[holds, 0], self._switches.level[holds]))[0]]
-        chosen: list[int] = anchors.tolist()
+        chosen = anchors.copy()
         left = room * below[switch][:, None]
         missing = need - left[anchors].sum(axis=0)
         left[anchors] = 0
@@ -142,40 +169,42 @@ class Topology:
         return Wait("Resources", detail, until)
 
 
-def _room(shape: Shape, among: NodeSet, state: Free) -> tuple[Ints, Ints]:
-    """The nodes that seem to suit, and in rows their CPUs, a 1 and their GPUs."""
+def _offers(shape: Shape, among: NodeSet, state: Free) -> list[Ints | Bools]:
+    """An estimate, by node, of the CPUs that suit, whether it suits and, if asked for, its GPUs."""
     hardware = state.cluster.nodes
-    nodes = np.flatnonzero(among.mask(len(hardware)))
-    cpus, memory = np.asarray(state.cpus)[nodes], np.asarray(state.memory)[nodes]
+    cpus, memory = np.asarray(state.cpus), np.asarray(state.memory)
+    suits = among.mask(len(hardware))
     if shape.exclusive:
-        cpus = cpus * (cpus == hardware.cpus[nodes])
+        suits = suits & (cpus == hardware.cpus)
     elif shape.memory_per_cpu:
         # Where memory is not tracked none is ever taken, and then it sets no limit.
-        taken = memory < hardware.memory[nodes]
-        cpus = np.where(taken, np.minimum(cpus, memory // shape.memory_per_cpu), cpus)
-    suits = cpus >= shape.min_cpus
+        cpus = np.minimum(
+            cpus, memory // shape.memory_per_cpu, out=cpus.copy(), where=memory < hardware.memory
+        )
+    suits = suits & (cpus >= shape.min_cpus)
     if shape.memory is not None:
-        suits &= memory >= (shape.memory or hardware.memory[nodes])
-    gpus = np.zeros_like(cpus)
+        suits &= memory >= (shape.memory or hardware.memory)
+    gpus = []
     for gres in shape.gres:
         if columns := _columns(gres.name, state.gres):
-            free = np.sum([np.asarray(column)[nodes] for column in columns], axis=0)
+            free = np.sum(columns, axis=0)
             suits &= free >= (1 if gres.per == "job" else gres.count)
-            gpus += free * (gres.name.partition(":")[0] == "gpu")
-    most = shape.tasks_per_node and shape.min_cpus
-    cpus = np.minimum(cpus, most) if most else cpus - cpus % shape.cpus_per_task
-    return nodes[suits], np.array([cpus, np.ones_like(cpus), gpus])[:, suits]
+            gpus += [free] if gres.name.partition(":")[0] == "gpu" else []
+    if shape.tasks_per_node:
+        cpus = np.minimum(cpus, shape.min_cpus)
+    elif shape.cpus_per_task > 1:
+        cpus = cpus // shape.cpus_per_task * shape.cpus_per_task
+    return [cpus * suits, suits, *([np.sum(gpus, axis=0) * suits] if gpus else [])]
 
 
 def _columns(name: str, gres: Mapping[str, Sequence[int]]) -> list[Sequence[int]]:
     return [column for own, column in gres.items() if name in (own, own.partition(":")[0])]
 
 
-def _need(shape: Shape, room: Ints, least: bool = False) -> Ints:
-    nodes = shape.min_nodes
-    if shape.max_nodes and not least:
-        nodes = max(nodes, min(shape.max_nodes, room.shape[1]))
-    return np.array([shape.cpus, nodes, shape.gpus if room[2].any() else 0])
+def _need(shape: Shape, room: Ints) -> Ints:
+    _, nodes, gpus = room.sum(axis=0)
+    wanted = max(shape.min_nodes, min(shape.max_nodes or 0, nodes))
+    return np.array([shape.cpus, wanted, shape.gpus if gpus else 0])
 
 
 def _smallest_nodes(cluster: Cluster) -> dict[str, int]:

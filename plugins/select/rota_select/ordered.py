@@ -103,7 +103,9 @@ class Ordered(Selector):
 
 def _orders(shape: Shape, pool: Pool, scores: Floats | None) -> Iterable[Iterable[int]]:
     """The walks to try: one, or for a contiguous job one from each node."""
-    if not len(pool.nodes) or pool.most(_most_nodes(shape), shape.cpus_per_task) < shape.cpus:
+    if len(pool.nodes) < shape.min_nodes:
+        return ()
+    if pool.most(_most_nodes(shape), shape.cpus_per_task) < shape.cpus:
         return ()
     starts: Sequence[int] = range(len(pool.nodes))
     if scores is not None:
@@ -133,10 +135,12 @@ def _walk(supply: Supply, required: NodeSet, order: Iterable[int]) -> dict[int, 
     for node in chain(required, order):
         if node in chosen:
             continue
-        slots = min(supply.offer(node) // shape.cpus_per_task, shape.tasks_per_node or UNLIMITED)
+        offer = supply.offer(node)
+        slots = min(offer // shape.cpus_per_task, shape.tasks_per_node or UNLIMITED)
         chosen[node] = slots
-        cpus -= slots * shape.cpus_per_task if shape.tasks else supply.offer(node)
-        totals = [left - more for left, more in zip(totals, supply.spare(node), strict=True)]
+        cpus -= slots * shape.cpus_per_task if shape.tasks else offer
+        if totals:
+            totals = [left - more for left, more in zip(totals, supply.spare(node), strict=True)]
         if len(chosen) >= max(least, len(required)) and cpus <= 0 and max(totals, default=0) <= 0:
             in_one_piece = max(chosen) - min(chosen) + 1 == len(chosen)
             return chosen if in_one_piece or not shape.contiguous else None

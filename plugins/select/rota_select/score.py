@@ -91,8 +91,9 @@ class Score(Selector):
         if not (required <= among and all(supply.offer(node) > 0 for node in required)):
             return Wait("Resources", "a host that it requires has too few free slots")
         pool = pool_of(supply, among, self._unranked)
-        if supply.demand.whole and supply.demand.min_nodes == 1:
-            pool = pool.without_small(supply.demand.cpus - 1, required)
+        demand = supply.demand
+        if (demand.wanted_nodes if demand.whole else demand.max_nodes) == 1:
+            pool = pool.without_small(demand.cpus - 1, required)
         if len(pool.nodes):
             # Packing must not starve a job that only the emptier hosts can hold.
             for sign in (-1, 1) if settings.score_placement == "pack" else (1,):

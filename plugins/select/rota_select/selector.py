@@ -1,6 +1,8 @@
 """What the selectors have in common: feature choices and counts, scores and oversubscription."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -110,11 +112,29 @@ class Selector:
                 sorted(choices, key=lambda c: -scores[(c & among).mask(size)].max(initial=-np.inf))
             )
         for choice in choices:
-            if (required := self._counted(supply, among & choice, scores)) is not None:
-                found = self.place(job, supply, among & choice, required, scores)
-                if isinstance(found, Placement):
-                    break
+            for nodes, required in self._ways(supply, among & choice, scores):
+                found = self.place(job, supply, nodes, required, scores)
+                if isinstance(found, Wait):
+                    continue
+                got = found.node_set
+                if all(len(got & holders) >= count for holders, count in shape.feature_counts):
+                    return found
+                found = Wait("Resources")
         return found
+
+    def _ways(
+        self, supply: Supply, among: NodeSet, scores: Floats | None
+    ) -> Iterator[tuple[NodeSet, NodeSet]]:
+        """The nodes to choose from and those to require, for each attempt at the counts."""
+        shape = supply.demand.shape
+        if (required := self._counted(supply, among, scores)) is None:
+            return
+        yield among, required
+        if shape.feature_counts:
+            # Nodes chosen for their features alone may be far apart, or short of GPUs.
+            counted = reduce(or_, (holders for holders, _ in shape.feature_counts), shape.required)
+            yield among & counted, shape.required
+            yield among, shape.required
 
     def _counted(self, supply: Supply, among: NodeSet, scores: Floats | None) -> NodeSet | None:
         """The required nodes, and for each `feature*count` the best that have the feature."""
