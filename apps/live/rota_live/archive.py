@@ -8,17 +8,19 @@ import asyncio
 import json
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
 
 from rota.model.accounts import Accounts
 from rota.model.records import JobRecord, StepRecord
-from rota.model.storage import StorageType, Store
+from rota.model.storage import JobQuery, StorageType, Store
 from rota_live.journal import Batch, Journal
 from rota_live.ledger import as_json
 
@@ -48,6 +50,7 @@ class Connection:
 
     def __init__(self, storage: StorageType, location: str) -> None:
         self._calls: SimpleQueue[tuple[Callable[[Store], Any], Future[Any]] | None] = SimpleQueue()
+        self._cursor: Iterator[JobRecord] = iter(())
         threading.Thread(target=self._serve, args=(storage, location), daemon=True).start()
 
     def _serve(self, storage: StorageType, location: str) -> None:
@@ -60,6 +63,7 @@ class Connection:
                     future.set_result(work(store))
                 except Exception as error:
                     future.set_exception(error)
+        self._cursor = iter(())
         if store is not None:
             with suppress(Exception):
                 store.close()
@@ -68,6 +72,23 @@ class Connection:
         future: Future[T] = Future()
         self._calls.put((work, future))
         return asyncio.wrap_future(future)
+
+    def start(self, query: JobQuery) -> "asyncio.Future[None]":
+        """Start a query for `page` to read. Only the store's thread ever touches its cursor."""
+        return self.run(partial(self._start, query))
+
+    def _start(self, query: JobQuery, store: Store) -> None:
+        self._cursor = iter(store.jobs(query))
+
+    def page(self, *, steps: bool) -> "asyncio.Future[list[Entry]]":
+        return self.run(partial(self._page, steps))
+
+    def _page(self, with_steps: bool, store: Store) -> list[Entry]:
+        jobs = list(islice(self._cursor, PAGE))
+        steps: defaultdict[tuple[str, int], list[StepRecord]] = defaultdict(list)
+        for step in store.steps({job.id for job in jobs}) if with_steps and jobs else ():
+            steps[step.job, step.attempt].append(step)
+        return [Entry(job, steps[job.id, job.attempt]) for job in jobs]
 
     def close(self) -> None:
         """Returns at once. The store closes when the work in hand is done."""

@@ -1,0 +1,1 @@
+"""What sacct, sacctmgr, sshare and sreport have in common."""

@@ -1,0 +1,135 @@
+"""Finds records wherever they are by now: in the queue, in the outbox or in the storage.
+
+They are read in that order, which is the way they travel, so none slips through. The work comes
+in pages of about a millisecond, and the database is read on a thread, so scheduling goes on.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, closing
+from dataclasses import replace
+from weakref import WeakValueDictionary
+
+from rota.errors import RotaError
+from rota.model.job import Job
+from rota.model.storage import JobQuery
+from rota_live.archive import PAGE, Entry
+from rota_live.call import Call
+from rota_live.controller import Controller
+
+CONNECTIONS_PER_USER = 4
+"""More queries than this wait their turn, so that nobody can use up the database's connections."""
+
+_turns: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
+_Key = tuple[int, int]
+
+
+def _key(entry: Entry) -> _Key:
+    return entry.job.number, entry.job.attempt
+
+
+def _merged(known: Entry | None, older: Entry) -> Entry:
+    """One attempt from two places. A long job's early steps are stored while it still runs."""
+    if known is None:
+        return older
+    ended_since = known.job.end is None and older.job.end is not None
+    older, newer = (known, older) if ended_since else (older, known)
+    return Entry(newer.job, list({s.step: s for s in (*older.steps, *newer.steps)}.values()))
+
+
+async def search(
+    call: Call,
+    controller: Controller,
+    query: JobQuery,
+    *,
+    steps: bool,
+    away: Callable[[RotaError], None] | None = None,
+) -> AsyncGenerator[list[Entry], None]:
+    """Pages of what matches, by number and attempt. `query.states` is only a hint.
+
+    If the storage cannot be read, `away` is told and the rest is still given; else that raises.
+    """
+    await controller.committed()
+    any_state = replace(query, states=None)
+    recent = await _in_memory(controller, any_state)
+    if steps or not _all_in_memory(controller, query):
+        async for unstored in controller.archive.unstored():
+            for entry in unstored:
+                if any_state.matches(entry.job):
+                    recent[_key(entry)] = _merged(recent.get(_key(entry)), entry)
+        stored = _stored(call, controller, query, steps)
+    else:
+        stored = _nothing()
+
+    waiting = sorted(recent, reverse=True)
+    try:
+        async with aclosing(stored):
+            async for found in stored:
+                page = []
+                for entry in found:
+                    key = _key(entry)
+                    while waiting and waiting[-1] < key:
+                        page.append(recent.pop(waiting.pop()))
+                        if len(page) > PAGE:
+                            yield page
+                            page = []
+                    if waiting and waiting[-1] == key:
+                        page.append(_merged(recent.pop(waiting.pop()), entry))
+                    elif entry.job.end is not None:  # Else the queue would have had it.
+                        page.append(entry)
+                yield page
+    except RotaError as error:
+        if away is None:
+            raise
+        away(error)
+    while waiting:
+        yield [recent.pop(waiting.pop()) for _ in range(min(PAGE, len(waiting)))]
+        await asyncio.sleep(0)
+
+
+def _all_in_memory(controller: Controller, query: JobQuery) -> bool:
+    if query.numbers is None:
+        return False
+    families = (controller.find(str(number)) for number in query.numbers)
+    return all(
+        jobs and controller.ledger.is_whole(jobs[0]) and not any(job.attempt for job in jobs)
+        for jobs in families
+    )
+
+
+async def _in_memory(controller: Controller, query: JobQuery) -> dict[_Key, Entry]:
+    if query.numbers is None:
+        numbers = [*controller.engine.jobs, *controller.ledger.finished]
+    else:
+        numbers = [n for number in query.numbers for n in controller.ledger.members(number)]
+    found = {}
+    for count, job in enumerate(map(controller.job, numbers), 1):
+        if job and (query.users is None or job.user in query.users):
+            entry = _entry_of(controller, job)
+            if query.matches(entry.job):
+                found[_key(entry)] = entry
+        if count % PAGE == 0:
+            await asyncio.sleep(0)
+    return found
+
+
+def _entry_of(controller: Controller, job: Job) -> Entry:
+    record, steps = controller.records(job)
+    if job.state == "PENDING":
+        record.reason = controller.engine.wait_of(job).reason
+        record.priority = controller.engine.priority_of(job)
+    return Entry(record, steps)
+
+
+async def _nothing() -> AsyncGenerator[list[Entry], None]:
+    yield []
+
+
+async def _stored(
+    call: Call, controller: Controller, query: JobQuery, steps: bool
+) -> AsyncGenerator[list[Entry], None]:
+    async with _turns.setdefault(call.caller.uid, asyncio.Semaphore(CONNECTIONS_PER_USER)):
+        with closing(controller.archive.connect()) as connection:
+            await connection.start(query)
+            while page := await connection.page(steps=steps):
+                yield page

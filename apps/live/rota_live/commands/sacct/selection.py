@@ -1,0 +1,235 @@
+"""Which jobs and steps sacct's options ask for."""
+
+import grp
+import pwd
+import re
+from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+from rota.formats.getopt import OptionError, Parsed
+from rota.formats.moments import format_moment, parse_moment
+from rota.formats.units import parse_count, parse_time
+from rota.model.cluster import UNLIMITED
+from rota.model.records import JobRecord, StepRecord
+from rota.model.storage import JobQuery
+from rota_live.call import Call, Failure, printable
+from rota_live.commands.sacct.fields import Row, association_id
+from rota_live.controller import Controller
+from rota_live.listing.usage import MAX_USERS, hosts, split_ids
+from rota_live.selecting import parse_id
+
+FILTERS = {
+    "j|jobs=": "these jobs or steps, as in 7,8_2,9.batch",
+    "S|starttime=": "jobs from this time on; by default, midnight",
+    "E|endtime=": "jobs up to this time",
+    "s|state=": "jobs in these states during the period",
+    "a|allusers": "everyone's jobs",
+    "u|user|uid=": "these users' jobs",
+    "g|group|gid=": "these groups' jobs",
+    "A|accounts=": "jobs of these accounts",
+    "x|associations=": "jobs of the associations with these ids",
+    "r|partition=": "jobs in these partitions",
+    "q|qos=": "jobs with these QOS",
+    "name=": "jobs with these names",
+    "N|nodelist=": "jobs that ran on any of these nodes",
+    "i|nnodes=": "jobs with this many nodes, or MIN-MAX",
+    "I|ncpus=": "jobs with this many CPUs, or MIN-MAX",
+    "k|timelimit-min=": "jobs with this time limit",
+    "K|timelimit-max=": "or with one from -k up to this",
+    "C|constraints=": "jobs that asked for all of these features",
+    "R|reason=": "jobs that last waited for one of these reasons",
+    "W|wckeys=": "jobs with these wckeys",
+}
+_STATES = {
+    "PD": "PENDING",
+    "R": "RUNNING",
+    "S": "SUSPENDED",
+    "CD": "COMPLETED",
+    "F": "FAILED",
+    "CA": "CANCELLED",
+    "TO": "TIMEOUT",
+    "NF": "NODE_FAIL",
+    "OOM": "OUT_OF_MEMORY",
+    "PR": "PREEMPTED",
+    "DL": "DEADLINE",
+    "RQ": "REQUEUED",
+    "BF": "BOOT_FAIL",
+    "RS": "RESIZING",
+    "RV": "REVOKED",
+    "CG": "COMPLETING",
+    "CF": "CONFIGURING",
+}
+_STEP = re.compile(r"batch|extern|interactive|[0-9]{1,10}")
+
+Timed = TypeVar("Timed", JobRecord, StepRecord)
+
+
+def _fatal(message: str) -> OptionError:
+    return OptionError(printable(message), kind="fatal")
+
+
+class Selection:
+    def __init__(self, call: Call, controller: Controller, options: Parsed) -> None:
+        self._ids: dict[int, list[tuple[Container[int | None] | None, str]]] = {}
+        for item in split_ids(",".join(options.all("jobs"))):
+            self._add_id(item)
+        self._states = set(map(_state, options.items("state")))
+        self._truncating = "truncate" in options
+        self.since, self.until = self._period(call, controller.now, options)
+
+        def names(option: str) -> set[str] | None:
+            return set(options.items(option)) or None
+
+        def either_case(option: str) -> set[str] | None:
+            return {n for name in options.items(option) for n in (name, name.lower())} or None
+
+        users = _users(options.items("user"), controller)
+        if not (users or self._ids or call.caller.uid == 0):
+            users = {call.caller.user}
+        self.query = JobQuery(
+            numbers=self._ids.keys() or None,
+            users=None if "allusers" in options else users or None,
+            accounts=either_case("accounts"),
+            qos=either_case("qos"),
+            names=names("name"),
+            states=None if self._states & {"PENDING", "RUNNING"} else self._states or None,
+            since=self.since,
+            until=self.until,
+        )
+        try:
+            self._tests = list(_tests(options, controller))
+        except ValueError as error:
+            raise Failure(printable(str(error))) from None
+
+    def _add_id(self, item: str) -> None:
+        job, dot, step = item.partition(".")
+        try:
+            number, tasks = parse_id(job)
+        except ValueError:
+            raise _fatal(f"Bad job/step specified: {item}") from None
+        if dot and not _STEP.fullmatch(step):
+            raise _fatal(f"Bad step specified: {item}")
+        self._ids.setdefault(number, []).append((tasks, step))
+
+    def _period(self, call: Call, now: int, options: Parsed) -> tuple[int, int]:
+        def moment(text: str) -> int:
+            try:
+                return parse_moment(text, now, past=True, zone=call.timezone)
+            except ValueError as error:
+                message = f"Invalid time specification (pos=0): {printable(text)}\n{error}"
+                raise Failure(message, bare=True) from None
+
+        start, end = options.get("starttime"), options.get("endtime")
+        since = moment(start or ("uts0" if self._ids else "now" if self._states else "today"))
+        until = moment(end) if end else since if start and self._states else now
+        if since > until:
+            first, last = (format_moment(t, zone=call.timezone) for t in (since, until))
+            raise Failure(f"Start time ({first}) requested is after end time ({last}).")
+        return since, until
+
+    def has_all_of(self, array: int) -> bool:
+        return not self._ids or any(tasks is None for tasks, _ in self._ids.get(array, ()))
+
+    def _asked(self, job: JobRecord) -> set[str]:
+        """The steps of a job that were named; an empty name stands for the job and all of them."""
+        if not self._ids:
+            return {""}
+        own = {step for tasks, step in self._ids.get(job.number, ()) if tasks is None}
+        in_array = self._ids.get(job.array_id or 0, ())
+        return own | {step for tasks, step in in_array if tasks is None or job.array_task in tasks}
+
+    def wants(self, job: JobRecord) -> bool:
+        return (
+            bool(self._asked(job))
+            and all(test(job) for test in self._tests)
+            and (not self._states or any(self._was(job, state) for state in self._states))
+        )
+
+    def _was(self, job: JobRecord, state: str) -> bool:
+        if state == "PENDING":
+            first, last = job.submit, job.end if job.start is None else job.start
+            return first <= self.until and (last is None or last > max(first, self.since))
+        if state == "RUNNING":
+            if job.start is None or job.start > self.until:
+                return False
+            return job.end is None or job.end > self.since or self.since <= job.start < self.until
+        return job.state == state and (job.end is None or job.end <= self.until)
+
+    def lines(self, row: Row) -> Iterator[Row]:
+        """The job's own line and its steps', as far as they were asked for."""
+        asked = self._asked(row.job)
+        if "" in asked:
+            yield row
+        for step in sorted(row.steps, key=lambda s: (s.step.isdigit(), len(s.step), s.step)):
+            if "" in asked or step.step in asked:
+                yield Row(row.job, (step,), row.label, step)
+
+    def clipped(self, record: Timed) -> Timed:
+        """Under `--truncate`, with its start and end inside the period."""
+        if not self._truncating or record.start is None:
+            return record
+        start = min(max(record.start, self.since), self.until)
+        end = self.until if record.end is None else min(record.end, self.until)
+        return replace(record, start=start, end=max(start, end))
+
+
+def _state(text: str) -> str:
+    state = _STATES.get(text.upper(), text.upper())
+    if state not in _STATES.values():
+        raise _fatal(f"unrecognized job state value '{text}'")
+    return state
+
+
+def _users(items: list[str], controller: Controller) -> set[str]:
+    if len(items) > MAX_USERS:
+        raise Failure(f"at most {MAX_USERS} users can be named")
+    names = set()
+    for item in items:
+        try:
+            names.add((pwd.getpwuid(int(item)) if item.isdigit() else pwd.getpwnam(item)).pw_name)
+        except (KeyError, ValueError, OverflowError):
+            # Someone who has left keeps their history.
+            if not controller.site.accounts.knows(item):
+                raise Failure(f"Invalid user id: {printable(item)}") from None
+            names.add(item)
+    return names
+
+
+def group_id(text: str) -> int:
+    try:
+        return int(text) if text.isdigit() else grp.getgrnam(text).gr_gid
+    except (KeyError, ValueError):
+        raise Failure(f"Invalid group id: {printable(text)}") from None
+
+
+def _range(text: str) -> range:
+    low, dash, high = text.partition("-")
+    return range(parse_count(low), parse_count(high if dash else low) + 1)
+
+
+def _tests(options: Parsed, controller: Controller) -> Iterator[Callable[[JobRecord], bool]]:
+    """What the storage is not asked to test."""
+    if partitions := set(options.items("partition")):
+        yield lambda job: not partitions.isdisjoint(job.partition.split(","))
+    if groups := set(map(group_id, options.items("group"))):
+        yield lambda job: job.gid in groups
+    if ids := set(map(parse_count, options.items("associations"))):
+        yield lambda job: association_id(job, controller.site.accounts) in ids
+    if nodes := {name for text in options.all("nodelist") for name in hosts(text)}:
+        yield lambda job: bool(job.node_list) and not nodes.isdisjoint(hosts(job.node_list))
+    if text := options.get("nnodes"):
+        node_counts = _range(text)
+        yield lambda job: job.nodes in node_counts
+    if text := options.get("ncpus"):
+        cpu_counts = _range(text)
+        yield lambda job: job.cpus in cpu_counts
+    if text := options.get("timelimit-min"):
+        shortest, longest = parse_time(text), parse_time(options.get("timelimit-max") or text)
+        yield lambda job: shortest <= (job.time_limit or UNLIMITED) <= longest
+    if features := set(options.items("constraints")):
+        yield lambda job: features.issubset(re.split(r"[&|,()\[\]*]", job.constraints))
+    if reasons := {reason.lower() for reason in options.items("reason")}:
+        yield lambda job: (job.reason or "None").lower() in reasons
+    if wckeys := set(options.items("wckeys")):
+        yield lambda job: job.wckey in wckeys
