@@ -14,6 +14,9 @@ _TEMPLATE = """\
 {node}
 PartitionName=main Nodes=ALL Default=YES MaxTime=UNLIMITED State=UP{billing}
 
+# A job that could never run is refused, and does not wait for ever.
+EnforcePartLimits=ALL
+
 # This host plays every node, so pretend ones take one line:
 #NodeName=gpu[1-4] CPUs=16 RealMemory=64000 Gres=gpu:a100:4
 

@@ -18,6 +18,7 @@ _PATIENCE = 60
 _CONF = """\
 SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU={memory_per_cpu}
+EnforcePartLimits=ALL
 KillWait=2
 NodeName=n[1-{nodes}] CPUs={cpus} RealMemory={memory}{gres}
 PartitionName=main Nodes=ALL Default=YES

@@ -97,6 +97,7 @@ class Session:
             "conf": controller.sources.conf,
             "nodes": len(controller.site.cluster.nodes),
             "jobs": Counter(job.state for job in controller.engine.jobs.values()),
+            "unstored": controller.archive.backlog,
             "problems": list(filter(None, problems)),
         }
 
