@@ -103,7 +103,7 @@ class Archive:
         """Why the storage cannot be written just now."""
         self.writing = asyncio.Lock()
         """While anyone else holds this, the storage does not change."""
-        self._storage, self._location, self._journal = storage, storage.location(home), journal
+        self._storage, self.location, self._journal = storage, storage.location(home), journal
         # Outbox keys count up. Those up to `_stored` are safe, and up to `_dropped` deleted.
         first, self._last = journal.outbox_span()
         self._dropped = self._stored = first - 1
@@ -123,7 +123,7 @@ class Archive:
         This alone blocks, and raises if the storage is away: ids given out blindly might be those
         of jobs that are stored already.
         """
-        with closing(self._storage.open(self._location)) as store:
+        with closing(self._storage.open(self.location)) as store:
             return store.last_number(), store.load_accounts(), store.load_usage()
 
     def add(self, job: JobRecord, steps: Sequence[StepRecord]) -> None:
@@ -197,7 +197,7 @@ class Archive:
         self._writer = None
 
     def connect(self) -> Connection:
-        return Connection(self._storage, self._location)
+        return Connection(self._storage, self.location)
 
     async def unstored(self) -> AsyncIterator[Iterator[Entry]]:
         """The outbox, a page at a time. What it leaves out is in the storage by its end."""

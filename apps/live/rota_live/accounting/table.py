@@ -21,7 +21,7 @@ _LINES_AT_ONCE = 100
 _ITEM = re.compile(r"\s*([^%\s]+)(?:%(-?[0-9]{1,9})?)?\s*")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Field(Generic[R]):
     header: str
     width: int

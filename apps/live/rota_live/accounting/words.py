@@ -13,6 +13,10 @@ from rota_live.listing.usage import write_json
 R = TypeVar("R")
 
 
+class NothingToDo(RotaError):
+    """Slurm says so on standard output, and exits with 1."""
+
+
 def keyword(word: str, known: Iterable[str], shortest: int = 1) -> str | None:
     """The first of `known` that a word spells, or else that it begins."""
     word, known = word.lower(), list(known)
@@ -48,7 +52,11 @@ async def obey(
 ) -> int:
     """The command on the command line or, if there is none, each line of standard input."""
     if options.operands:
-        await carry_out(options.operands)
+        try:
+            await carry_out(options.operands)
+        except NothingToDo as nothing:
+            call.out(f" {nothing}\n")
+            return 1
         return 0
     status = 0
     while True:

@@ -131,7 +131,7 @@ class SqlStore(ABC):
 
     def _replace(self, table: SettingsTable[T], entries: Iterable[T]) -> None:
         self.execute(f"DELETE FROM {table.name}")
-        self.put(table.name, table.columns, ("position",), table.rows(entries))
+        self.put(table.name, table.columns, ("position",), _cleaned(table.rows(entries)))
 
     def load_accounts(self) -> Accounts | None:
         with self.guarded(), self.transaction(writing=False):

@@ -77,11 +77,7 @@ async def _change(
         edit.check(call.caller)
         return edit
 
-    try:
-        edit = plan()
-    except changes.NothingToDo as nothing:
-        call.out(f" {nothing}\n")
-        raise Failure("", bare=True) from None
+    edit = plan()
     if "quiet" not in options or "immediate" not in options:
         call.out("".join(f"{printable(line)}\n" for line in edit.report))
     if "immediate" not in options:

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import product
 
-from rota.errors import RotaError
 from rota.formats.accounts import UnknownSetting, with_setting
 from rota.formats.accounts.settings import Record, find_setting
 from rota.model.accounts import DEFAULT_QOS, ROOT, Association, Qos, User
-from rota_live.accounting.words import keyword, refusal, values_of
+from rota_live.accounting.words import NothingToDo, keyword, refusal, values_of
 from rota_live.commands.sacctmgr.edit import MAX_ASSOCIATIONS, Edit, key_of
 from rota_live.commands.sacctmgr.lines import Line
 from rota_live.commands.sacctmgr.request import Request
@@ -16,10 +15,6 @@ from rota_live.commands.sacctmgr.show import matching
 
 MAX_NAME = 255
 _IN_LOWER_CASE = ("qos", "default_qos", "preempt", "description", "organization")
-
-
-class NothingToDo(RotaError):
-    """Slurm says so on standard output, and exits with 1."""
 
 
 def _key(setting: str) -> str:
@@ -226,6 +221,7 @@ def _modify_users(edit: Edit, names: list[str], settings: list[str]) -> None:
     if settings:
         users = {n: _applied(edit.users.get(n) or User(name=n), settings) for n in names}
         edit.users |= users
+        edit.modified_users.update(users)
         _check_defaults(edit, users)
         edit.report += [" Modified users...", *(f"  {name}" for name in users)]
 

@@ -26,6 +26,7 @@ class Edit:
         self.qos, self.users = dict(self.before.qos), dict(self.before.users)
         self.resets: set[Key | tuple[str]] = set()
         """The associations and QOS whose usage goes back to 0."""
+        self.modified_users: set[str] = set()
         self.report: list[str] = []
         self._spellings = {key[0].lower(): key[0] for key in self.associations}
 
@@ -70,10 +71,9 @@ class Edit:
         before = self.before
         if self.qos != before.qos or levels(self.users.values()) != levels(before.users.values()):
             self._controller.require_admin(caller)
-        changed = {name for name, user in self.users.items() if user != before.users.get(name)}
         same_tree = tuple(self.associations.values()) == before.associations
         # Anyone may choose their own default account.
-        if self.resets or not same_tree or changed - {caller.user}:
+        if self.resets or not same_tree or self.modified_users != {caller.user}:
             self._controller.require_operator(caller)
 
     def _check_names(self) -> None:

@@ -1,0 +1,165 @@
+"""`rota copy-history` and `rota backup`."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+from rota.assembly import Choices
+from rota.errors import InputError, RotaError
+from rota.model.site import Site
+from rota.model.storage import JobQuery, Store
+from rota.options import SiteFiles, site_options
+from rota_live import thin
+from rota_live.cli import home_option
+from rota_live.home import Home
+
+BATCH = 5000
+_PREFIX = "accounting_storage/"
+_SQLITE = _PREFIX + "sqlite"
+
+
+def copy_store(source: Store, target: Store) -> int:
+    """Copy everything, and say how many job records that was."""
+    jobs, count, last = iter(source.jobs(JobQuery())), 0, 0
+    while batch := list(islice(jobs, BATCH)):
+        target.write(batch, list(source.steps({job.id for job in batch})))
+        count, last = count + len(batch), batch[-1].number
+    if target.last_number() < last:
+        raise RotaError("the target did not keep the records that it was given")
+    if (accounts := source.load_accounts()) is not None:
+        target.save_accounts(accounts)
+    if (usage := source.load_usage()) is not None:
+        target.save_usage(usage)
+    return count
+
+
+def _named(text: str) -> tuple[str, str]:
+    """The plugin and the location that `PLUGIN:LOCATION`, a PostgreSQL URL or a path stands for."""
+    if text.startswith(("postgresql://", "postgres://")):
+        return _PREFIX + "postgres", text
+    if both := re.fullmatch(rf"(?:{_PREFIX})?([\w-]+):(.*)", text):
+        return _PREFIX + both[1], both[2]
+    return _SQLITE, text
+
+
+def _opened(choices: Choices, plugin: str, location: str) -> "closing[Store]":
+    store: Store = choices.build("storage", plugin).player.open(location)
+    return closing(store)
+
+
+@click.command("copy-history")
+@click.argument("source")
+@click.argument("target")
+@click.option(
+    "--merge", is_flag=True, help="Allow a target with jobs, replacing those of equal id."
+)
+@site_options
+def copy_history(source: str, target: str, merge: bool, site_files: SiteFiles) -> None:
+    """Copy jobs, steps, accounts and usage from one accounting storage to another.
+
+    Each is a SQLite file, a postgresql:// URL, or PLUGIN:LOCATION for any storage plugin.
+    """
+    choices, (plugin, location) = Choices(site_files.load()), _named(source)
+    if plugin == _SQLITE and not os.path.exists(location):
+        raise InputError(location, "there is no such file", "Check the path")
+    with _opened(choices, plugin, location) as old, _opened(choices, *_named(target)) as new:
+        if new.last_number() and not merge:
+            fix = "Add --merge to replace those of the same id, as after a copy that was cut short"
+            raise InputError("", "the target already holds jobs", fix)
+        count = copy_store(old, new)
+    click.echo(f"rota: copied {count:,} job records", err=True)
+
+
+@contextmanager
+def _held_still(home: Home) -> Iterator[Any]:
+    """What the controller says of its state, which stays true until the block ends."""
+    try:
+        connection = thin.Connection(str(home.socket), 0)
+    except OSError as error:
+        cause = f"no controller answers here ({error.strerror})"
+        raise InputError(
+            str(home.path), cause, "A home that is down can be copied as it is"
+        ) from None
+    with closing(connection.socket):
+        try:
+            connection.call("backup", [])
+            said = {thin.OUT: b"", thin.ERR: b""}
+            while (frame := connection.receive())[0] in said:
+                said[frame[0]] += frame[1]
+            if frame[0] != thin.LINE:
+                raise RotaError(said[thin.ERR].decode().removeprefix("backup: error: ").strip())
+            yield json.loads(said[thin.OUT])
+            connection.send(thin.DATA)
+            connection.receive()
+        except ConnectionError:
+            raise RotaError("the controller stopped during the backup. Take it again") from None
+
+
+def _copy_configuration(main: Path, files: list[str], folder: Path) -> None:
+    """Files beside or below slurm.conf keep their places, and others go beside it."""
+    for file in dict.fromkeys(main.parent / name for name in (main, *files)):
+        inside = file.is_relative_to(main.parent) and ".." not in file.parts
+        copy = folder / (file.relative_to(main.parent) if inside else file.name)
+        if file.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            if copy.exists():
+                copy = folder / str(file).strip("/").replace("/", "-")
+            shutil.copy(file, copy)
+
+
+@click.command()
+@home_option
+@click.argument("folder", type=click.Path(path_type=Path))
+def backup(home: Home, folder: Path) -> None:
+    """Copy a running cluster's queue, history and configuration, all of one moment, to FOLDER.
+
+    FOLDER is new, and is itself a home: start it with `rota up --home FOLDER`.
+    """
+    from rota_live.sites import Sources
+
+    if os.path.lexists(folder):
+        raise InputError(str(folder), "this exists already", "Name a new folder")
+    try:
+        # It gets its name only when it is whole.
+        with TemporaryDirectory(prefix=".backup-", dir=folder.absolute().parent) as scratch:
+            draft = Home(Path(scratch, "home"))
+            draft.journal.parent.mkdir(0o700, parents=True)
+            draft.path.chmod(home.path.stat().st_mode & 0o777 if home.path.exists() else 0o700)
+            with _held_still(home) as facts:
+                shutil.copy(facts["journal"], draft.journal)
+                sources = Sources(**facts["sources"])
+                _copy_configuration(Path(sources.conf), facts["files"], draft.path / "conf")
+                choices = Choices(Site(config=sources.load()))
+                with (
+                    _opened(choices, facts["storage"], facts["location"]) as records,
+                    _opened(choices, _SQLITE, str(draft.path / "accounting.db")) as copy,
+                ):
+                    count = copy_store(records, copy)
+            for path in draft.path.rglob("*"):
+                _sync(path)
+            draft.path.rename(folder)
+        _sync(folder.absolute().parent)
+    except OSError as error:
+        cause = f"the backup cannot be written ({error.strerror})"
+        raise InputError(str(folder), cause, "Name a place with room, that you may write") from None
+    click.echo(f"rota: {folder} holds the queue and {count:,} stored job records", err=True)
+
+
+def _sync(path: Path) -> None:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
+
+
+COMMANDS = (backup, copy_history)
