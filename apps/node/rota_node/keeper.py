@@ -28,7 +28,7 @@ from rota_node.memory import MemoryGuard
 from rota_node.reports import about, cancellation_notice, ended, stamped, step_ended
 from rota_node.shepherd import Shepherd
 from rota_node.site_scripts import SiteScripts
-from rota_node.spawn import Child, append_as, interpreter, spawn
+from rota_node.spawn import Child, append_as, interpreter, spawn, spawn_quickly
 from rota_node.spool import Key, Spool
 
 FIRST_POLL = 0.5
@@ -187,18 +187,15 @@ class Keeper:
         if batch := self._batch:
             launch, node = self._launch, batch["node"]
             path = self._spool.write_script(self.key, batch["script"], launch["owner"])
-            self._shell = spawn(
-                launch["owner"],
-                batch,
-                [*interpreter(batch["script"]), path, *batch["argv"]],
-                {
-                    **launch["variables"],
-                    **launch["shares"][node]["variables"],
-                    "ROTA_RUN": self._spool.mark(self.key),
-                },
-                (batch["stdin"], batch["stdout"], batch["stderr"]),
-                cgroup=self._memory.cgroups.get(node),
-            )
+            argv = [*interpreter(batch["script"]), path, *batch["argv"]]
+            variables = launch["variables"] | launch["shares"][node]["variables"]
+            variables["ROTA_RUN"] = self._spool.mark(self.key)
+            files = batch["stdin"], batch["stdout"], batch["stderr"]
+            cgroup = self._memory.cgroups.get(node)
+            if not cgroup and "SLURM_TASK_PID" not in batch["script"]:
+                self._shell = spawn_quickly(launch["owner"], batch, argv, variables, files)
+            if not self._shell:
+                self._shell = spawn(launch["owner"], batch, argv, variables, files, cgroup=cgroup)
             self._usage = self._result["batch"] = processes.new_outcome()
 
     # Steps

@@ -1,4 +1,4 @@
-"""Builds reports. On the node each carries the time `at` which it was made, and leaves with an age."""
+"""Builds reports. On the node each has the time `at` which it was made; it leaves with an age."""
 
 import time
 from collections.abc import Mapping

@@ -16,6 +16,9 @@ from rota_node.loop import read_some
 USUAL_OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 """The limit before the agent raised its own."""
 
+_IGNORED = signal.SIGPIPE, signal.SIGXFSZ
+"""By Python, and so by its children unless they are reset."""
+
 Stream = int | str
 """A descriptor, or a file to open."""
 
@@ -29,10 +32,12 @@ class LaunchProblem(Exception):
 @dataclass(slots=True)
 class Child:
     pid: int
-    _complaints: int
+    _complaints: int | None = None
 
     def problem(self) -> str:
         """Why it never got as far as its program, or nothing. Ask once, after it has ended."""
+        if self._complaints is None:
+            return ""
         text = read_some(self._complaints) or b""
         os.close(self._complaints)
         return os.fsdecode(text)
@@ -80,6 +85,51 @@ def spawn(
         os._exit(status)
 
 
+def spawn_quickly(
+    owner: Owner,
+    program: Program,
+    argv: Sequence[str],
+    variables: Mapping[str, str],
+    paths: Sequence[str],
+) -> Child | None:
+    """Start this user's own program without a fork, which would be most of a short job's cost.
+
+    No code of ours runs in the child, so it gets no SLURM_TASK_PID. None if anything is in the
+    way, such as a file that cannot be opened at once: `spawn` waits for that, or explains it.
+    """
+    if (owner["uid"], owner["gid"]) != (os.getuid(), os.getgid()):
+        return None
+    with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as undo:
+        undo.callback(os.umask, os.umask(program["umask"]))
+        opened: dict[tuple[str, bool], int] = {}
+        actions = []
+        for target, path in enumerate(paths):
+            if path != os.devnull and not _is_plain(path):
+                return None
+            if (key := (path, target > 0)) not in opened:
+                fd = _open_output(path, program["append"]) if target else os.open(path, os.O_RDONLY)
+                undo.callback(os.close, opened.setdefault(key, fd))
+            actions.append((os.POSIX_SPAWN_DUP2, opened[key], target))
+        undo.callback(os.chdir, os.getcwd())
+        os.chdir(program["directory"])
+        for kind, limits in _set_limits(program.get("limits", {})):
+            undo.callback(resource.setrlimit, kind, limits)
+        environment = {**program["environment"], **variables}
+        return Child(
+            os.posix_spawn(
+                argv[0], argv, environment, file_actions=actions, setsid=True, setsigdef=_IGNORED
+            )
+        )
+    return None
+
+
+def _is_plain(path: str) -> bool:
+    """Names such as /dev/stderr mean one thing here and another in the child."""
+    return not path.startswith(("/dev/", "/proc/")) and (
+        os.path.isfile(path) or not os.path.exists(path)
+    )
+
+
 def become(owner: Owner) -> None:
     if owner["uid"] == os.getuid() != 0:
         return
@@ -118,12 +168,16 @@ def _open_output(path: str, append: bool) -> int:
         return os.open(path, flags, 0o666)
 
 
-def _set_limits(limits: Mapping[str, int]) -> None:
+def _set_limits(limits: Mapping[str, int]) -> list[tuple[int, tuple[int, int]]]:
+    """Returns what they were."""
+    before = []
     for name, wanted in {"NOFILE": USUAL_OPEN_FILES, **limits}.items():
         kind = getattr(resource, f"RLIMIT_{name}")
-        hard = resource.getrlimit(kind)[1]
+        soft, hard = resource.getrlimit(kind)
+        before.append((kind, (soft, hard)))
         within = hard == resource.RLIM_INFINITY or 0 <= wanted <= hard
         resource.setrlimit(kind, (wanted if within else hard, hard))
+    return before
 
 
 def _execute(argv: Sequence[str], directory: str, environment: dict[str, str]) -> None:
@@ -131,7 +185,7 @@ def _execute(argv: Sequence[str], directory: str, environment: dict[str, str]) -
         os.chdir(directory)
     except OSError as error:
         raise LaunchProblem(f"Could not enter the working folder {directory}", error) from None
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+    for number in _IGNORED:
         signal.signal(number, signal.SIG_DFL)
     try:
         try:

@@ -4,7 +4,7 @@ No order leaves before the state that it follows from is on disk. So a node hear
 forget a job's end only once the journal has it, and an attempt is launched again only on a node
 that has not rebooted and does not hold it: each attempt runs at most once.
 
-A job ends when all of its nodes have reported. The first report decides how, and has the rest killed.
+A job ends when all of its nodes have reported. The first decides how, and has the rest killed.
 """
 
 import asyncio

@@ -129,7 +129,7 @@ class StepPlan:
         return None
 
     def _process_mapping(self) -> str | None:
-        """Which ranks share a node, as MPICH reads it: runs of (first node, nodes, ranks on each)."""
+        """Which ranks share a node, for MPICH: runs of (first node, nodes, ranks on each)."""
         kind = self._submission.run.mpi or self._launches.settings.mpi_default
         node_of = sorted((rank, node) for node, ranks in enumerate(self._ranks) for rank in ranks)
         if kind in ("none", "pmix") or (kind == "auto" and len(node_of) == 1):

@@ -1,0 +1,97 @@
+"""Jobs and steps carry on through the death of the controller and the agent."""
+
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+from support.live import CONF, GATE, Lasting, eventually, sbatch, text_of
+from support.node import is_gone, pid_in, program
+
+
+@pytest.fixture
+def site(here):
+    with Lasting(here) as cluster:
+        yield cluster
+
+
+def agent_of(site):
+    children = psutil.Process(site.process.pid).children()
+    return next(child for child in children if "rota_node" in child.cmdline())
+
+
+def state(site, job):
+    return site.run(f"sacct -XnPD -j {job} -o State,ExitCode").stdout.split()
+
+
+def test_streams_lose_nothing(site):
+    site.up()
+    count = 400_000
+    command = ["srun", "-N2", "-l", "sh", "-c", "echo ran >>runs; cat; exit 4"]
+    Path("in").write_text("".join(f"{n}\n" for n in range(count)))
+    with open("in") as source:
+        srun = subprocess.Popen(
+            command, stdin=source, stdout=subprocess.PIPE, env=site.environment(), text=True
+        )
+    seen = {"0": [], "1": []}
+    with srun:
+        for index, line in enumerate(srun.stdout):
+            rank, _, number = line.partition(": ")
+            seen[rank].append(int(number))
+            if index == 1:
+                site.kill()
+                site.up()
+            elif index == count // 2:
+                agent_of(site).kill()
+    assert seen["0"] == seen["1"] == list(range(count))
+    assert (srun.returncode, text_of("runs")) == (4, "ran\nran\n")
+    assert state(site, 1) == ["FAILED|4:0"]
+
+
+def test_waiting_and_running_clients_carry_on_after_a_stop(site):
+    site.up()
+    hold = ["salloc", "-N2", "--exclusive", "sh", "-c", f"echo $$ >pid; {GATE}; srun -l echo in"]
+    options = {"env": site.environment(), "stdout": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+    with subprocess.Popen(hold, **options) as salloc:
+        pid_in("pid")
+        with subprocess.Popen(["srun", "printenv", "SLURM_JOB_ID"], **options) as srun:
+            eventually(lambda: site.run("squeue -h -t PD -o %i").stdout, "2\n")
+            site.down()
+            site.up()
+            Path("go").touch()
+            assert (srun.stdout.read(), srun.wait(60)) == (b"2\n", 0)
+        assert (sorted(salloc.stdout), salloc.wait(60)) == ([b"0: in\n", b"1: in\n"], 0)
+
+
+def test_after_a_reboot_jobs_are_requeued_or_fail(site):
+    site.up()
+    script = f"echo ${{SLURM_RESTART_COUNT:-0}} >>runs$SLURM_JOB_ID; echo $$ >$SLURM_JOB_ID; {GATE}"
+    again, never = sbatch(site, "", script), sbatch(site, "--no-requeue", script)
+    shells = [psutil.Process(pid_in(str(job))) for job in (again, never)]
+    agent = agent_of(site)
+    site.kill()
+    for process in [*(shell.parent() for shell in shells), *shells]:
+        eventually(lambda: is_gone(agent.pid))
+        process.kill()
+    # The spool is never synced, so a crash may take all that it held.
+    for path in (site.home.path / "spool").rglob("*"):
+        if not path.is_dir():
+            path.unlink()
+    Path("go").touch()
+    site.up()
+    eventually(lambda: state(site, again), ["NODE_FAIL|0:0", "COMPLETED|0:0"])
+    assert state(site, never) == ["NODE_FAIL|0:0"]
+    assert (text_of(f"runs{again}"), text_of(f"runs{never}")) == ("0\n1\n", "0\n")
+
+
+def test_failures_of_nodes_are_contained(site, here):
+    prolog = program(here / "prolog", '[ "$SLURMD_NODENAME" = n2 ]')
+    site.conf.write_text(f"{CONF}Prolog={prolog}\n")
+    site.up()
+    job = sbatch(site, "--wait -o log", "echo $SLURMD_NODENAME", timeout=60)
+    assert (text_of("log"), state(site, job)) == ("n2\n", ["NODE_FAIL|0:0", "COMPLETED|0:0"])
+    assert site.run("sinfo -hR -o '%N %E'").stdout == "n1 Prolog error\n"
+
+    job = sbatch(site, "", "echo >>tries; kill -9 $PPID")
+    eventually(lambda: site.run(f"squeue -h -j {job} -o %r").stdout, "JobHeldUser\n")
+    assert text_of("tries") == "\n" * 6

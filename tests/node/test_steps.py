@@ -1,0 +1,199 @@
+"""srun, salloc and what jobs are told, on a running cluster."""
+
+import fcntl
+import os
+import pty
+import random
+import shlex
+import shutil
+import signal
+import struct
+import subprocess
+import termios
+from pathlib import Path
+
+import pytest
+from support.live import GATE, eventually, sbatch, text_of
+from support.node import is_gone, pid_in
+
+from rota_live import testing
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+@pytest.fixture(scope="module")
+def site():
+    with testing.cluster(nodes=2, cpus=4, gpus=2, settings={"KillWait": 1}) as cluster:
+        yield cluster
+
+
+def lines(site, command, **options):
+    return sorted(site.run(command, timeout=60, **options).stdout.splitlines())
+
+
+def start(site, command, **options):
+    options = {"stdin": subprocess.DEVNULL, "env": site.environment(), **options}
+    return subprocess.Popen(shlex.split(command), **options)
+
+
+def batch(site, options, script):
+    sbatch(site, f"--wait -o log {options}", script, timeout=60, check=False)
+    return text_of("log")
+
+
+@pytest.mark.parametrize(
+    ("options", "places"),
+    [
+        ("-N2 -n4 --ntasks-per-node=2", ["0 0 n1", "1 1 n1", "2 0 n2", "3 1 n2"]),
+        ("-N2 -n4 --ntasks-per-node=2 -m cyclic", ["0 0 n1", "1 0 n2", "2 1 n1", "3 1 n2"]),
+        ("-w n2 -O -n5", [f"{rank} {rank} n2" for rank in range(5)]),
+    ],
+)
+def test_ranks(site, options, places):
+    show = "sh -c 'echo $SLURM_PROCID $SLURM_LOCALID $SLURMD_NODENAME'"
+    assert lines(site, f"srun {options} {show}") == places
+
+
+def test_large_binary_input_and_output_pass_unchanged(site):
+    data = random.Random(1).randbytes(3_000_000)
+    Path("in").write_bytes(data)
+    with open("in") as source, open("out", "w") as sink:
+        task = "srun -N2 sh -c 'if [ $SLURM_PROCID = 0 ]; then cat; else cat >copy; fi' "
+        assert start(site, task.replace("-N2", "-N2 -u"), stdin=source, stdout=sink).wait(60) == 0
+    assert Path("out").read_bytes() == Path("copy").read_bytes() == data
+
+
+def test_labelled_lines_stay_whole(site):
+    task = "sh -c 'printf a; sleep 0.1; printf \"b\\nc\"'"
+    assert lines(site, f"srun -n2 -l {task}") == ["0: ab", "0: c", "1: ab", "1: c"]
+
+
+def test_files(site):
+    site.run("srun -n2 -o new/%2t.out -e all.err sh -c 'echo $SLURM_PROCID; echo e >&2'")
+    assert [text_of(n) for n in ("new/00.out", "new/01.out", "all.err")] == ["0\n", "1\n", "e\ne\n"]
+    assert lines(site, "srun -n2 -l -i 1 cat", input="x\n") == ["1: x"]
+    assert lines(site, "srun -n2 -l -i new/01.out cat") == ["0: 1", "1: 1"]
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("srun -n3 -N1 sh -c 'kill -9 $$'", 137, ": Killed"),
+        ("srun no-such-program", 2, "execve(): no-such-program: No such file or directory"),
+        ("srun -n2 -K sh -c '[ $SLURM_PROCID = 0 ] || sleep 600; exit 3'", 143, "exit code 3"),
+        ("srun -n2 -W1 sh -c '[ $SLURM_PROCID = 0 ] || sleep 600'", 143, "First task exited"),
+        ("srun -o /dev/null/x true", 1, "Could not open the output file /dev/null/x"),
+        ("srun --mpi=pmix true", 1, "Invalid MPI type"),
+        ("srun --jobid=99999 true", 1, "Invalid job id specified"),
+        ("srun --mem=20 sh -c 'yes | tail -n 40000000'", 1, "Out Of Memory"),
+        ("salloc -n1 srun -n2 true", 1, "More processors requested than permitted"),
+        ("salloc -N1 srun -N2 -n2 true", 1, "Only allocated 1 nodes asked for 2"),
+        ("salloc --mem=10 srun --mem=20 true", 1, "Memory required by task is not available"),
+        ("salloc no-such-program", 1, "Unable to run command"),
+        ("salloc -K sh -c 'scancel $SLURM_JOB_ID; exec sleep 600'", 143, "has been revoked"),
+    ],
+)
+def test_failures(site, command, status, message):
+    done = site.run(command, check=False, timeout=60)
+    assert message in done.stderr and done.returncode == status
+    eventually(lambda: lines(site, "squeue -h"), [])
+
+
+def test_signals_are_passed_on(site):
+    srun = start(site, f"srun sh -c 'trap \"exit 9\" USR1; echo $$ >pid; {GATE}'")
+    pid_in("pid")
+    srun.send_signal(signal.SIGUSR1)
+    assert srun.wait(60) == 9
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_job_ends_with_its_srun(site, number):
+    srun = start(site, f"srun sh -c 'echo $$ >pid; {GATE}'")
+    task = pid_in("pid")
+    srun.send_signal(number)
+    srun.wait(60)
+    eventually(lambda: (is_gone(task), lines(site, "squeue -h")), (True, []))
+
+
+def test_pending_job_ends_with_its_srun(site):
+    srun = start(site, "srun --hold true", stderr=subprocess.PIPE)
+    with srun:
+        assert b"queued and waiting for resources" in srun.stderr.readline()
+        srun.kill()
+    eventually(lambda: lines(site, "squeue -h"), [])
+
+
+def test_terminal(site):
+    master, slave = pty.openpty()
+    fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 31, 97, 0, 0))
+    before = termios.tcgetattr(slave)
+    command = "setsid -w -c srun --pty sh -c 'stty size >size; echo $$ >pid; exec sleep 600'"
+    srun = start(site, command, stdin=slave, stdout=slave, stderr=slave)
+    pid_in("pid")
+    os.write(master, b"\x03")
+    assert srun.wait(60) == 128 + signal.SIGINT
+    assert (text_of("size"), termios.tcgetattr(slave)) == ("31 97\n", before)
+    os.close(master)
+    os.close(slave)
+
+
+def test_step_waits_for_cpus_unless_it_overlaps(site):
+    script = f"""srun sh -c 'touch first; {GATE}; echo first' &
+        until [ -e first ]; do sleep 0.05; done
+        srun --overlap echo overlap
+        srun echo second 2>waiting &
+        until [ -s waiting ]; do sleep 0.05; done; touch go; wait"""
+    assert batch(site, "-n1", script).split() == ["overlap", "first", "second"]
+
+
+def test_every_step_is_accounted_for(site):
+    job = sbatch(site, "--wait", "for i in $(seq 24); do srun true; done", timeout=120)
+    steps = [f"{job}", f"{job}.batch", *(f"{job}.{step}" for step in range(24))]
+    assert site.run(f"sacct -nP -j {job} -o JobID").stdout.split() == steps
+
+
+def test_jobs_and_steps_get_gpus_of_their_own(site):
+    show = 'echo "[$CUDA_VISIBLE_DEVICES]"'
+    first = sbatch(site, "-w n1 --gres=gpu:1 -o first", f"{show}; {GATE}")
+    assert batch(site, "-w n1 --gres=gpu:1", show) == "[1]\n"
+    assert batch(site, "-w n1", show) == "[]\n"
+    each = batch(site, "-w n2 -n2 --gpus-per-task=1", f"{show}; srun -l sh -c '{show}' | sort")
+    assert each.splitlines() == ["[0,1]", "0: [0]", "1: [1]"]
+    Path("go").touch()
+    site.wait(first, 60)
+    assert text_of("first") == "[0]\n"
+
+
+def test_job_does_not_inherit_the_variables_of_the_job_that_submits_it(site):
+    stale = {"SLURM_ARRAY_TASK_ID": "4", "SLURM_STEP_ID": "1", "SLURM_KEPT": "yes"}
+    sbatch(site, "--wait -o log", "echo $SLURM_ARRAY_TASK_ID$SLURM_STEP_ID$SLURM_KEPT", env=stale)
+    assert text_of("log") == "yes\n"
+
+
+def test_allocation_with_no_shell_outlasts_salloc(site):
+    job = site.run("salloc --no-shell -N2").stderr.split()[-1]
+    assert lines(site, f"srun --jobid={job} printenv SLURMD_NODENAME") == ["n1", "n2"]
+    site.run(f"scancel {job}")
+    eventually(lambda: lines(site, "squeue -h"), [])
+
+
+MPI_SUM = """#include <mpi.h>
+#include <stdio.h>
+int main(int count, char **args) {
+    int rank, sum;
+    MPI_Init(&count, &args);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (count > 1 && rank == 1) MPI_Abort(MPI_COMM_WORLD, 6);
+    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    printf("%d %d\\n", rank, sum);
+    return MPI_Finalize();
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("mpicc.mpich"), reason="needs MPICH")
+def test_mpi(site):
+    subprocess.run(["mpicc.mpich", "-xc", "-", "-o", "sum"], input=MPI_SUM, text=True, check=True)
+    sums = ["0 3", "1 3", "2 3"]
+    assert lines(site, "srun -N2 -n3 ./sum") == sums
+    assert site.run("srun -n2 ./sum abort", check=False, timeout=60).returncode == 6
