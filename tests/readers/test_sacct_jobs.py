@@ -158,3 +158,8 @@ def test_a_node_is_inferred_to_have_the_most_that_was_in_use_on_it(read):
 def test_without_node_lists_a_partition_is_inferred_from_its_busiest_moment(read):
     history = read(*(row(n, 0, start, NodeList="") for n, start in enumerate([0, 0, 30, 99], 1)))
     assert [node.cpus for node in parse_config(history.inferred_conf).cluster.nodes] == [4, 4, 4]
+
+
+def test_a_job_that_was_cancelled_while_held_stays_held(read):
+    (job,) = read(row(1, 0, None, 9999, Reason="JobHeldUser")).submissions
+    assert (job.request().hold, job.patience, job.runtime) == (True, 9999, 7200)

@@ -3,6 +3,6 @@
 EXPORTED = (
     *("JobID", "JobIDRaw", "User", "Account", "Partition", "QOS", "Submit", "Eligible", "Start"),
     *("End", "Elapsed", "Timelimit", "State", "ReqCPUS", "ReqNodes", "ReqMem", "ReqTRES"),
-    *("AllocTRES", "NodeList", "Reservation", "Constraints", "JobName", "SubmitLine"),
+    *("AllocTRES", "NodeList", "Reason", "Reservation", "Constraints", "JobName", "SubmitLine"),
 )
 EXPORT_COMMAND = f"sacct -a -X -D -P -S now-30days -E now -o {','.join(EXPORTED)} > history.txt"

@@ -205,7 +205,7 @@ class JobReader:
             job.abandoned = True
             job.outcome = "CANCELLED"
             if state not in _UNFINISHED and ended is not None:
-                job.patience = job.runtime = max(ended - at, 0)
+                _abandon(job, ended)
                 assumed += ("ended before they started, and are cancelled at that time",)
             elif state in _UNFINISHED:
                 assumed += ("were still pending, and are cancelled where the history ends",)
@@ -217,6 +217,7 @@ class JobReader:
         if until > self._latest:
             self._latest = until
 
+        held = not ran and cells[self._at.get("reason", -1)].strip().startswith("JobHeld")
         if label.isdecimal() and len(label) < 19:
             job.number = int(label)
             jobs: Iterable[Submission] = (job,)
@@ -230,8 +231,8 @@ class JobReader:
                 self._assumed.append((job, assumed))
             if not runtime and state in _UNFINISHED:
                 self._unfinished.append(job)
-            if typed or since != at:
-                never = since is None and not ran and "eligible" in self._at
+            if typed or since != at or held:
+                never = held or (since is None and not ran and "eligible" in self._at)
                 self._delays.append(Delay(job, since, never, typed))
 
     def _new_request(self, key: str, asked: Cells, options: Cells, ran: bool) -> requests.Request:
@@ -327,7 +328,7 @@ class JobReader:
         self._name_attempts()
         for job in self._unfinished:
             if job.abandoned:
-                job.patience = job.runtime = self._latest - job.at
+                _abandon(job, self._latest)
             elif job.recorded_start is not None:
                 job.runtime = self._latest - job.recorded_start
         history.submissions.sort(key=attrgetter("at"))
@@ -368,6 +369,13 @@ class JobReader:
             notices.append(f"Times of day are taken to be in {clock.zone}.")
         if not clock.saw_seconds:
             notices.append("The times have no seconds, so waits may be off by up to a minute.")
+
+
+def _abandon(job: Submission, time: int) -> None:
+    """Should a replay start it after all, it runs until that time or until its limit."""
+    job.patience = job.runtime = max(time - job.at, 0)
+    if 0 < (limit := job.spec.time_limit or 0) < job.runtime:
+        job.runtime = limit
 
 
 def _tolerated(rows: int) -> int:

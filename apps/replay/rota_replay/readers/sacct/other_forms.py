@@ -18,7 +18,7 @@ _NOT_BLANK = re.compile(r"\S")
 _JSON_COLUMNS = (
     *("JobID", "JobIDRaw", "Cluster", "User", "Account", "Partition", "QOS", "Submit", "Eligible"),
     *("Start", "End", "ElapsedRaw", "TimelimitRaw", "State", "ReqCPUS", "ReqMem", "ReqTRES"),
-    *("AllocTRES", "NodeList", "Reservation", "Constraints", "JobName", "SubmitLine"),
+    *("AllocTRES", "NodeList", "Reservation", "Constraints", "JobName", "SubmitLine", "Reason"),
 )
 _JOBCOMP_COLUMNS = {
     "JobId": "JobID",
@@ -148,6 +148,7 @@ def _json_row(job: dict[str, Any]) -> Cells:
         *(_json_tres(tres.get("requested")), _json_tres(tres.get("allocated"))),
         *(job.get("nodes"), (job.get("reservation") or {}).get("name")),
         *(job.get("constraints"), job.get("name"), job.get("submit_line")),
+        job["state"].get("reason"),
     )
     return [str(value) if value else "" for value in values]
 

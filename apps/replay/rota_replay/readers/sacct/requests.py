@@ -95,7 +95,7 @@ def recover(cells: Iterable[str], options: tuple[str, ...], ran: bool) -> Reques
         fields["time_limit"] = limit
         fields.pop("time_min", None)
     if row.constraints and row.constraints != "(null)":
-        fields["features"] = row.constraints
+        fields["features"] = row.constraints.strip("|")
     if row.reservation and row.reservation != "(null)":
         assumed.append("used a reservation, which the history does not hold, and run without it")
     fields |= {"account": row.account or None, "qos": row.qos or None}
