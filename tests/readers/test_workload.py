@@ -60,6 +60,17 @@ def test_node_states_and_reservations(read):
     ]
 
 
+def test_options_that_sbatch_would_pass_to_the_script_get_a_notice(read):
+    assert not read(JOB | {"args": "-N 2 job.sh input"}).notices
+    (notice,) = read(JOB | {"args": "-N 2 4 -t 30"}).notices
+    assert "'4' is taken for the script" in notice
+
+
+def test_one_json_list_is_told_to_be_lines(read):
+    with pytest.raises(InputError, match="each submission on one line"):
+        read([JOB, JOB])
+
+
 def test_an_extra_key_gets_one_notice(read):
     assert len(read(JOB | {"note": 1}, JOB | {"note": 2}).notices) == 1
 

@@ -22,7 +22,7 @@ __all__ = ["read_history"]
 
 _SWF = re.compile(r"^[ \t]*(;[; \t]*MaxProcs[ \t]*:|(-?[\d.]+[ \t]+){17}-?\d)", re.M | re.I)
 _EVENTS = re.compile(r"^[ \t]*-dt\s.*submit_batch_job", re.M)
-_WORKLOAD = re.compile(r"(\s*(#|//).*\n)*+\s*\{")
+_WORKLOAD = re.compile(r'(\s*(#|//|```).*\n)*+\s*(\{|\[\s*\{[^{}]*"runtime")')
 
 
 def read_history(
@@ -61,7 +61,7 @@ def read_history(
 
 
 def _reader_of_lines(head: str) -> Callable[[Iterable[str], str], History] | None:
-    if _WORKLOAD.match(head) and not is_json(head):
+    if (found := _WORKLOAD.match(head)) and not (found[3] == "{" and is_json(head)):
         return read_workload
     if _EVENTS.search(head):
         return read_simulator_events

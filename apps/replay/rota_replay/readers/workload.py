@@ -12,7 +12,8 @@ from typing import Any, get_args
 from rota.engine.events import Event, Reserve, SetNodes, Unreserve
 from rota.errors import InputError
 from rota.formats.hostlist import expand_hostlist
-from rota.formats.sbatch import OptionError, parse_request
+from rota.formats.sbatch import OptionError, Program, parse_request
+from rota.formats.sbatch.options import grammar_of
 from rota.formats.units import quoted, split_list
 from rota.model.cluster import UNLIMITED
 from rota.model.job import EndState
@@ -52,7 +53,7 @@ def read_simulator_events(lines: Iterable[str], name: str) -> History:
 def _json_lines(lines: Iterable[str], name: str) -> Iterator[tuple[int, Line]]:
     for number, text in enumerate(lines, 1):
         text = text.strip()
-        if not text or text.startswith(("#", "//")):
+        if not text or text.startswith(("#", "//", "```")):
             continue
         try:
             line = json.loads(text)
@@ -91,6 +92,7 @@ class _Workload:
         self._requests: dict[tuple[str, str], tuple[JobSpec, str | None]] = {}
         self._line_of_id: dict[int, int] = {}
         self._last_id = 0
+        self._stray_words_noted = False
         self._unknown_keys: set[str] = set()
 
     def read(self, lines: Iterable[tuple[int, Line]]) -> History:
@@ -152,12 +154,27 @@ class _Workload:
         if known is None:
             try:
                 known = parse_request(args, user=user, now=at), None
+                self._note_stray_words(args)
             except OptionError as error:
                 known = JobSpec(user=user, type="batch"), str(error)
             # `now+60` is another time for each job.
             if known[0].begin is None and known[0].deadline is None:
                 self._requests[args, user] = known
         return known
+
+    def _note_stray_words(self, args: str) -> None:
+        """sbatch takes the first word that is no option for the script, and reads no further."""
+        if self._stray_words_noted:
+            return
+        words = shlex.split(args) if re.search(r"""['"\\]""", args) else args.split()
+        if words and words[0].rpartition("/")[2] not in get_args(Program):
+            script, *rest = grammar_of("sbatch").parse(words).operands or [""]
+            if any(word.startswith("-") for word in rest):
+                self._stray_words_noted = True
+                self._history.notices.append(
+                    f"{self._name}: in {quoted(args)}, {quoted(script)} is taken for the script, "
+                    "so the options after it have no effect."
+                )
 
     def _event(self, line: Line, kind: str, at: int) -> Event:
         if kind == "unreserve":

@@ -85,6 +85,11 @@ def json_export(chunks: Iterator[str], name: str) -> Export:
     return Export(positions_of(_JSON_COLUMNS), rows(), "{name}: job {number} of the list")
 
 
+def _whole_if_it_is(text: str) -> float:
+    value = float(text)
+    return int(value) if value.is_integer() else value
+
+
 def _number(value: Any) -> int | None:
     """A plain number up to Slurm 22.05; from 23.02, some are objects."""
     if isinstance(value, dict):
@@ -127,7 +132,7 @@ def _json_tres(entries: list[dict[str, Any]] | None) -> str:
     return ",".join(
         f"{entry['type']}{'/' + entry['name'] if entry.get('name') else ''}={entry['count']}"
         for entry in entries or ()
-        if 0 <= entry["count"] < 2**62
+        if 0 <= int(entry["count"]) < 2**62
     )
 
 
@@ -159,7 +164,7 @@ class _JsonStream:
     def __init__(self, chunks: Iterator[str], name: str) -> None:
         self._chunks, self._name = chunks, name
         self._text, self._at, self._lines_before = "", 0, 0
-        self._decode = json.JSONDecoder(strict=False).raw_decode
+        self._decode = json.JSONDecoder(strict=False, parse_float=_whole_if_it_is).raw_decode
 
     def jobs(self) -> Iterator[Any]:
         """Of one document or of several in a row, or of what `jq .jobs` makes of them."""

@@ -121,6 +121,8 @@ _tres = lru_cache(maxsize=2**12)(parse_tres)
 def _count(text: str) -> int:
     """A pending job's node count may be a range, and a spreadsheet may have dressed it up."""
     text = re.sub(r"\.0{1,2}$|-\d+$|(?<=\d)[, \xa0](?=\d{3}\b)", "", text)
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+0\d", text):
+        text = f"{float(text):.0f}"
     count = parse_count(text) if text else 0
     return 0 if count == UNLIMITED else count
 
