@@ -6,6 +6,7 @@ from base64 import b64decode
 from pathlib import Path
 
 import psutil
+
 from support.node import GATE, is_gone, pid_in, wait_for
 
 COUNTED = f"echo ran >>runs; echo $$ >pid; {GATE}; exit 5"

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+
 from support.node import GATE, Agent, is_gone, pid_in, program, wait_for
 
 FOREVER = "while :; do sleep 0.05; done"

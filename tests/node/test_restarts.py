@@ -5,6 +5,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+
 from support.live import CONF, GATE, Lasting, eventually, sbatch, text_of
 from support.node import is_gone, pid_in, program
 

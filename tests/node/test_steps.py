@@ -13,10 +13,10 @@ import termios
 from pathlib import Path
 
 import pytest
-from support.live import GATE, eventually, sbatch, text_of
-from support.node import is_gone, pid_in
 
 from rota_live import testing
+from support.live import GATE, eventually, sbatch, text_of
+from support.node import is_gone, pid_in
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -58,8 +58,8 @@ def test_large_binary_input_and_output_pass_unchanged(site):
     data = random.Random(1).randbytes(3_000_000)
     Path("in").write_bytes(data)
     with open("in") as source, open("out", "w") as sink:
-        task = "srun -N2 sh -c 'if [ $SLURM_PROCID = 0 ]; then cat; else cat >copy; fi' "
-        assert start(site, task.replace("-N2", "-N2 -u"), stdin=source, stdout=sink).wait(60) == 0
+        task = "srun -N2 -u sh -c 'if [ $SLURM_PROCID = 0 ]; then cat; else cat >copy; fi' "
+        assert start(site, task, stdin=source, stdout=sink).wait(60) == 0
     assert Path("out").read_bytes() == Path("copy").read_bytes() == data
 
 
@@ -146,6 +146,10 @@ def test_step_waits_for_cpus_unless_it_overlaps(site):
     assert batch(site, "-n1", script).split() == ["overlap", "first", "second"]
 
 
+def test_step_that_never_starts_frees_its_cpus(site):
+    assert batch(site, "", "srun -o /dev/null/x true 2>/dev/null; srun -Q echo next") == "next\n"
+
+
 def test_every_step_is_accounted_for(site):
     job = sbatch(site, "--wait", "for i in $(seq 24); do srun true; done", timeout=120)
     steps = [f"{job}", f"{job}.batch", *(f"{job}.{step}" for step in range(24))]
@@ -196,4 +200,5 @@ def test_mpi(site):
     subprocess.run(["mpicc.mpich", "-xc", "-", "-o", "sum"], input=MPI_SUM, text=True, check=True)
     sums = ["0 3", "1 3", "2 3"]
     assert lines(site, "srun -N2 -n3 ./sum") == sums
+    assert lines(site, "salloc -N2 -n3 mpiexec.mpich -iface lo ./sum") == sums
     assert site.run("srun -n2 ./sum abort", check=False, timeout=60).returncode == 6

@@ -129,7 +129,7 @@ class Agent:
         self.send("launch_step", **order | fields)
 
     def cancel(self, **fields):
-        self.send("kill", **{"step": None, "grace": 0, "cause": ""} | fields)
+        self.send("kill", **{"step": None, "grace": 0, "cause": "", "at_once": False} | fields)
 
     def run(self, script, **options):
         self.launch(script, **options)

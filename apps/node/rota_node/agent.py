@@ -10,9 +10,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
-from rota.model.dispatch import Ask, Health, Inventory, Launch, OfJob, Order
+from rota.model.dispatch import Ask, Health, Inventory, JobOrder, Launch, OfJob, Order
 from rota_node import processes
 from rota_node.keeper_process import KeeperProcess
 from rota_node.loop import Loop, Peer, Timer
@@ -65,9 +65,12 @@ class Agent:
         self._dispatcher.send(aged(report))
 
     def _obey(self, order: Order) -> None:
-        if "job" not in order:
+        if "job" in order:
+            self._act(cast(JobOrder, order))
+        else:
             self._answer(order)
-            return
+
+    def _act(self, order: JobOrder) -> None:
         key = Key(order["job"], order["attempt"])
         held = self._held.get(key)
         if order["kind"] == "acknowledge":

@@ -99,7 +99,7 @@ class Keeper:
         elif self._phase == "prolog":
             self._deferred.append(order)
         elif order["kind"] == "kill":
-            self._tell_steps({**order, "kind": "stop", "state": "CANCELLED"}, order["step"])
+            self._kill_step(order)
         elif order["kind"] == "adjust":
             self._adjust(order)
         elif order["kind"] == "signal":
@@ -122,6 +122,13 @@ class Keeper:
             self._seen.add("grace")
             self._signal(signal.SIGTERM, "steps")
             self._loop.later(order["grace"], lambda: self._stop("CANCELLED", order["cause"]))
+
+    def _kill_step(self, order: Kill) -> None:
+        assert order["step"] is not None
+        self._tell_steps({**order, "kind": "stop", "state": "CANCELLED"}, order["step"])
+        for key in {(order["step"], node) for node in order["nodes"]} - self._seen:
+            self._seen.add(key)  # it has not started, and now never will
+            self._report(step_ended(order, *key, "CANCELLED"))
 
     def _adjust(self, order: Adjust) -> None:
         if order["revision"] <= self._revision or self._phase != "running":

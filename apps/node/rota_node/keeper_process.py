@@ -27,12 +27,17 @@ class KeeperProcess:
     def run(self) -> None:
         processes.Reaper(self._loop, self._child_ended, self._reaped)
         self._accept()
-        self._loop.on_readable(self._listener.fileno(), self._accept)
         self._loop.run()
 
     def _accept(self) -> None:
         connection = self._listener.accept()[0].detach()
-        self._agent = Peer(self._loop, connection, self._obey, self._exit_if_done)
+        self._agent = Peer(self._loop, connection, self._obey, self._agent_gone)
+        self._loop.on_readable(self._listener.fileno(), None)
+
+    def _agent_gone(self) -> None:
+        """Only now is the next agent heard, so that orders keep their order."""
+        self._loop.on_readable(self._listener.fileno(), self._accept)
+        self._exit_if_done()
 
     def _exit_if_done(self) -> None:
         if self._agent.closed and (self._saved or self._keeper is None):

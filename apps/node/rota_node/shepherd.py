@@ -70,7 +70,7 @@ class Shepherd:
             return spawn(
                 self._owner,
                 program,
-                task.get("argv", program["argv"]),
+                program["argv"],
                 variables,
                 streams,
                 cgroup=self._cgroup,

@@ -88,7 +88,7 @@ def spawn(
 def spawn_quickly(
     owner: Owner,
     program: Program,
-    argv: Sequence[str],
+    argv: list[str],
     variables: Mapping[str, str],
     paths: Sequence[str],
 ) -> Child | None:

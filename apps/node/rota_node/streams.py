@@ -89,7 +89,7 @@ class Streams:
             for waiting in self._unacknowledged if frame.get("again") else ():
                 self._send(waiting)
             self._on_ack()
-        elif frame.get("input") == self._next_input:
+        elif self._asked and frame.get("input") == self._next_input:
             self._take_input(a2b_base64(frame["data"]))
         elif "size" in frame:
             self._resize(frame["size"])

@@ -104,7 +104,6 @@ class Task(TypedDict):
     """One process of a step. A stream is a file name, or None to be carried to or from srun."""
 
     rank: int
-    argv: NotRequired[list[str]]
     variables: dict[str, str]
     stdin: str | None
     stdout: str | None
@@ -153,7 +152,7 @@ class Kill(OfJob):
     grace: int
     cause: str
     """Ends the notice in the job's output, as in `DUE TO PREEMPTION`."""
-    at_once: NotRequired[bool]
+    at_once: bool
     """For a step: SIGKILL alone."""
 
 
@@ -177,7 +176,8 @@ class Ask(ToNodes):
     kind: Literal["take_inventory", "check_health", "shut_down"]
 
 
-Order = Launch | LaunchStep | Adjust | Signal | Kill | Acknowledge | Stream | Ask
+JobOrder = Launch | LaunchStep | Adjust | Signal | Kill | Acknowledge | Stream
+Order = JobOrder | Ask
 
 
 class Outcome(TypedDict):

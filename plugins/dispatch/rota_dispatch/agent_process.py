@@ -73,7 +73,7 @@ class AgentProcess:
                 command = sys.executable, "-P", "-m", "rota_node", self._spool
                 process = await asyncio.create_subprocess_exec(
                     *command,
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=asyncio.subprocess.DEVNULL,
                     start_new_session=True,
                 )

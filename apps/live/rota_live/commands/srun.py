@@ -6,6 +6,7 @@ This half lays the step out and passes frames on. `thin/srun.py` is the other ha
 import asyncio
 import shlex
 import signal
+from contextlib import suppress
 from typing import Any
 
 from rota.errors import Refused
@@ -164,14 +165,14 @@ async def _see_through(
                 client.after_break = False
                 runner.send({**order, "nodes": list(step.waiting)})
                 allocation.tell(call, {"again": True})
-            for frame in client.frames:
+            for frame in client.take_frames():
                 allocation.tell(call, frame)
-            client.frames.clear()
             if not step.waiting:
                 break
             await wait()
-    if run.client == client.token:  # so that the job has left the queue when srun returns
-        await controller.until(run.job, lambda _: False)
+    if run.client == client.token:  # the job leaves the queue first, unless its epilog is slow
+        with suppress(TimeoutError):
+            await asyncio.wait_for(controller.until(run.job, lambda _: False), 1)
     return _exit_status(call, run, step)
 
 
@@ -186,7 +187,7 @@ def _exit_status(call: Call, run: Run, step: Step) -> int:
         call.err(f"srun: error: {step.peak_node}: Out Of Memory\n")
         return 1
     status = outcome and max(outcome["exit_code"], outcome["signal"] and 128 + outcome["signal"])
-    if run.verdict and run.verdict[0] == "NODE_FAIL" or run.cause == "DUE TO NODE FAILURE":
+    if (run.verdict and run.verdict[0] == "NODE_FAIL") or run.cause == "DUE TO NODE FAILURE":
         call.err(f"srun: error: Node failure. {printable(run.problem)}\n")
         return status or 1
     return 1 if status is None else status

@@ -7,6 +7,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import Context
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 PATIENCE = 120
 """Seconds for which a client that was cut off through no fault of its own is waited for."""
+MAX_HELD = 4 * 2**20
+"""Bytes of frames kept for a client, for each node. Its nodes send again any that are dropped."""
 
 
 @dataclass(slots=True, eq=False)
@@ -27,9 +30,14 @@ class Client:
     job: int
     step: int | None = None
     frames: list[dict[str, Any]] = field(default_factory=list)
-    """From the step's nodes. The nodes' windows bound it."""
+    """From the step's nodes, and not yet passed on."""
+    held: int = 0
     after_break: bool = True
     news: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def take_frames(self) -> list[dict[str, Any]]:
+        frames, self.frames, self.held = self.frames, [], 0
+        return frames
 
     async def wait(self) -> None:
         """Until frames have come, or a change to the job is on disk."""
@@ -76,7 +84,7 @@ class Clients:
 
     def _await(self, token: str, job: int, seconds: float) -> None:
         self._awaited[token] = asyncio.get_running_loop().call_later(
-            seconds, self._give_up, token, job
+            seconds, self._give_up, token, job, context=Context()
         )
 
     def _give_up(self, token: str, number: int) -> None:
@@ -86,7 +94,7 @@ class Clients:
         if self._closed or not job or not run:
             return
         if run.client == token and not run.stopping:
-            runner.controller.handle(Cancel(number, job.user))
+            runner.controller.handle(Cancel(number, str(runner.controller.details(job).uid)))
         for step in run.steps:
             if step.client == token and step.waiting:
                 runner.job_steps.kill(run, step)
@@ -102,5 +110,9 @@ class Clients:
         if step and report["nodes"][0] in step.waiting:
             client = self._by_job.get(report["job"], {}).get(step.client)
             if client and client.step == step.number:
-                client.frames.append({**report["frame"], "node": report["nodes"][0]})
+                client.held += 256 + len(report["frame"].get("data", ""))
+                if client.held <= MAX_HELD * len(step.parts):
+                    client.frames.append({**report["frame"], "node": report["nodes"][0]})
+                else:
+                    client.after_break = True
                 client.news.set()

@@ -13,6 +13,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -67,6 +68,7 @@ class Runner:
         self._superseded: dict[int, Run] = {}
         """Attempts that were requeued and started again in the engine's last step."""
         self._on_node: defaultdict[str, set[int]] = defaultdict(set)
+        self._nodes: set[str] = set()
         self._boots: dict[str, str] = {}
         """Of the nodes that have answered."""
         self._strays: dict[str, set[tuple[int, int]]] = {}
@@ -78,6 +80,9 @@ class Runner:
     def launches(self) -> Launches:
         if self._launches is None or self._launches.site is not self.controller.site:
             self._launches = Launches(self.controller)
+            if self._launches.nodes.keys() != self._nodes:
+                # An agent takes one launch for all of a job's nodes, so old ones wait with the new.
+                self._nodes, self._boots = set(self._launches.nodes), {}
         return self._launches
 
     # The controller's life
@@ -93,7 +98,8 @@ class Runner:
         async with self._connecting:
             await self._disconnect()
             self._dispatcher = dispatcher
-            await dispatcher.start(home, self.receive)
+            # What a report leads to is no part of the command, if any, that has connected.
+            await dispatcher.start(home, lambda report: Context().run(self.receive, report))
         delayed, self._delayed = self._delayed, []
         for order in delayed:
             self.send_now(order)
@@ -174,8 +180,13 @@ class Runner:
         if run := self.run_of(job):
             token = os.urandom(8).hex()
             self.send(
-                {"kind": "signal", **run.address(), "token": token, "signal": number}
-                | {"target": target}
+                {
+                    "kind": "signal",
+                    **run.address(),
+                    "token": token,
+                    "signal": number,
+                    "target": target,
+                }
             )
 
     def cancel_step(self, job: Job, number: int) -> None:
@@ -253,7 +264,16 @@ class Runner:
         self.changed(run)
 
     def _send_kill(self, address: OfJob, grace: int = 0, cause: str = "") -> None:
-        self.send({"kind": "kill", **address, "step": None, "grace": grace, "cause": cause})
+        self.send(
+            {
+                "kind": "kill",
+                **address,
+                "step": None,
+                "grace": grace,
+                "cause": cause,
+                "at_once": False,
+            }
+        )
 
     def _abandon(self, run: Run) -> None:
         """The engine has given the attempt up with a node that is down, and waits for no report."""
@@ -322,7 +342,8 @@ class Runner:
         if not run.waiting and run.verdict:
             if run.verdict[0] == "NODE_FAIL" and run.attempt >= MAX_REQUEUES:
                 self._hold(run)
-            self.controller.handle(events.Ended(run.job, run.attempt, *run.verdict, at=run.end))
+            final, code, signal = run.verdict
+            self.controller.handle(events.Ended(run.job, run.attempt, final, code, signal, run.end))
 
     def _hold(self, run: Run) -> None:
         """The job itself may be what fails its nodes, so it is not run again unasked."""
@@ -333,7 +354,8 @@ class Runner:
 
     def _reconcile(self, inventory: Inventory) -> None:
         """Make good whatever was lost on the way to these nodes, or on them."""
-        nodes, boot = inventory["nodes"], inventory["boot"]
+        known, boot = self.launches.nodes, inventory["boot"]
+        nodes = [node for node in inventory["nodes"] if node in known]
         held = {(job, attempt) for job, attempt in inventory["jobs"]}
         self._boots.update(dict.fromkeys(nodes, boot))
         here: defaultdict[int, list[str]] = defaultdict(list)
