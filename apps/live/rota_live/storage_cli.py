@@ -106,7 +106,7 @@ def _held_still(home: Home) -> Iterator[Any]:
 
 def _copy_configuration(main: Path, files: list[str], folder: Path) -> None:
     """Files beside or below slurm.conf keep their places, and others go beside it."""
-    for file in dict.fromkeys(main.parent / name for name in (main, *files)):
+    for file in dict.fromkeys(main.parent / name for name in (main.name, *files)):
         inside = file.is_relative_to(main.parent) and ".." not in file.parts
         copy = folder / (file.relative_to(main.parent) if inside else file.name)
         if file.exists():

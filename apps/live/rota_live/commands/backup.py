@@ -18,6 +18,11 @@ async def run(call: Call, controller: Controller) -> None:
     if call.caller.relayed or call.caller.uid not in (0, os.geteuid()):
         raise Failure("only the controller's own user can take a backup, on its host")
     archive, copy = controller.archive, controller.home.journal.with_name("backup.db")
+    if (
+        controller.choices.build("storage").player.location(controller.home.path)
+        != archive.location
+    ):
+        raise Failure("the storage settings have changed since the controller started: restart it")
     async with archive.writing:
         await controller.committed()
         try:

@@ -101,7 +101,7 @@ def _of_qos(read: Callable[[Qos], object]) -> Callable[[Line], object]:
 
 def _description(line: Line) -> str | None:
     if not line.account:
-        return line.qos and line.qos.name
+        return line.qos.name if line.qos else None
     name = line.account.account
     return line.account.description or ("default root account" if name == ROOT else name)
 
@@ -124,7 +124,7 @@ def _exempt(qos: Qos) -> str | None:
 
 def fields(cluster: str, *, tree: bool = False, of_qos: bool = False) -> list[Field[Line]]:
     def account(line: Line) -> str | None:
-        return line.account and " " * line.depth * tree + line.account.account
+        return " " * line.depth * tree + line.account.account if line.account else None
 
     def name(line: Line) -> str | None:
         holder = line.qos or line.user

@@ -1,0 +1,19 @@
+from contextlib import chdir, closing
+
+import pytest
+
+from rota_accounting import sqlite
+from support.live import Lasting
+from support.storage import SITE, fill, storage_of
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """A cluster that has inherited a short history."""
+    folder = tmp_path_factory.mktemp("lab")
+    with closing(storage_of(sqlite).open(str(folder / "past.db"))) as store:
+        fill(store)
+    conf = f"{SITE}AccountingStorageFile={folder}/past.db\n"
+    with chdir(folder), Lasting(folder, conf) as cluster:
+        cluster.up()
+        yield cluster

@@ -1,0 +1,136 @@
+"""Records outlive an absent database, a crash, a move and the loss of the whole home."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from rota.api import JobQuery
+from rota_accounting import postgres as postgres_plugin
+from rota_accounting import sqlite
+from support.live import Lasting, eventually, rota, sbatch
+from support.postgres import postgres  # noqa: F401
+from support.storage import SITE, complaint, fill, output, past, storage_of
+
+FORGETFUL = f"{SITE}MinJobAge=1\n"
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def stored(location, plugin=sqlite):
+    with closing(storage_of(plugin).open(str(location))) as store:
+        jobs = list(store.jobs(JobQuery()))
+        steps = sorted(store.steps([job.id for job in jobs]), key=lambda s: (s.job, s.step))
+        accounts = store.load_accounts()
+        return jobs, steps, accounts and accounts.associations
+
+
+def outcomes(cluster):
+    return output(cluster, "sacct -nXP -S now-1hour -o JobID,ExitCode")
+
+
+def run_and_forget(cluster, code):
+    job = sbatch(cluster, "", f"exit {code}")
+    eventually(lambda: cluster.run(f"scontrol show job {job}", check=False).returncode, 1)
+    return f"{job}|{code}:0"
+
+
+def test_without_storage_sacct_still_shows_the_queue(tmp_path):
+    with Lasting(tmp_path, f"{SITE}AccountingStorageType=accounting_storage/none\n") as cluster:
+        cluster.up()
+        assert outcomes(cluster) == []
+        job = sbatch(cluster, "--hold")
+        assert outcomes(cluster) == [f"{job}|0:0"]
+        assert not list(cluster.home.path.glob("accounting*"))
+
+
+def test_records_wait_out_a_locked_file_and_a_crash(tmp_path):
+    with Lasting(tmp_path, FORGETFUL) as cluster:
+        cluster.up()
+        file = cluster.home.path / "accounting.db"
+        with closing(sqlite3.connect(file, 60, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            expected = [run_and_forget(cluster, 3)]
+            assert outcomes(cluster) == expected
+            cluster.kill()
+        assert stored(file)[0] == []
+        cluster.up()
+        assert outcomes(cluster) == expected
+        eventually(lambda: [job.exit_code for job in stored(file)[0]], [3])
+        assert outcomes(cluster) == expected
+
+
+@pytest.mark.cluster
+def test_scheduling_goes_on_while_postgres_is_away(tmp_path, postgres):  # noqa: F811
+    url = postgres.new_database()
+    conf = f'AccountingStorageType=accounting_storage/postgres\nAccountingStorageUrl="{url}"\n'
+    with Lasting(tmp_path, FORGETFUL + conf) as cluster:
+        cluster.up()
+        early = run_and_forget(cluster, 1)
+        eventually(lambda: postgres.sql(url, "SELECT exit_code FROM jobs"), [(1,)])
+        postgres.stop()
+        try:
+            late = run_and_forget(cluster, 2)
+            cluster.run("sacctmgr -i add account physics")
+            cluster.kill()
+            cluster.up()
+            assert late in outcomes(cluster)
+            assert "older jobs are missing" in cluster.run("sacct").stderr
+            assert "PostgreSQL" in complaint(cluster, "sreport user top")
+        finally:
+            postgres.start()
+        eventually(lambda: postgres.sql(url, "SELECT exit_code FROM jobs ORDER BY 1"), [(1,), (2,)])
+        accounts = "SELECT account FROM associations WHERE parent = 'root'"
+        eventually(lambda: postgres.sql(url, accounts), [("physics",)])
+        assert outcomes(cluster) == [early, late]
+        assert rota("backup", "--home", cluster.home.path, "saved").returncode == 0
+        assert stored("saved/accounting.db") == stored(url, postgres_plugin)
+
+
+@pytest.fixture
+def history(tmp_path):
+    with closing(storage_of(sqlite).open("old.db")) as store:
+        fill(store)
+    assert stored("old.db")[0] == past()[0]
+    return "old.db"
+
+
+def test_a_history_is_copied_and_never_over_another_unasked(history):
+    assert "copied 7 job records" in rota("copy-history", history, "sqlite:new.db").stderr
+    assert stored("new.db") == stored(history)
+    assert "already holds jobs" in rota("copy-history", history, "new.db").stderr
+    assert rota("copy-history", "--merge", history, "new.db").returncode == 0
+    assert "no such file" in rota("copy-history", "typo.db", "other.db").stderr
+    assert "did not keep" in rota("copy-history", history, "none:").stderr
+
+
+@pytest.mark.cluster
+def test_a_history_goes_to_postgres_and_back(history, postgres):  # noqa: F811
+    url = postgres.new_database()
+    assert rota("copy-history", history, url).returncode == 0
+    assert rota("copy-history", url, "back.db").returncode == 0
+    assert stored("back.db") == stored(history)
+
+
+def test_a_backup_of_a_busy_cluster_is_of_one_moment(tmp_path):
+    (tmp_path / "again").mkdir()
+    with Lasting(tmp_path, FORGETFUL) as cluster:
+        cluster.up()
+        cluster.run("sacctmgr -i add account physics")
+        first = run_and_forget(cluster, 4)
+        array = sbatch(cluster, "--array=1-40%1 -o /dev/null")
+        done = rota("backup", "--home", cluster.home.path, "again/home")
+        assert done.returncode == 0, done.stderr
+        assert "exists already" in rota("backup", "--home", cluster.home.path, "again").stderr
+    assert (tmp_path / "again/home/conf/slurm.conf").read_text() == FORGETFUL
+    with Lasting(tmp_path / "again", f"{FORGETFUL}PartitionName=extra Nodes=ALL\n") as restored:
+        restored.up()
+        assert outcomes(restored)[0] == first
+        tasks = output(restored, f"sacct -nXP --array -j {array} -o JobID")
+        assert sorted(tasks) == sorted(f"{array}_{task}" for task in range(1, 41))
+        assert output(restored, "sacctmgr -nP show account physics format=account") == ["physics"]
+    assert "no controller answers" in rota("backup", "--home", cluster.home.path, "late").stderr
+    assert not list(tmp_path.glob(".backup-*"))

@@ -1,0 +1,177 @@
+"""sacct and sreport, on a history with known figures and on jobs that run."""
+
+import json
+import os
+
+import pytest
+
+from support.live import eventually, sbatch
+from support.storage import complaint, output
+
+THAT_DAY = "-S 2023-11-15 -E 2023-11-16"
+PERIOD = "start=2023-11-15 end=2023-11-16"
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (THAT_DAY, "1 2 3 4 5_0 5_1"),
+        (f"{THAT_DAY} -D -u bob", "2 4 4"),
+        (f"{THAT_DAY} -A PHYSICS -r main -q normal", "1 5_0 5_1"),
+        (f"{THAT_DAY} --name train,x -W thesis -g 5000", "1"),
+        (f"{THAT_DAY} -s f,REQUEUED", "2 4"),
+        (f"{THAT_DAY} -N n[2-3]", "2"),
+        (f"{THAT_DAY} -I 2-4 -i 1", "1 2"),
+        (f"{THAT_DAY} -C b", "3"),
+        (f"{THAT_DAY} -k 121 -K UNLIMITED", "4"),
+        ("-S 2023-11-16 -E 2023-11-17", "3"),
+        ("-S 2023-11-15T01:25 -s r", "1"),
+        ("-S 2023-11-15T01:25 -s pd", "2"),
+        ("-S 2023-11-15T01:00 -E 2023-11-15T01:59 -s cd", ""),
+        ("-j 5_1 -j 2,99999", "2 5_1"),
+        ("-j 6", "5_0"),
+        ("-j 5,2 -s cd", "5_0 5_1"),
+    ],
+)
+def test_options_choose_jobs(lab, options, expected):
+    everyone = "" if "-u" in options else "-a"
+    assert output(lab, f"sacct -nXP -o JobID {everyone} {options}") == expected.split()
+
+
+def test_steps_and_what_they_used(lab):
+    assert output(lab, "sacct -P -j 1 -o JobID,User,TotalCPU,MaxRSS,ReqMem,DerivedExitCode") == [
+        "JobID|User|TotalCPU|MaxRSS|ReqMem|DerivedExitCode",
+        "1|ann|01:00:03||1.50G|1:0",
+        "1.batch||00:01.500|62320K||",
+        "1.9||01:00:00|62320K||",
+        "1.10||00:01.500|62320K||",
+    ]
+    assert output(lab, "sacct -nP -j 1.9 -o JobID,MaxRSS --units=G") == ["1.9|0.06G"]
+    assert output(lab, "sacct -nXp -j 1 -o ReqMem --noconvert --delimiter=,") == ["1536M,"]
+
+
+def test_times(lab):
+    times = "sacct -nXP -j 3 -o Start,End,Elapsed,CPUTimeRAW,Planned,TimelimitRaw"
+    assert output(lab, times) == [
+        "2023-11-15T23:00:00|2023-11-16T01:00:00|02:00:00|7200|00:10:00|120"
+    ]
+    assert output(lab, f"{times} -T {THAT_DAY}", SLURM_TIME_FORMAT="%H") == [
+        "23|00|01:00:00|3600|00:10:00|120"
+    ]
+
+
+def test_widths_and_other_peoples_text(lab):
+    assert output(lab, "sacct -j 3", SACCT_FORMAT="job%3,jobname%-16,state%5,elapsedraw%2") == [
+        "Job JobName          State El ",
+        "--- ---------------- ----- -- ",
+        "  3 ?[2Jevil?line    COMP+ 7200 ",
+    ]
+
+
+def test_every_column_can_be_printed(lab):
+    header, *rows = output(lab, "sacct -P -j 1,4,5 -l -o ALL")
+    assert {row.count("|") for row in rows} == {header.count("|")}
+    assert set(" ".join(output(lab, "sacct -e")).split()) == set(header.split("|"))
+
+
+def test_json(lab):
+    first, second = json.loads(lab.run("sacct --json -j 1,2").stdout)["jobs"]
+    assert (first["time"]["elapsed"], len(first["steps"])) == (3600, 3)
+    assert second["exit_code"] == {"status": "ERROR", "return_code": 2}
+    assert json.loads(lab.run("sacct --json -j 99999").stdout)["jobs"] == []
+
+
+def test_a_job_shows_at_once_and_ids_go_on_from_the_history(lab):
+    job = sbatch(lab, "--hold --array=0-3,7%2")
+    assert job > 6
+    show = f"sacct -nP -o JobID,State,Reason -j {job}"
+    assert output(lab, show) == [f"{job}_[0-3,7%2]|PENDING|JobHeldUser"]
+    assert output(lab, f"{show}_2") == [f"{job}_2|PENDING|JobHeldUser"]
+    assert f"{job}_[0-3,7%2]" in output(lab, "sacct -nP -o JobID")
+    assert "true" in output(lab, f"sacct -B -j {job}")
+    lab.run(f"scancel {job}_1")
+    assert output(lab, f"sacct -nP -o JobID,State -j {job}") == [
+        f"{job}_1|CANCELLED by {os.getuid()}",
+        f"{job}_[0,2-3,7%2]|PENDING",
+    ]
+    lab.run(f"scancel {job}")
+
+
+def test_a_running_job_shows_all_of_its_many_steps(lab):
+    job = sbatch(lab, "", "for n in $(seq 23); do srun true; done; touch ran; sleep 600")
+    eventually(lambda: os.path.exists("ran"))
+    expected = [f"{job}|RUNNING", f"{job}.batch|RUNNING"]
+    expected += [f"{job}.{step}|COMPLETED" for step in range(23)]
+    eventually(lambda: output(lab, f"sacct -nP -j {job} -o JobID,State"), expected)
+    lab.cancel(job)
+    lab.wait(job, 60)
+    assert len(output(lab, f"sacct -n -j {job}")) == 25
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("sacct -j x", "sacct: fatal: Bad job/step specified: x"),
+        ("sacct -j 1.x", "Bad step"),
+        ("sacct -s bogus", "unrecognized job state value 'bogus'"),
+        ("sacct -S bogus", "Invalid time specification"),
+        ("sacct -S now -E now-1hour", "is after end time"),
+        ("sacct -u no-such-user", "Invalid user id: no-such-user"),
+        ("sacct -I many", "not a whole number"),
+        ("sacct --units=X", "Invalid unit type"),
+        ("sacct -o JobID%999999999", "a format may have"),
+        ("sacct extra", "Unknown arguments"),
+        ("sreport cluster bogus", "Not valid report bogus"),
+        ("sreport cluster util bogus=1", "Unknown condition: bogus=1"),
+        ("sreport -T bogus cluster util", "No valid TRES"),
+        ("sreport user top topcount=x", "whole numbers"),
+        ("sreport user top start=now+1day", "in the future"),
+    ],
+)
+def test_bad_options_are_refused(lab, command, message):
+    assert message in complaint(lab, command)
+
+
+@pytest.mark.parametrize(
+    ("report", "expected"),
+    [
+        # 240 + 120 + 60 + 4 * 10 CPU minutes ran, and 110 waited, of 8 * 1440.
+        ("cluster utilization", ["lab|460|0|0|10950|110|11520"]),
+        ("-t hourper cluster util format=alloc,trescount", ["8(3.99%)|8"]),
+        ("-T mem -t hours cluster util format=tresname,reported", ["mem|192000"]),
+        (
+            "cluster AccountUtilizationByUser tree format=account,login,used",
+            "root||460, art||200,  art|ann|60,  art|bob|140, science||260,  physics||260,"
+            "   physics|ann|260".split(","),
+        ),
+        (
+            "cluster account accounts=science format=account,used",
+            ["science|260", "physics|260", "physics|260"],
+        ),
+        ("cluster user users=ann format=account,used", ["physics|260", "art|60"]),
+        ("cluster wckey wckeys=thesis format=wckey,login,used", ["thesis||240", "thesis|ann|240"]),
+        ("user top topcount=2 format=login,account,used", ["ann|physics|260", "bob|art|140"]),
+        ("user top group format=login,used", ["ann|320", "bob|140"]),
+        ("job sizesbyaccount grouping=2", ["lab|root|100|360|100.00%"]),
+        (
+            "job sizes acctasparent printjobcount grouping=individual",
+            ["lab|art|3|1|0|57.14%", "lab|science|2|0|1|42.86%"],
+        ),
+    ],
+)
+def test_reports_add_up(lab, report, expected):
+    assert output(lab, f"sreport -nP {report} {PERIOD}") == expected
+
+
+def test_a_report_has_slurms_layout_or_is_json(lab):
+    assert output(lab, f"sreport user top topcount=1 {PERIOD}") == [
+        "-" * 80,
+        "Top 1 Users 2023-11-15T00:00:00 - 2023-11-15T23:59:59 (86400 secs)",
+        "Usage reported in CPU Minutes",
+        "-" * 80,
+        "  Cluster     Login     Proper Name         Account     Used   Energy ",
+        "--------- --------- --------------- --------------- -------- -------- ",
+        "      lab       ann                         physics      260        0 ",
+    ]
+    found = json.loads("".join(output(lab, f"sreport --json user top format=login,used {PERIOD}")))
+    assert found["rows"][0] == {"login": "ann", "used": 260}
