@@ -1,4 +1,5 @@
 from contextlib import chdir, closing
+from getpass import getuser
 
 import pytest
 
@@ -13,7 +14,8 @@ def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     with closing(storage_of(sqlite).open(str(folder / "past.db"))) as store:
         fill(store)
-    conf = f"{SITE}AccountingStorageFile={folder}/past.db\n"
+    conf = f"{SITE}AccountingStorageEnforce=limits\nAccountingStorageFile={folder}/past.db\n"
     with chdir(folder), Lasting(folder, conf) as cluster:
         cluster.up()
+        cluster.run(f"sacctmgr -i add user {getuser()} account=art")
         yield cluster

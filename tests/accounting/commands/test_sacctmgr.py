@@ -151,11 +151,10 @@ def test_a_job_holds_its_account_and_is_charged_to_it(lab, manage):
 
     manage(f"add user {ME} account=hpc")
     job = sbatch(lab, "-A hpc -c 2 -t 60", "sleep 600")
-    lab.wait_for_start(job, 60)
+    started = lab.wait_for_start(job, 60).start
     assert "Job(s) active" in complaint(lab, "sacctmgr -i delete account uni")
     [running] = output(lab, "sshare -nP -U -A hpc -o TRESRunMins")
     assert 100 < int(running.split(",")[0].removeprefix("cpu=")) <= 120
-    started = lab.wait_for_start(job, 60).start
     eventually(lambda: int(output(lab, f"sacct -nXP -j {job} -o ElapsedRaw")[0]) >= 1)
     lab.cancel(job)
     ended = lab.wait(job, 60).end
