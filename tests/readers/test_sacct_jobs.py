@@ -114,7 +114,7 @@ def test_unfinished_jobs_last_until_the_history_ends(read):
     )
     assert [(job.id, job.runtime, job.patience) for job in history.submissions] == [
         ("1", 490, None),
-        *((f"2_{task}", 400, 400) for task in (3, 4, 7)),
+        *((f"2_{task}", 490, 400) for task in (3, 4, 7)),
     ]
     assert sorted(history.adjusted.values()) == [1, 3]
 
@@ -162,4 +162,10 @@ def test_without_node_lists_a_partition_is_inferred_from_its_busiest_moment(read
 
 def test_a_job_that_was_cancelled_while_held_stays_held(read):
     (job,) = read(row(1, 0, None, 9999, Reason="JobHeldUser")).submissions
-    assert (job.request().hold, job.patience, job.runtime) == (True, 9999, 7200)
+    assert (job.request().hold, job.patience) == (True, 9999)
+
+
+def test_a_job_that_never_ran_needs_what_its_users_jobs_usually_do(read):
+    ran = [row(n, run=run) for n, run in enumerate([10, 90, 5000], 1)]
+    never = row(4, 0, None), row(5, 0, None, Timelimit="1:00"), row(6, 0, None, User="bob")
+    assert [job.runtime for job in read(*ran, *never).submissions[3:]] == [90, 60, 0]

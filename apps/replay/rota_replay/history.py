@@ -36,7 +36,7 @@ class Submission:
     overrun: int | None = None
     """How many seconds past its limit it really ran, if it reached that limit."""
     abandoned: bool = False
-    """It never ran, so its run time is unknown: `patience` ends it even if it has started."""
+    """It never ran, so its run time is a guess, and `patience` ends it even if it has started."""
     name: str = ""
     own: dict[str, Any] | None = None
     """With `name`, the fields that are this job's alone, so that `spec` can still be shared."""

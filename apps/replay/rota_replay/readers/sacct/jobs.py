@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 from operator import attrgetter, itemgetter
+from statistics import median_low
 from sys import intern
 from typing import get_args
 
@@ -205,7 +206,7 @@ class JobReader:
             job.abandoned = True
             job.outcome = "CANCELLED"
             if state not in _UNFINISHED and ended is not None:
-                _abandon(job, ended)
+                job.patience = max(ended - at, 0)
                 assumed += ("ended before they started, and are cancelled at that time",)
             elif state in _UNFINISHED:
                 assumed += ("were still pending, and are cancelled where the history ends",)
@@ -328,9 +329,10 @@ class JobReader:
         self._name_attempts()
         for job in self._unfinished:
             if job.abandoned:
-                _abandon(job, self._latest)
+                job.patience = self._latest - job.at
             elif job.recorded_start is not None:
                 job.runtime = self._latest - job.recorded_start
+        _guess_runtimes(history.submissions)
         history.submissions.sort(key=attrgetter("at"))
         number_jobs(history.submissions)
         Links(history, self._by_id).apply(self._delays)
@@ -371,11 +373,17 @@ class JobReader:
             notices.append("The times have no seconds, so waits may be off by up to a minute.")
 
 
-def _abandon(job: Submission, time: int) -> None:
-    """Should a replay start it after all, it runs until that time or until its limit."""
-    job.patience = job.runtime = max(time - job.at, 0)
-    if 0 < (limit := job.spec.time_limit or 0) < job.runtime:
-        job.runtime = limit
+def _guess_runtimes(jobs: list[Submission]) -> None:
+    """A job that never ran may start in a replay. It then needs what its user's jobs usually do."""
+    abandoned = [job for job in jobs if job.abandoned]
+    runtimes: dict[str, list[int]] = {job.spec.user: [] for job in abandoned}
+    for job in jobs if abandoned else ():
+        if not job.abandoned and job.spec.user in runtimes:
+            runtimes[job.spec.user].append(job.runtime)
+    usual = {user: median_low(times or [0]) for user, times in runtimes.items()}
+    for job in abandoned:
+        limit = job.spec.time_limit or -1
+        job.runtime = min(usual[job.spec.user], limit if limit > 0 else UNLIMITED)
 
 
 def _tolerated(rows: int) -> int:
