@@ -42,8 +42,7 @@ class Placing:
             assert fit.failure is not None
             return fit.failure
         nodes = self.candidates(job, state.now, job.time_limit)
-        scores = self.scores(job, nodes, state.free) if self._scorers else None
-        answer = self._place(job, nodes, state.free, scores)
+        answer = self.place(job, nodes, state.free)
         if type(answer) is Wait:
             if nodes is not fit.candidates and answer.category != "LICENSE":
                 answer = self._unavailable(job) or answer
@@ -52,9 +51,15 @@ class Placing:
         return answer
 
     def place(self, job: Entry, nodes: NodeSet, free: Free) -> Placement | Wait:
-        return self._place(
-            job, nodes, free, self.scores(job, nodes, free) if self._scorers else None
-        )
+        if not self._scorers:
+            return self._place(job, nodes, free, None)
+        if not self._monotone:
+            return self._place(job, nodes, free, self.scores(job, nodes, free))
+        # Scores only reorder nodes or rule some out, so a job that fits nowhere needs none.
+        answer = self._place(job, nodes, free, None)
+        if type(answer) is Wait or (scores := self.scores(job, nodes, free)) is None:
+            return answer
+        return self._place(job, nodes, free, scores)
 
     def place_alone(self, job: Entry, nodes: NodeSet) -> Placement | Wait:
         return self._place(job, nodes, self.empty, None)
