@@ -9,6 +9,7 @@ from datetime import datetime
 import pytest
 
 from rota.errors import InputError
+from rota.formats.conf import parse_config
 from support.sacct import EPOCH, moment, row, step, table
 
 FIRST = row(7, 0, 5, 3700, ReqTRES="cpu=4,mem=8G,node=1,gres/gpu=2")
@@ -224,3 +225,44 @@ def test_jobcomp(read_text):
     ).submissions
     assert (job.id, job.name, job.runtime, job.outcome) == ("10_2", "my job", 70, "TIMEOUT")
     assert (job.spec.user, job.spec.nodes, job.spec.tasks, job.spec.time_limit) == ("ann", 2, 8, 60)
+
+
+@pytest.mark.parametrize(
+    "layout", ["closing pipe", "csv", "fixed width", "commas, unquoted", "json"]
+)
+def test_a_damaged_export_gives_jobs_or_a_message_and_never_a_traceback(read_text, layout):
+    rng = random.Random(2)
+    small = json_job(True) | {"steps": []}
+    text = LAYOUTS.get(layout) or json.dumps({"jobs": [small, small | {"job_id": 13}]})
+    pieces = [
+        "",
+        "|",
+        "\n",
+        '"',
+        ",",
+        "9" * 30,
+        "-",
+        "+",
+        "_[",
+        "²",
+        "0",
+        " ",
+        "null",
+        "[]",
+        "1e999",
+    ]
+    outcomes = set()
+    for _ in range(250):
+        damaged = text
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(len(damaged))
+            damaged = damaged[:at] + rng.choice(pieces) + damaged[at + rng.randrange(4) :]
+        try:
+            history = read_text(damaged)
+        except InputError:
+            outcomes.add("message")
+        else:
+            assert all(job.request() and job.runtime >= 0 for job in history.submissions)
+            assert parse_config(history.inferred_conf).cluster.nodes
+            outcomes.add("jobs")
+    assert outcomes == {"message", "jobs"}

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from rota.errors import InputError
 from rota_replay import replay
 from rota_replay.command import replay_command
+from rota_replay.options import HistoryFile
 from rota_replay.readers import read_history
 from support.sacct import EPOCH, moment, row, table
 
@@ -138,6 +139,17 @@ def test_usage_starts_from_the_given_at_the_start_of_the_window(files, tmp_path)
     history = read_history(path, timezone="UTC")
     result = replay(history, **site, since=EPOCH + 100, until=EPOCH + 100)
     assert [share["raw_usage"] for share in result.shares() if share["user"] == "ann"] == [1000]
+
+
+def test_an_export_that_begins_in_the_middle_is_told_of_since(files):
+    def notices(*rows, since=None):
+        return HistoryFile(files(*rows)[0], timezone="UTC", since=since).load().notices
+
+    later = [row(n, 86400, 86400) for n in range(2, 30)]
+    (advice,) = notices(row(1, 0, 80000, 9000), *later)
+    assert f"--since {moment(86459)} " in advice
+    assert not notices(row(1, 0, 80000, 9000), *later, since=moment(86000))
+    assert not notices(row(1, 0, 0, 60), *later)
 
 
 def test_a_warm_up_is_played_and_not_measured(play):

@@ -59,7 +59,7 @@ def replay_command(
         notices.append(inferred_notice(site))
     for notice in notices:
         click.echo(f"rota: {printable(notice)}", err=True)
-    story = watchers.Story(replay, why) if why else None
+    story = watchers.Story(replay, why, history.format_time) if why else None
     replay.watchers += [story] if story else []
 
     with ExitStack() as files:

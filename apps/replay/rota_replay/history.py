@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from typing import Any
 
@@ -71,6 +71,12 @@ class History:
     adjusted: Counter[str] = field(default_factory=Counter)
     """How many jobs were clipped or needed an assumption, by what was done in words."""
     notices: list[str] = field(default_factory=list)
+
+    def format_time(self, time: int) -> str:
+        """A time as the history itself would show it."""
+        if not self.from_accounting or not 0 <= time < 2**35:
+            return str(time)
+        return datetime.fromtimestamp(time, self.timezone).isoformat()[:19]
 
     def warms_up(self, submission: Submission) -> bool:
         """Whether a job is left out of the figures."""

@@ -56,8 +56,8 @@ def summarise(
             cpu_seconds += job.cpus * ran
             last_end = max(last_end, now if job.end is None else job.end)
         elif job.state == "PENDING":
-            wait = engine.wait_of(job)
-            left_waiting.setdefault(wait.reason, [0, label(submission, job), wait.detail])[0] += 1
+            why = engine.wait_of(job)
+            left_waiting.setdefault(why.reason, [0, label(submission, job), why.detail])[0] += 1
 
     wait, run = np.asarray(waits, np.float64), np.asarray(runs, np.float64)
     slowdown = np.maximum((wait + run) / np.maximum(run, SLOWDOWN_BOUND), 1)

@@ -9,6 +9,9 @@ from rota.model.cluster import UNLIMITED
 from rota_replay.history import History, Submission
 from rota_replay.readers.sacct.clock import Clock
 
+_ENOUGH_JOBS = 20
+_SUSPICIOUS_QUIET = 6 * 3600
+
 
 def moment(history: History, given: int | str | None, option: str) -> int | None:
     """Seconds on the history's clock, from such seconds or from a date."""
@@ -34,14 +37,31 @@ def windowed(history: History, since: int | str | None, warm_up: int | str | Non
     start = moment(history, since, "--since")
     if start is not None:
         history = _starting_at(history, start)
+    elif history.since is None and (advice := _advice(history)) and advice not in history.notices:
+        history = replace(history, notices=[*history.notices, advice])
     if warm_up is not None and history.submissions:
-        begins = history.submissions[0].at if start is None else start
+        begins = history.submissions[0].at if history.since is None else history.since
         history = replace(history, measured_from=begins + _length(warm_up))
     last = history.submissions[-1].at if history.submissions else -UNLIMITED
     if history.measured_from is not None and history.measured_from > last:
         option = "--since" if warm_up is None else "--warm-up"
         raise InputError(option, "no job is submitted after it", "Choose a time within the history")
     return history
+
+
+def _advice(history: History) -> str | None:
+    """sacct -S leaves out what ended earlier, so the first days of an export are too quiet."""
+    jobs = history.submissions
+    if not history.from_accounting or len(jobs) < _ENOUGH_JOBS:
+        return None
+    first_end = min(_recorded_end(job) or UNLIMITED for job in jobs)
+    if first_end == UNLIMITED or first_end - jobs[0].at < _SUSPICIOUS_QUIET:
+        return None
+    time = history.format_time(first_end - 1)
+    return (
+        f"No job ends before {time}, long after the first was submitted. If the export begins "
+        f"then, give --since {time} to start with the jobs that were running and waiting."
+    )
 
 
 def _length(given: int | str) -> int:

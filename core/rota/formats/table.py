@@ -78,7 +78,7 @@ class Table:
     ) -> None:
         self.name = name
         lines = iter(lines)
-        top = list(islice(lines, HEADER_WITHIN + _SAMPLE))
+        top = _top_of(lines)
         keys = {column_key(column) for column in (*known, *(columns or ()))}
         found = _find_header(top[:HEADER_WITHIN], keys)
         self.delimiter: str | None
@@ -236,6 +236,17 @@ def read_table(
 ) -> Table:
     """The table in a file. The arguments are those of `Table`."""
     return Table(read_lines(path), os.fspath(path), known, columns)
+
+
+def _top_of(lines: Iterator[str]) -> list[str]:
+    """Enough lines to find the header and the columns' widths, unless they are huge."""
+    top, size = [], 0
+    for line in islice(lines, HEADER_WITHIN + _SAMPLE):
+        top.append(line)
+        size += len(line)
+        if size > MAX_LINE:
+            break
+    return top
 
 
 def _named(header: Iterable[str]) -> list[str]:

@@ -18,8 +18,8 @@ from rota_replay.readers.sacct.other_forms import jobcomp_export, json_export
 __all__ = ["is_json", "read_sacct"]
 
 _JSON = re.compile(r'\s*(\{\s*"(meta|jobs|errors|warnings)"\s*:\s*[\[{]|\[\s*\{)')
-_JOBCOMP = re.compile(r"^\s*JobId=\d+\s.*\bJobState=", re.M)
-_XDMOD = re.compile(r"\s*([^|\n]*\|){10}([\w:-]{4,19}\|){4}[\d:-]+\|\d+:\d+(\|[^|\n]*){10}")
+_JOBCOMP = re.compile(r"^[ \t]*JobId=\d+\s.*\bJobState=", re.M)
+_XDMOD = re.compile(r"\s*+([^|\n]*\|){10}([\w:-]{4,19}\|){4}[\d:-]+\|\d+:\d+(\|[^|\n]*){10}")
 
 
 def is_json(head: str) -> bool:

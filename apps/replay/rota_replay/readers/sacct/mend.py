@@ -8,7 +8,7 @@ from rota_replay.readers.sacct.columns import Cells
 
 MAX_DELIMITERS_IN_FIELDS = 2000
 
-_TIME = r"(?i:unknown|none)|[\w ,]*\d[-/.: ]\d.*|[\d.]{5,}|"
+_TIME = r"(?i:unknown|none)|[\w ,]{0,30}\d[-/.: ]\d.*|[\d.]{5,}|"
 _SPAN = r"[\d:.-]*|(?i:unlimited|partition_limit|invalid)"
 _NUMBER = r"[\d.]*[KMG]?"
 _TRES = r"[\w/:.-]+=.*|"
@@ -52,7 +52,7 @@ class Mender:
         suspects = (*(_COMMA_LISTS if self._delimiter == "," else ()), *_FREE_TEXT)
         self._free = {n: suspects.index(key) for n, key in enumerate(keys) if key in suspects}
         self._tests: dict[int, Callable[[str], object]] = {
-            n: re.compile(rf"\s*(?:{_SHAPE_OF[key]})\s*", re.S).fullmatch
+            n: re.compile(rf"\s*+(?:{_SHAPE_OF[key]})\s*+", re.S).fullmatch
             for n, key in enumerate(keys)
             if key in _SHAPE_OF
         }

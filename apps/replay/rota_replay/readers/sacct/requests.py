@@ -221,7 +221,7 @@ def parse_span(text: str) -> int:
     try:
         return parse_time(text)
     except ValueError:
-        plain = re.sub(r"\s*days?,?\s*", "-", re.sub(r"(:\d\d)[.,]\d+$", r"\1", text.strip()))
+        plain = re.sub(r" ?days?,? ?", "-", re.sub(r"(:\d\d)[.,]\d+$", r"\1", text.strip()))
         if ":" not in plain or plain == text:
             raise ValueError(f"{quoted(text)} is not a length of time like 1-02:30:00") from None
         return parse_time(plain)
