@@ -19,6 +19,8 @@ from rota_live.controller import Controller
 
 CONNECTIONS_PER_USER = 4
 """More queries than this wait their turn, so that nobody can use up the database's connections."""
+_SHORT_QUERY, _GIVE_WAY = 20, 0.05
+"""After this many pages, a query rests for these seconds whenever the scheduler has had work."""
 
 _turns: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
 _Key = tuple[int, int]
@@ -131,5 +133,10 @@ async def _stored(
     async with _turns.setdefault(call.caller.uid, asyncio.Semaphore(CONNECTIONS_PER_USER)):
         with closing(controller.archive.connect()) as connection:
             await connection.start(query)
+            passes, pages = controller.passes.count, 0
             while page := await connection.page(steps=steps):
                 yield page
+                pages += 1
+                if pages > _SHORT_QUERY and passes != controller.passes.count:
+                    passes = controller.passes.count
+                    await asyncio.sleep(_GIVE_WAY)
