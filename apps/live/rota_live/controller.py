@@ -125,7 +125,6 @@ class Controller:
             self.site.cluster,
             uid=details.uid,
             gid=details.gid,
-            wckey=job.spec.wckey or "",
             work_dir=details.work_dir,
             submit_line=details.submit_line,
             std_out=stdout,
@@ -133,6 +132,8 @@ class Controller:
             message=self.runner.problem(job),
             **fields,
         )
+        if billing := int(self.engine.requested_billing(job)):
+            record.req_tres = {**record.req_tres, "billing": billing}
         return record, self.runner.steps(job)
 
     async def until(self, number: int, test: Callable[[Job], bool]) -> Job:

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 @hookimpl
 def rota_register_commands(cli: "click.Group") -> None:
     from rota_live import cli as own
+    from rota_live import storage_cli
 
-    for command in own.COMMANDS:
+    for command in (*own.COMMANDS, *storage_cli.COMMANDS):
         cli.add_command(command)
 
 
