@@ -138,3 +138,16 @@ def test_step_has_its_own_time_limit(agent):
     agent.send("stream", step=0, frame={"ack": frame["seq"]})
     assert agent.expect("step_ended")["outcome"]["state"] == "TIMEOUT"
     assert not [report for report in agent.unread if report["kind"] == "ended"]
+
+
+def test_spool_of_the_first_format_is_read(agent):
+    agent.kill()
+    (agent.spool / "identity").write_text("1 0123456789abcdef")
+    (agent.spool / "jobs/7.2").write_text(
+        '\n{"nodes": ["n1"], "job": 7, "attempt": 2}\n{"kind": "ended", "nod'
+        '\n{"kind": "ended", "nodes": ["n1"], "job": 7, "attempt": 2, "state": "TIMEOUT", '
+        '"batch": null, "problem": "", "drain": {}, "age": 0, "at": 1700000000.5}'
+    )
+    assert agent.start() == [[7, 2]]
+    report = agent.expect("ended")
+    assert report["state"] == "TIMEOUT" and report["age"] > 86400

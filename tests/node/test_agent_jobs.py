@@ -52,6 +52,7 @@ def test_missing_output_folder_is_created(agent, here):
         ({"directory": "/no/such"}, "Could not enter the working folder /no/such: No such file"),
         ({"script": "#!/no/such -x\n"}, "execve(): /no/such: No such file"),
         ({"environment": {"A": "\0"}}, "null byte"),
+        ({"script": "#!/bin/sh\n\ud800"}, "Bad script"),
     ],
 )
 def test_a_job_that_cannot_be_launched_says_why(agent, batch, problem):
@@ -168,6 +169,12 @@ def test_failed_prolog_drains_the_node_and_runs_nothing(agent, here, body, timeo
     report = agent.run("touch ran", rules=rules)
     assert (report["state"], report["drain"]) == ("NODE_FAIL", {"n1": "Prolog error"})
     assert cause in report["problem"] and not Path("ran").exists()
+
+
+def test_a_jobs_options_cannot_fail_the_prolog(agent):
+    huge = {"SLURM_EXPORT_ENV": "x" * 200_000}
+    report = agent.run("true", variables=huge, rules={"prolog": "/bin/true"})
+    assert (report["state"], report["drain"]) == ("FAILED", {})
 
 
 def test_failed_epilog_drains_the_node_and_leaves_the_result(agent):

@@ -12,6 +12,7 @@ import subprocess
 import termios
 from pathlib import Path
 
+import psutil
 import pytest
 
 from rota_live import testing
@@ -61,6 +62,10 @@ def test_large_binary_input_and_output_pass_unchanged(site):
         task = "srun -N2 -u sh -c 'if [ $SLURM_PROCID = 0 ]; then cat; else cat >copy; fi' "
         assert start(site, task, stdin=source, stdout=sink).wait(60) == 0
     assert Path("out").read_bytes() == Path("copy").read_bytes() == data
+
+
+def test_closed_input_is_empty_input(site):
+    assert lines(site, "sh -c 'srun wc -c <&-'") == ["0"]
 
 
 def test_labelled_lines_stay_whole(site):
@@ -144,6 +149,16 @@ def test_step_waits_for_cpus_unless_it_overlaps(site):
         srun echo second 2>waiting &
         until [ -s waiting ]; do sleep 0.05; done; touch go; wait"""
     assert batch(site, "-n1", script).split() == ["overlap", "first", "second"]
+
+
+def test_suspension_reaches_steps_and_a_cancel_ends_them(site):
+    job = sbatch(site, "-N2", "srun -w n2 -n1 sh -c 'echo $$ >pid; exec sleep 600'")
+    task = psutil.Process(pid_in("pid"))
+    for verb, status in ("suspend", "stopped"), ("resume", "sleeping"), ("suspend", "stopped"):
+        site.run(f"scontrol {verb} {job}")
+        eventually(task.status, status)
+    site.run(f"scancel {job}")
+    assert site.wait(job, 60).state == "CANCELLED" and is_gone(task.pid)
 
 
 def test_step_that_never_starts_frees_its_cpus(site):

@@ -185,6 +185,8 @@ class Keeper:
                 self._start_script()
             except OSError as error:
                 self._node_failed("Launch error", {self._launch["nodes"][0]: str(error)})
+            except UnicodeError as error:
+                self._result["state"], self._result["problem"] = "FAILED", f"Bad script: {error}"
         if self._result["state"] != "COMPLETED":
             self._stop(self._result["state"], at_once=True)
         for order in self._deferred:

@@ -9,6 +9,8 @@ from rota.model.dispatch import Launch
 from rota_node.loop import Loop
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_LONGEST_VALUE = 30_000
+"""A longer one might make exec fail, and so let one job's options drain a node."""
 
 
 class SiteScripts:
@@ -25,6 +27,7 @@ class SiteScripts:
         for node in launch["nodes"]:
             # Never the user's own environment: this may run as root.
             known = {**launch["variables"], **launch["shares"][node]["variables"], **variables}
+            known = {name: value for name, value in known.items() if len(value) <= _LONGEST_VALUE}
             try:
                 pid = os.posix_spawn(
                     path,

@@ -70,7 +70,7 @@ class AgentProcess:
         answered = False
         try:
             with theirs:
-                command = sys.executable, "-P", "-m", "rota_node", self._spool
+                command = sys.executable, "-P", "-X", "utf8", "-m", "rota_node", self._spool
                 process = await asyncio.create_subprocess_exec(
                     *command,
                     stdin=theirs.fileno(),
