@@ -1,0 +1,88 @@
+"""What a report needs and only the running engine knows: reasons for waiting, and fair share."""
+
+from collections import Counter, OrderedDict
+
+import numpy as np
+
+from rota.engine.commands import Step
+from rota.engine.priorities import shares_of
+from rota.model.arrays import Floats
+from rota.model.tree import Tree, ratio
+from rota_replay.run import Replay
+
+SAMPLES = 300
+_LOOKS = 12
+"""How many waiting jobs may be asked for their reason, for each step and each new job."""
+
+
+class Recorder:
+    """A watcher. In a deep queue jobs are asked in turn, so a change of reason shows late."""
+
+    def __init__(self, replay: Replay) -> None:
+        self.replay, self._engine = replay, replay.engine
+        history, choices = replay.history, replay.choices
+        times = [job.at for job in history.submissions[:1] + history.submissions[-1:]] or [0]
+        self._begin = times[0] if history.measured_from is None else history.measured_from
+
+        self.waiting = Counter[str]()
+        """Seconds that jobs spent waiting, by Slurm's reason."""
+        self._reasons: OrderedDict[int, tuple[str, int]] = OrderedDict()
+        """Each waiting job's reason and since when it has had it, the next to be asked first."""
+        self._looks = 0
+
+        associations = choices.site.accounts.associations
+        self.accounts = list(dict.fromkeys(entry.account for entry in associations))
+        position = {name: index for index, name in enumerate(self.accounts)}
+        self._account_of = np.array([position[entry.account] for entry in associations])
+        self._tree = Tree(choices.site.accounts)
+        name = choices.chosen("fairshare") or "fairshare/fair_tree"
+        self._algorithm = choices.build("fairshare", name)
+        self.shares: list[tuple[int, Floats, Floats]] = []
+        """Times, with each account's fraction of the decayed usage and its users' mean factor."""
+        self._period = max((times[-1] - self._begin) // SAMPLES, 1)
+        self._due = self._begin
+
+    def __call__(self, now: int, step: Step) -> None:
+        jobs, wait_of, reasons = self._engine.jobs, self._engine.wait_of, self._reasons
+        changed = [event.job.id for event in step.events]
+        for number in changed:
+            if number in reasons:
+                self._count(*reasons.pop(number), now)
+        asked = min(self._looks + _LOOKS, len(reasons))
+        self._looks += _LOOKS - asked
+        for _ in range(asked):
+            number, entry = reasons.popitem(last=False)
+            if (reason := wait_of(jobs[number]).reason) != entry[0]:
+                self._count(*entry, now)
+                entry = reason, now
+            reasons[number] = entry
+        for number in changed:
+            if (job := jobs.get(number)) and job.state == "PENDING":
+                # A new job's reason is the likeliest to change, so it is asked again first.
+                reasons[number] = wait_of(job).reason, now
+                reasons.move_to_end(number, last=False)
+                self._looks += _LOOKS
+        if now >= self._due:
+            self._sample_shares(now)
+
+    def _count(self, reason: str, since: int, now: int) -> None:
+        self.waiting[reason] += max(now - max(since, self._begin), 0)
+
+    def finish(self, now: int) -> None:
+        """Count the waiting of the jobs that never started, up to `now`."""
+        while self._reasons:
+            self._count(*self._reasons.popitem()[1], now)
+
+    def _sample_shares(self, now: int) -> None:
+        own = self._engine.assembly.usage.player.calculated(now)
+        tree, algorithm = self._tree.with_usage(own), self._algorithm
+        factor = shares_of(algorithm.name, algorithm.player, tree).factor
+        usage, factors, users = (
+            np.bincount(self._account_of, weights).astype(np.float64)
+            for weights in (own, factor * tree.is_user, tree.is_user)
+        )
+        self.shares.append((now, ratio(usage, float(usage.sum())), ratio(factors, users)))
+        if len(self.shares) > 2 * SAMPLES:
+            # The queue is taking longer to drain than it took to fill.
+            self.shares, self._period = self.shares[::2], 2 * self._period
+        self._due = now + self._period

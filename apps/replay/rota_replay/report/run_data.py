@@ -1,0 +1,111 @@
+"""One run as the data that the page's charts are drawn from."""
+
+import base64
+import json
+import zlib
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+
+from rota.model.arrays import Floats, Ints
+from rota_replay.report.layout import rectangles
+from rota_replay.report.recorder import SAMPLES, Recorder
+from rota_replay.whatif.measure import entitlements
+from rota_replay.whatif.table import JobTable
+
+WAIT_EDGES = (0, 10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
+_LATEST = 2**31 - 1
+
+
+def run_data(table: JobTable, recorder: Recorder, cpus: int) -> dict[str, Any]:
+    """Times are seconds from the start of the measured period."""
+    replay, first = recorder.replay, table.first
+    history, nodes = replay.history, replay.choices.site.cluster.nodes
+    # Jobs that can never start keep the clock going long after all else has happened.
+    last = int(table.end[~table.pending].max(initial=max(table.last_arrival, first + 1)))
+    edges = np.linspace(0, last - first, min(2 * SAMPLES, last - first) + 1)
+    queued, start, end = table.queued - first, table.start - first, table.end - first
+    held = table.cpus * table.run / np.maximum(end - start, 1)
+    waits = (table.start - table.submit)[table.measured & table.started]
+    classes = np.searchsorted(WAIT_EDGES, waits, "right") - 1
+    recorder.finish(last)
+
+    date = None
+    if history.from_accounting or history.epoch:
+        date = history.epoch + first
+        offset = datetime.fromtimestamp(date, history.timezone).utcoffset()
+        date += int(offset.total_seconds()) if offset else 0
+    return {
+        "first": first,
+        "date": date,
+        "span": last - first,
+        "utilization": _rounded(_levels(start, end, held, edges) / max(cpus, 1)),
+        "queue": _rounded(_levels(queued, start, np.ones(len(start)), edges)),
+        "waitEdges": WAIT_EDGES,
+        "waits": np.bincount(classes, minlength=len(WAIT_EDGES)).tolist(),
+        "reasons": [pair for pair in recorder.waiting.most_common() if pair[1]],
+        "fairShare": _fair_share(table, recorder),
+        "names": {kind: table.groupings[kind].names for kind in ("account", "user", "partition")},
+        "nodes": {"names": nodes.names, "cpus": nodes.cpus.tolist()},
+        "jobs": {
+            "ids": _deflated(json.dumps(list(map(table.label, range(len(start))))).encode()),
+            "start": _packed(start),
+            "length": _packed(end - start),
+            "wait": _packed(table.start - table.submit),
+            "cpus": _packed(table.cpus),
+            **{k: _packed(table.groupings[k].codes) for k in ("account", "user", "partition")},
+        },
+        "boxes": dict(
+            zip(
+                ("job", "low", "height"),
+                map(_packed, rectangles(table, nodes.cpus.tolist())),
+                strict=True,
+            )
+        ),
+    }
+
+
+def _levels(begin: Ints, end: Ints, weight: Floats, edges: Floats) -> Floats:
+    """The mean, between each two edges, of the weight of all the periods that are under way."""
+    times = np.concatenate([edges[:1], begin, end, edges[-1:]]).clip(edges[0], edges[-1])
+    order = times.argsort(kind="stable")
+    level = np.concatenate([[0], weight, -weight, [0]])[order].cumsum()
+    area = np.concatenate([[0], (level[:-1] * np.diff(times[order])).cumsum()])
+    means: Floats = np.diff(np.interp(edges, times[order], area)) / np.diff(edges)
+    return means.clip(0)
+
+
+def _fair_share(table: JobTable, recorder: Recorder) -> dict[str, Any]:
+    known = {name: index for index, name in enumerate(recorder.accounts)}
+    names = [name for name in table.groupings["account"].names if name in known]
+    if not recorder.shares:
+        return {"times": [], "accounts": []}
+    times, usage, factor = map(np.array, zip(*recorder.shares, strict=True))
+    due = entitlements(recorder.replay.choices.site.accounts, names)
+    accounts = [
+        {
+            "name": name,
+            "share": share,
+            "usage": _rounded(usage[:, known[name]]),
+            "factor": _rounded(factor[:, known[name]]),
+        }
+        for name, share in zip(names, due.tolist(), strict=True)
+    ]
+    accounts.sort(key=lambda account: -sum(account["usage"]))
+    return {"times": (times - table.first).tolist(), "accounts": accounts}
+
+
+def _rounded(values: Floats) -> list[float]:
+    rounded: list[float] = values.round(4).tolist()
+    return rounded
+
+
+def _packed(column: Ints) -> str:
+    """32-bit integers, with all lowest bytes first and so on, which deflates far better."""
+    planes = column.clip(-_LATEST, _LATEST).astype("<i4").view(np.uint8).reshape(-1, 4).T
+    return _deflated(planes.tobytes())
+
+
+def _deflated(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data, 4)).decode()

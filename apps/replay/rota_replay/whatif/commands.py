@@ -1,0 +1,245 @@
+"""`rota compare`, `rota sweep` and `rota tune`. Importing this stays cheap."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rota.options import SiteFiles, site_options
+from rota_replay.options import EXPORT_HELP, HistoryFile, history_options
+
+_PATH = click.Path(path_type=Path, readable=False)
+_CHANGES_HELP = """\
+\b
+A change is any KEY=VALUE that --set takes, or one of:
+  conf=FILE          another slurm.conf; also accounts=, qos= and usage=
+  nodes=+4           more nodes in the default partition; -25% is fewer
+  nodes.NAME=+4      the same in the partition NAME
+  load=1.2           a fifth more jobs, copied from the history's own
+  limits=exact       each job asks for just the time that it needs
+"""
+_GOALS_HELP = """\
+\b
+A figure is mean_wait, median_wait, p95_wait, p99_wait, max_wait,
+mean_bounded_slowdown, jobs, cancelled, utilization or share_gap. Put
+account.NAME., user.NAME., partition.NAME. or size.NAME. before it for one
+group; the NAME * is each. A bound is an amount, or a multiple of the baseline:
+  --minimize p95_wait --require 'utilization >= 1x' \\
+      --require 'account.*.mean_wait <= 2x' --require 'max_wait <= 3d'
+"""
+
+
+def _common(repeats: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    options = (
+        history_options,
+        site_options,
+        click.option(
+            "--repeats",
+            type=click.IntRange(1, 1000),
+            default=repeats,
+            show_default=True,
+            help="Runs of each configuration, with shifted timers.",
+        ),
+        click.option(
+            "--workers",
+            type=click.IntRange(1, 4096),
+            help="Local processes; by default, one for each core.",
+        ),
+        click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
+        click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+    )
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_csv = click.option("--csv", type=_PATH, metavar="FILE", help="Write the figures as CSV.")
+_resume = click.option(
+    "--resume",
+    type=_PATH,
+    metavar="FILE",
+    help="Keep finished runs in FILE, and reuse those in it. Without it they are kept in "
+    "~/.cache/rota until the command has finished.",
+)
+
+
+def _print(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
+    click.echo(json.dumps(result, indent=2) if as_json else "\n".join(lines))
+
+
+@click.command("compare", epilog=f"{_CHANGES_HELP}\n{EXPORT_HELP}")
+@click.option(
+    "--with",
+    "texts",
+    multiple=True,
+    required=True,
+    metavar="CHANGES",
+    help="Another side: changes with spaces between them, or another slurm.conf. name=TEXT "
+    "names it. Repeatable.",
+)
+@_common(repeats=5)
+@_csv
+@click.option("--report", type=_PATH, metavar="FILE.html", help="Write a page with charts.")
+def compare_command(
+    history_file: HistoryFile,
+    site_files: SiteFiles,
+    texts: tuple[str, ...],
+    repeats: int,
+    workers: int | None,
+    scheduler: str | None,
+    as_json: bool,
+    csv: Path | None,
+    report: Path | None,
+) -> None:
+    """Replay HISTORY under the site as it is and with changes, and show who gains and loses."""
+    from rota_replay.report.page import comparison_page
+    from rota_replay.whatif.comparison import compare
+    from rota_replay.whatif.scenario import sides
+    from rota_replay.whatif.session import Session
+    from rota_replay.whatif.text import comparison_lines, write_csv
+
+    with Session(history_file, site_files) as session:
+        scenarios = sides(session.baseline, texts)
+        session.load(scenarios)
+        table, page = session.create(csv), session.create(report)
+        session.start(len(scenarios) * repeats, workers, scheduler)
+        runs = session.study.run(session.workers, scenarios, repeats, charted=bool(page))
+        result = compare(scenarios, [[run.measures for run in side] for side in runs])
+        if table:
+            write_csv(result, table)
+        if page:
+            charts = [side[0].charts or {} for side in runs]
+            page.write(comparison_page(history_file.path.name, result, charts))
+    _print(result, comparison_lines(result), as_json)
+
+
+@click.command("sweep", epilog=_CHANGES_HELP)
+@click.option(
+    "--vary",
+    multiple=True,
+    required=True,
+    metavar="KEY=A,B,...",
+    help="A change and its values; put | between values that hold commas. Repeatable.",
+)
+@_common(repeats=3)
+@_csv
+@_resume
+def sweep_command(
+    history_file: HistoryFile,
+    site_files: SiteFiles,
+    vary: tuple[str, ...],
+    repeats: int,
+    workers: int | None,
+    scheduler: str | None,
+    as_json: bool,
+    csv: Path | None,
+    resume: Path | None,
+) -> None:
+    """Replay HISTORY under every combination of some settings."""
+    from rota_replay.whatif.session import Session
+    from rota_replay.whatif.space import axes, grid
+    from rota_replay.whatif.sweep import sweep, sweep_lines, write_sweep_csv
+
+    with Session(history_file, site_files) as session:
+        scenarios = [session.baseline, *map(session.baseline.changed, grid(axes(vary)))]
+        session.load(scenarios)
+        session.resume(resume, ("sweep", site_files, vary))
+        table = session.create(csv)
+        session.start(len(scenarios) * repeats, workers, scheduler)
+        result = sweep(scenarios, session.run(scenarios, repeats))
+        if table:
+            write_sweep_csv(result, table)
+    _print(result, sweep_lines(result), as_json)
+
+
+@click.command("tune", epilog=f"{_GOALS_HELP}\n{_CHANGES_HELP}")
+@click.option(
+    "--vary",
+    multiple=True,
+    required=True,
+    metavar="KEY=LOW..HIGH",
+    help="A change and its range, or its choices as A,B,C. Repeatable.",
+)
+@click.option("--minimize", metavar="FIGURE", help="The objective; by default, p95_wait.")
+@click.option("--maximize", metavar="FIGURE", help="The objective, if more of it is better.")
+@click.option("--require", multiple=True, metavar="'FIGURE <= BOUND'", help="Repeatable.")
+@click.option(
+    "--trials",
+    type=click.IntRange(1, 10_000),
+    default=40,
+    show_default=True,
+    help="Candidates to try.",
+)
+@click.option(
+    "--split",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.6,
+    show_default=True,
+    help="The fraction of the jobs to search on. The rest test the result.",
+)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Of the search.")
+@click.option(
+    "--batch",
+    type=click.IntRange(1, 10_000),
+    help="Candidates to try at once; by default at least 4, and enough for all workers.",
+)
+@_common(repeats=3)
+@_resume
+def tune_command(
+    history_file: HistoryFile,
+    site_files: SiteFiles,
+    vary: tuple[str, ...],
+    minimize: str | None,
+    maximize: str | None,
+    require: tuple[str, ...],
+    trials: int,
+    split: float,
+    seed: int,
+    batch: int | None,
+    repeats: int,
+    workers: int | None,
+    scheduler: str | None,
+    as_json: bool,
+    resume: Path | None,
+) -> None:
+    """Search the first part of HISTORY for the best settings, and test them on the rest."""
+    from rota_replay.whatif import tune
+    from rota_replay.whatif.goals import NOBODY_SHUT_OUT, Objective, Requirement, Target
+    from rota_replay.whatif.paste import conf_lines
+    from rota_replay.whatif.session import Session
+    from rota_replay.whatif.space import axes
+    from rota_replay.whatif.study import config_of
+
+    if minimize and maximize:
+        raise click.UsageError("Give --minimize or --maximize, and bound the other with --require.")
+    target = Target.parse(maximize or minimize or "p95_wait", "the objective")
+    objective = Objective(target, 1 if maximize else -1)
+    requirements = [*map(Requirement.parse, require), NOBODY_SHUT_OUT]
+    space = axes(vary)
+    tune.import_optuna()
+    with Session(history_file, site_files) as session:
+        baseline = session.baseline
+        ends = [baseline.changed([f"{a.key}={value}"]) for a in space for value in a.values]
+        session.load([baseline, *ends])
+        cut = tune.split_at(session.study.history, split)
+        journal = session.resume(resume, ("tune", site_files, vary, objective, require, seed))
+        runs = (trials + 1) * repeats + 2 * max(repeats, tune.CONFIRMING_REPEATS)
+        session.start(runs, workers, scheduler)
+        # A resumed search retraces its steps only with the same batches, whatever its workers.
+        batch = batch or journal.get("batch") or max(4, -(-session.workers.size // repeats))
+        journal.put("batch", batch)
+        search = tune.Search(space, objective, requirements, trials, batch, repeats, seed)
+        result = tune.tune(baseline, search, cut, session.run) | {"lines": []}
+        if result["outcome"] == "confirmed":
+            best = baseline.changed(result["best"]["settings"])
+            result["lines"] = conf_lines(best, config_of(session.study.site(best)[0]))
+    _print(result, tune.tune_lines(result), as_json)
+
+
+COMMANDS = (compare_command, sweep_command, tune_command)

@@ -1,0 +1,151 @@
+"""Scenarios beside the baseline: every figure of every group, and what they come to in words."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from math import ceil
+from typing import Any
+
+from rota_replay.display import duration
+from rota_replay.whatif.figures import FIGURES, alike
+from rota_replay.whatif.measure import ALL, Measures
+from rota_replay.whatif.noise import differences, margin, mean
+from rota_replay.whatif.scenario import Scenario
+from rota_replay.whatif.table import GROUPINGS, size_names
+
+Cell = dict[str, Any]
+"""One figure of one group on one side: `value`, `margin` and, but on the baseline, `baseline`,
+`change`, `change_margin` and `verdict`."""
+Groups = dict[str, dict[str, Cell]]
+_NAMED = 3
+
+
+def compare(scenarios: Sequence[Scenario], runs: Sequence[Sequence[Measures]]) -> dict[str, Any]:
+    """The first scenario is the baseline. The result is what `--json` prints."""
+    sides = []
+    for number, (scenario, repeats) in enumerate(zip(scenarios, runs, strict=True)):
+        base = runs[0] if number else None
+        side: dict[str, Any] = {
+            "name": scenario.name,
+            "changes": list(scenario.changes),
+            "finding": [],
+            "overall": _groups(ALL, repeats, base)[ALL],
+            **{f"by_{kind}": _groups(kind, repeats, base) for kind in GROUPINGS},
+        }
+        if base:
+            same = list(repeats) == list(base)
+            side["finding"] = ["It changes none of the figures."] if same else list(_finding(side))
+        sides.append(side)
+    return {"repeats": len(runs[0]), "noise": _noise(runs), "sides": sides}
+
+
+def _groups(kind: str, runs: Sequence[Measures], base: Sequence[Measures] | None) -> Groups:
+    present = {name for run in runs for name in run[kind]}
+    names = [n for n in size_names() if n in present] if kind == "size" else sorted(present)
+    groups: Groups = {name: {} for name in names}
+    for key, figure in FIGURES.items():
+        family = {}
+        for name in names:
+            values = [run[kind].get(name, {}).get(key) for run in runs]
+            if known := [value for value in values if value is not None]:
+                groups[name][key] = {"value": mean(known), "margin": margin(known)}
+            before = [run[kind].get(name, {}).get(key) for run in base or ()]
+            pairs = zip(before, values, strict=False)
+            if both := [(a, b) for a, b in pairs if a is not None and b is not None]:
+                family[name] = both
+        for name, found in zip(family, differences([*family.values()], figure.better), strict=True):
+            cell = asdict(found)
+            cell["change_margin"] = cell.pop("margin")
+            groups[name][key] |= cell
+    return groups
+
+
+def _noise(runs: Sequence[Sequence[Measures]]) -> str:
+    repeats = len(runs[0])
+    if repeats == 1:
+        return "Each side ran once, so a difference cannot be told from noise. Give more --repeats."
+    if all(run == side[0] for side in runs for run in side):
+        return (
+            f"All {repeats} runs of each side came out the same with shifted timers. The "
+            "differences are exact for this history; a real cluster would add noise of its own."
+        )
+    waits = [run[ALL][ALL].get("mean_wait", 0) for run in runs[0]]
+    spread = (max(waits) - min(waits)) / mean(waits) if any(waits) else 0
+    return (
+        f"Each side ran {repeats} times with shifted timers, which alone moved the baseline's "
+        f"mean wait by {spread:.1%}. ± is a 95% interval over those runs."
+    )
+
+
+def relative(key: str, cell: Cell) -> str:
+    """A change, such as `-33% ± 2%`. Fractions change by points, and counts by their number."""
+    change, half, before = cell["change"], cell["change_margin"], cell["baseline"]
+    if cell["verdict"] == "same":
+        return "0"
+    if key in ("utilization", "share_gap", "usage", "share"):
+        return f"{100 * change:+.1f}" + (f" ± {_up(100 * half, 1)}" if half else "") + " points"
+    if key in ("jobs", "cancelled", "shut_out") or not before or change > 10 * before:
+        show = FIGURES[key].show
+        return "+" * (change > 0) + show(change) + (f" ± {show(half)}" if half else "")
+    digits = int(abs(change) < 0.1 * before)
+    return f"{change / before:+.{digits}%}" + (
+        f" ± {_up(100 * half / before, digits)}%" if half else ""
+    )
+
+
+def _up(half: float, digits: int) -> str:
+    """A margin is rounded up, so that none reads as 0."""
+    return f"{ceil(half * 10**digits) / 10**digits:.{digits}f}"
+
+
+def _finding(side: Mapping[str, Any]) -> Iterator[str]:
+    overall = side["overall"]
+    if (shut_out := overall["shut_out"])["change"] > 0:
+        yield (
+            f"{FIGURES['shut_out'].show(shut_out['change'])} more jobs are rejected or never "
+            "start. The waits leave them out, and so look better than they are."
+        )
+    for key in ("mean_wait", "p95_wait", "utilization"):
+        if "verdict" in overall.get(key, ()):
+            yield _sentence(key, overall[key])
+    tail, far_tail = (overall.get(key, {}).get("verdict") for key in ("p95_wait", "p99_wait"))
+    if far_tail == "worse" != tail:
+        yield _sentence("p99_wait", overall["p99_wait"])
+    if overall["cancelled"]["verdict"] == "worse":
+        more = FIGURES["cancelled"].show(overall["cancelled"]["change"])
+        yield f"{more} more jobs are cancelled while they wait, and are not in the waits."
+    kind = "account" if len(side["by_account"]) > 1 else "user"
+    if overall["jobs"]["margin"] is not None:
+        for verdict, verb in (("better", "less"), ("worse", "longer")):
+            yield _winners(kind, movers(side[f"by_{kind}"], verdict), verb)
+
+
+def _sentence(key: str, cell: Cell) -> str:
+    title, change = FIGURES[key].title, relative(key, cell)
+    before, after = alike(key, cell["baseline"], cell["value"])
+    match cell["verdict"]:
+        case "same":
+            return f"{title} stays at {before}."
+        case "noise":
+            return f"{title} is about {before} either way: the difference ({change}) is noise."
+        case "negligible":
+            return f"{title} stays at about {before}: the difference is too small to matter."
+        case "untested":
+            return f"{title} goes from {before} to {after} ({change}), which may be noise."
+    return (
+        f"{title} {'rises' if cell['change'] > 0 else 'falls'} from {before} to {after} ({change})."
+    )
+
+
+def movers(groups: Groups, verdict: str) -> list[tuple[str, Cell]]:
+    """The groups whose mean wait gets better or worse, by the waiting that they gain or lose."""
+    found = [name for name, g in groups.items() if g.get("mean_wait", {}).get("verdict") == verdict]
+    found.sort(key=lambda n: -abs(groups[n]["mean_wait"]["change"]) * groups[n]["jobs"]["value"])
+    return [(name, groups[name]["mean_wait"]) for name in found]
+
+
+def _winners(kind: str, found: Sequence[tuple[str, Cell]], verb: str) -> str:
+    if not found:
+        return f"No {kind} waits measurably {verb}."
+    named = [f"{name} ({duration(abs(cell['change']))})" for name, cell in found[:_NAMED]]
+    more = f" and {len(found) - _NAMED:,} more" if found[_NAMED:] else ""
+    return f"{kind.title()}s that wait {verb}, on average: {', '.join(named)}{more}."

@@ -1,0 +1,72 @@
+"""The same history with more or less work in it, or with honest time limits."""
+
+from dataclasses import replace
+from math import floor
+from operator import attrgetter
+
+from rota.model.cluster import UNLIMITED, Cluster
+from rota.model.request import Dependency, JobSpec
+from rota_replay.history import History, Submission
+
+
+def with_load(history: History, factor: float) -> History:
+    """Submit some jobs twice, or leave some out. Unlike a faster clock, this keeps days and weeks.
+
+    They are picked at even steps through the jobs in order of size, so that the work changes by
+    about the same factor as their number. A job on which another depends is never left out.
+    """
+    if factor == 1 or not history.submissions:
+        return history
+    begin = history.submissions[0].at if history.since is None else history.since
+    awaited = {link.job for job in history.submissions for link in _links(job)}
+    jobs = [job for job in history.submissions if job.at < begin]
+    number = max(job.number for job in history.submissions)
+    kept: set[int] = set()
+    copies = []
+    for rank, job in enumerate(sorted(history.submissions[len(jobs) :], key=_work)):
+        times = floor((rank + 1) * factor + 0.5) - floor(rank * factor + 0.5)
+        if times or job.number in awaited:
+            kept.add(id(job))
+        for copy in range(1, times):
+            number += 1
+            copies.append(replace(job, id=f"{job.id}#{copy}", number=number, recorded_start=None))
+    jobs += [job for job in history.submissions if id(job) in kept]
+    return replace(history, submissions=sorted(jobs + copies, key=attrgetter("at")))
+
+
+def _links(job: Submission) -> tuple[Dependency, ...]:
+    return tuple((job.own or {}).get("dependencies", job.spec.dependencies))
+
+
+def _work(job: Submission) -> int:
+    spec = job.spec
+    cpus = spec.cpus or (spec.tasks or spec.nodes or 1) * (spec.cpus_per_task or 1)
+    array = (job.own or {}).get("array", spec.array)
+    return cpus * job.runtime * (len(array.tasks) if array else 1)
+
+
+def with_exact_limits(history: History, cluster: Cluster) -> History:
+    """Each job asks for its run time, rounded up to a minute. No limit is raised."""
+    shared: dict[tuple[int, int], JobSpec] = {}
+
+    def honest(job: Submission) -> Submission:
+        spec, needed = job.spec, max(-(-job.runtime // 60), 1) * 60
+        if job.abandoned or job.refusal is not None:
+            return job
+        if (id(spec), needed) not in shared:
+            exact = spec
+            if needed < _limit(spec, cluster):
+                exact = spec.replace(time_limit=needed, time_min=None)
+            shared[id(spec), needed] = exact
+        exact = shared[id(spec), needed]
+        return job if exact is spec else replace(job, spec=exact, overrun=None)
+
+    return replace(history, submissions=list(map(honest, history.submissions)))
+
+
+def _limit(spec: JobSpec, cluster: Cluster) -> int:
+    if spec.time_limit is not None:
+        return UNLIMITED if spec.time_limit < 0 else spec.time_limit
+    named = [cluster.partitions.get(name) for name in spec.partitions]
+    partitions = filter(None, named or [cluster.default_partition])
+    return min((p.default_time or p.max_time for p in partitions), default=UNLIMITED)

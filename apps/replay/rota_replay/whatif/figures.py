@@ -1,0 +1,52 @@
+"""The figures that can be compared, optimised and constrained, and how each is written."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from rota_replay.display import duration
+
+
+class Figure(NamedTuple):
+    title: str
+    show: Callable[[float], str]
+    better: int
+    """1 if more is better, -1 if less is, and 0 if it depends."""
+
+
+def _percent(fraction: float) -> str:
+    return f"{fraction:.1%}"
+
+
+def _count(number: float) -> str:
+    return f"{number:,.1f}".removesuffix(".0")
+
+
+OF_GROUPS = {
+    "mean_wait": Figure("Mean wait", duration, -1),
+    "median_wait": Figure("Median wait", duration, -1),
+    "p95_wait": Figure("95th-percentile wait", duration, -1),
+    "p99_wait": Figure("99th-percentile wait", duration, -1),
+    "max_wait": Figure("Longest wait", duration, -1),
+    "mean_bounded_slowdown": Figure("Mean slowdown", "{:.2f}".format, -1),
+    "jobs": Figure("Jobs started", _count, 0),
+}
+OVERALL = OF_GROUPS | {
+    "cancelled": Figure("Cancelled while waiting", _count, -1),
+    "shut_out": Figure("Rejected or never started", _count, -1),
+    "utilization": Figure("Utilisation", _percent, 1),
+    "share_gap": Figure("Usage away from shares", _percent, -1),
+}
+OF_ACCOUNTS = OF_GROUPS | {
+    "usage": Figure("Usage", _percent, 0),
+    "share": Figure("Share", _percent, 0),
+}
+FIGURES = OVERALL | OF_ACCOUNTS
+
+
+def alike(key: str, *values: float) -> list[str]:
+    """Values of one figure as text, in one unit where that serves: not `2.0 h` and `81.3 min`."""
+    if key.endswith("_wait"):
+        for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+            if max(values) >= 2 * size and min(values) >= size / 2:
+                return [f"{value / size:.1f} {unit}" for value in values]
+    return list(map(FIGURES[key].show, values))

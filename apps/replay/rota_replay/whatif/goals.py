@@ -1,0 +1,134 @@
+"""What a search is after: an objective, and requirements such as `account.*.mean_wait < 2x`."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rota.assembly.plugins import suggest
+from rota.errors import InputError
+from rota.formats.units import quoted
+from rota_replay.whatif.figures import FIGURES, OF_ACCOUNTS, OF_GROUPS, OVERALL
+from rota_replay.whatif.measure import ALL, Measures
+from rota_replay.whatif.noise import deviation, mean
+from rota_replay.whatif.table import GROUPINGS
+
+EVERY = "*"
+_UNITS = {"": 1, "s": 1, "min": 60, "h": 3600, "d": 86400, "%": 0.01}
+_NUMBER = r"[0-9]{0,15}\.?[0-9]{1,15}"
+_BOUND = re.compile(rf"(?:({_NUMBER})x(?:\+(?=.)|$))?(?:({_NUMBER})(s|min|h|d|%|))?")
+
+
+@dataclass(frozen=True)
+class Target:
+    """One figure of the whole history, of one group, or of EVERY group of a kind."""
+
+    kind: str
+    group: str
+    key: str
+
+    @classmethod
+    def parse(cls, text: str, place: str) -> "Target":
+        head, _, key = text.strip().rpartition(".")
+        kind, _, group = head.partition(".")
+        if head and (kind not in GROUPINGS or not group):
+            fix = f"Write FIGURE or KIND.NAME.FIGURE, where KIND is one of {', '.join(GROUPINGS)}"
+            raise InputError(place, f"{quoted(head)} names no group", fix)
+        known = {"": OVERALL, "account": OF_ACCOUNTS}.get(kind, OF_GROUPS)
+        key = key.lower().replace("utilisation", "utilization")
+        if key not in known:
+            raise InputError(place, f"there is no figure {quoted(key)}", suggest(key, known))
+        return cls(kind or ALL, group or ALL, key)
+
+    def values(self, runs: Sequence[Measures]) -> dict[str, list[float]]:
+        """Each group's value in each run that has one."""
+        found: dict[str, list[float]] = {}
+        for run in runs:
+            for name, figures in run[self.kind].items():
+                if self.group in (name, EVERY) and self.key in figures:
+                    found.setdefault(name, []).append(figures[self.key])
+        return found
+
+    def check(self, baseline: Sequence[Measures]) -> None:
+        if not self.values(baseline):
+            whose = "" if self.kind == ALL else f" of the {self.kind} {quoted(self.group)}"
+            known = list(baseline[0][self.kind])
+            fix = suggest(self.group, known[:200]) if whose and known else ""
+            raise InputError(self.key, f"no job{whose} starts in this part of the history", fix)
+
+    def title(self, group: str | None = None) -> str:
+        title, group = FIGURES[self.key].title.lower(), group or self.group
+        if self.kind == ALL:
+            return title
+        whose = f"the worst-off {self.kind}" if group == EVERY else f"{self.kind} {group}"
+        return f"{title} of {whose}"
+
+
+@dataclass(frozen=True)
+class Objective:
+    target: Target
+    better: int
+    """1 to maximise, -1 to minimise."""
+
+    def per_run(self, runs: Sequence[Measures]) -> list[float] | None:
+        """Its value in each run: of EVERY group, the worst. None if some run has none."""
+        worst = min if self.better > 0 else max
+        found = [self.target.values([run]) for run in runs]
+        return [worst(v[0] for v in groups.values()) for groups in found] if all(found) else None
+
+
+@dataclass(frozen=True)
+class Check:
+    requirement: str
+    excess: float
+    """How far the worst group is past its bound, as a fraction of it. Up to 0, it holds."""
+    detail: str
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """The bound is `times` the baseline's value, `plus` an amount."""
+
+    text: str
+    target: Target
+    at_most: bool
+    times: float
+    plus: float
+
+    @classmethod
+    def parse(cls, text: str) -> "Requirement":
+        place = f"--require {quoted(text)}"
+        parts = re.fullmatch(r"([^<>]+)([<>])=?([^<>]+)", text)
+        bound = parts and _BOUND.fullmatch(parts[3].replace(" ", "").lower())
+        if not (parts and bound and bound[0]):
+            fix = (
+                "Write, say, 'utilization >= 1x', 'p95_wait <= 4h' or 'user.*.mean_wait <= 2x+5min'"
+            )
+            raise InputError(place, "it is not FIGURE <= BOUND or FIGURE >= BOUND", fix)
+        target, unit = Target.parse(parts[1], place), bound[3] or ""
+        if bound[2] and target.key.endswith("_wait") != (unit not in ("", "%")):
+            fix = "Give waits in s, min, h or d, and other figures bare or in %"
+            raise InputError(place, "the bound's unit does not suit the figure", fix)
+        plus = float(bound[2] or 0) * _UNITS[unit]
+        return cls(text.strip(), target, parts[2] == "<", float(bound[1] or 0), plus)
+
+    def check(self, baseline: Sequence[Measures], runs: Sequence[Measures]) -> Check:
+        """A bound that comes from the baseline is eased by the baseline's own deviation.
+
+        Otherwise "no worse" would fail half of the time for a figure that does not change.
+        """
+        before, sign = self.target.values(baseline), 1 if self.at_most else -1
+        show, checks = FIGURES[self.target.key].show, []
+        for name, values in self.target.values(runs).items():
+            if self.times and name not in before:
+                continue
+            base = before.get(name, [0])
+            bound = self.times * (mean(base) + sign * deviation(base)) + self.plus
+            excess = sign * (mean(values) - bound) / (abs(bound) or 1)
+            detail = f"{self.target.title(name)} is {show(mean(values))}, against {show(bound)}"
+            checks.append(Check(self.text, excess, detail))
+        nothing = Check(self.text, 1, "none of these jobs starts")
+        return max(checks, key=lambda check: check.excess, default=nothing)
+
+
+NOBODY_SHUT_OUT = Requirement.parse("shut_out <= 1x")
+"""Always required, since refusing the slowest jobs would improve any wait."""

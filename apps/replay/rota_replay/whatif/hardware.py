@@ -1,0 +1,78 @@
+"""More or fewer nodes, as the settings that would bring that about."""
+
+from collections import Counter
+from itertools import count, islice
+
+from rota.errors import InputError
+from rota.formats.conf import Config
+from rota.formats.conf.document import no_such
+from rota.formats.hostlist import MAX_HOSTS, compress_hostlist
+from rota.formats.units import quoted
+from rota.model.cluster import Partition
+from rota_replay.whatif.scenario import NodeChange
+
+_NOT_COPIED = ("nodename", "nodeaddr", "nodehostname", "bcastaddr", "port", "state", "reason")
+
+
+def node_settings(config: Config, change: NodeChange) -> tuple[list[str], int]:
+    """Overrides that make the change, and how many CPUs they leave declared but out of use."""
+    partition = _partition(config, change)
+    members = list(partition.nodes)
+    amount = change.count(len(members))
+    if amount == 0 and change.amount:
+        cause = f"of the {len(members):,} nodes of {quoted(partition.name)}, that is less than one"
+        raise InputError(change.word, cause, "Give a number of nodes")
+    if not members or len(members) + amount < 1 or amount > MAX_HOSTS:
+        cause = f"the partition {quoted(partition.name)} has {len(members):,} nodes"
+        raise InputError(change.word, cause, f"Leave it between 1 and {MAX_HOSTS:,}")
+    if amount > 0:
+        return _added(config, members, amount, change.word), 0
+    return _removed(config, set(members[len(members) + amount :]))
+
+
+def _partition(config: Config, change: NodeChange) -> Partition:
+    cluster = config.cluster
+    if change.partition is None:
+        if cluster.default_partition is None:
+            raise InputError(change.word, "no partition is the default", "Write nodes.PARTITION=")
+        return cluster.default_partition
+    if change.partition not in cluster.partitions:
+        raise InputError(change.word, *no_such("partition", change.partition, cluster.partitions))
+    return cluster.partitions[change.partition]
+
+
+def _added(config: Config, members: list[int], amount: int, word: str) -> list[str]:
+    """Copies of the partition's commonest kind of node, in each partition that has that node."""
+    if config.companion("topology.conf"):
+        fix = "Add them to a copy of slurm.conf and topology.conf, and compare with that"
+        raise InputError(word, "new nodes would be on no switch of topology.conf", fix)
+    nodes = config.cluster.nodes
+    commonest = Counter(nodes[index].line for index in members).most_common(1)[0][0]
+    index = next(index for index in members if nodes[index].line == commonest)
+    model = nodes[index]
+    unused = (name for n in count(1) if (name := f"added{n}") not in nodes.index_of)
+    names = compress_hostlist(list(islice(unused, amount)))
+    record = config.document.nodes[model.name]
+    pairs = {e.key: e.value for key, e in record.items() if key not in (*_NOT_COPIED, "gres")}
+    # The types of GPUs may have come from gres.conf, which does not know the new names.
+    gres = [f"{name}:{n}" for name, n in model.gres.items()]
+    gres += [f"{name}:no_consume:{n}" for name, n in model.unconsumed_gres.items()]
+    pairs["Gres"] = ",".join(gres)
+    line = " ".join(f'{key}="{value}"' for key, value in pairs.items())
+    return [
+        f"NodeName={names} {line}",
+        *(
+            f"PartitionName={partition.name} Nodes+={names}"
+            for partition in config.cluster.partitions.values()
+            if index in partition.nodes
+        ),
+    ]
+
+
+def _removed(config: Config, gone: set[int]) -> tuple[list[str], int]:
+    nodes, settings = config.cluster.nodes, []
+    for partition in config.cluster.partitions.values():
+        left = [nodes.names[index] for index in partition.nodes if index not in gone]
+        if len(left) < len(partition.nodes):
+            settings.append(f'PartitionName={partition.name} Nodes="{compress_hostlist(left)}"')
+    return settings, sum(nodes[index].cpus for index in gone)

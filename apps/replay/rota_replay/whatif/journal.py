@@ -1,0 +1,70 @@
+"""The resume file: a line of JSON for each finished run, under a key that stands for its inputs."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from rota.errors import InputError
+
+FORMAT, VERSION = "rota-resume", 1
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._entries: dict[str, Any] = {}
+        with path.open("a+b") as file:
+            file.seek(0)
+            if header := file.readline(1000):
+                self._check(header)
+                line = header
+                for line in file:
+                    self._take(line)
+                if not line.endswith(b"\n"):
+                    file.write(b"\n")
+            else:
+                file.write(_line({"format": FORMAT, "version": VERSION}))
+        self._earlier = set(self._entries)
+        self.reused: set[str] = set()
+        """The keys of what an earlier command left, and this one has used."""
+
+    def _check(self, line: bytes) -> None:
+        try:
+            header = json.loads(line)
+            ours, later = header["format"] == FORMAT, header["version"] > VERSION
+        except (ValueError, TypeError, KeyError):
+            ours = later = False
+        if not ours:
+            raise InputError(str(self.path), "it is not a resume file", "Name a new file")
+        if later:
+            raise InputError(str(self.path), "a later release of rota wrote it", "Upgrade rota")
+
+    def _take(self, line: bytes) -> None:
+        try:
+            entry = json.loads(line)
+            self._entries[entry["key"]] = entry["value"]
+        except (ValueError, TypeError, KeyError):
+            # It was cut short by the interruption, and its run is simply done again.
+            return
+
+    def get(self, key: str) -> Any:
+        if key in self._earlier:
+            self.reused.add(key)
+        return self._entries.get(key)
+
+    def put(self, key: str, value: Any) -> None:
+        self._entries[key] = value
+        with self.path.open("ab", buffering=0) as file:
+            file.write(_line({"key": key, "value": value}))
+
+
+def _line(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode() + b"\n"
+
+
+def cached_path(name: str) -> Path:
+    """Where a command keeps its resume file if it is given none."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rota"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder / f"{name}.jsonl"

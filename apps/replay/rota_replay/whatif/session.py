@@ -1,0 +1,138 @@
+"""What the commands share while they run: the study, its workers, progress and the resume file."""
+
+import hashlib
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TextIO
+
+import click
+
+from rota.errors import InputError
+from rota.formats.text import printable
+from rota.options import SiteFiles
+from rota_replay.options import HistoryFile
+from rota_replay.whatif.journal import Journal, cached_path
+from rota_replay.whatif.measure import Measures
+from rota_replay.whatif.scenario import BASELINE, Scenario
+from rota_replay.whatif.study import Study
+from rota_replay.whatif.trial import WHOLE, Part
+from rota_replay.whatif.workers import LocalWorkers, Workers, local_cores
+
+_LOG_SECONDS = 30
+
+
+def notify(text: str) -> None:
+    click.echo(f"rota: {printable(text)}", err=True)
+
+
+class Session(ExitStack):
+    """Use it in a `with`: check the scenarios, `create` the outputs, `start`, and `run`."""
+
+    workers: Workers
+    study: Study
+
+    def __init__(self, history_file: HistoryFile, files: SiteFiles) -> None:
+        super().__init__()
+        self._history_file = history_file
+        self.journal: Journal | None = None
+        names = ("conf", "accounts", "qos", "usage")
+        paths: dict[str, Any] = {name: self._lasting(getattr(files, name)) for name in names}
+        self.baseline = Scenario(BASELINE, replace(files, **paths))
+        self._inputs = [history_file.path]
+
+    def _lasting(self, path: Path | None) -> Path | None:
+        """Each scenario reads the files again, which a pipe would not allow."""
+        if path is None or not path.is_fifo():
+            return path
+        copy = Path(self.enter_context(TemporaryDirectory(prefix="rota-"))) / path.name
+        with path.open("rb") as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        return copy
+
+    def load(self, scenarios: Sequence[Scenario]) -> None:
+        """Read the history, and every file of these scenarios."""
+        self.study = Study(self._history_file.load(), notify)
+        for scenario in scenarios:
+            self._inputs += self.study.setup(scenario).inputs
+
+    def create(self, path: Path | None) -> TextIO | None:
+        """Open an output now, so that a wrong path does not waste a long wait."""
+        if path is None:
+            return None
+        if path.is_file() and any(p.exists() and path.samefile(p) for p in set(self._inputs)):
+            raise InputError(str(path), "the command already uses it", "Write to another file")
+        self._inputs.append(path)
+        return self.enter_context(path.open("w", encoding="utf-8", newline=""))
+
+    def resume(self, path: Path | None, question: object) -> Journal:
+        """Keep finished runs: in `path` for good, or else in the cache until all are done."""
+        name = hashlib.sha256(repr((self.study.digest, question)).encode()).hexdigest()[:20]
+        journal = self.journal = Journal(path or cached_path(name))
+        self._inputs.append(journal.path)
+
+        def finish(error: type[BaseException] | None, *_: object) -> None:
+            if error is KeyboardInterrupt:
+                notify("interrupted; the same command goes on from here")
+            elif error is None:
+                if reused := sum("/" in key for key in journal.reused):
+                    notify(f"{reused:,} runs were taken from {journal.path}")
+                if path is None:
+                    journal.path.unlink(missing_ok=True)
+
+        self.push(finish)
+        return journal
+
+    def start(self, runs: int, processes: int | None, scheduler: str | None) -> None:
+        history = self.study.history
+        if scheduler and processes:
+            raise InputError("--workers", "it counts local processes", "Leave out --scheduler")
+        if scheduler:
+            from rota_replay.whatif.dask_workers import DaskWorkers
+
+            workers: Workers = DaskWorkers(history, scheduler, notify)
+        else:
+            size = min(processes or local_cores(), runs)
+            workers = LocalWorkers(history, size) if size > 1 else Workers(history)
+        self.workers = self.enter_context(closing(workers))
+        workers.advance = self.enter_context(_bar(runs) if sys.stderr.isatty() else _log(runs))
+
+    def run(
+        self, scenarios: Sequence[Scenario], repeats: int, part: Part = WHOLE
+    ) -> list[list[Measures]]:
+        runs = self.study.run(self.workers, scenarios, repeats, part, journal=self.journal)
+        return [[outcome.measures for outcome in side] for side in runs]
+
+
+@contextmanager
+def _bar(total: int) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    # A thread that redraws could hold the terminal's lock just as a worker is forked.
+    with Progress(
+        *columns, console=Console(stderr=True), transient=True, auto_refresh=False
+    ) as bar:
+        task = bar.add_task("Replaying", total=total)
+        yield lambda runs: bar.update(task, advance=runs, refresh=True)
+
+
+@contextmanager
+def _log(total: int) -> Iterator[Callable[[int], None]]:
+    """In a log, as under sbatch, a line now and then takes the place of the bar."""
+    done, told = 0, time.monotonic()
+
+    def advance(runs: int) -> None:
+        nonlocal done, told
+        done += runs
+        if time.monotonic() >= told + _LOG_SECONDS:
+            told = time.monotonic()
+            notify(f"{done:,} of {total:,} runs done")
+
+    yield advance

@@ -1,0 +1,149 @@
+"""One history, and the runs of it that a question needs."""
+
+import hashlib
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+from rota.assembly import Choices, Plugins, assemble
+from rota.audit import Audit, site_notices
+from rota.errors import InputError, RotaError
+from rota.formats.conf import Config
+from rota.formats.units import quoted
+from rota.model.site import Site
+from rota_replay.history import History
+from rota_replay.run import inferred_notice, site_for
+from rota_replay.whatif.hardware import node_settings
+from rota_replay.whatif.journal import Journal
+from rota_replay.whatif.scenario import Scenario
+from rota_replay.whatif.trial import WHOLE, Outcome, Part, Setup, Trial
+from rota_replay.whatif.workers import Workers
+
+Runs = list[Outcome]
+"""One scenario's repeats."""
+
+
+class Study:
+    def __init__(self, history: History, notify: Callable[[str], None]) -> None:
+        self.history, self._notify = history, notify
+        self._plugins = Plugins()
+        self._told: set[str] = set()
+        self._setups: dict[Scenario, Setup] = {}
+        self._tell(history.notices)
+        for cause, jobs in history.dropped.items():
+            self._tell([f"{jobs:,} jobs are dropped from the input: {cause}"])
+
+    def _tell(self, notices: Sequence[str]) -> None:
+        for notice in notices:
+            if notice not in self._told:
+                self._told.add(notice)
+                self._notify(notice)
+
+    @cached_property
+    def digest(self) -> str:
+        """Stands for all that the history says, and for this release of rota."""
+        history = self.history
+        digest = hashlib.sha256(repr((version("rota"), replace(history, submissions=[]))).encode())
+        specs: dict[int, int] = {}
+        for job in history.submissions:
+            if id(job.spec) not in specs:
+                specs[id(job.spec)] = len(specs)
+                digest.update(repr(job.spec).encode())
+            own = [getattr(job, name) for name in job.__slots__ if name != "spec"]
+            digest.update(repr((specs[id(job.spec)], own)).encode())
+        return digest.hexdigest()[:20]
+
+    def site(self, scenario: Scenario) -> tuple[Site, int]:
+        """The scenario's site, and how many CPUs its jobs can have."""
+        history, files, changes = self.history, scenario.files, scenario.nodes
+        if history.processors and not (files.conf or history.inferred_conf):
+            # A trace on its own runs on one pool, in which a processor stands for a node.
+            processors = history.processors
+            for change in changes:
+                processors += change.count(processors)
+                if processors < 1:
+                    raise InputError(change.word, f"the pool has {history.processors:,} processors")
+            history, changes = replace(history, processors=processors), ()
+        site, out_of_use = site_for(history, files), 0
+        for change in changes:
+            settings, cpus = node_settings(config_of(site), change)
+            files = replace(files, overrides=(*files.overrides, *settings))
+            site, out_of_use = site_for(history, files), out_of_use + cpus
+        return site, int(site.cluster.nodes.cpus.sum()) - out_of_use
+
+    def setup(self, scenario: Scenario) -> Setup:
+        """Read and check a scenario's files, so that a mistake shows before anything has run."""
+        if scenario not in self._setups:
+            site, cpus = self.site(scenario)
+            choices = Choices(site, self._plugins)
+            # Plugins read their files, such as topology.conf, at assembly.
+            assemble(site, choices)
+            self._check_keys(scenario, site, choices)
+            self._tell(site_notices(site, choices))
+            if self.history.from_accounting and not scenario.files.conf and not scenario.changes:
+                self._tell([inferred_notice(site)])
+            named = [name for name in choices.settings.policies if name.endswith(".py")]
+            policies = {name: Path(name).read_bytes() for name in named}
+            demand = scenario.load, scenario.exact_limits
+            files = scenario.files
+            tables = filter(None, (files.accounts, files.qos, files.usage))
+            inputs = (*config_of(site).files, *tables, *map(Path, named))
+            digest = _digest(inputs, (files.overrides, scenario.nodes, demand))
+            setup = Setup(pickle.dumps(site), policies, cpus, *demand, inputs, digest)
+            self._setups[scenario] = setup
+        return self._setups[scenario]
+
+    def _check_keys(self, scenario: Scenario, site: Site, choices: Choices) -> None:
+        """A misspelt key would otherwise pass for a setting that makes no difference."""
+        places = {f"--set {quoted(word)}": word for word in scenario.settings}
+        for finding in Audit(site, choices).findings:
+            for word in (places[place] for place in finding.places if place in places):
+                if finding.effect == "unknown":
+                    fix = finding.note[:1].upper() + finding.note[1:]
+                    raise InputError(word, f"{finding.label} is unknown", fix)
+                if finding.effect != "in_effect":
+                    why = f" ({finding.note})" if finding.note else ""
+                    self._tell([f"changing {finding.label} has no effect on this replay{why}"])
+
+    def run(
+        self,
+        workers: Workers,
+        scenarios: Sequence[Scenario],
+        repeats: int,
+        part: Part = WHOLE,
+        *,
+        journal: Journal | None = None,
+        charted: bool = False,
+    ) -> list[Runs]:
+        """Each scenario's repeats. With `charted`, the first of each brings its charts."""
+        grid = [
+            [Trial(self.setup(scenario), n, part, charted and not n) for n in range(repeats)]
+            for scenario in scenarios
+        ]
+        trials = {trial.key: trial for row in grid for trial in row}
+        names = {t.key: s.name for s, row in zip(scenarios, grid, strict=True) for t in row}
+        done: dict[str, Outcome] = {}
+        for key in trials:
+            if journal and (measures := journal.get(f"{self.digest}/{key}")):
+                done[key] = Outcome(measures)
+        workers.advance(len(scenarios) * repeats - len(trials) + len(done))
+        for trial, outcome in workers.run([t for key, t in trials.items() if key not in done]):
+            if isinstance(outcome, RotaError):
+                raise InputError(f"under {quoted(names[trial.key])}", str(outcome))
+            done[trial.key] = outcome
+            if journal:
+                journal.put(f"{self.digest}/{trial.key}", outcome.measures)
+        return [[done[trial.key] for trial in row] for row in grid]
+
+
+def config_of(site: Site) -> Config:
+    assert isinstance(site.config, Config)
+    return site.config
+
+
+def _digest(files: Sequence[Path], changes: object) -> str:
+    contents = [hashlib.sha256(path.read_bytes()).digest() for path in files]
+    return hashlib.sha256(repr((contents, changes)).encode()).hexdigest()[:20]

@@ -1,0 +1,77 @@
+"""A grid of settings beside the baseline, as one table."""
+
+import csv
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TextIO
+
+from rota_replay.outputs import csv_cell
+from rota_replay.whatif.comparison import compare
+from rota_replay.whatif.figures import FIGURES, OVERALL
+from rota_replay.whatif.measure import Measures
+from rota_replay.whatif.scenario import Scenario
+from rota_replay.whatif.text import aligned
+
+_SHOWN = {
+    "mean_wait": "mean wait",
+    "p95_wait": "95% wait",
+    "mean_bounded_slowdown": "slowdown",
+    "utilization": "utilisation",
+}
+_UNSURE = ("noise", "negligible", "same")
+
+
+def sweep(scenarios: Sequence[Scenario], runs: Sequence[Sequence[Measures]]) -> dict[str, Any]:
+    """The first scenario is the baseline. The result is what `--json` prints."""
+    comparison = compare(scenarios[:1], runs[:1])
+    points = [_point(comparison["sides"][0])]
+    for scenario, repeats in zip(scenarios[1:], runs[1:], strict=True):
+        points.append(_point(compare([scenarios[0], scenario], [runs[0], repeats])["sides"][1]))
+    return {"repeats": comparison["repeats"], "baseline": points[0], "points": points[1:]}
+
+
+def _point(side: Mapping[str, Any]) -> dict[str, Any]:
+    losers = {
+        name: cell
+        for name, figures in side["by_account"].items()
+        if (cell := figures.get("mean_wait", {})).get("verdict") == "worse"
+    }
+    worst = max(losers, key=lambda name: losers[name]["change"], default=None)
+    return {
+        "settings": dict(word.split("=", 1) for word in side["changes"]),
+        "overall": side["overall"],
+        "loses_most": None if worst is None else {"account": worst, **losers[worst]},
+    }
+
+
+def sweep_lines(result: Mapping[str, Any]) -> Iterator[str]:
+    keys = list(result["points"][0]["settings"])
+    everything = [result["baseline"], *result["points"]]
+    shown = _SHOWN
+    if any(point["overall"]["shut_out"]["value"] for point in everything):
+        shown = shown | {"shut_out": "shut out"}
+    table = [[*keys, *(f"{title} " for title in shown.values()), "account that loses most"]]
+    for point in everything:
+        values = [*point["settings"].values()] or ["baseline", *[""] * (len(keys) - 1)]
+        for key in shown:
+            cell = point["overall"].get(key)
+            mark = "~" if cell and cell.get("verdict") in _UNSURE else " "
+            values.append(FIGURES[key].show(cell["value"]) + mark if cell else "- ")
+        loser, show = point["loses_most"], FIGURES["mean_wait"].show
+        table.append([*values, f"{loser['account']} +{show(loser['change'])}" if loser else ""])
+    yield from aligned(table, left=[*range(len(keys)), len(table[0]) - 1])
+    if result["repeats"] > 1:
+        yield f"\nMeans of {result['repeats']} runs. ~ cannot be told from the baseline."
+    else:
+        yield "\nEach ran once, so a difference cannot be told from noise. Give more --repeats."
+
+
+def write_sweep_csv(result: Mapping[str, Any], out: TextIO) -> None:
+    """A row for each point, after the baseline's, which has no settings."""
+    keys = list(result["points"][0]["settings"])
+    parts = {"value": "", "margin": "_margin", "verdict": "_verdict"}
+    writer = csv.writer(out)
+    figures = [key + suffix for key in OVERALL for suffix in parts.values()]
+    writer.writerow(map(csv_cell, [*keys, *figures]))
+    for point in (result["baseline"], *result["points"]):
+        cells = [point["overall"].get(key, {}).get(part) for key in OVERALL for part in parts]
+        writer.writerow(map(csv_cell, [*map(point["settings"].get, keys), *cells]))

@@ -1,0 +1,112 @@
+"""A replay's jobs as columns."""
+
+from array import array
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from rota.model.arrays import Bools, Floats, Ints
+from rota.model.job import Job
+from rota_replay.records import label
+from rota_replay.result import Result
+
+NO_ACCOUNT = "(none)"
+GROUPINGS = ("account", "partition", "size", "user")
+_SIZES = np.array([1, 4, 16, 64, 256, 1024, 4096])
+"""The most CPUs in each class of job size."""
+
+
+@dataclass(frozen=True)
+class Grouping:
+    names: list[str]
+    codes: Ints
+    """Each row's position in `names`."""
+
+
+class JobTable:
+    """A row for each job that was accepted, and then one for each attempt that was requeued."""
+
+    def __init__(self, result: Result) -> None:
+        history, now = result._history, result._engine.now
+        self.now = now
+        """When the replay ended."""
+        self.jobs: list[Job] = []
+        self.rejected = 0
+        self._submissions = submissions = []
+        for submission, outcome in result._outcomes():
+            if isinstance(outcome, str):
+                self.rejected += not history.warms_up(submission)
+            else:
+                self.jobs.append(outcome)
+                submissions.append(submission)
+        accepted, attempts = len(self.jobs), result._clock.interrupted
+        if attempts:
+            source = {job.id: s for job, s in zip(self.jobs, submissions, strict=True)}
+            submissions += [source[attempt.id] for attempt in attempts]
+            self.jobs += attempts
+
+        cells, billing = array("q"), array("d")
+        users, accounts, partitions = (dict[str, int]() for _ in range(3))
+        for submission, job in zip(submissions, self.jobs, strict=True):
+            end = now if job.end is None else job.end
+            # Jobs are grouped by what they asked for, since what they got is the policy's doing.
+            partition = submission.spec.partition or job.partition
+            cells.extend(
+                (
+                    submission.at,
+                    job.submit if job.attempt else submission.at,
+                    job.start is not None,
+                    end if job.start is None else job.start,
+                    end,
+                    job.elapsed(now),
+                    job.cpus,
+                    job.shape.cpus,
+                    job.state == "PENDING",
+                    users.setdefault(job.user, len(users)),
+                    accounts.setdefault(job.account or NO_ACCOUNT, len(accounts)),
+                    partitions.setdefault(partition, len(partitions)),
+                )
+            )
+            billing.append(job.billing)
+        columns = np.asarray(cells).reshape(-1, 12).T.copy()
+        self.submit: Ints = columns[0]
+        self.queued: Ints = columns[1]
+        """When it joined the queue, which after a requeue is later than `submit`."""
+        self.started: Bools = columns[2] > 0
+        self.start: Ints = columns[3]
+        """For a job that did not start, when it stopped waiting."""
+        self.end: Ints = columns[4]
+        self.run: Ints = columns[5]
+        self.cpus: Ints = columns[6]
+        self.pending: Bools = columns[8] > 0
+        self.billing: Floats = np.asarray(billing)
+        self.groupings = {
+            "account": Grouping(list(accounts), columns[10]),
+            "partition": Grouping(list(partitions), columns[11]),
+            "size": Grouping(size_names(), _SIZES.searchsorted(columns[7])),
+            "user": Grouping(list(users), columns[9]),
+        }
+        self.measured: Bools = np.arange(len(self.jobs)) < accepted
+        """Which rows count in the figures: not earlier attempts, nor jobs of the warm-up."""
+        self.first = history.submissions[0].at if history.submissions else now
+        """When the measured period begins."""
+        if history.measured_from is not None:
+            self.first = history.measured_from
+            self.measured &= self.submit >= self.first
+        self.last_arrival = min(history.submissions[-1].at, now) if history.submissions else now
+
+    def label(self, row: int) -> str:
+        return label(self._submissions[row], self.jobs[row])
+
+    def seconds_run(self, begin: int, end: int) -> Floats:
+        """How long each row ran in a period. A suspension is spread evenly over its job's life."""
+        overlap = (np.minimum(self.end, end) - np.maximum(self.start, begin)).clip(0)
+        seconds: Floats = overlap * (self.run / np.maximum(self.end - self.start, 1))
+        return seconds
+
+
+def size_names() -> list[str]:
+    lows = [2, *(_SIZES[1:] + 1).tolist()]
+    ranges = [f"-{high}" for high in _SIZES[1:]]
+    return ["1 CPU", *(f"{a}{b} CPUs" for a, b in zip(lows, chain(ranges, "+"), strict=True))]

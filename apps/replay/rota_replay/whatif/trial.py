@@ -1,0 +1,116 @@
+"""One run of one scenario, packed so that a process on another host can do it."""
+
+import pickle
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from rota.formats.conf import Config
+from rota.model.core_settings import CoreSettings
+from rota.model.site import Site
+from rota_replay.history import History
+from rota_replay.report.recorder import Recorder
+from rota_replay.report.run_data import run_data
+from rota_replay.run import Replay
+from rota_replay.whatif.demand import with_exact_limits, with_load
+from rota_replay.whatif.measure import Measures, measure
+from rota_replay.whatif.table import JobTable
+
+_SHIFT = 71
+"""Seconds between repeats' timers. Its multiples spread over periods of 30 s, 1 and 5 minutes."""
+_LONGEST_SHIFT = 3600
+
+
+@dataclass(frozen=True)
+class Part:
+    """Which submissions count: those from `begin` and before `end`. Earlier ones still run."""
+
+    begin: int | None = None
+    end: int | None = None
+
+    def of(self, history: History) -> History:
+        if (end := self.end) is not None:
+            history = replace(history, submissions=[s for s in history.submissions if s.at < end])
+        return history if self.begin is None else replace(history, measured_from=self.begin)
+
+
+WHOLE = Part()
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A scenario with every file read, so that running it needs none of them."""
+
+    site: bytes
+    """The pickled site. Each run unpacks its own, and so inherits nothing from the last."""
+    policies: dict[str, bytes]
+    """The text of each policy file, by its path."""
+    cpus: int
+    load: float
+    exact_limits: bool
+    inputs: tuple[Path, ...]
+    """The files that it was made from."""
+    digest: str
+    """Equal for setups that were made from the same inputs."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    setup: Setup
+    repeat: int
+    part: Part = WHOLE
+    charted: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.setup.digest}/{self.repeat}/{self.part.begin}/{self.part.end}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    measures: Measures
+    charts: dict[str, Any] | None = None
+
+
+def run_trial(history: History, trial: Trial) -> Outcome:
+    setup = trial.setup
+    site: Site = pickle.loads(setup.site)
+    # The clock starts at the origin, so that can only move back.
+    site = replace(site, origin=site.origin - trial.repeat * _SHIFT % _LONGEST_SHIFT)
+    history = with_load(trial.part.of(history), setup.load)
+    if setup.exact_limits:
+        history = with_exact_limits(history, site.cluster)
+    with TemporaryDirectory(prefix="rota-") as folder:
+        replay = Replay(history, _with_policies(site, setup.policies, Path(folder)))
+        recorder = Recorder(replay) if trial.charted else None
+        replay.watchers += [recorder] if recorder else []
+        table = JobTable(replay.run())
+    charts = run_data(table, recorder, setup.cpus) if recorder else None
+    return Outcome(measure(table, site.accounts, setup.cpus), charts)
+
+
+def _with_policies(site: Site, policies: dict[str, bytes], folder: Path) -> Site:
+    """Point the site at copies of the policy files that this host lacks, or has other text for."""
+    copies = {}
+    for number, (name, source) in enumerate(policies.items()):
+        if not _holds(Path(name), source):
+            copy = folder / str(number) / Path(name).name
+            copy.parent.mkdir()
+            copy.write_bytes(source)
+            copies[name] = str(copy)
+    if not copies:
+        return site
+    assert isinstance(site.config, Config)
+    named = [copies.get(name, name) for name in site.settings(CoreSettings).policies]
+    site.config.document.override(f'Policies="{",".join(named)}"')
+    # A copy forgets the settings that have been read.
+    fresh: Site = pickle.loads(pickle.dumps(site))
+    return fresh
+
+
+def _holds(path: Path, source: bytes) -> bool:
+    try:
+        return path.read_bytes() == source
+    except OSError:
+        return False
