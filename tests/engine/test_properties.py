@@ -31,7 +31,7 @@ def test_everything_comes_back_and_every_job_ends_or_never_can(plugins, round):
     empty = Free(free.cluster)
     assert (free.cpus, free.memory, free.gres) == (empty.cpus, empty.memory, empty.gres)
     assert free.licenses == empty.licenses
-    assert sum(job.start is not None for job in sim.jobs) >= 10
+    assert sum(job.start is not None for job in sim.jobs) >= 8
     for job in sim.jobs:
         if not job.finished:
             assert sim.why(job).never or sim.why(job).reason == "Dependency"

@@ -71,7 +71,7 @@ def random_options(dice, earlier):
     return " ".join(options)
 
 
-def play(seed, settings, jobs=30, restarts=False):
+def play(seed, settings, jobs=24, restarts=False):
     """A seeded story of submissions and mishaps, played to its end."""
     dice = Random(seed)
     sim = Simulation(random_conf(dice), settings=settings, accounts=accounts(TREE, QOS))

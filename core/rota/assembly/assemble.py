@@ -60,5 +60,7 @@ def _bind(
     # in it are the hook specification's own.
     given = ", ".join(f"{name}={name}" for name in wanted)
     adapter = f"lambda {', '.join(offered[:-1])}: function({given})"
-    call: Callable[..., Any] = eval(adapter, {"function": function, "site": site})
+    call: Callable[..., Any] = eval(
+        adapter, {"__name__": __name__, "function": function, "site": site}
+    )
     return call

@@ -128,7 +128,11 @@ class Queue:
             return entries[:most]
         if len(self.order) < len(rows):
             found = found[columns[_READY][found] > 0]
-        found = found[_in_order(columns[_KEY][found], columns[_ORDINAL][found])[:most]]
+        keys = columns[_KEY][found]
+        if most and len(found) > 8 * most:
+            ahead = keys <= np.partition(keys, most - 1)[most - 1]
+            found, keys = found[ahead], keys[ahead]
+        found = found[_in_order(keys, columns[_ORDINAL][found])[:most]]
         in_order: list[Entry] = self._objects[found].tolist()
         return in_order
 

@@ -1,6 +1,8 @@
 """An engine on a virtual clock that a test steps by hand."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +21,7 @@ from rota.testing import builders
 from rota.testing.invariants import check_invariants
 
 _WEEK = 7 * 86400
+_installed = cache(Plugins)
 
 
 class Simulation:
@@ -42,7 +45,9 @@ class Simulation:
         offer roles too, which `settings` can then choose. `plugins`, if given, are all that is
         installed. Without `accounts`, each user gets one share in each account that they use.
         """
-        self._plugins = Plugins(plugins)
+        self._plugins = Plugins(plugins or {})
+        if plugins is None:
+            self._plugins.all = [replace(plugin) for plugin in _installed().all]
         overrides = [f"{key}={value}" for key, value in (settings or {}).items()]
         overrides += [f"Policies+={self._offer(policy)}" for policy in policies]
         self._config = parse_config(builders.cluster() if conf is None else conf, overrides)

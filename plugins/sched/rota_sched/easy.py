@@ -47,27 +47,23 @@ class Easy:
             extra += running.placement.held[0]  # type: ignore[union-attr]
         cycle.reserve(head, shadow)
 
-        gap = shadow - now
-        queue: Sequence[Job] = cycle.queue
+        gap, queue = shadow - now, cycle.queue
         if (head, shadow) == self._last_reserved and not cycle.freed and len(cycle.arrived) == 1:
             # The others were turned away with at least as much room as there is now.
-            queue = cycle.arrived
-        elif len(queue) > _SHORT_QUEUE:
-            jobs = cycle.jobs
-            cpus = jobs.cpus
-            queue = cycle.where(
-                (cpus <= free.total_cpus) & ((jobs.time_limit <= gap) | (cpus <= extra))
-            )
+            _start_beside(cycle, cycle.arrived, gap, extra)
+        elif len(queue) <= _SHORT_QUEUE:
+            _start_beside(cycle, queue, gap, extra)
+        else:
+            # Each start rules many others out, so take the hopeful ones a few at a time.
+            jobs, most = cycle.jobs, 8
+            cpus, brief = jobs.cpus, jobs.time_limit <= gap
+            while free.total_cpus:
+                hopeful = cycle.where((cpus <= free.total_cpus) & (brief | (cpus <= extra)), most)
+                extra = _start_beside(cycle, hopeful, gap, extra)
+                if len(hopeful) < most:
+                    break
+                most *= 4
         self._last_reserved = (head, shadow)
-        for job in queue:
-            if job.shape.cpus > free.total_cpus or job.state != "PENDING":
-                continue
-            if job.time_limit <= gap:
-                cycle.start(job)
-            elif (held := cycle.alone(job).held[0]) <= extra and not cycle.start(job):
-                extra -= held
-            if not free.total_cpus:
-                return
 
     @staticmethod
     def _fill_nodes(cycle: Cycle, head: Job) -> None:
@@ -93,6 +89,21 @@ class Easy:
                     continue
             if answer.alike:
                 hopeless.add(job.kind)
+
+
+def _start_beside(cycle: Cycle, jobs: Sequence[Job], gap: int, extra: int) -> int:
+    """Start the jobs that end within the gap or fit in the extra CPUs. Gives the extra left."""
+    free = cycle.free.total_cpus
+    for job in jobs:
+        if (cpus := job.shape.cpus) > free or job.state != "PENDING":
+            continue
+        if job.time_limit <= gap:
+            cycle.start(job)
+        elif cpus <= extra and (held := cycle.alone(job).held[0]) <= extra and not cycle.start(job):
+            extra -= held
+        if not (free := cycle.free.total_cpus):
+            break
+    return extra
 
 
 def _reserve(cycle: Cycle, head: Job) -> tuple[int, ImaginedFree | None]:

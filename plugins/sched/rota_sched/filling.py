@@ -62,7 +62,7 @@ class Filling:
                 cycle.reserve(job, cycle.now)
             else:
                 self._unplanned.append(job)
-                self._reserve_next()
+                self._reserve_next(exact=True)
 
     def _try(self, job: Job) -> Wait | None:
         cycle, duration = self._cycle, shortest_limit(job)
@@ -76,7 +76,7 @@ class Filling:
                 return answer
         self._plan = plan = self._plan or self._make_plan(job)
         answer, batch = plan.place_now(job, duration), 1
-        while self._unplanned and isinstance(answer, Placement):
+        while isinstance(answer, Placement) and self._hindered(plan, job, duration):
             for _ in range(min(batch, len(self._unplanned))):
                 self._reserve_next()
             answer, batch = plan.place_now(job, duration), 2 * batch
@@ -90,6 +90,16 @@ class Filling:
             plan.started(job, answer)
         return wait
 
+    def _hindered(self, plan: Plan, job: Job, duration: int) -> bool:
+        if duration < job.time_limit:
+            return bool(self._unplanned)
+        asked = None
+        for ahead in self._unplanned:
+            if ahead.kind != asked and plan.may_hinder(ahead, job, duration):
+                return True
+            asked = ahead.kind
+        return False
+
     def _clear_of_reservations(self, job: Job, placement: Placement, limit: int) -> int:
         cycle = self._cycle
         gaps = [r.start - cycle.now for r in cycle.reservations.values() if r.start > cycle.now]
@@ -99,7 +109,7 @@ class Filling:
             if placement.node_set <= cycle.candidates(job, time_limit=duration)
         )
 
-    def _reserve_next(self) -> None:
+    def _reserve_next(self, exact: bool = False) -> None:
         cycle, rules, job = self._cycle, self._rules, self._unplanned.popleft()
         if job.state != "PENDING" or (rules.deserves_room and not rules.deserves_room(job)):
             return
@@ -107,7 +117,8 @@ class Filling:
             return
         self._plan = plan = self._plan or self._make_plan(job)
         horizon = cycle.now + rules.window
-        start = plan.reserve(job, shortest_limit(job), horizon)
+        start = plan.reserve(job, shortest_limit(job), horizon, exact)
         if start is not None:
-            cycle.reserve(job, start)
+            if exact or start <= horizon:
+                cycle.reserve(job, start)
             self.stale_at = min(self.stale_at, start if start <= horizon else start - rules.window)

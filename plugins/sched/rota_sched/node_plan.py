@@ -11,23 +11,22 @@ from operator import or_
 import numpy as np
 
 from rota.api import Cycle, Job, NodeSet, Placement, Wait
-from rota_sched.outlook import Outlook
+from rota_sched.outlook import NEVER, Outlook
 from rota_sched.plan import RESERVED, RESERVED_FROM_ALL, reserved_until
 from rota_sched.profile import Profile
-
-_NEVER = 2**62
 
 
 class NodePlan:
     def __init__(self, cycle: Cycle, resolution: int) -> None:
         self._cycle, self._resolution = cycle, resolution
-        self._times = [cycle.now, _NEVER]
+        self._times = [cycle.now, NEVER]
         self._closed = [0, 0]
         """The nodes that are reserved from each time until the next."""
         self._timed = bool(cycle.reservations)
         for time in reserved_until(cycle):
             self._split(time)
         self._licenses: dict[str, Profile] = {}
+        self._within_reach: dict[tuple[int, int], NodeSet] = {}
         self._not_before: dict[int, int] = {}
         """For each kind, the start of its last job. Reservations only grow, so none is sooner."""
 
@@ -51,8 +50,8 @@ class NodePlan:
         ends = [
             time for time, closed in zip(self._times, self._closed, strict=True) if closed & bits
         ]
-        ends += [self._profile(name).room(count) or _NEVER for name, count in job.shape.licenses]
-        return max(min(job.time_limit, min(ends, default=_NEVER) - self._cycle.now), least)
+        ends += [self._profile(name).room(count) or NEVER for name, count in job.shape.licenses]
+        return max(min(job.time_limit, min(ends, default=NEVER) - self._cycle.now), least)
 
     def started(self, job: Job, placement: Placement) -> None:
         if "_outlook" in vars(self):
@@ -60,12 +59,26 @@ class NodePlan:
         for name, count in job.shape.licenses:
             self._profile(name).take(self._cycle.now, job.due, count)
 
-    def reserve(self, job: Job, duration: int, horizon: int) -> int | None:
-        found = self._earliest(job, duration)
-        if found is None:
+    def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
+        cycle = self._cycle
+        if job.shape.licenses or job.shape.share > 1 or self._timed:
+            return True
+        # A reservation reaches back to the start of its slot.
+        end = cycle.now + duration + self._resolution
+        if self._not_before.get(ahead.kind, 0) >= end:
+            return False
+        key = (ahead.kind, end)
+        if key not in self._within_reach:
+            ready, times, nodes = self._outlook.readiness(ahead, cycle.alone(ahead))
+            ready |= int(NodeSet.of(nodes[: times.searchsorted(end)].tolist()))
+            self._within_reach[key] = NodeSet(ready) & cycle.candidates(ahead)
+        return bool(self._within_reach[key] & cycle.candidates(job) & cycle.free.open)
+
+    def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
+        start, placement = self._earliest(job, duration, NEVER if exact else horizon)
+        if start >= NEVER:
             return None
-        start, placement = found
-        if start <= horizon:
+        if placement and start <= horizon:
             resolution, end = self._resolution, start + duration
             first = start - start % resolution
             last = max(end - end % resolution, first + resolution)
@@ -74,27 +87,31 @@ class NodePlan:
                 closed[slot] |= bits
             for name, count in job.shape.licenses:
                 self._profile(name).take(start, end, count)
-                self._split(end)
         return start
 
-    def _earliest(self, job: Job, duration: int) -> tuple[int, Placement] | None:
-        """Sweep through the times at which a node gains room or a reservation lapses."""
+    def _earliest(self, job: Job, duration: int, horizon: int) -> tuple[int, Placement | None]:
+        """Sweep through the times at which a node gains room or a reservation lapses.
+
+        Past the horizon it gives up, with the time that it had reached.
+        """
         cycle, outlook, shape = self._cycle, self._outlook, job.shape
         times, closed = self._times, self._closed
         time = self._not_before.get(job.kind, cycle.now)
+        if time > horizon or time == NEVER:
+            return time, None
         ready, ready_times, ready_nodes = outlook.readiness(job, cycle.alone(job))
         gained = int(ready_times.searchsorted(time, "right"))
         if gained:
             ready |= int(NodeSet.of(ready_nodes[:gained].tolist()))
         gain_times, gain_nodes = ready_times.data, ready_nodes.data
         candidates, required = int(cycle.candidates(job)), int(shape.required)
-        alike, hopeless = True, time == cycle.now
+        alike, failed, failed_until = True, 0, 0
 
         # The union over the sliding window is that of `early[slot - base]` and `late`.
         slot = end = base = split = bisect_right(times, time) - 1
         early: list[int] = []
         late = 0
-        while time < _NEVER:
+        while time <= horizon and time < NEVER:
             if slot >= split:
                 base, split = slot, bisect_left(times, time + duration, slot)
                 early = list(accumulate(reversed(closed[base:split]), or_))[::-1]
@@ -108,37 +125,50 @@ class NodePlan:
 
             following = times[slot + 1]
             if bits and bits.bit_count() >= shape.min_nodes and bits & required == required:
-                missing = 1
-                if not hopeless:
-                    answer, missing = self._attempt(job, time, duration, NodeSet(bits))
-                    if isinstance(answer, Placement):
-                        if alike:
-                            self._not_before[job.kind] = time
-                        return time, answer
-                    alike = alike and answer.alike
-                following = min(following, outlook.next_end(time, missing) or _NEVER)
+                if bits & ~failed or time >= failed_until:
+                    nodes, failed = NodeSet(bits), bits
+                    if time > cycle.now:
+                        answer, failed_until = self._attempt(job, time, duration, nodes)
+                        if isinstance(answer, Placement):
+                            if alike:
+                                self._not_before[job.kind] = time
+                            return time, answer
+                        alike = alike and answer.alike
+                    else:
+                        failed_until = self._next_chance(job, time, nodes)
+                following = min(following, failed_until)
             if gained < len(gain_times):
                 following = min(following, gain_times[gained])
-            time, hopeless = following, False
+            time = following
             while gained < len(gain_times) and gain_times[gained] <= time:
                 ready |= 1 << gain_nodes[gained]
                 gained += 1
             if time == times[slot + 1]:
                 slot += 1
-        return None
+        if alike:
+            self._not_before[job.kind] = time
+        return time, None
 
     def _attempt(
         self, job: Job, time: int, duration: int, nodes: NodeSet
     ) -> tuple[Placement | Wait, int]:
-        """Ask the selector about a time. On failure, also say how many CPUs are lacking."""
+        """Ask the selector about a time. On failure, also say when these nodes may do."""
         if not self._licensed(job, time, duration):
-            return RESERVED_FROM_ALL, 1
+            return RESERVED_FROM_ALL, self._next_chance(job, time, nodes)
         future = self._outlook.state_at(time, nodes, bool(job.shape.licenses))
         answer = self._cycle.place(job, future, nodes)
-        if isinstance(answer, Placement) or job.shape.share > 1:
-            return answer, 1
-        cpus = np.asarray(future.cpus)
-        return answer, job.shape.cpus - int(np.maximum(cpus[nodes.mask(len(cpus))], 0).sum())
+        if isinstance(answer, Placement):
+            return answer, time
+        chance = self._next_chance(job, time, nodes)
+        if job.shape.max_nodes != 1 and job.shape.share == 1:
+            cpus = np.asarray(future.cpus)
+            lacking = job.shape.cpus - int(np.maximum(cpus[nodes.mask(len(cpus))], 0).sum())
+            chance = max(chance, self._outlook.when_returned(lacking, time))
+        return answer, chance
+
+    def _next_chance(self, job: Job, time: int, nodes: NodeSet) -> int:
+        steps = (t for name, _ in job.shape.licenses for t in self._profile(name).times if t > time)
+        return min(self._outlook.next_end_on(nodes, time), min(steps, default=NEVER))
 
     def _licensed(self, job: Job, start: int, duration: int) -> bool:
         return all(

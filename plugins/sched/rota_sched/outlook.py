@@ -1,12 +1,15 @@
 """When the running jobs will have given back enough of each node."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from functools import cached_property
 
 import numpy as np
 
 from rota.api import Cycle, ImaginedFree, Ints, Job, NodeSet, Placement
 from rota_sched.plan import give_back
+
+NEVER = 2**62
+_FEW = 16
 
 
 class Outlook:
@@ -33,7 +36,6 @@ class Outlook:
         owners = np.repeat(np.arange(len(sizes)), sizes)
         self._given = np.array(cpus, np.int64)
         self._times = dues[owners]
-        self.dues: list[int] = dues.tolist()
 
         # One row for each job on each node, by node and then by time.
         by_node = np.argsort(np.array(nodes, np.int64), kind="stable")
@@ -53,7 +55,6 @@ class Outlook:
 
     def started(self, job: Job) -> None:
         self._late.append(job)
-        self.dues.insert(bisect_right(self.dues, job.due), job.due)
 
     def readiness(self, job: Job, alone: Placement) -> tuple[int, Ints, Ints]:
         """The nodes that may have room for a share of a job now, as bits; then when others will.
@@ -84,7 +85,7 @@ class Outlook:
     def state_at(self, time: int, nodes: NodeSet, licenses: bool) -> ImaginedFree:
         """The free resources at a time. Only those of `nodes`, and licences if asked, are right."""
         future, running = self._free.imagine(), self._running
-        if licenses or len(nodes) > 16:
+        if licenses or len(nodes) > _FEW:
             rows = nodes.mask(len(self._cpus_now))[self._node] & (self._due <= time)
             ending = set(self._owner[rows].tolist())
             if licenses:
@@ -112,13 +113,22 @@ class Outlook:
     def _returned(self) -> Ints:
         return np.cumsum(self._given)
 
-    def next_end(self, time: int, cpus: int) -> int | None:
-        """The first later end by which, on all nodes together, that many more CPUs are free."""
-        position = bisect_right(self.dues, time)
-        if position == len(self.dues):
-            return None
-        if cpus > 1 and not self._late:
-            row = bisect_right(self._times, time)
-            enough = bisect_left(self._returned, cpus + (self._returned[row - 1] if row else 0))
-            return int(self._times[enough]) if enough < len(self._times) else None
-        return self.dues[position]
+    def next_end_on(self, nodes: NodeSet, time: int) -> int:
+        """The first later end of a job on these nodes."""
+        ends = [job.due for job in self._late if job.due > time]
+        if len(nodes) > _FEW:
+            due = self._due[nodes.mask(len(self._cpus_now))[self._node] & (self._due > time)]
+            return min([*ends, int(due.min(initial=NEVER))])
+        first, _, dues = self._lists
+        for node in nodes:
+            if (row := bisect_right(dues, time, first[node], first[node + 1])) < first[node + 1]:
+                ends.append(dues[row])
+        return min(ends, default=NEVER)
+
+    def when_returned(self, cpus: int, time: int) -> int:
+        """The soonest after a time that all nodes together can have gained that many CPUs."""
+        if cpus <= 1 or self._late:
+            return time + 1
+        row = int(self._times.searchsorted(time, "right"))
+        enough = self._returned.searchsorted(cpus + (self._returned[row - 1] if row else 0))
+        return int(self._times[enough]) if enough < len(self._times) else NEVER

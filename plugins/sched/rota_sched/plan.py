@@ -20,8 +20,14 @@ class Plan(Protocol):
     def started(self, job: Job, placement: Placement) -> None:
         """Take account of a job that has just started."""
 
-    def reserve(self, job: Job, duration: int, horizon: int) -> int | None:
-        """Find a job's earliest later start, and keep its room unless that is past the horizon."""
+    def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
+        """False if no reservation for `ahead` could bear on starting `job` now, or the reverse."""
+
+    def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
+        """Find a job's earliest later start, and keep its room unless that is past the horizon.
+
+        A start past the horizon may be no more than a lower bound, unless it has to be `exact`.
+        """
 
 
 def holds_up(wait: Wait) -> bool:

@@ -37,7 +37,10 @@ class PoolPlan:
     def started(self, job: Job, placement: Placement) -> None:
         self._cpus.take(self._cycle.now, job.due, placement.held[0])
 
-    def reserve(self, job: Job, duration: int, horizon: int) -> int | None:
+    def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
+        return True
+
+    def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
         cycle = self._cycle
         cpus = cycle.alone(job).held[0]
         start = self._cpus.earliest(cpus, duration, cycle.now)
@@ -89,12 +92,15 @@ class ResourcePlan:
         insort(self._changes, (job.due, False, placement, job.shape.licenses), key=_order)
         self._cpus.take(self._cycle.now, job.due, sum(placement.held))
 
-    def reserve(self, job: Job, duration: int, horizon: int) -> int | None:
+    def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
+        return True
+
+    def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
         cycle, changes = self._cycle, self._changes
         future, applied = cycle.free.imagine(), 0
         cpus = -(2**62) if self._shares else job.shape.cpus
         start = self._cpus.earliest(cpus, duration, cycle.now)
-        while start is not None:
+        while start is not None and (exact or start <= horizon):
             due = bisect_right(changes, start, key=_time)
             for change in changes[applied:due]:
                 _apply(future, change)

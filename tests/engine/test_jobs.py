@@ -1,0 +1,193 @@
+"""A job's life in the engine: dependencies, arrays, holds, changes, nodes and reservations."""
+
+import json
+
+import pytest
+
+from rota.api import Refused, Reservation
+from rota.engine.events import Hold, Modify, Release, Requeue, Reserve, Resume, Suspend
+from rota.testing import Simulation, cluster
+
+
+@pytest.fixture
+def sim():
+    return Simulation(cluster(nodes=2, cpus=4))
+
+
+@pytest.mark.parametrize(
+    ("kind", "times_out", "start"),
+    [
+        ("after", False, 0),
+        ("afterok", False, 50),
+        ("afterany", False, 50),
+        ("afterany", True, 60),
+        ("afternotok", True, 60),
+        ("afterok", True, None),
+        ("afternotok", False, None),
+    ],
+)
+def test_dependencies(sim, kind, times_out, start):
+    first = sim.submit("-t 1", runtime=100 if times_out else 50)
+    second = sim.submit(f"-d {kind}:{first.id}")
+    sim.run()
+    assert second.start == start
+    if start is None:
+        assert (sim.why(second).reason, sim.why(second).never) == ("DependencyNeverSatisfied", True)
+
+
+def test_a_dependency_remembers_how_a_finished_job_ended(sim):
+    good, bad = sim.submit(runtime=5), sim.submit("-t 1", runtime=100)
+    sim.run().restart()
+    assert sim.submit(f"-d afterok:{good.id}").state == "RUNNING"
+    assert sim.why(sim.submit(f"-d afterok:{bad.id}")).never
+    assert sim.submit(f"-d afterok:{bad.id} --kill-on-invalid-dep=yes").state == "CANCELLED"
+    with pytest.raises(Refused, match="there is no job 99"):
+        sim.submit("-d afterok:99")
+
+
+def test_after_with_a_delay_and_either_of_two(sim):
+    slow, quick = sim.submit(runtime=500), sim.submit(runtime=20)
+    delayed = sim.submit(f"-d after:{slow.id}+2")
+    either = sim.submit(f"-d afterok:{slow.id}?afterok:{quick.id}")
+    sim.run()
+    assert (delayed.start, either.start) == (120, 20)
+
+
+def test_singleton_is_by_user_and_name(sim):
+    jobs = [sim.submit("-J x -d singleton", user=user) for user in ("ann", "ann", "bob", "ann")]
+    sim.run()
+    assert [job.start for job in jobs] == [0, 60, 0, 120]
+
+
+def test_an_array_is_throttled_and_counts_as_done_when_all_of_it_is(sim):
+    first = sim.submit("--array=0-4%2")
+    after = sim.submit(f"-d afterok:{first.array_id}")
+    assert sim.why(sim.jobs[4]).reason == "JobArrayTaskLimit"
+    sim.run()
+    assert [job.start for job in sim.jobs[:5]] == [0, 0, 60, 60, 120]
+    assert sim.jobs[4].id == first.array_id
+    assert after.start == 180
+
+
+def test_aftercorr_pairs_tasks(sim):
+    first = sim.submit("--array=0-1%1")
+    sim.submit(f"--array=0-1 -d aftercorr:{first.array_id}")
+    sim.cancel(sim.jobs[1])
+    sim.run()
+    assert sim.jobs[2].start == 60
+    assert sim.why(sim.jobs[3]).never
+
+
+def test_hold_begin_and_deadline(sim):
+    held, later = sim.submit("--hold"), sim.submit("--begin=now+100")
+    hopeless = sim.submit("--hold -t 1", deadline=200)
+    assert [(w.reason, w.category) for w in map(sim.why, (held, later))] == [
+        ("JobHeldUser", "ON_HOLD"),
+        ("BeginTime", "START_TIME"),
+    ]
+    sim.advance(300)
+    sim._send(Release(held.id))
+    assert (held.start, later.start) == (300, 100)
+    assert (hopeless.state, hopeless.end) == ("DEADLINE", 141)
+
+
+def test_a_job_of_several_partitions_runs_where_it_can_first():
+    sim = Simulation(cluster(2, 4) + "PartitionName=a Nodes=n1\nPartitionName=b Nodes=n2 MaxTime=5")
+    sim.submit("-p a -n 4", runtime=500)
+    sim.submit("-p b -n 4", runtime=100)
+    job = sim.submit("-p a,b -n 4")
+    sim.run()
+    assert (job.partition, job.start, job.time_limit, sim.nodes(job)) == ("b", 100, 300, ["n2"])
+
+
+def test_a_failed_node_requeues_or_ends_its_jobs(sim):
+    again, once = sim.submit("-w n1"), sim.submit("-w n1 --no-requeue")
+    sim.advance(10)
+    sim.set_nodes("n1", state="DOWN")
+    assert (once.state, again.attempt, sim.why(again).reason) == ("NODE_FAIL", 1, "ReqNodeNotAvail")
+    assert sim.submit().start == 10
+    sim.advance(5)
+    sim.set_nodes("n1", state="UP")
+    assert again.start == 15
+
+
+def test_a_reservation_keeps_its_nodes_for_its_own(sim):
+    sim._send(
+        Reserve(Reservation(name="r", nodes=("n1", "n2"), start=120, end=600, users=("bob",)))
+    )
+    brief, long = sim.submit("-t 2"), sim.submit("-t 3")
+    shrunk = sim.submit("-t 10 --time-min=1", runtime=1000)
+    own = sim.submit("--reservation=r -t 2", user="bob")
+    assert (sim.why(long).reason, sim.why(own).reason) == ("ReqNodeNotAvail", "Reservation")
+    with pytest.raises(Refused, match="Access denied"):
+        sim.submit("--reservation=r")
+    sim.run()
+    assert (brief.start, own.start, long.start) == (0, 120, 600)
+    assert (shrunk.start, shrunk.end) == (0, 120)
+
+
+def test_only_running_time_counts_toward_the_limit(sim):
+    job = sim.submit("-t 1", runtime=100)
+    sim.advance(20)
+    sim._send(Suspend(job.id))
+    sim.advance(500)
+    sim._send(Resume(job.id))
+    sim.run()
+    assert (job.state, job.end, job.elapsed(sim.now)) == ("TIMEOUT", 560, 60)
+
+
+def test_changes_to_pending_and_running_jobs(sim):
+    running, waiting = sim.submit("-n 6 -t 1", runtime=100), sim.submit("-n 4")
+    sim._send(Modify(running.id, running.spec.replace(time_limit=600)))
+    with pytest.raises(Refused, match="no longer pending"):
+        sim._send(Modify(running.id, running.spec.replace(tasks=1)))
+    with pytest.raises(Refused, match="Invalid partition"):
+        sim._send(Modify(waiting.id, waiting.spec.replace(partition="nowhere")))
+    sim._send(Modify(waiting.id, waiting.spec.replace(tasks=2)))
+    sim.run()
+    assert (running.state, waiting.start, waiting.cpus) == ("COMPLETED", 0, 2)
+
+
+def test_a_circular_dependency_is_refused(sim):
+    first = sim.submit("--hold")
+    second = sim.submit(f"-d afterok:{first.id}")
+    third = sim.submit(f"-d afterok:{second.id}")
+    with pytest.raises(Refused, match="Circular"):
+        sim._send(Modify(first.id, first.spec.replace(dependencies=third.spec.dependencies)))
+
+
+def test_requeue_and_hold_keep_the_id(sim):
+    job = sim.submit()
+    sim._send(Hold(job.id, "admin"))
+    sim._send(Requeue(job.id))
+    assert (job.attempt, sim.why(job).reason) == (1, "JobHeldAdmin")
+    assert [event.kind for event in sim.events][-3:] == ["stopping", "requeued", "changed"]
+
+
+def test_jobs_outlive_a_configuration_that_no_longer_suits_them():
+    old = Simulation(cluster(2, 4) + "PartitionName=gone Nodes=n2")
+    running, waiting = old.submit("-p gone -n 4"), old.submit("-p gone")
+    engine, new = old._engine, Simulation(cluster(3, 4))._engine
+    saved = json.loads(json.dumps([engine.save(0), list(map(engine.save_job, old.jobs))]))
+    new.restore(*saved, 5)
+    new.step(5)
+    assert list(new.free.cpus) == [4, 0, 4]
+    assert new.jobs[running.id].state == "RUNNING"
+    assert "there is no 'gone'" in new.wait_of(new.jobs[waiting.id]).detail
+
+
+def test_an_explanation_gives_the_funnel_the_jobs_ahead_and_the_start():
+    sim = Simulation(cluster(3, 4))
+    sim.set_nodes("n3", state="DRAIN")
+    sim.submit("-n 8 -t 10", runtime=600)
+    ahead, job = sim.submit("-n 8 -t 5"), sim.submit("-N 1 -n 4 -x n1 -t 5")
+    assert sim._engine.explain(job).lines() == [
+        "Priority (INSUFFICIENT_SLOTS): jobs of higher priority are waiting",
+        "nodes in partition main: 3",
+        "nodes not excluded: 2 (1 removed)",
+        "nodes in service: 1 (1 removed)",
+        "nodes with 4 free CPUs: 0 (1 removed)",
+        f"jobs ahead of it: 1 ({ahead.id})",
+        "expected start: 900",
+    ]
+    assert "never" in sim._engine.explain(sim.submit("-N 4")).lines()[-1]

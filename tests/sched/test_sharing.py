@@ -1,0 +1,94 @@
+"""Preemption and gang turns."""
+
+import pytest
+
+from rota.api import Qos
+from rota.testing import Simulation, accounts, cluster
+
+TIERS = "PartitionName=high Nodes=ALL PriorityTier=5\nPreemptType=preempt/partition_prio\n"
+SCHEDULERS = ["fcfs", "easy", "conservative", "builtin", "backfill", "greedy"]
+
+
+def tiers(mode, scheduler="backfill", **settings):
+    settings |= {"PreemptMode": mode, "SchedulerType": f"sched/{scheduler}", "DefMemPerCPU": 100}
+    return Simulation(cluster(2, 4) + TIERS, settings=settings)
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+@pytest.mark.parametrize(
+    ("mode", "state", "start", "end"),
+    [
+        ("CANCEL", "PREEMPTED", 0, 100),
+        ("REQUEUE", "COMPLETED", 150, 450),
+        ("SUSPEND,GANG", "COMPLETED", 0, 350),
+    ],
+)
+def test_a_higher_tier_displaces_no_more_than_it_needs(scheduler, mode, state, start, end):
+    sim = tiers(mode, scheduler)
+    spared, victim = sim.submit("-n 4", runtime=300), sim.submit("-n 4", runtime=300)
+    sim.advance(100)
+    urgent = sim.submit("-p high -n 4", runtime=50)
+    sim.run()
+    assert (urgent.start, spared.end) == (100, 300)
+    assert (victim.state, victim.start, victim.end) == (state, start, end)
+
+
+def test_grace_time_is_waited_for_and_a_job_may_finish_within_it():
+    sim = tiers("CANCEL", **{"Partition.main.GraceTime": 60})
+    quick, slow = sim.submit("-n 4", runtime=30), sim.submit("-n 4", runtime=300)
+    urgent = sim.submit("-p high -n 8")
+    filler = sim.submit("-n 1")
+    sim.run()
+    assert (quick.state, slow.state, slow.end) == ("COMPLETED", "PREEMPTED", 60)
+    assert (urgent.start, filler.start) == (60, 120)
+
+
+def test_a_suspended_job_keeps_its_memory_and_its_place():
+    sim = tiers("SUSPEND,GANG")
+    victim = sim.submit("-N 2 -n 8 --mem=10000", runtime=300)
+    greedy = sim.submit("-p high --mem=10000")
+    assert (victim.state, greedy.state) == ("RUNNING", "PENDING")
+    sim.cancel(greedy)
+    sim.submit("-p high -n 4", runtime=50)
+    behind = sim.submit("-n 1")
+    sim.run()
+    assert (victim.end, behind.start) == (350, 350)
+
+
+def test_exempt_time_and_a_partition_that_is_spared():
+    sim = tiers("CANCEL", PreemptExemptTime="2")
+    sim.submit("-n 8", runtime=300)
+    urgent = sim.submit("-p high")
+    spared = tiers("CANCEL", **{"Partition.main.PreemptMode": "OFF"})
+    spared.submit("-n 8", runtime=300)
+    patient = spared.submit("-p high")
+    sim.run(), spared.run()
+    assert (urgent.start, patient.start) == (120, 300)
+
+
+def test_a_requeued_victim_of_higher_priority_does_not_take_its_place_back():
+    qos = [Qos(name="urgent", preempt=frozenset({"normal"}))]
+    sim = Simulation(
+        cluster(1, 4),
+        settings={"PreemptType": "preempt/qos", "PreemptMode": "REQUEUE"},
+        accounts=accounts({"lab": {"ann": 1}}, qos),
+    )
+    victim = sim.submit("-n 4", runtime=300)
+    urgent = sim.submit("-n 4 --qos=urgent", runtime=50)
+    sim.run()
+    assert (urgent.start, victim.start, victim.attempt) == (0, 50, 1)
+
+
+def test_gang_turns_serve_a_time_limit_in_pieces():
+    settings = {"PreemptMode": "GANG", "Partition.main.OverSubscribe": "FORCE:2", "DefMemPerCPU": 1}
+    sim = Simulation(cluster(1, 4), settings=settings)
+    first, second, third = (sim.submit("-n 4 -t 1", runtime=60) for _ in range(3))
+    assert [job.state for job in (first, second, third)] == ["RUNNING", "SUSPENDED", "PENDING"]
+    sim.advance(30)
+    assert (first.state, second.state) == ("SUSPENDED", "RUNNING")
+    sim.run()
+    assert [(job.state, job.end) for job in sim.jobs] == [
+        ("COMPLETED", 90),
+        ("COMPLETED", 120),
+        ("COMPLETED", 180),
+    ]
