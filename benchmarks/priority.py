@@ -22,7 +22,7 @@ from rota_priority import classic, depth_oblivious, fair_tree, multifactor
 from rota_select import cons_tres
 
 ALGORITHMS = ("fair_tree", "classic", "depth_oblivious")
-PERIOD, RUNNING, ROUNDS = 300, 1000, 7
+PERIOD, RUNNING = 300, 1000
 CONF = f"""
 PriorityType=priority/multifactor
 PriorityWeightAge=1000
@@ -101,9 +101,9 @@ def waiting(algorithm: str, jobs: int, associations: int) -> Engine:
     return engine
 
 
-def median_ms(work) -> float:
+def median_ms(work, rounds: int) -> float:
     times = []
-    for turn in range(1, ROUNDS + 1):
+    for turn in range(1, rounds + 1):
         start = time.process_time()
         work(turn * PERIOD)
         times.append(time.process_time() - start)
@@ -111,7 +111,10 @@ def median_ms(work) -> float:
 
 
 def measure(algorithm: str, jobs: int, associations: int) -> tuple[float, float]:
+    gc.disable()  # Only while the jobs are submitted, which is not timed.
     engine = waiting(algorithm, jobs, associations)
+    gc.enable()
+    gc.collect()
     pending = [job for job in engine.jobs.values() if job.state == "PENDING"]
     if len(pending) != jobs:
         raise SystemExit(f"{len(pending)} jobs are pending, not {jobs}")
@@ -138,7 +141,7 @@ def measure(algorithm: str, jobs: int, associations: int) -> tuple[float, float]
 
         sorted(pending, key=priority, reverse=True)
 
-    return median_ms(recalculate), median_ms(plain_python)
+    return median_ms(recalculate, 7), median_ms(plain_python, 3)
 
 
 def main() -> None:
