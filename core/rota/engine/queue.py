@@ -7,6 +7,7 @@ moves single rows several times faster than numpy, and numpy views it for whole 
 
 from array import array
 from bisect import bisect_left, insort
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,10 @@ class Queue:
         self._readonly = list(readonly)
         self._keys, self._ranked_at = table[_KEY].data, table[_RANKED_AT].data
         keys = self._keys
-        self._place_of = lambda entry: (keys[entry.row], entry.ordinal)
+        self._place_of: Callable[[Entry], tuple[int, int]] = lambda entry: (
+            keys[entry.row],
+            entry.ordinal,
+        )
 
     def view(self, first: int = 0) -> Jobs:
         rows = self.rows
@@ -137,7 +141,8 @@ class Queue:
         return in_order
 
     def priority(self, entry: Entry) -> int:
-        return -self._keys[entry.row] & MAX_PRIORITY
+        key: int = self._keys[entry.row]
+        return -key & MAX_PRIORITY
 
     def position(self, entry: Entry) -> int:
         """How many ready rows are ahead of a row."""
@@ -184,5 +189,6 @@ def _in_order(keys: Ints, ordinals: Ints) -> Ints:
         by_age = ordinals.argsort()
         packed = (keys[by_age] - keys.min()) << 24 | np.arange(len(keys))
         packed.sort()
-        return by_age[packed & 2**24 - 1]
+        positions: Ints = by_age[packed & 2**24 - 1]
+        return positions
     return np.lexsort((ordinals, keys))
