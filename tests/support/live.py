@@ -18,6 +18,7 @@ GATE = "until [ -e go ]; do sleep 0.05; done"
 PATIENCE = 60
 CONF = """\
 SelectTypeParameters=CR_CPU
+SchedulerParameters=batch_sched_delay=0,bf_interval=1
 KillWait=1
 NodeName=n[1-2] CPUs=2 RealMemory=4000
 PartitionName=main Nodes=ALL Default=YES

@@ -19,6 +19,7 @@ _CONF = """\
 SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU={memory_per_cpu}
 EnforcePartLimits=ALL
+SchedulerParameters=batch_sched_delay=0,bf_interval=1
 KillWait=2
 NodeName=n[1-{nodes}] CPUs={cpus} RealMemory={memory}{gres}
 PartitionName=main Nodes=ALL Default=YES
