@@ -50,6 +50,12 @@ def test_people_can_query_the_tables(path):
     assert sql(path, query) == [("ann", 98, 8)]
 
 
+def test_a_new_file_is_private(path):
+    with opened(path) as store:
+        store.write([FULL_JOB])
+        assert {file.stat().st_mode & 0o777 for file in path.parent.iterdir()} == {0o600}
+
+
 def test_the_first_format_still_opens(path):
     thaw(path)
     with opened(path) as store:

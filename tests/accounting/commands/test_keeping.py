@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from rota.api import JobQuery
+from rota.api import JobQuery, RotaError
 from rota_accounting import postgres as postgres_plugin
 from rota_accounting import sqlite
+from rota_live.storage_cli import backup, copy_history
 from support.live import Lasting, eventually, rota, sbatch
 from support.postgres import postgres  # noqa: F401
 from support.storage import SITE, complaint, fill, output, past, storage_of
@@ -26,6 +27,10 @@ def stored(location, plugin=sqlite):
         steps = sorted(store.steps([job.id for job in jobs]), key=lambda s: (s.job, s.step))
         accounts = store.load_accounts()
         return jobs, steps, accounts and accounts.associations
+
+
+def invoke(command, *args):
+    command.main(list(map(str, args)), standalone_mode=False)
 
 
 def outcomes(cluster):
@@ -86,7 +91,7 @@ def test_scheduling_goes_on_while_postgres_is_away(tmp_path, postgres):  # noqa:
         accounts = "SELECT account FROM associations WHERE parent = 'root'"
         eventually(lambda: postgres.sql(url, accounts), [("physics",)])
         assert outcomes(cluster) == [early, late]
-        assert rota("backup", "--home", cluster.home.path, "saved").returncode == 0
+        invoke(backup, "--home", cluster.home.path, "saved")
         assert stored("saved/accounting.db") == stored(url, postgres_plugin)
 
 
@@ -98,20 +103,26 @@ def history(tmp_path):
     return "old.db"
 
 
-def test_a_history_is_copied_and_never_over_another_unasked(history):
-    assert "copied 7 job records" in rota("copy-history", history, "sqlite:new.db").stderr
+def test_a_history_is_copied_and_never_over_another_unasked(history, capsys):
+    invoke(copy_history, history, "sqlite:new.db")
+    assert "copied 7 job records" in capsys.readouterr().err
+    invoke(copy_history, "--merge", history, "new.db")
     assert stored("new.db") == stored(history)
-    assert "already holds jobs" in rota("copy-history", history, "new.db").stderr
-    assert rota("copy-history", "--merge", history, "new.db").returncode == 0
-    assert "no such file" in rota("copy-history", "typo.db", "other.db").stderr
-    assert "did not keep" in rota("copy-history", history, "none:").stderr
+    for source, target, message in (
+        (history, "new.db", "already holds jobs"),
+        ("typo.db", "other.db", "no such file"),
+        (history, "none:", "did not keep"),
+        (history, "tape:x", "accounting_storage/sqlite"),
+    ):
+        with pytest.raises(RotaError, match=message):
+            invoke(copy_history, source, target)
 
 
 @pytest.mark.cluster
 def test_a_history_goes_to_postgres_and_back(history, postgres):  # noqa: F811
     url = postgres.new_database()
-    assert rota("copy-history", history, url).returncode == 0
-    assert rota("copy-history", url, "back.db").returncode == 0
+    invoke(copy_history, history, url)
+    invoke(copy_history, url, "back.db")
     assert stored("back.db") == stored(history)
 
 
@@ -124,7 +135,8 @@ def test_a_backup_of_a_busy_cluster_is_of_one_moment(tmp_path):
         array = sbatch(cluster, "--array=1-40%1 -o /dev/null")
         done = rota("backup", "--home", cluster.home.path, "again/home")
         assert done.returncode == 0, done.stderr
-        assert "exists already" in rota("backup", "--home", cluster.home.path, "again").stderr
+        with pytest.raises(RotaError, match="exists already"):
+            invoke(backup, "--home", cluster.home.path, "again")
     assert (tmp_path / "again/home/conf/slurm.conf").read_text() == FORGETFUL
     with Lasting(tmp_path / "again", f"{FORGETFUL}PartitionName=extra Nodes=ALL\n") as restored:
         restored.up()
@@ -132,5 +144,6 @@ def test_a_backup_of_a_busy_cluster_is_of_one_moment(tmp_path):
         tasks = output(restored, f"sacct -nXP --array -j {array} -o JobID")
         assert sorted(tasks) == sorted(f"{array}_{task}" for task in range(1, 41))
         assert output(restored, "sacctmgr -nP show account physics format=account") == ["physics"]
-    assert "no controller answers" in rota("backup", "--home", cluster.home.path, "late").stderr
+    with pytest.raises(RotaError, match="no controller answers"):
+        invoke(backup, "--home", cluster.home.path, "late")
     assert not list(tmp_path.glob(".backup-*"))

@@ -152,6 +152,7 @@ def test_bad_options_are_refused(lab, command, message):
         ("cluster wckey wckeys=thesis format=wckey,login,used", ["thesis||240", "thesis|ann|240"]),
         ("user top topcount=2 format=login,account,used", ["ann|physics|260", "bob|art|140"]),
         ("user top group format=login,used", ["ann|320", "bob|140"]),
+        ("job sizesbyaccount jobs=0,2 grouping=2", ["lab|root|0|120|100.00%"]),
         ("job sizesbyaccount grouping=2", ["lab|root|100|360|100.00%"]),
         (
             "job sizes acctasparent printjobcount grouping=individual",

@@ -92,7 +92,8 @@ async def search(
 def _all_in_memory(controller: Controller, query: JobQuery) -> bool:
     if query.numbers is None:
         return False
-    families = (controller.find(str(number)) for number in query.numbers)
+    members = map(controller.ledger.members, query.numbers)
+    families = ([*filter(None, map(controller.job, numbers))] for numbers in members)
     return all(
         jobs and controller.ledger.is_whole(jobs[0]) and not any(job.attempt for job in jobs)
         for jobs in families

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ class SqliteStore(SqlStore):
             raise InputError(path, f"there is no folder {file.parent}", "Create it first")
         if file.exists() and file.stat().st_size == 1:  # SQLite would take it for an empty one.
             raise InputError(path, "this is not a SQLite file", _ELSEWHERE)
+        with suppress(OSError):  # It exists, or else connecting will say what is wrong.
+            file.touch(0o600, exist_ok=False)  # Command lines may hold scripts and secrets.
         with self.guarded():
             self._connection = sqlite3.connect(
                 file, LOCK_WAIT, isolation_level=None, check_same_thread=False

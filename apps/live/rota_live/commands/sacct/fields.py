@@ -122,6 +122,7 @@ class Fields:
         self._unit, self._converting = options.get("units"), "noconvert" not in options
         if self._unit is not None and self._unit.upper() not in list(_UNITS):
             raise Failure(f"Invalid unit type {self._unit!r}. Possible options are '{_UNITS}'")
+        self._reader = None if controller.is_operator(call.caller) else call.caller.uid
         self.group_name, self._user_id = cache(_group_name), cache(_user_id)
         empty = (item.split(":") for item in _NOT_MEASURED.split())
         fields = [Field[Row](name, int(width), lambda row: None) for name, width in empty]
@@ -167,6 +168,10 @@ class Fields:
             return f"CANCELLED by {self._user_id(row.job.cancelled_by)}"
         return row.own.state
 
+    def _submit_line(self, row: Row) -> str | None:
+        """It may hold a script or variables, by `--wrap` and `--export`, and those are private."""
+        return row.own.submit_line if self._reader in (None, row.job.uid) else None
+
     def _names(self) -> list[Field[Row]]:
         accounts = self.site.accounts
         qos_ids = {name: number for number, name in enumerate(accounts.qos, 1)}
@@ -193,7 +198,7 @@ class Fields:
             Field("State", 10, self._state),
             Field("StdErr", 20, _of_job(lambda job: job.std_err)),
             Field("StdOut", 20, _of_job(lambda job: job.std_out)),
-            Field("SubmitLine", 20, lambda row: row.own.submit_line),
+            Field("SubmitLine", 20, self._submit_line),
             Field("SystemComment", 15, _of_job(lambda job: job.message)),
             Field("UID", 6, _of_job(lambda job: job.uid)),
             Field("User", 9, _of_job(lambda job: job.user)),

@@ -72,6 +72,8 @@ def _fatal(message: str) -> OptionError:
 class Selection:
     def __init__(self, call: Call, controller: Controller, options: Parsed) -> None:
         self._ids: dict[int, list[tuple[Container[int | None] | None, str]]] = {}
+        self._tasks: dict[tuple[int | None, int | None], set[str]] = {}
+        """Single tasks apart from `_ids`, since a client may name thousands of one array."""
         for item in split_ids(",".join(options.all("jobs"))):
             self._add_id(item)
         self._states = set(map(_state, options.items("state")))
@@ -110,7 +112,11 @@ class Selection:
             raise _fatal(f"Bad job/step specified: {item}") from None
         if dot and not _STEP.fullmatch(step):
             raise _fatal(f"Bad step specified: {item}")
-        self._ids.setdefault(number, []).append((tasks, step))
+        whole = self._ids.setdefault(number, [])
+        if (task := job.partition("_")[2]).isdigit():
+            self._tasks.setdefault((number, int(task)), set()).add(step)
+        else:
+            whole.append((tasks, step))
 
     def _period(self, call: Call, now: int, options: Parsed) -> tuple[int, int]:
         def moment(text: str) -> int:
@@ -136,6 +142,7 @@ class Selection:
         if not self._ids:
             return {""}
         own = {step for tasks, step in self._ids.get(job.number, ()) if tasks is None}
+        own.update(self._tasks.get((job.array_id, job.array_task), ()))
         in_array = self._ids.get(job.array_id or 0, ())
         return own | {step for tasks, step in in_array if tasks is None or job.array_task in tasks}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rota.formats.units import format_size, format_time, format_tres
-from rota.model.accounts import DEFAULT_QOS, ROOT, Accounts, Association, Limits, Qos, User
+from rota.model.accounts import DEFAULT_QOS, ROOT, Accounts, Association, Qos, User
 from rota_live.accounting.table import Field, choose
 from rota_live.accounting.words import refusal
 
@@ -40,12 +40,16 @@ def users_of(accounts: Accounts) -> dict[str, User]:
 def _inheriting(entry: Association, above: Association) -> Association:
     own, limits = entry.limits, above.limits
     changes: dict[str, Any] = {
-        **{n: getattr(limits, n) for n in _INHERITED if getattr(own, n) is None},
-        **{n: {**getattr(limits, n), **getattr(own, n)} for n in _INHERITED_TRES},
+        **{
+            n: v
+            for n in _INHERITED
+            if (v := getattr(limits, n)) is not None and getattr(own, n) is None
+        },
+        **{n: {**v, **getattr(own, n)} for n in _INHERITED_TRES if (v := getattr(limits, n))},
     }
     return replace(
         entry,
-        limits=replace(own, **changes) if limits != Limits() else own,
+        limits=replace(own, **changes) if changes else own,
         priority=above.priority if entry.priority is None else entry.priority,
         qos=above.qos if entry.qos is None else entry.qos,
         default_qos=entry.default_qos or above.default_qos,

@@ -1,5 +1,6 @@
 """`sacctmgr show`."""
 
+import asyncio
 from collections.abc import Iterable
 
 from rota.formats.getopt import Parsed
@@ -55,7 +56,7 @@ async def show(call: Call, controller: Controller, options: Parsed, request: Req
     default = f"{_DEFAULTS[entity]} {_WITH_LIMITS.get(entity, '') * in_full}".split()
     known = fields(site.cluster.name, tree="tree" in flags, of_qos=entity == "qos")
     chosen = choose(known, request.format or default, _unknown)
-    lines = matching(site.accounts, site.cluster.name, request)
+    lines = await asyncio.to_thread(matching, site.accounts, site.cluster.name, request)
     if entity in ("account", "user"):
         lines = _by_name(lines, entity, in_full)
     await print_table(call, options, entity.removesuffix("s") + "s", chosen, lines)
