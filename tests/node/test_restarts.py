@@ -1,13 +1,15 @@
 """Jobs and steps carry on through the death of the controller and the agent."""
 
+import random
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from support.live import CONF, GATE, Lasting, eventually, sbatch, text_of
-from support.node import is_gone, pid_in, program
+from support.node import is_gone, pid_in, program, wait_for
 
 
 @pytest.fixture
@@ -83,6 +85,21 @@ def test_after_a_reboot_jobs_are_requeued_or_fail(site):
     eventually(lambda: state(site, again), ["NODE_FAIL|0:0", "COMPLETED|0:0"])
     assert state(site, never) == ["NODE_FAIL|0:0"]
     assert (text_of(f"runs{again}"), text_of(f"runs{never}")) == ("0\n1\n", "0\n")
+
+
+def test_each_job_runs_once_while_agents_are_killed(site):
+    site.up()
+    count, dice = 300, random.Random(1)
+    script = "echo $SLURM_ARRAY_TASK_ID >>runs; exit $((SLURM_ARRAY_TASK_ID % 7))"
+    job = sbatch(site, f"-a 0-{count - 1} -o /dev/null", script)
+    for after in sorted(dice.sample(range(1, count - 20), 8)):
+        wait_for(lambda after=after: text_of("runs").count("\n") >= after)
+        with suppress(StopIteration, psutil.NoSuchProcess):
+            agent_of(site).kill()
+    eventually(lambda: site.run("squeue -h").stdout, "")
+    assert sorted(map(int, text_of("runs").split())) == list(range(count))
+    rows = site.run(f"sacct -XnPD -j {job} -o JobID,ExitCode").stdout.split()
+    assert sorted(rows) == sorted(f"{job}_{task}|{task % 7}:0" for task in range(count))
 
 
 def test_failures_of_nodes_are_contained(site, here):

@@ -32,6 +32,8 @@ from rota_node.spawn import Child, append_as, interpreter, spawn, spawn_quickly
 from rota_node.spool import Key, Spool
 
 FIRST_POLL = 0.5
+UNLIMITED_POLL = 30
+"""With no limit to enforce, memory is looked at only for the record."""
 KILL_AGAIN = 0.2
 
 
@@ -292,7 +294,8 @@ class Keeper:
             self._stop("CANCELLED", at_once=True)
         if processes.has_children():
             self._check_memory(self._measure())
-        interval = min(interval * 1.25, self._launch["rules"]["poll"])
+        longest = self._launch["rules"]["poll"] if self._memory.limited else UNLIMITED_POLL
+        interval = min(interval * 1.25, longest)
         self._loop.later(interval, lambda: self._poll(interval))
 
     def _measure(self) -> dict[str, list[int]]:

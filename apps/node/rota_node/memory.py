@@ -54,6 +54,7 @@ class MemoryGuard:
     def __init__(self, limits: Mapping[str, int], root: str | None, name: str) -> None:
         """`limits` are MB by node, where 0 is none."""
         self._limits = {node: limit * MB for node, limit in limits.items() if limit}
+        self.limited = bool(self._limits)
         self.cgroups: dict[str, str] = {}
         """By node. Without one, a node's memory is polled."""
         for index, node in enumerate(self._limits if root else ()):
