@@ -35,12 +35,17 @@ class Requests:
 
     def on_submit(self, event: events.Submit) -> list[Entry]:
         state, admission = self._state, self._admission
-        spec = admission.amend(event.spec)
-        self._check(spec)
-        kinds = admission.kinds(spec)
         job_id = self.next_id if event.id is None else event.id
         if job_id in state.jobs or job_id in self._dependencies.arrays:
             raise Refused("Duplicate job id", f"job {job_id} has not ended")
+        try:
+            spec = admission.amend(event.spec)
+            self._check(spec)
+            kinds = admission.kinds(spec)
+        except Refused:
+            if event.id is not None:
+                self._dependencies.note_failure(job_id)
+            raise
         if job_id >= self.next_id:
             self.next_id = job_id + 1
         self.sequence += 1

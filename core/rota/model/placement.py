@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import index
 
 from rota.model.nodeset import NodeSet
 
@@ -27,6 +28,10 @@ class Placement:
     node_set: NodeSet = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        if self.nodes and not (type(self.nodes[0]) is type(self.cpus[0]) is int):
+            # Shifting by one of numpy's integers would overflow.
+            for name in ("nodes", "cpus", "tasks", "memory", "held"):
+                setattr(self, name, tuple(map(index, getattr(self, name))))
         self.held = self.held or self.cpus
         self.total_cpus = sum(self.cpus)
         self.node_set = NodeSet.of(self.nodes)
