@@ -30,6 +30,7 @@ PriorityType=priority/multifactor
 PriorityWeightFairshare=10000
 PriorityWeightAge=1000
 PriorityDecayHalfLife=7-0
+PriorityCalcPeriod=1
 AccountingStorageTRES=gres/gpu
 
 # Jobs start as soon as they fit. Short ones fill the gaps without delaying the rest.

@@ -1,0 +1,85 @@
+"""Slow, garbled and vanishing clients, and the thin client itself."""
+
+import random
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from rota_live import thin
+from rota_live.call import printable
+from support.live import GATE, PATIENCE, background, eventually, sbatch
+
+
+def connect(cluster):
+    raw = socket.socket(socket.AF_UNIX)
+    raw.settimeout(PATIENCE)
+    raw.connect(str(cluster.home.socket))
+    return raw
+
+
+def frame(kind, payload):
+    return kind + len(payload).to_bytes(4) + payload
+
+
+def test_clients_that_stop_halfway_hold_up_nobody(cluster):
+    with connect(cluster) as silent, connect(cluster) as halfway:
+        halfway.sendall(frame(thin.CALL, b"x" * 100)[:50])
+        command = [cluster.home.bin / "sbatch"]
+        with background(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as typing:
+            assert cluster.wait(sbatch(cluster, ""), PATIENCE).state == "COMPLETED"
+            assert typing.poll() is None
+        for raw in (silent, halfway):
+            assert b"MessageTimeout" in raw.recv(1000)
+
+
+def test_garbled_requests_get_an_error_and_harm_nothing(cluster):
+    dice = random.Random(1)
+    good = b"\0".join([thin.PROTOCOL, b"scancel", b"/", b"18", b"", b"1", b"--help", b"A=b"])
+    for _ in range(200):
+        request = bytearray(good)
+        for _ in range(dice.randint(1, 3)):
+            at = dice.randrange(len(request))
+            request[at : at + dice.randint(0, 3)] = dice.choice(
+                [b"", b"\0", b"-9", b"\xff", b"9" * 30]
+            )
+        with connect(cluster) as raw:
+            raw.sendall(frame(dice.choice([thin.CALL] * 9 + [b"?"]), bytes(request)))
+            answer = raw.makefile("rb").read()
+        assert answer[-6:-1] == b"X\0\0\0\1", request
+    assert "Traceback" not in cluster.home.log.read_text()
+
+
+def test_an_oversized_request_is_refused_before_it_is_sent(cluster):
+    with connect(cluster) as raw:
+        raw.sendall(thin.CALL + (2**31).to_bytes(4))
+        assert b"larger than 16 MiB" in raw.recv(1000)
+
+
+def test_a_job_outlives_the_client_that_waited_for_it(cluster):
+    command = [cluster.home.bin / "sbatch", "--parsable", "--wait", "--wrap", GATE]
+    with background(command, stdout=subprocess.PIPE) as waiting:
+        job = int(waiting.stdout.readline())
+        waiting.kill()
+    Path("go").touch()
+    eventually(lambda: cluster.job(job).state, "COMPLETED")
+
+
+def test_the_client_imports_nothing_from_the_disk_but_itself(cluster):
+    wrapper = cluster.home.bin / "sbatch"
+    python = wrapper.read_text().split()[0].removeprefix("#!")
+
+    def imported(*args):
+        done = subprocess.run(
+            [python, "-IS", "-Ximporttime", *args], capture_output=True, text=True
+        )
+        return {line.split()[-1] for line in done.stderr.splitlines()}
+
+    assert imported(wrapper, "--version") - imported("-c", "") == {"rota_thin", "_socket"}
+
+
+@pytest.mark.parametrize("text", ["\x1b[2J", "a\nb", "\x9b1m", "\udc9b", "\u202eabc"])
+def test_control_characters_are_not_printable(text):
+    assert "?" in printable(text)
+    assert printable(text).isprintable()

@@ -1,0 +1,144 @@
+"""rota up, status, down, env and sandbox, and reconfiguring."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections import Counter
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import psutil
+
+from rota.formats.conf import parse_config
+from rota_live import host
+from rota_live.commands import SLURM_COMMANDS
+from support.live import CONF, GATE, PATIENCE, background, eventually, rota, sbatch, text_of
+
+POLICY = """\
+from rota.api import Reject, hookimpl
+
+@hookimpl
+def rota_job_submit(request):
+    return Reject("{0}") if request.name == "no" else None
+"""
+
+
+def test_up_env_status_and_down_in_a_home_with_an_awkward_name(tmp_path):
+    home = tmp_path / ("it's a long näme " * 6)
+    started = rota("up", "--home", home)
+    try:
+        assert "wrote" in started.stderr, started.stderr
+        assert "already running" in rota("up", "--home", home).stderr
+        shell = f"{rota('env', '--home', home).stdout}\nsbatch -W -o log --wrap 'echo hello'"
+        subprocess.run(["sh", "-c", shell], check=True, capture_output=True)
+        assert text_of("log") == "hello\n"
+        report = json.loads(rota("status", "--home", home, "--json").stdout)
+        assert psutil.pid_exists(report["pid"]) and report["nodes"] == 1
+    finally:
+        assert rota("down", "--home", home).returncode == 0
+    assert rota("status", "--home", home).returncode == 3
+    refused = subprocess.run([home / "bin" / "squeue"], capture_output=True, text=True)
+    assert refused.returncode == 1 and "rota up" in refused.stderr
+
+
+def test_a_broken_configuration_is_one_line_of_error(tmp_path):
+    Path("slurm.conf").write_text("NodeName=n1 CPUs=many\n")
+    done = rota("up", "--home", "home", "-f", "slurm.conf")
+    assert done.returncode == 1 and done.stderr.count("\n") == 1 and "slurm.conf:1" in done.stderr
+
+
+def test_a_sandbox_exits_as_its_command_does_and_leaves_nothing():
+    script = "sbatch --wrap 'echo $$ > pid; sleep 600'; until [ -s pid ]; do sleep 0.05; done"
+    done = rota("sandbox", "--", "sh", "-c", f'{script}; echo "$ROTA_HOME"; exit 7')
+    assert done.returncode == 7, done.stderr
+    assert not Path(done.stdout.split()[-1]).exists()
+    eventually(lambda: psutil.pid_exists(int(text_of("pid"))), False)
+
+
+def test_a_sandbox_cleans_up_after_being_killed():
+    command = [
+        Path(sys.executable).with_name("rota"),
+        "sandbox",
+        "sh",
+        "-c",
+        "echo $ROTA_HOME; cat",
+    ]
+    with background(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sandbox:
+        home = Path(sandbox.stdout.readline().decode().strip())
+        assert home.is_dir()
+        sandbox.kill()
+    eventually(home.exists, False)
+
+
+def test_in_the_foreground_it_tells_systemd_when_it_is_ready():
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind("notify")
+        manager.settimeout(PATIENCE)
+        command = [Path(sys.executable).with_name("rota"), "up", "--foreground", "--home", "home"]
+        environment = os.environ | {"NOTIFY_SOCKET": os.path.abspath("notify")}
+        with background(command, env=environment, stderr=subprocess.DEVNULL) as controller:
+            assert manager.recv(100) == b"READY=1"
+            subprocess.run(["home/bin/sinfo"], check=True, capture_output=True)
+            controller.terminate()
+            assert controller.wait(PATIENCE) == 0
+
+
+def test_reconfigure_reloads_files_and_policies_and_keeps_the_old_when_broken(lasting):
+    def refusal():
+        return lasting.run("sbatch -J no --wrap true", check=False).stderr
+
+    policy = Path("site.py")
+    policy.write_text(POLICY.format("first"))
+    lasting.conf.write_text(f"{CONF}Policies=./site.py\n")
+    lasting.up()
+    done = sbatch(lasting, "-w n2")
+    lasting.wait(done, PATIENCE)
+    running = sbatch(lasting, "-w n1", f"echo ran >> marks; {GATE}")
+    assert "first" in refusal()
+
+    policy.write_text("def broken(:\n")
+    assert "site.py" in lasting.run("scontrol reconfigure", check=False).stderr
+    sbatch(lasting, "-H -A new-account")
+    assert "first" in refusal()
+
+    policy.write_text(POLICY.format("second"))
+    lasting.conf.write_text(f"NodeName=a1 CPUs=3\n{CONF}Policies=./site.py\n")
+    lasting.run("scontrol reconfigure")
+    assert "second" in refusal()
+    assert lasting.wait(sbatch(lasting, "-c 3"), PATIENCE).node_list == "a1"
+    Path("go").touch()
+    ended = lasting.wait(running, PATIENCE)
+    assert (ended.state, ended.node_list, text_of("marks")) == ("COMPLETED", "n1", "ran\n")
+    assert lasting.job(done).node_list == "n2"
+
+
+def test_installing_rota_shadows_no_command_of_slurm():
+    ours = {
+        point.name for point in entry_points(group="console_scripts") if point.dist.name == "rota"
+    }
+    assert "rota" in ours and ours.isdisjoint(SLURM_COMMANDS)
+
+
+def test_a_containers_limits_and_the_gpus_are_found(tmp_path, monkeypatch):
+    files = {
+        "proc/self/cgroup": "0::/box/inner\n",
+        "sys/fs/cgroup/box/cpu.max": "50000 100000\n",
+        "sys/fs/cgroup/box/inner/memory.max": f"{200 * 2**20}\n",
+        "dev/nvidia0": "",
+        "dev/nvidiactl": "",
+    }
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    found = host.detect(tmp_path)
+    assert (found.cpus, found.memory, found.gpus) == (1, 200, Counter({"": 1}))
+
+    Path("nvidia-smi").write_text(
+        "#!/bin/sh\nfor m in A100-SXM4-80GB A100-PCIE 'GeForce RTX 4090'; do echo NVIDIA $m; done\n"
+    )
+    Path("nvidia-smi").chmod(0o755)
+    config = parse_config(host.first_conf(host.detect(tmp_path)))
+    assert config.cluster.nodes[0].gres == {"gpu:a100": 2, "gpu:rtx_4090": 1}

@@ -1,0 +1,75 @@
+"""The Python client, and the fixture."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from rota.api import Array, Gres, JobSpec
+from rota_live.client import Client, Refused, Unreachable
+from support.live import GATE, PATIENCE, eventually, rota, text_of
+
+
+def test_submit_wait_query_and_cancel(cluster):
+    spec = JobSpec(user="ignored", type="batch", name="fit", cpus_per_task=2)
+    job = cluster.submit(
+        "echo $A; exit 3", spec, stdout="log", environment={"A": "1"}, time_limit=60
+    )
+    record = cluster.wait(job, PATIENCE)
+    assert (record.name, record.cpus, record.time_limit) == ("fit", 2, 60)
+    assert (record.state, record.exit_code, text_of("log")) == ("FAILED", 3, "1\n")
+    assert record.user != "ignored"
+
+    array = cluster.submit("true", array=Array((1, 2)), hold=True)
+    with pytest.raises(TimeoutError, match=r"still PENDING \(JobHeldUser\)"):
+        cluster.wait_all(array, 0.01)
+    cluster.cancel(f"{array}_2")
+    assert [task.state for task in cluster.jobs(array)] == ["PENDING", "CANCELLED"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"partition": "nope"}, "Invalid partition name"),
+        ({"cpus": 0}, "cpus: Input should be greater"),
+        ({"colour": "red"}, "colour"),
+        ({"environment": {"A": "\0"}}, "NUL"),
+    ],
+)
+def test_bad_requests_are_refused(cluster, fields, message):
+    with pytest.raises(Refused, match=message):
+        cluster.submit("true", **fields)
+
+
+def test_unknown_jobs_and_clusters(cluster, tmp_path):
+    with pytest.raises(Refused, match="Invalid job id"):
+        cluster.wait(999999)
+    with pytest.raises(Unreachable, match="no controller answers"):
+        Client(tmp_path).jobs()
+
+
+@pytest.mark.rota_cluster(nodes=3, cpus=2, gpus=2, settings={"KillWait": 1})
+def test_the_fixture_has_the_shape_asked_and_forces_mishaps(rota_cluster):
+    cluster = rota_cluster
+    subprocess.run(
+        ["sbatch", "-W", "-N3", "-o", "log", "--wrap", "echo $SLURM_JOB_NODELIST"], check=True
+    )
+    assert text_of("log") == "n[1-3]\n"
+
+    slow = cluster.submit(GATE, gres=[Gres("gpu", 2)])
+    cluster.force_timeout(slow)
+    assert cluster.wait(slow, PATIENCE).state == "TIMEOUT"
+    assert "time limit" in rota("why", slow).stdout
+
+    lost = cluster.submit(GATE, requeue=False)
+    node = cluster.wait_for_start(lost, PATIENCE).node_list
+    cluster.fail_node(node)
+    assert cluster.wait(lost, PATIENCE).state == "NODE_FAIL"
+    cluster.restore_node(node)
+
+    displaced = cluster.submit(f"echo ${{SLURM_RESTART_COUNT:-0}} >> runs; {GATE}", nodes=3)
+    eventually(lambda: text_of("runs"), "0\n")
+    cluster.preempt(displaced)
+    eventually(lambda: text_of("runs"), "0\n1\n")
+    Path("go").touch()
+    assert cluster.wait(displaced, PATIENCE).state == "COMPLETED"

@@ -1,0 +1,30 @@
+import pytest
+
+from rota_live import thin
+from support.live import GATE, PATIENCE, sbatch
+
+
+@pytest.fixture
+def why(cluster, capfd):
+    def ask(job):
+        thin.run("why", [str(job).encode()], str(cluster.home.socket))
+        return "".join(capfd.readouterr())
+
+    return ask
+
+
+def test_waits_are_explained_with_their_fix(cluster, why):
+    held = cluster.submit("true", hold=True, name="\x1b[2J")
+    assert f"scontrol release {held}" in why(held)
+    assert "\x1b" not in why(held)
+    cluster.wait_for_start(sbatch(cluster, "-N2 --exclusive", GATE), PATIENCE)
+    assert "nodes with 2 free CPUs: 0" in why(sbatch(cluster, "-c2"))
+
+
+def test_failures_are_explained(cluster, why):
+    missing, nowhere = sbatch(cluster, "", "no-such-tool"), sbatch(cluster, "-o /dev/null/log")
+    for job in (missing, nowhere):
+        cluster.wait(job, PATIENCE)
+    assert "status 127" in why(missing) and "PATH" in why(missing)
+    assert "Cause: " in why(nowhere) and "/dev/null" in why(nowhere)
+    assert "there is no job 999999" in why(999999)
