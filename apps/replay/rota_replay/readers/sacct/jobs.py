@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache
 from itertools import chain
 from operator import attrgetter, itemgetter
 from statistics import median_low
@@ -75,6 +75,7 @@ class JobReader:
         self._job_cells = itemgetter(*(at.get(key, -1) for key in _JOB_COLUMNS))
         self._request_cells = itemgetter(*(at.get(key, -1) for key in requests.Columns._fields))
         self._requests: dict[str, requests.Request] = {}
+        self._state, self._elapsed = cache(_state), cache(_elapsed)
         self._lines = LineSplitter()
         self._history = History([], from_accounting=True, timezone=clock.zone)
         self._history.notices += assumptions(export.positions)
@@ -169,11 +170,11 @@ class JobReader:
             self._history.dropped["no submit time"] += 1
             return
         began = read(start, at)
-        runtime = _seconds(seconds) if seconds else _elapsed(elapsed) if elapsed else None
+        runtime = _seconds(seconds) if seconds else self._elapsed(elapsed) if elapsed else None
         ended = read(end, (began or at) + (runtime or 0) - 600)
         if self._clock.repeated and ended and runtime:
             began = read(start, max(at, ended - runtime - 600))
-        state, nodes, name = _state(state), intern(nodes.strip()), name.strip()[:1024]
+        state, nodes, name = self._state(state), intern(nodes.strip()), name.strip()[:1024]
         if runtime is None or not (began and ended and ended - began == runtime):
             runtime = self._runtime(runtime, began, ended, cells)
         # Before Slurm 22.05, a job that was cancelled while pending starts at its end.
@@ -391,7 +392,6 @@ def _tolerated(rows: int) -> int:
     return max(rows // 100, min(rows // 5, 5))
 
 
-@lru_cache(maxsize=2**10)
 def _state(text: str) -> str:
     word = re.split(r"[\s,]", text.strip().upper())[0]
     if word.endswith("+"):
@@ -401,7 +401,6 @@ def _state(text: str) -> str:
     return _STATES[word]
 
 
-@lru_cache(maxsize=2**16)
 def _elapsed(text: str) -> int | None:
     text = text.strip()
     if text.upper() in ("", "INVALID", "UNKNOWN") or text.endswith("+"):
