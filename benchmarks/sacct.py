@@ -49,9 +49,13 @@ def fill(store, count):
             shared |= {"node_list": f"n{number % 500}", "alloc_tres": tres}
             jobs.append(
                 JobRecord(
-                    **{"id": str(number), "number": number, "user": user, "account": "physics"},
+                    id=str(number),
+                    number=number,
+                    user=user,
+                    account="physics",
                     **{"name": f"run-{number}", "submit": submit, "req_tres": tres, **shared},
-                    **{"work_dir": f"/home/{user}/project", "submit_line": "sbatch run.sh"},
+                    work_dir=f"/home/{user}/project",
+                    submit_line="sbatch run.sh",
                 )
             )
             steps.append(StepRecord(job=str(number), step="batch", name="batch", **shared))

@@ -56,6 +56,16 @@ def test_a_new_file_is_private(path):
         assert {file.stat().st_mode & 0o777 for file in path.parent.iterdir()} == {0o600}
 
 
+def test_records_are_not_written_to_a_deleted_file(path):
+    with opened(path) as store:
+        path.unlink()
+        with pytest.raises(StorageError, match="moved or deleted"):
+            store.write([FULL_JOB])
+    with opened(path) as store:
+        store.write([FULL_JOB])
+    assert sql(path, "SELECT id FROM jobs") == [("7_3",)]
+
+
 def test_the_first_format_still_opens(path):
     thaw(path)
     with opened(path) as store:

@@ -80,7 +80,7 @@ def copy_history(source: str, target: str, merge: bool, site_files: SiteFiles) -
 
 
 @contextmanager
-def _held_still(home: Home) -> Iterator[Any]:
+def held_still(home: Home) -> Iterator[Any]:
     """What the controller says of its state, which stays true until the block ends."""
     try:
         connection = thin.Connection(str(home.socket), 0)
@@ -134,7 +134,7 @@ def backup(home: Home, folder: Path) -> None:
             draft = Home(Path(scratch, "home"))
             draft.journal.parent.mkdir(0o700, parents=True)
             draft.path.chmod(home.path.stat().st_mode & 0o777 if home.path.exists() else 0o700)
-            with _held_still(home) as facts:
+            with held_still(home) as facts:
                 shutil.copy(facts["journal"], draft.journal)
                 sources = Sources(**facts["sources"])
                 _copy_configuration(Path(sources.conf), facts["files"], draft.path / "conf")

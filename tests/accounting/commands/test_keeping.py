@@ -8,7 +8,7 @@ import pytest
 from rota.api import JobQuery, RotaError
 from rota_accounting import postgres as postgres_plugin
 from rota_accounting import sqlite
-from rota_live.storage_cli import backup, copy_history
+from rota_live.storage_cli import backup, copy_history, held_still
 from support.live import Lasting, eventually, rota, sbatch
 from support.postgres import postgres  # noqa: F401
 from support.storage import SITE, complaint, fill, output, past, storage_of
@@ -131,8 +131,11 @@ def test_a_backup_of_a_busy_cluster_is_of_one_moment(tmp_path):
     with Lasting(tmp_path, FORGETFUL) as cluster:
         cluster.up()
         cluster.run("sacctmgr -i add account physics")
-        first = run_and_forget(cluster, 4)
-        array = sbatch(cluster, "--array=1-40%1 -o /dev/null")
+        with held_still(cluster.home) as facts:
+            first = run_and_forget(cluster, 4)
+            assert outcomes(cluster) == [first] and not stored(facts["location"])[0]
+        eventually(lambda: len(stored(facts["location"])[0]), 1)
+        array = sbatch(cluster, "--array=1-15%1 -o /dev/null")
         done = rota("backup", "--home", cluster.home.path, "again/home")
         assert done.returncode == 0, done.stderr
         with pytest.raises(RotaError, match="exists already"):
@@ -142,7 +145,7 @@ def test_a_backup_of_a_busy_cluster_is_of_one_moment(tmp_path):
         restored.up()
         assert outcomes(restored)[0] == first
         tasks = output(restored, f"sacct -nXP --array -j {array} -o JobID")
-        assert sorted(tasks) == sorted(f"{array}_{task}" for task in range(1, 41))
+        assert sorted(tasks) == sorted(f"{array}_{task}" for task in range(1, 16))
         assert output(restored, "sacctmgr -nP show account physics format=account") == ["physics"]
     with pytest.raises(RotaError, match="no controller answers"):
         invoke(backup, "--home", cluster.home.path, "late")

@@ -2,6 +2,8 @@
 
 import json
 import os
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -97,6 +99,19 @@ def test_a_job_shows_at_once_and_ids_go_on_from_the_history(lab):
     lab.run(f"scancel {job}")
 
 
+def test_jobs_in_both_the_queue_and_the_storage_show_once(lab):
+    job = sbatch(lab, "--hold --array=0-349 -J wide")
+    lab.run(f"scancel {job}_[100-349]")
+    expected = [*(f"{job}_{task}" for task in range(100, 350)), f"{job}_[0-99]"]
+    listed = "sacct -nP --name wide -S now-1hour -o JobID"
+    assert output(lab, listed) == expected
+    with closing(sqlite3.connect("past.db")) as database:
+        count = "SELECT count(*) FROM jobs WHERE name = 'wide'"
+        eventually(lambda: database.execute(count).fetchone(), (250,))
+    assert output(lab, listed) == expected
+    lab.cancel(job)
+
+
 def test_a_running_job_shows_all_of_its_many_steps(lab):
     job = sbatch(lab, "", "for n in $(seq 23); do srun true; done; touch ran; sleep 600")
     eventually(lambda: os.path.exists("ran"))
@@ -141,8 +156,15 @@ def test_bad_options_are_refused(lab, command, message):
         ("-T mem -t hours cluster util format=tresname,reported", ["mem|192000"]),
         (
             "cluster AccountUtilizationByUser tree format=account,login,used",
-            "root||460, art||200,  art|ann|60,  art|bob|140, science||260,  physics||260,"
-            "   physics|ann|260".split(","),
+            [
+                "root||460",
+                " art||200",
+                "  art|ann|60",
+                "  art|bob|140",
+                " science||260",
+                "  physics||260",
+                "   physics|ann|260",
+            ],
         ),
         (
             "cluster account accounts=science format=account,used",

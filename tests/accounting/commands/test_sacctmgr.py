@@ -173,7 +173,7 @@ def test_sshare(lab, manage):
         "  hpc                                    1    1.000000           0      0.000000            ",  # noqa: E501
         "   hpc                       cy          1    0.500000           0      0.000000   1.000000 ",  # noqa: E501
     ]
-    assert output(lab, "sshare -aUnP -A hpc -o account,user") == ["hpc|cy", "hpc|di"]
+    assert output(lab, "sshare -aUhP -A hpc -o account,user") == ["hpc|cy", "hpc|di"]
     assert "LevelFS" in output(lab, "sshare -l")[0]
     [hpc] = json.loads(lab.run("sshare --json -A hpc").stdout)["shares"]
     assert (hpc["raw_shares"], hpc["level_fs"]) == (1, "inf")

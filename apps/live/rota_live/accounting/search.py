@@ -16,6 +16,7 @@ from rota.model.storage import JobQuery
 from rota_live.archive import PAGE, Entry
 from rota_live.call import Call
 from rota_live.controller import Controller
+from rota_live.running.steps import KEPT
 
 CONNECTIONS_PER_USER = 4
 """More queries than this wait their turn, so that nobody can use up the database's connections."""
@@ -54,7 +55,9 @@ async def search(
     await controller.committed()
     any_state = replace(query, states=None)
     recent = await _in_memory(controller, any_state)
-    if steps or not _all_in_memory(controller, query):
+    # A job with fewer steps than the runner keeps has handed none of them on.
+    steps_left_out = steps and any(len(entry.steps) >= KEPT for entry in recent.values())
+    if steps_left_out or not _all_in_memory(controller, query):
         async for unstored in controller.archive.unstored():
             for entry in unstored:
                 if any_state.matches(entry.job):

@@ -51,6 +51,8 @@ async def run(call: Call, controller: Controller) -> None:
     rows = _selected(everything, options, call.caller.user)
     if "json" in options:
         return await write_json(call, shares=rows)
+    if "h" in options:  # Slurm's sshare takes it for --noheader.
+        options.given.append(("noheader", None))
     table = Table(fields, options)
     call.out(table.header())
     # Every cell is read before the first wait, after which the tree may be another one.

@@ -36,11 +36,16 @@ class SqliteStore(SqlStore):
             self._connection = sqlite3.connect(
                 file, LOCK_WAIT, isolation_level=None, check_same_thread=False
             )
+            self._file = file
+            self._opened = self._identity()
             try:
                 self._set_up()
             except BaseException:
                 self._connection.close()
                 raise
+
+    def _identity(self) -> int | None:
+        return self._file.stat().st_ino if self._file.exists() else None
 
     def _set_up(self) -> None:
         self._database = Database(self._connection, execute_plugins=False)
@@ -83,6 +88,9 @@ class SqliteStore(SqlStore):
 
     @contextmanager
     def transaction(self, *, writing: bool) -> Iterator[None]:
+        if writing and self._identity() != self._opened:
+            # SQLite would go on writing to a file that nobody can open again.
+            raise StorageError(f"{self._path}: the file was moved or deleted while it was open")
         self.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
         with self._connection:
             yield
