@@ -38,6 +38,8 @@ class MainLoopSettings(Settings):
     batch_sched_delay: Count = 3
     """The least time in seconds from one pass to the next that a batch submission causes or, in
     a replay, a job's end."""
+    bf_licenses: bool = False
+    """A job that waits for licences stops the main loop, and backfill keeps them for it."""
     defer: bool = False
     """Every submission and end waits for `batch_sched_delay`."""
     defer_batch: bool = False
@@ -107,6 +109,8 @@ class MainLoop:
                 starts += 1
                 if starts == settings.sched_max_job_start:
                     break
+            elif wait.reason == "Licenses" and settings.bf_licenses:
+                break
             elif wait.reason == "Resources":
                 heads.append(job)
                 if job.spec.reservation:
