@@ -25,6 +25,7 @@ _PATH = click.Path(path_type=Path, readable=False)
     "--jobs", type=_PATH, metavar="FILE", help="Write each job to FILE.jsonl or FILE.csv."
 )
 @click.option("--shares", type=_PATH, metavar="FILE", help="Write the final shares as JSON.")
+@click.option("--report", type=_PATH, metavar="FILE.html", help="Write a page with charts.")
 @click.option("--store", metavar="PATH", help="Keep the jobs in a new accounting store.")
 @click.option("--why", metavar="JOB", help="Tell what one job waited for.")
 @click.option("--decisions", type=_PATH, metavar="FILE", help="Log every start as JSON Lines.")
@@ -36,6 +37,7 @@ def replay_command(
     as_json: bool,
     jobs: Path | None,
     shares: Path | None,
+    report: Path | None,
     store: str | None,
     why: str | None,
     decisions: Path | None,
@@ -83,6 +85,12 @@ def replay_command(
         storage = store and files.enter_context(closing(outputs.open_store(replay.choices, store)))
         jobs_file, shares_file, log = (path and create(path) for path in (jobs, shares, decisions))
         replay.watchers += [watchers.decision_log(replay, log)] if log else []
+        page = report and create(report)
+        if page:
+            from rota_replay.report.page import replay_page
+            from rota_replay.report.recorder import Recorder
+
+            replay.watchers.append(recorder := Recorder(replay))
         began = time.perf_counter()
         with ExitStack() as bar:
             if sys.stderr.isatty():
@@ -93,6 +101,8 @@ def replay_command(
             outputs.write_jobs(result.jobs(), jobs_file, jobs_format)
         if shares_file:
             json.dump(result.shares(), shares_file, indent=1)
+        if page:
+            page.write(replay_page(history_file.path.name, result, recorder, notices))
         if storage:
             outputs.store_jobs(result, storage)
 
