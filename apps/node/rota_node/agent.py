@@ -68,7 +68,7 @@ class Agent:
         if "job" in order:
             self._act(cast(JobOrder, order))
         else:
-            self._answer(order)
+            self._answer(cast(Ask, order))
 
     def _act(self, order: JobOrder) -> None:
         key = Key(order["job"], order["attempt"])

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired, Protocol, TypedDict
 
 if TYPE_CHECKING:
     from pathlib import Path
+    from socket import socket
 
 __all__ = ["DispatchType", "Order", "Report"]
 
@@ -242,7 +243,30 @@ class Silent(ToNodes):
     kind: Literal["silent"]
 
 
-Report = Ended | StepEnded | Stream | Inventory | Health | Silent
+class Unenrolled(ToNodes):
+    """From the dispatcher itself: these nodes can have no agent yet, and wait for their first."""
+
+    kind: Literal["unenrolled"]
+
+
+class Relayed(TypedDict):
+    """From the dispatcher itself, and not JSON: someone runs a command on another host."""
+
+    kind: Literal["relayed"]
+    socket: "socket"
+    """Leads to the command, as if it had connected to the controller's own socket."""
+    cut_off: Callable[[], bool]
+    """Once the socket has closed: whether the link broke, so that the command may call again."""
+    host: str
+    speaks_for: Literal["jobs", "users", "administrators"]
+    """What the host is trusted with: the jobs that it runs, ordinary users, or anyone."""
+    uid: int
+    gid: int
+    limits: list[int]
+    """The caller's soft resource limits, in the kernel's order."""
+
+
+Report = Ended | StepEnded | Stream | Inventory | Health | Silent | Unenrolled | Relayed
 
 
 class DispatchType(Protocol):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rota_live.controller import Controller
 
 NOT_RESPONDING = "Not responding"
+NO_AGENT = "No agent has joined"
 
 
 def _change(
@@ -41,9 +42,14 @@ def set_down(controller: "Controller", nodes: Iterable[str], busy: Iterable[str]
     _change(controller, busy, "DOWN", f"{NOT_RESPONDING} while draining", {"DRAIN"})
 
 
-def return_to_service(controller: "Controller", nodes: Iterable[str]) -> None:
+def await_agent(controller: "Controller", nodes: Iterable[str]) -> None:
+    _change(controller, nodes, "DOWN", NO_AGENT, {"UP"})
+
+
+def return_to_service(controller: "Controller", nodes: Iterable[str], after_silence: bool) -> None:
     if controller.engine.out_of_service:
-        _change(controller, nodes, "UP", "", {("DOWN", NOT_RESPONDING)})
+        reasons = (NO_AGENT, NOT_RESPONDING) if after_silence else (NO_AGENT,)
+        _change(controller, nodes, "UP", "", {("DOWN", reason) for reason in reasons})
 
 
 def check(controller: "Controller", node: Node, health: Health) -> None:

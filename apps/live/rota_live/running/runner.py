@@ -303,6 +303,11 @@ class Runner:
                 self.job_steps.ended(run, report)
         elif report["kind"] == "inventory":
             self._reconcile(report)
+        elif report["kind"] == "relayed":
+            self.controller.take_relayed(report)
+        elif report["kind"] == "unenrolled":
+            idle = [node for node in report["nodes"] if not self._on_node.get(node)]
+            health.await_agent(self.controller, idle)
         elif report["kind"] == "health":
             for name in self.launches.nodes.keys() & report["nodes"]:
                 health.check(self.controller, self.launches.nodes[name], report)
@@ -398,5 +403,6 @@ class Runner:
         clean = [node for node in nodes if not self._strays[node]]
         for node in clean:
             del self._strays[node]
-        if clean and self.launches.settings.return_to_service:
-            health.return_to_service(self.controller, clean)
+        if clean:
+            after_silence = bool(self.launches.settings.return_to_service)
+            health.return_to_service(self.controller, clean, after_silence)
