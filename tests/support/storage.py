@@ -62,11 +62,11 @@ def past_job(number, user, account, start, end, cpus=1, **fields):
 def past():
     """A short history, and its accounts."""
     jobs = [
-        past_job(1, "ann", "physics", 60, 120, 4, name="train", wckey="thesis"),
+        past_job(1, "ann", "physics", 60, 120, 4, name="train", wckey="thesis", reason="Resources"),
         past_job(2, "bob", "art", 90, 150, 2, state="FAILED", exit_code=2, node_list="n2"),
         past_job(3, "ann", "art", 1380, 1500, name="\x1b[2Jevil\nline", constraints="a&b"),
         past_job(4, "bob", "art", 200, 210, state="REQUEUED"),
-        past_job(4, "bob", "art", 220, 230, attempt=1, time_limit=None),
+        past_job(4, "bob", "art", 220, 230, attempt=1, time_limit=None, reason="BeginTime"),
         past_job(5, "ann", "physics", 300, 310, array_id=5, array_task=1),
         past_job(6, "ann", "physics", 300, 310, array_id=5, array_task=0),
     ]

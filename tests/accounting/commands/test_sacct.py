@@ -25,6 +25,7 @@ PERIOD = "start=2023-11-15 end=2023-11-16"
         (f"{THAT_DAY} -N n[2-3]", "2"),
         (f"{THAT_DAY} -I 2-4 -i 1", "1 2"),
         (f"{THAT_DAY} -C b", "3"),
+        (f"{THAT_DAY} -R BeginTime,Resources", "4"),
         (f"{THAT_DAY} -k 121 -K UNLIMITED", "4"),
         ("-S 2023-11-16 -E 2023-11-17", "3"),
         ("-S 2023-11-15T01:25 -s r", "1"),

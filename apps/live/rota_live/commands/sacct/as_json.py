@@ -8,7 +8,7 @@ from rota.formats.hostlist import expand_hostlist
 from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.model.records import StepRecord
 from rota_live.accounting.table import tres_ids
-from rota_live.commands.sacct.fields import Fields, Row
+from rota_live.commands.sacct.fields import Fields, Row, reason_of
 
 _VERSION = dict(zip(("major", "minor", "micro"), map(int, SLURM_VERSION.split(".")), strict=True))
 _META = {
@@ -31,7 +31,7 @@ def job_as_json(row: Row, fields: Fields) -> dict[str, Any]:
         "qos": job.qos,
         "association": {"account": job.account, "cluster": job.cluster, "user": job.user},
         "array": {"job_id": job.array_id or 0, "task": row.tasks, "task_id": _task(row)},
-        "state": {"current": job.state, "reason": job.reason or "None"},
+        "state": {"current": job.state, "reason": reason_of(job)},
         "exit_code": _exit(job.exit_code, job.signal),
         "derived_exit_code": _exit(*row.derived_exit),
         "kill_request_user": job.cancelled_by or None,

@@ -87,6 +87,12 @@ def association_id(job: JobRecord, accounts: Accounts) -> int:
     return accounts.row(job.account, job.user, job.partition) + 1
 
 
+def reason_of(job: JobRecord) -> str:
+    """Once a job has stopped waiting, Slurm does not count waiting its turn as a reason."""
+    ordinary = job.state != "PENDING" and job.reason in ("Priority", "Resources")
+    return "None" if ordinary or not job.reason else job.reason
+
+
 def _cpu_time(seconds: float) -> str:
     whole, thousandths = divmod(int(seconds * 1000), 1000)
     if seconds and whole < 3600:
@@ -192,7 +198,7 @@ class Fields:
             Field("Priority", 10, _of_job(lambda job: job.priority)),
             Field("QOS", 10, _of_job(lambda job: job.qos)),
             Field("QOSRAW", 6, _of_job(lambda job: qos_ids.get(job.qos, 0))),
-            Field("Reason", 22, _of_job(lambda job: job.reason or "None")),
+            Field("Reason", 22, _of_job(reason_of)),
             Field("Reservation", 20, _of_job(lambda job: job.reservation)),
             Field("Restarts", 8, _of_job(lambda job: job.attempt)),
             Field("State", 10, self._state),

@@ -14,7 +14,7 @@ from rota.model.cluster import UNLIMITED
 from rota.model.records import JobRecord, StepRecord
 from rota.model.storage import JobQuery
 from rota_live.call import Call, Failure, printable
-from rota_live.commands.sacct.fields import Row, association_id
+from rota_live.commands.sacct.fields import Row, association_id, reason_of
 from rota_live.controller import Controller
 from rota_live.listing.usage import MAX_USERS, hosts, split_ids
 from rota_live.selecting import parse_id
@@ -237,6 +237,6 @@ def _tests(options: Parsed, controller: Controller) -> Iterator[Callable[[JobRec
     if features := set(options.items("constraints")):
         yield lambda job: features.issubset(re.split(r"[&|,()\[\]*]", job.constraints))
     if reasons := {reason.lower() for reason in options.items("reason")}:
-        yield lambda job: (job.reason or "None").lower() in reasons
+        yield lambda job: reason_of(job).lower() in reasons
     if wckeys := set(options.items("wckeys")):
         yield lambda job: job.wckey in wckeys
