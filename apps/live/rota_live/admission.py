@@ -23,6 +23,8 @@ MAX_OWN_ACCOUNTS = 100
 
 def vetted(controller: "Controller", caller: Caller, spec: JobSpec) -> JobSpec:
     """The request as the caller's own."""
+    if caller.confined:
+        raise Refused("Access/permission denied", caller.confined)
     if spec.nice < 0 and not controller.is_operator(caller):
         raise Refused("Invalid --nice value", "only an operator may lower a job's nice")
     return spec.replace(user=caller.user, groups=caller.groups)

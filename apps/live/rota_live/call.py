@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cached_property, lru_cache
@@ -57,6 +57,12 @@ class Caller:
     """The call came from another host, where `pid` and the caller's files are."""
     may_administer: bool = True
     """False if the host that vouches for the caller may not speak for administrators."""
+    confined: str = ""
+    """If set, why that host may only ask questions and act on the jobs that it runs."""
+    limits: Sequence[int] = ()
+    """A relayed caller's soft resource limits, in the kernel's order."""
+    cut_off: Callable[[], bool] = bool
+    """Once the client has gone: whether it was the link to its host that broke."""
 
 
 class Link(Protocol):

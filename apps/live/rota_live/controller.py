@@ -23,6 +23,7 @@ from rota.engine.events import Event, Modify, Reserve, SetNodes, Submit, Unreser
 from rota.errors import Refused
 from rota.formats.conf import Config
 from rota.model.accounts import Accounts
+from rota.model.dispatch import Relayed
 from rota.model.job import Job
 from rota.model.records import JobRecord, StepRecord, job_record
 from rota.model.request import JobSpec
@@ -71,6 +72,8 @@ class Controller:
         self.ledger.recover(recovered.engine.jobs.values(), recovered.finished)
         self.committer = Committer(self, journal)
         self.runner = Runner(self)
+        self.take_relayed: Callable[[Relayed], None] = lambda call: call["socket"].close()
+        """The server's, once there is one."""
         self._dispatching: asyncio.Task[None] | None = None
         self._adopt(recovered.choices, recovered.engine)
         self._use(recovered.sources)
@@ -159,8 +162,15 @@ class Controller:
     def is_operator(self, caller: Caller) -> bool:
         return rights.level(caller, self.site.accounts) >= rights.OPERATOR
 
+    def owns(self, caller: Caller, job: Job) -> bool:
+        if caller.confined and not (
+            (run := self.runner.run_of(job)) and caller.host in run.waiting
+        ):
+            return False
+        return self.details(job).uid == caller.uid
+
     def may_change(self, caller: Caller, job: Job) -> bool:
-        return self.details(job).uid == caller.uid or self.is_operator(caller)
+        return self.owns(caller, job) or self.is_operator(caller)
 
     def require_admin(self, caller: Caller) -> None:
         if not self.is_admin(caller):
@@ -253,7 +263,7 @@ class Controller:
         If that raises, nothing has changed.
         """
         sources = dataclasses.replace(self.sources, partitions=[])
-        choices = Choices(dataclasses.replace(self.site, config=sources.load(), usage={}))
+        choices = Choices(dataclasses.replace(self.site, config=sources.load(self.home), usage={}))
         notices = site_notices(choices.site, choices)
         dispatcher = choices.build("dispatch").player
         self._replace(choices)

@@ -60,10 +60,10 @@ async def _run(start: Start, journal: Journal, ready: Ready) -> None:
     recorder = Recorder(start.record) if start.record else None
     controller = Controller(home, journal, recovered, recorder)
     del recovered
+    server = Server(controller)
     await controller.runner.start(controller.choices.build("dispatch").player, home.path)
     archiving = asyncio.create_task(controller.archive.run())
     _take_signals(controller, start.lifeline)
-    server = Server(controller)
     try:
         await server.start()
         # Modules never become garbage, so spare every collection the walk through them.

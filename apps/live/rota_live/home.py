@@ -45,6 +45,11 @@ class Home:
         return self.path / "slurm.conf"
 
     @property
+    def overrides(self) -> Path:
+        """Words like those of `--set`, which commands such as `rota hosts init` leave here."""
+        return self.path / "overrides"
+
+    @property
     def log(self) -> Path:
         return self.path / "controller.log"
 

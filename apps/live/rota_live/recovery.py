@@ -34,7 +34,7 @@ def recover(home: Home, journal: Journal, files: SiteFiles) -> Recovered:
     notices: list[str] = []
     sources = _sources(home, journal, files, notices)
     state, accounts = journal.fact("engine"), journal.fact("accounts")
-    site = live_site(sources.load(), accounts_from_json(accounts) if accounts else Accounts())
+    site = live_site(sources.load(home), accounts_from_json(accounts) if accounts else Accounts())
     choices = Choices(site)
     notices += site_notices(site, choices)
     archive = Archive(choices.build("storage").player, home.path, journal)

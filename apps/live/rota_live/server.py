@@ -13,10 +13,11 @@ from collections import defaultdict, deque
 from functools import lru_cache
 from typing import cast
 
-from rota.errors import RotaError
+from rota.errors import Refused, RotaError
 from rota.formats.sbatch import HelpRequested, OptionError
 from rota.formats.sbatch.parse import VERSION_LINE
-from rota_live import commands, thin
+from rota.model.dispatch import Relayed
+from rota_live import commands, relayed, thin
 from rota_live.call import MAX_FRAME, Call, Caller, Failure, Link, encode, printable
 from rota_live.committer import Answer, owed
 from rota_live.controller import Controller
@@ -31,7 +32,7 @@ _HOST = os.uname().nodename.partition(".")[0]
 
 
 async def answer(controller: Controller, link: Link, caller: Caller) -> None:
-    """Run the command that a client sends. A relay from another host calls this too."""
+    """Run the command that a client sends."""
     try:
         async with asyncio.timeout(controller.settings.message_timeout):
             kind, request = await link.receive()
@@ -61,6 +62,8 @@ async def _run(call: Call, controller: Controller) -> int:
     try:
         if (command := commands.find(call.name)) is None:
             raise Failure("there is no such command")
+        if call.caller.confined and call.name == "sacctmgr":
+            raise Refused("Access/permission denied", call.caller.confined)
         if call.args in (["--version"], ["-V"]):
             raise HelpRequested(VERSION_LINE)
         await controller.committer.caught_up()
@@ -110,15 +113,19 @@ def identify(connection: socket.socket) -> Caller:
     """Ask the kernel who is at the other end."""
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     pid, uid, gid = struct.unpack("iII", credentials)
+    return _caller(uid, gid, pid)
+
+
+def _caller(uid: int, gid: int, pid: int = 0) -> Caller:
     user, group, groups = _names(uid, gid, int(time.monotonic() // 60))
     return Caller(uid=uid, gid=gid, user=user, group=group, groups=groups, host=_HOST, pid=pid)
 
 
 class _Connection(asyncio.Protocol):
-    """The Link of a client on this host."""
+    """The Link of a client on this host, or of one that another host relays."""
 
-    def __init__(self, server: "Server") -> None:
-        self._server = server
+    def __init__(self, server: "Server", relay: Relayed | None = None) -> None:
+        self._server, self._relay = server, relay
         self._partial = bytearray()
         self._frames: deque[tuple[bytes, bytes]] = deque()
         self._arrived = asyncio.Event()
@@ -130,7 +137,10 @@ class _Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        caller = identify(transport.get_extra_info("socket"))
+        try:
+            caller = self._identify()
+        except Refused as refusal:
+            return self._refuse(str(refusal))
         if not serves_everyone() and caller.uid != os.geteuid():
             return self._refuse("Access/permission denied: this cluster serves one user")
         self._peers = self._server.connections[caller.uid]
@@ -142,6 +152,12 @@ class _Connection(asyncio.Protocol):
         self.task = asyncio.create_task(answer(self._server.controller, self, caller))
         self.task.add_done_callback(lambda _: self._close())
         return None
+
+    def _identify(self) -> Caller:
+        if call := self._relay:
+            named = _caller(call["uid"], call["gid"])
+            return relayed.caller_of(self._server.controller, call, named)
+        return identify(self._transport.get_extra_info("socket"))
 
     def _over_budget(self) -> bool:
         held = (len(c._partial) + c._transport.get_write_buffer_size() for c in self._peers)
@@ -219,6 +235,14 @@ class Server:
     def __init__(self, controller: Controller) -> None:
         self.controller = controller
         self.connections: defaultdict[int, set[_Connection]] = defaultdict(set)
+        self._accepting: set[asyncio.Task[object]] = set()
+        controller.take_relayed = self._take_relayed
+
+    def _take_relayed(self, call: Relayed) -> None:
+        accept = asyncio.get_running_loop().connect_accepted_socket
+        task = asyncio.create_task(accept(lambda: _Connection(self, call), call["socket"]))
+        self._accepting.add(task)
+        task.add_done_callback(self._accepting.discard)
 
     async def start(self) -> None:
         path = self.controller.home.socket

@@ -12,7 +12,7 @@ from rota.model.accounts import Accounts, Association, Qos, User
 from rota.model.core_settings import CoreSettings
 from rota.model.site import Site
 from rota_live.call import zone_named
-from rota_live.home import serves_everyone
+from rota_live.home import Home, serves_everyone
 from rota_live.trust import require_private
 
 Edit = tuple[str, Mapping[str, str] | None]
@@ -28,10 +28,11 @@ class Sources:
     partitions: list[Edit] = field(default_factory=list)
     """scontrol's changes, which last until the files are read on request again."""
 
-    def load(self) -> Config:
+    def load(self, home: Home | None = None) -> Config:
         if serves_everyone() and Path(self.conf).exists():
             require_private(Path(self.conf))
-        config = load_config(Path(self.conf), self.overrides)
+        own = home.overrides.read_text().split() if home and home.overrides.exists() else []
+        config = load_config(Path(self.conf), [*own, *self.overrides])
         if serves_everyone():
             policies = [
                 Path(name) for name in config.read(CoreSettings).policies if name.endswith(".py")

@@ -109,7 +109,9 @@ def _absolute(folder: str, path: str) -> str:
 
 def limits_of(call: Call) -> dict[str, int]:
     """The caller's soft limits, so that `ulimit -s unlimited` reaches a job as in Slurm."""
-    if call.caller.pid and not call.caller.relayed:
+    if limits := call.caller.limits:
+        return {name: limits[limit] for name, limit in _LIMITS.items()}
+    if call.caller.pid:
         with suppress(OSError):
             pid = call.caller.pid
             return {name: resource.prlimit(pid, limit)[0] for name, limit in _LIMITS.items()}
