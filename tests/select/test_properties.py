@@ -138,13 +138,16 @@ def check_amounts(job, got, free, name, parameters):
     assert sum(got.tasks) >= (spec.tasks or 1), note
     assert spec.tasks_per_node or sum(got.tasks) == (spec.tasks or sum(got.tasks)), note
     for at, node in enumerate(got.nodes):
-        assert got.tasks[at] * shape.cpus_per_task <= got.cpus[at] <= got.held[at], note
+        busy = got.tasks[at] * shape.cpus_per_task
+        if name == "linear":  # like Slurm's, it counts only the total
+            busy = min(busy, got.cpus[at])
+        assert busy <= got.cpus[at] <= got.held[at], note
         if spec.tasks_per_node and "CR_Pack_Nodes" not in parameters:
             assert got.tasks[at] <= spec.tasks_per_node, note
         if "Memory" in parameters and spec.memory is not None:
             assert got.memory[at] == (spec.memory or free.cluster.nodes[node].memory), note
         if "Memory" in parameters and spec.memory_per_cpu:
-            assert got.memory[at] >= got.tasks[at] * shape.cpus_per_task * spec.memory_per_cpu, note
+            assert got.memory[at] >= busy * spec.memory_per_cpu, note
     for gres in spec.gres if name != "linear" else ():
         counts = [count_gres(each, gres.name) for each in got.gres]
         assert sum(counts) >= shape.gpus, note

@@ -13,14 +13,18 @@ from support.select import Bench
 
 FOLDER = Path(__file__).with_name("recorded")
 
-# Slurm gave `-n 3 -c 3` seven CPUs.
-SHORT_OF_CPUS = {"placement-1-16"}
+DIFFERENT = {
+    "placement-1-16": "Slurm gave `-n 3 -c 3` seven CPUs",
+    "placement-3-32": "Slurm gave `-n 4 -c 3` ten CPUs",
+    "placement-3-46": "Slurm's select/linear kept `--mem=0` jobs waiting beside idle nodes",
+}
 
 
 def cases(kind):
     for path in sorted(FOLDER.glob(f"{kind}-*.json.gz")):
         for case in json.loads(gzip.decompress(path.read_bytes()))["cases"]:
-            marks = [pytest.mark.xfail(strict=True)] * (case["id"] in SHORT_OF_CPUS)
+            why = DIFFERENT.get(case["id"])
+            marks = [pytest.mark.xfail(reason=why, strict=True)] if why else []
             yield pytest.param(case, id=case["id"], marks=marks)
 
 

@@ -45,6 +45,7 @@ def test_minimum_for_each_node(minimum):
         ("--gres=gpu:3", {}, "3 gpu asked for, and the best node has 2"),
         ("--gpus=3", {}, "3 of gpu asked for, and the best node has 2"),
         ("-N 2 -n 15", {}, "15 CPUs asked for, and the best 2 nodes have 14"),
+        ("-N 1 -n 9", {}, "9 CPUs asked for, and the best node has 8"),
         ("-N 3 -c 5", {}, "3 nodes with 5 CPUs asked for, and 2 would do"),
         ("-w old -c 5", {}, "5 CPUs asked for, which old lacks (it has 4)"),
         ("-c 7 -C ib", {}, "7 CPUs asked for, and the best otherwise suitable node has 6"),

@@ -26,7 +26,9 @@ def allocate(supply: Supply, allowed: Mapping[int, int]) -> Placement:
         total = shape.tasks_per_node * len(nodes)
     if total:
         steps = slots if demand.rules.pack else [1] * len(nodes)
-        tasks = deal(total, [1] * len(nodes), slots, steps)
+        tasks = deal(total, [int(at < total) for at in range(len(nodes))], slots, steps)
+        if demand.rules.loose_tasks:
+            tasks = deal(total, tasks, [total] * len(nodes), [1] * len(nodes))
     return furnish(supply, nodes, used, tasks)
 
 

@@ -63,6 +63,7 @@ class Demand:
     __slots__ = (
         "cpus",
         "hardware",
+        "least_offered",
         "likes_gpus",
         "max_cpus",
         "max_nodes",
@@ -74,6 +75,7 @@ class Demand:
         "rules",
         "shape",
         "single",
+        "step",
         "threads",
         "threads_billed",
         "totals",
@@ -102,6 +104,9 @@ class Demand:
         if shape.tasks and shape.tasks_per_node:
             implied = -(-shape.tasks // shape.tasks_per_node)
             self.min_nodes = max(self.min_nodes, min(implied, self.max_nodes))
+        if shape.contiguous and shape.required and not (shape.max_nodes or rules.least_loaded):
+            span = min(max(shape.required) - min(shape.required) + 1, partition.max_nodes)
+            self.min_nodes = max(self.min_nodes, span)
         self.max_nodes = max(self.max_nodes, self.min_nodes)
         self.wanted_nodes = self.max_nodes if shape.max_nodes else self.min_nodes
         """The top of a range, which a job gets if it can."""
@@ -130,6 +135,11 @@ class Demand:
         )
         """Within a weight, it prefers the nodes that have most of these free."""
 
+        self.step = 1 if rules.loose_tasks else shape.cpus_per_task
+        """A node's CPUs count towards the job's in multiples of this."""
+        self.least_offered = shape.min_cpus
+        if shape.max_nodes == 1 and rules.unit != "node":
+            self.least_offered = max(shape.min_cpus, self.cpus)
         self.most_offered = UNLIMITED
         if self.wants and not shape.cpus_per_gpu:
             if shape.tasks_per_node or shape.tasks == shape.max_nodes == shape.min_nodes:
@@ -241,7 +251,7 @@ def _offer(
     if shape.memory_per_gpu and free_memory is not None:
         cpus = cpus * (free_memory[at] >= gpus * shape.memory_per_gpu)
 
-    cpus = cpus * (cpus >= shape.min_cpus)
+    cpus = cpus * (cpus >= demand.least_offered)
     if demand.whole:
         return cpus
     # What follows changes no job's CPUs, but Slurm compares nodes by the result.

@@ -32,7 +32,7 @@ class Linear(WideningSelector):
     def choose(self, pick: Pick) -> None:
         sizes = pick.pool.sizes()
         smallest_would_do = pick.cpus <= sizes[0] * pick.wanted
-        if len(sizes) == 1 or smallest_would_do or pick.demand.shape.contiguous:
+        if len(sizes) == 1 or smallest_would_do:
             best_fit(pick)
         else:
             largest_first(pick)
@@ -47,7 +47,9 @@ class Linear(WideningSelector):
 def _rules(site: Site, partition: Partition) -> Rules:
     flags = site.settings(LinearSettings).select_type_parameters
     one_task = "CR_ONE_TASK_PER_CORE" in flags
-    return Rules("node", "CR_MEMORY" in flags, one_task_per_core=one_task, gres=False)
+    return Rules(
+        "node", "CR_MEMORY" in flags, one_task_per_core=one_task, loose_tasks=True, gres=False
+    )
 
 
 @hookimpl

@@ -60,7 +60,7 @@ class Pick:
             if left < cpus:
                 cpus = max(left, shape.min_cpus)
         self.allowed[node] = cpus
-        self.cpus -= cpus - cpus % shape.cpus_per_task
+        self.cpus -= cpus - cpus % demand.step
         self.needed -= 1
         self.wanted -= 1
         self.room -= 1

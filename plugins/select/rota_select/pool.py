@@ -45,7 +45,7 @@ class Pool(Protocol):
     def ranks(self) -> Sequence[int]: ...
 
     def runs(self, by_rank: bool) -> list[Run]:
-        """With `by_rank`, a change of rank ends a run. A run has the rank of its first node."""
+        """With `by_rank`, a change of rank ends a run. A run has the rank of its last node."""
 
     def totals_by_rank(self) -> Iterator[tuple[int, int, int]]:
         """Each rank in turn, with its number of nodes and the CPUs they offer."""
@@ -111,7 +111,7 @@ class _Few:
                 or nodes[at] != nodes[at - 1] + 1
                 or (by_rank and ranks[at] != ranks[start])
             ):
-                runs.append((ranks[start], sum(offers[start:at]), start, at))
+                runs.append((ranks[at - 1], sum(offers[start:at]), start, at))
                 start = at
         return runs
 
@@ -161,7 +161,7 @@ class _Many:
             begins[1:] |= ranks[1:] != ranks[:-1]
         firsts = begins.nonzero()[0]
         starts = firsts.tolist()
-        own = ranks[firsts].tolist()
+        own = [*ranks[firsts[1:] - 1].tolist(), self.ranks[-1]]
         cpus = np.add.reduceat(self._offers, firsts).tolist()
         return list(zip(own, cpus, starts, [*starts[1:], len(nodes)], strict=True))
 

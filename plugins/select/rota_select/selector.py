@@ -77,14 +77,17 @@ class Selector:
         """What is asked beside the best on offer, for a shape that the empty cluster lacks."""
         demand = self.demand_of(shape)
         supply = Supply(demand, empty)
+        largest = self.cluster.nodes.cpus[candidates.mask(len(self.cluster.nodes))].max(initial=0)
+        if 0 < largest < demand.least_offered:
+            return f"{demand.least_offered} CPUs asked for, and the best node has {largest}"
         offers = supply.offers(slice(None))
         nodes = np.flatnonzero(candidates.mask(len(offers)) & (offers > 0)).tolist()
         if len(nodes) < demand.min_nodes:
-            each = f"{shape.min_cpus} CPUs with their memory and generic resources"
+            each = f"{demand.least_offered} CPUs with their memory and generic resources"
             return f"{demand.min_nodes} nodes asked for, and {len(nodes)} can give {each}"
         most = min(most, demand.max_nodes, len(nodes))
         which = "the best node has" if most == 1 else f"the best {most} nodes have"
-        usable = offers[nodes] // shape.cpus_per_task * shape.cpus_per_task
+        usable = offers[nodes] // demand.step * demand.step
         if (cpus := np.sort(usable)[-most:].sum()) < demand.cpus:
             return f"{demand.cpus} CPUs asked for, and {which} {cpus} that the job could use"
         for at, want in enumerate(demand.totals):

@@ -65,6 +65,8 @@ class Rules:
     least_loaded: bool = False
     pack: bool = False
     one_task_per_core: bool = False
+    loose_tasks: bool = False
+    """Only the job's total of CPUs counts, so a node may get a task that it has too few for."""
     gres: bool = True
     """Generic resources are handed out, and not only required."""
     memory_unasked: bool = True

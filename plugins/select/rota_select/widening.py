@@ -127,7 +127,7 @@ def _may_hold(pool: Pool, demand: Demand) -> bool:
         return False
     if demand.cpus <= demand.min_nodes * demand.shape.cpus_per_task:
         return True
-    return pool.most(demand.max_nodes, demand.shape.cpus_per_task) >= demand.cpus
+    return pool.most(demand.max_nodes, demand.step) >= demand.cpus
 
 
 def _narrower(pool: Pool, demand: Demand, floor: int) -> Iterator[Pool]:
