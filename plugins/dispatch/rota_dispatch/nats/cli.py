@@ -1,0 +1,212 @@
+"""`rota hosts`. Every use of `rota` imports this, so each command imports what it needs."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rota.api import InputError, RotaError, compress_hostlist, expand_hostlist
+from rota_dispatch.nats import require_extra
+
+if TYPE_CHECKING:
+    from rota_dispatch.nats.authority import Authority
+
+_SWITCH = "DispatchType=dispatch/nats"
+
+
+def usual_home(named: str | None = None) -> Path:
+    """The one that `rota up` would use. Every command here needs the extra, but help does not."""
+    require_extra()
+    if named := named or os.environ.get("ROTA_HOME"):
+        return Path(named).resolve()
+    if os.geteuid() == 0:
+        return Path("/var/lib/rota")
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    return Path(state, "rota").resolve()
+
+
+_home = click.option(
+    "--home",
+    metavar="DIR",
+    callback=lambda context, parameter, path: usual_home(path),
+    help="This host's folder. [default: $ROTA_HOME, ~/.local/state/rota, or /var/lib/rota]",
+)
+
+
+def _tell(text: str) -> None:
+    click.echo(f"rota: {text}", err=True)
+
+
+def _authority(home: Path) -> "Authority":
+    from rota_dispatch.nats.authority import Authority
+
+    return Authority(home)
+
+
+def _prepare(home: Path) -> None:
+    command = [sys.executable, "-P", "-m", "rota_live.remote_home", str(home)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RotaError(done.stderr.strip())
+    for notice in done.stdout.strip().splitlines():
+        _tell(notice)
+
+
+def _names(hostlists: tuple[str, ...]) -> list[str]:
+    names: list[str] = []
+    for hostlist in hostlists:
+        try:
+            names += expand_hostlist(hostlist)
+        except ValueError as error:
+            raise InputError(hostlist, str(error), "Write names such as n1 or n[1-4]") from None
+    for name in names or [""]:
+        if not re.fullmatch(r"\w[\w.-]{0,199}", name, re.ASCII):
+            fix = "Use letters, digits, dots, hyphens and underscores"
+            raise InputError(repr(name), "this cannot name a host", fix)
+    return list(dict.fromkeys(names))
+
+
+@click.group()
+def hosts() -> None:
+    """Add other hosts to a cluster."""
+
+
+@hosts.command()
+@_home
+@click.option("--address", metavar="HOST[:PORT]", help="Where other hosts reach this one.")
+@click.option("--listen", metavar="HOST[:PORT]", help="Where to listen, if that differs.")
+def init(home: Path, address: str | None, listen: str | None) -> None:
+    """On the controller: make the certificate authority, and start the broker.
+
+    From then on each node is a host with an agent. Run it again to change the address.
+    """
+    from rota_dispatch.nats import broker, files
+
+    broker.program()
+    authority = _authority(home)
+    before = authority.addresses() if authority.exists() else None
+    public = broker.Address.parse(address or str(before[0] if before else "127.0.0.1"))
+    if public != public.locally():
+        fix = f"Give this host's name or address, with --listen {public.host} if need be"
+        raise InputError(str(public), "other hosts cannot connect to this address", fix)
+    bound = broker.Address.parse(listen, public.port) if listen else public
+    bound = before[1] if before and not (address or listen) else bound
+    _prepare(home)
+    authority.set_up(public, bound)
+    if before and before[1] != bound:
+        authority.broker.lock.stop()
+    authority.broker.start(bound)
+    overrides = home / "overrides"
+    words = overrides.read_text().split() if overrides.exists() else []
+    if _SWITCH not in words:
+        files.replace(overrides, "\n".join([*words, _SWITCH, ""]), 0o644)
+        if (home / "controller.sock").exists():
+            subprocess.run([home / "bin" / "scontrol", "reconfigure"], stdin=subprocess.DEVNULL)
+    _tell(f"the broker listens on {bound}. Next: rota hosts enroll NAME")
+    if bound.is_loopback():
+        _tell("only this host can reach that. For others, give --address with this host's IP")
+    if before and before[0] != public and authority.enrolled():
+        _tell(f"hosts that were enrolled before still look for {before[0]}: enroll them again")
+
+
+@hosts.command()
+@_home
+@click.argument("names", nargs=-1, required=True)
+@click.option("--submit", is_flag=True, help="Let it speak for ordinary users, as a login host.")
+@click.option("--admin", is_flag=True, help="Let it speak for anyone, root included.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    help="The folder for the files. [default: the current one]",
+)
+def enroll(home: Path, names: tuple[str, ...], submit: bool, admin: bool, output: Path) -> None:
+    """On the controller: write each host's credentials, as NAME.rota-host.
+
+    A node has its name in slurm.conf. Credentials that a host had before are revoked.
+    """
+    authority, wanted = _authority(home), _names(names)
+    if again := sorted(authority.enrolled().keys() & wanted):
+        _tell(f"this revokes the earlier credentials of {compress_hostlist(again)}")
+    paths = authority.enroll(
+        wanted, "administrators" if admin else "users" if submit else "jobs", output
+    )
+    click.echo("\n".join(map(str, paths)))
+    _tell(f"keep these secret. Move each to its host, and there: rota hosts join {paths[0].name}")
+
+
+@hosts.command()
+@_home
+@click.argument("names", nargs=-1, required=True)
+def revoke(home: Path, names: tuple[str, ...]) -> None:
+    """On the controller: shut hosts out, at once."""
+    _authority(home).revoke(_names(names))
+
+
+@hosts.command("list")
+@_home
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def list_hosts(home: Path, as_json: bool) -> None:
+    """On the controller: show the enrolled hosts, and whom each may speak for."""
+    rights = {name: host.speaks_for for name, host in _authority(home).enrolled().items()}
+    if as_json:
+        click.echo(json.dumps([{"name": n, "speaks_for": r} for n, r in rights.items()], indent=2))
+        return
+    width = max(map(len, ["HOST", *rights]))
+    for name, whom in [("HOST", "SPEAKS FOR"), *rights.items()]:
+        click.echo(f"{name:{width}}  {whom}")
+
+
+@hosts.command()
+@_home
+@click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--foreground", is_flag=True, help="Stay, and log here too: for systemd.")
+def join(home: Path, file: Path | None, foreground: bool) -> None:
+    """On a host: start its agent. The home keeps the credentials, so FILE is needed only once."""
+    from rota_dispatch.nats import daemon
+    from rota_dispatch.nats.credentials import Credentials
+
+    kept = daemon.credentials_path(home)
+    if not (file or kept.exists()):
+        fix = "Name the file that `rota hosts enroll` wrote on the controller"
+        raise InputError(str(home), "this host has no credentials yet", fix)
+    credentials = Credentials.load(file or kept)
+    if os.geteuid() not in (0, credentials.controller_uid):
+        fix = "Join as root, or as the user who runs the controller"
+        raise InputError(credentials.name, "the agent could not run jobs as their owners", fix)
+    if _has_controller(home) and not _authority(home).exists():
+        fix = "Give the agent another folder with --home"
+        raise InputError(str(home), "this is the home of another cluster", fix)
+    _prepare(home)
+    if file:
+        credentials.save(kept)
+        daemon.lock(home).stop()
+    if foreground:
+        daemon.serve(home, _tell, foreground=True)
+    else:
+        named = "" if home == usual_home() else f" --home {shlex.quote(str(home))}"
+        _tell(f'{daemon.start(home)}. For sbatch and the rest, run: eval "$(rota env{named})"')
+
+
+def _has_controller(home: Path) -> bool:
+    return (home / "journal" / "journal.db").exists()
+
+
+@hosts.command()
+@_home
+def stop(home: Path) -> None:
+    """Stop this host's agent and broker. Jobs carry on.
+
+    A controller that is running starts its broker again.
+    """
+    from rota_dispatch.nats import daemon
+
+    if not any([daemon.lock(home).stop(), _authority(home).broker.lock.stop()]):
+        _tell(f"no agent or broker was running in {home}")

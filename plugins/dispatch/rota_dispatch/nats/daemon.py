@@ -1,0 +1,134 @@
+"""The process that `rota hosts join` leaves on a host."""
+
+import asyncio
+import json
+import logging
+import os
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from rota.api import InputError, RotaError
+from rota_dispatch.agent_process import AgentProcess
+from rota_dispatch.nats import files
+from rota_dispatch.nats.authority import Authority
+from rota_dispatch.nats.credentials import Credentials
+from rota_dispatch.nats.host import Host
+from rota_dispatch.nats.link import Broken, Unwelcome
+from rota_dispatch.nats.relay import Relay
+
+WELCOME_SECONDS = 5
+
+
+def credentials_path(home: Path) -> Path:
+    return home / "credentials.json"
+
+
+def lock(home: Path) -> files.Lock:
+    return files.Lock(home / "agent.lock")
+
+
+def start(home: Path) -> str:
+    """Start it in the background, and return a word on how that went."""
+    with tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, home],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+            start_new_session=True,
+        )
+        assert process.stdout
+        with process.stdout:
+            outcome = json.loads(process.stdout.read() or "{}")
+        if "started" in outcome:
+            return str(outcome["started"])
+        process.wait()
+        errors.seek(0)
+        said = errors.read().decode(errors="replace").strip()
+        raise RotaError(outcome.get("error") or f"the agent did not start:\n{said}")
+
+
+def serve(home: Path, started: Callable[[str], None], *, foreground: bool = False) -> None:
+    """Run until SIGTERM. Jobs carry on afterwards."""
+    os.umask(0o077)
+    if (held := lock(home).take()) is None:
+        cause = f"an agent is already running here (pid {lock(home).pid()})"
+        raise InputError(str(home), cause, "Stop it with `rota hosts stop`")
+    files.Lock.give(held, os.getpid())
+    file = RotatingFileHandler(home / "agent.log", maxBytes=2**22, backupCount=1)
+    handlers: list[logging.Handler] = [file, logging.StreamHandler()] if foreground else [file]
+    logging.basicConfig(
+        level=logging.INFO, handlers=handlers, format="%(asctime)s %(levelname)s %(message)s"
+    )
+    logging.raiseExceptions = False
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    os.chdir(home)
+    asyncio.run(_run(home, Credentials.load(credentials_path(home)), started))
+
+
+async def _run(home: Path, credentials: Credentials, started: Callable[[str], None]) -> None:
+    # In the controller's own home, commands have its socket.
+    relay = None if Authority(home).exists() else Relay(home / "controller.sock")
+    host = Host(credentials, home, lambda order: agent.send(order), relay)
+    agent: AgentProcess = AgentProcess(home / "spool", [credentials.name], host.report)
+    running = asyncio.create_task(host.run())
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+    try:
+        started(await _first_contact(host, credentials))
+        with suppress(asyncio.CancelledError):
+            await running
+    finally:
+        running.cancel()
+        await agent.stop()
+
+
+async def _first_contact(host: Host, credentials: Credentials) -> str:
+    changes: asyncio.Queue[str | Broken] = asyncio.Queue()
+    host.on_change, state = changes.put_nowait, None
+    with suppress(TimeoutError):
+        async with asyncio.timeout(WELCOME_SECONDS):
+            while state in (None, "connected"):
+                state = await changes.get()
+    host.on_change = lambda state: None
+    if isinstance(state, Unwelcome):
+        fix = f"Run `rota hosts enroll {credentials.name}` on the controller, and use that file"
+        raise InputError(f"the broker at {credentials.broker}", str(state), fix)
+    if state == "joined":
+        return f"joined as {credentials.name}"
+    why = "no controller answers" if state == "connected" else state or "it does not answer"
+    return f"{credentials.name} has not joined yet, and keeps trying ({credentials.broker}: {why})"
+
+
+def main() -> None:
+    home, outcome = Path(sys.argv[1]), os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+
+    def say(**word: str) -> None:
+        with suppress(BrokenPipeError, ValueError), outcome:
+            json.dump(word, outcome)
+
+    def started(word: str) -> None:
+        with open(home / "agent.log", "ab") as file:
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+        say(started=word)
+
+    try:
+        serve(home, started)
+    except (RotaError, OSError) as error:
+        say(error=str(error))
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

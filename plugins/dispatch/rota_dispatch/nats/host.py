@@ -1,0 +1,175 @@
+"""A host's side: stays in touch with the controller, and hands its orders to the node agent.
+
+The agent's health report is the heartbeat, so a node whose agent hangs is a silent one.
+"""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rota.api import Order, Report
+from rota_dispatch.nats.broker import FROM_HOST, ROLL_CALL, TO_HOST
+from rota_dispatch.nats.credentials import Credentials, public_key
+from rota_dispatch.nats.link import Broken, Link
+from rota_dispatch.nats.relay import Relay
+from rota_dispatch.nats.session import (
+    BEATS_MISSED,
+    VERSION,
+    Forged,
+    Gap,
+    Message,
+    Session,
+    nonce,
+    seal,
+    unseal,
+)
+
+log = logging.getLogger(__name__)
+
+LONGEST_PAUSE = 5
+
+
+class Host:
+    def __init__(
+        self,
+        credentials: Credentials,
+        home: Path,
+        obey: Callable[[Order], None],
+        relay: Relay | None = None,
+    ) -> None:
+        self._credentials, self._home, self._obey, self._relay = credentials, home, obey, relay
+        self._controller_key = public_key(credentials.controller_key)
+        self._link: Link | None = None
+        self._session: Session | None = None
+        self._nonce = nonce()
+        self._terms: Message = {}
+        self._heard = 0.0
+        self._news = asyncio.Event()
+        self._complaint = ""
+        self.on_change: Callable[[str | Broken], object] = lambda state: None
+        """Is told `connected`, `joined`, or what went wrong."""
+
+    def report(self, report: Report) -> None:
+        if self._session:
+            self._session.send("report", report=report)
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        subjects, pause = [TO_HOST + self._credentials.identity, ROLL_CALL], 0.1
+        while True:
+            try:
+                async with Link.open(self._credentials, subjects, self._hear) as self._link:
+                    pause = 0.1
+                    self.on_change("connected")
+                    await self._converse(self._link)
+            except Broken as error:
+                self._complain(f"the broker at {self._credentials.broker}: {error}")
+                self.on_change(error)
+            finally:
+                self._link = None
+                self._hang_up()
+            await asyncio.sleep(pause * random.uniform(0.5, 1))  # not all hosts at once
+            pause = min(pause * 2, LONGEST_PAUSE)
+
+    async def _converse(self, link: Link) -> None:
+        """Returns if the controller falls silent, since the connection may be what is dead."""
+        pause = 0.5
+        while not self._overdue():
+            self._news.clear()
+            if self._session:
+                self._obey({"kind": "check_health", "nodes": [self._credentials.name]})
+                pause, wait = 0.5, self._terms["beat"] * random.uniform(0.8, 1)
+            else:
+                self._post({"kind": "hello", "nonce": self._nonce, "version": VERSION})
+                await link.flush()
+                pause = wait = min(pause * 2, LONGEST_PAUSE)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._news.wait()
+        self._complain("the controller does not answer")
+
+    def _overdue(self) -> bool:
+        silence = time.monotonic() - self._heard
+        return self._session is not None and silence > BEATS_MISSED * self._terms["beat"]
+
+    def _complain(self, text: str) -> None:
+        if text != self._complaint:
+            self._complaint = text
+            log.warning("%s", text)
+
+    def _post(self, message: Message) -> None:
+        if self._link:
+            subject = FROM_HOST + self._credentials.identity
+            self._link.publish(subject, seal(self._credentials.signer, subject, message))
+
+    def _hang_up(self) -> None:
+        session, self._session, self._nonce = self._session, None, nonce()
+        if self._relay:
+            self._relay.close()
+        if session:
+            session.end()
+        self._news.set()
+
+    def _hear(self, subject: str, data: bytes) -> None:
+        if subject == ROLL_CALL or self._overdue():  # a late launch may be running elsewhere by now
+            self._news.set()
+            return
+        try:
+            self._receive(unseal(self._controller_key, subject, data))
+        except Forged:
+            self._complain("refused a message that the controller has not signed")
+        except Gap:
+            self._hang_up()
+
+    def _receive(self, message: Message) -> None:
+        kind, session = message["kind"], self._session
+        if kind == "welcome":
+            if not session and message["session"].startswith(f"{self._nonce}."):
+                self._begin(message)
+        elif kind == "reset":
+            if session and message["session"] == session.id:
+                self._hang_up()
+        elif not session or message["session"] != session.id or not session.is_new(message):
+            self._complain("refused a message that is repeated or late")
+        else:
+            self._heard = time.monotonic()
+            if kind == "order":
+                self._obey(self._localised(message["order"]))
+            elif kind in ("ready", "refused") and self._relay:
+                self._relay.answered(message["call"], kind == "ready")
+            elif kind == "piece" and (tunnel := session.tunnels.get(message["call"])):
+                tunnel.receive(message)
+
+    def _begin(self, welcome: Message) -> None:
+        if welcome["version"] != VERSION:
+            self._complain("the controller runs a release of rota that this one cannot talk to")
+            return
+        self._session, self._terms = Session(welcome["session"], self._post), welcome
+        self._heard, self._complaint = time.monotonic(), ""
+        self._obey({"kind": "check_health", "nodes": [self._credentials.name]})
+        self._obey({"kind": "take_inventory", "nodes": [self._credentials.name]})
+        self._news.set()
+        if self._relay:
+            self._relay.open(self._session)
+        log.info("joined as %s", self._credentials.name)
+        self.on_change("joined")
+
+    def _localised(self, order: Any) -> Any:
+        """Have a job find the commands of this host's home, if that is not where others' are."""
+        if order["kind"] == "launch":
+            order["variables"]["ROTA_HOME"] = str(self._home)
+        if program := order.get("batch") or order.get("program"):
+            environment, own = program["environment"], str(self._home / "bin")
+            if "ROTA_HOME" in environment:
+                environment["ROTA_HOME"] = str(self._home)
+            path = environment.get("PATH", "").split(":")
+            theirs = f"{self._terms['home']}/bin"
+            if "PATH" in environment and (own not in path or own != theirs):
+                others = [folder for folder in path if folder not in (own, theirs)]
+                environment["PATH"] = ":".join([own, *others])
+        return order

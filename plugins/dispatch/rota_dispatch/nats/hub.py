@@ -1,0 +1,146 @@
+"""The controller's side: keeps the broker running, routes orders, and notices silence."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from rota.api import Order, Report, RotaError, Site
+from rota_dispatch.nats import NatsSettings
+from rota_dispatch.nats.authority import Authority
+from rota_dispatch.nats.broker import FROM_HOST, ROLL_CALL
+from rota_dispatch.nats.link import Broken, Link
+from rota_dispatch.nats.remote import Remote, Terms
+from rota_dispatch.nats.session import BEATS_MISSED
+
+log = logging.getLogger(__name__)
+
+TICK = 0.5
+LONGEST_BEAT = 10
+GRACE_SECONDS = 3
+"""How long a command that has just begun, such as `scontrol reconfigure`, is given to finish."""
+ISOLATED_PACE = 1 / 3
+"""If every host falls silent at once, the fault is likely our own, so their time runs slowly."""
+
+
+class Hub:
+    def __init__(self, site: Site) -> None:
+        self._settings = site.settings(NatsSettings)
+        self._nodes = {node.name: node for node in site.cluster.nodes}
+        self._by_name: dict[str, Remote] = {}
+        self._by_subject: dict[str, Remote] = {}
+        self._revision: object = None
+        self._link: Link | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._clock = 0.0
+        """Seconds for which hosts have had the chance to be heard."""
+        self._heard = dict.fromkeys(self._nodes, 0.0)
+        self._anyone_heard = time.monotonic()
+
+    async def start(self, home: Path, deliver: Callable[[Report], None]) -> None:
+        self._authority, self._deliver = Authority(home), deliver
+        self._credentials = self._authority.controller()
+        timeout = self._settings.slurmd_timeout
+        self._terms = Terms(
+            key=self._credentials.signer,
+            home=str(home),
+            beat=min(timeout / (2 * BEATS_MISSED) or LONGEST_BEAT, LONGEST_BEAT),
+            timeout=timeout,
+            trust_conf="CONFIG_OVERRIDES" in self._settings.slurmd_parameters,
+            publish=self._publish,
+            deliver=deliver,
+        )
+        self._read_enrolment()
+        self._task = asyncio.create_task(self._stay_connected())
+
+    def send(self, order: Order) -> None:
+        for name in order["nodes"]:
+            if remote := self._by_name.get(name):
+                remote.order(order)
+
+    async def stop(self) -> None:
+        remotes, deadline = self._by_name.values(), time.monotonic() + GRACE_SECONDS
+        for remote in remotes:
+            remote.takes_calls = False
+        while (now := time.monotonic()) < deadline and any(
+            remote.has_call_since(now - GRACE_SECONDS) for remote in remotes
+        ):
+            await asyncio.sleep(0.01)
+        for remote in remotes:
+            remote.hang_up()
+        if self._link:
+            with suppress(Exception):
+                await asyncio.wait_for(self._link.flush(), GRACE_SECONDS)
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    def _publish(self, subject: str, data: bytes) -> None:
+        if self._link:
+            self._link.publish(subject, data)
+
+    def _hear(self, subject: str, data: bytes) -> None:
+        if subject not in self._by_subject:
+            self._read_enrolment()
+        remote = self._by_subject.get(subject)
+        if remote and remote.receive(data):
+            self._anyone_heard = time.monotonic()
+            if remote.name in self._heard:
+                self._heard[remote.name] = self._clock
+
+    def _read_enrolment(self) -> None:
+        if (revision := self._authority.revision()) == self._revision:
+            return
+        self._revision, enrolled = revision, self._authority.enrolled()
+        for name, remote in list(self._by_name.items()):
+            if enrolled.get(name) != remote.enrolled:
+                log.warning("%s: its credentials have been revoked", name)
+                self._by_name.pop(name).hang_up()
+        for name in enrolled.keys() - self._by_name.keys():
+            self._by_name[name] = Remote(enrolled[name], self._nodes.get(name), self._terms)
+        self._by_subject = {remote.subject: remote for remote in self._by_name.values()}
+        if missing := [name for name in self._nodes if name not in enrolled]:
+            self._deliver({"kind": "unenrolled", "nodes": missing})
+
+    async def _stay_connected(self) -> None:
+        pause, complaint = 0.1, ""
+        while True:
+            try:
+                self._credentials = self._authority.controller()
+                listen = self._authority.addresses()[1]
+                await asyncio.to_thread(self._authority.broker.start, listen)
+                async with Link.open(self._credentials, [f"{FROM_HOST}*"], self._hear) as link:
+                    log.info("connected to the broker at %s", self._credentials.broker)
+                    pause, complaint, self._link = 0.1, "", link
+                    link.publish(ROLL_CALL, b"")
+                    await self._keep_time(link)
+            except (Broken, RotaError, OSError) as error:
+                if complaint != (complaint := str(error)):
+                    log.error("the broker at %s: %s", self._credentials.broker, error)
+            except Exception:
+                log.exception("a fault in dispatch/nats; connecting again")
+            self._link = None
+            for remote in self._by_name.values():
+                remote.hang_up()
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 5)
+
+    async def _keep_time(self, link: Link) -> None:
+        """Time counts only while the broker answers and this process keeps up."""
+        self._heard = dict.fromkeys(self._nodes, self._clock)
+        timeout, beat = self._terms.timeout, self._terms.beat
+        while True:
+            await asyncio.sleep(TICK)
+            await link.flush()
+            self._read_enrolment()
+            isolated = len(self._by_name) > 1 and time.monotonic() - self._anyone_heard > 2 * beat
+            self._clock += TICK * (ISOLATED_PACE if isolated else 1)
+            silent = [name for name, when in self._heard.items() if self._clock - when > timeout]
+            if silent and timeout:
+                for name in silent:
+                    self._heard[name] = self._clock  # it is said again, in case someone resumes it
+                    if remote := self._by_name.get(name):
+                        remote.hang_up()
+                self._deliver({"kind": "silent", "nodes": silent})

@@ -1,0 +1,102 @@
+"""Stands in for the controller's socket on another host, and says who is calling.
+
+It listens only while there is a session, so commands wait, and call again, just as they do for a
+controller that is restarting. Nothing of a command is sent before the controller is ready for it.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import resource
+import socket
+import struct
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rota_dispatch.nats.session import Session
+from rota_dispatch.nats.vetting import LIMITS
+
+PATIENCE = 10
+MAX_WAITING = 2048
+"""For each user."""
+
+
+class _Waiting(NamedTuple):
+    connection: socket.socket
+    who: dict[str, Any]
+    since: float
+
+
+class Relay:
+    def __init__(self, path: Path) -> None:
+        self._path, self._loop = path, asyncio.get_running_loop()
+        self._listener: socket.socket | None = None
+        self._session: Session | None = None
+        self._waiting: dict[int, _Waiting] = {}
+        self._numbers = itertools.count()
+
+    def open(self, session: Session) -> None:
+        self._session, self._listener = session, socket.socket(socket.AF_UNIX)
+        # Bound by a short name, as addresses hold 107 bytes; and renamed, so it is never missing.
+        draft = self._path.with_name(".relay.sock")
+        draft.unlink(missing_ok=True)
+        with contextlib.chdir(draft.parent):
+            self._listener.bind(draft.name)
+        draft.chmod(0o666 if os.geteuid() == 0 else 0o600)
+        self._listener.listen(1024)
+        self._listener.setblocking(False)
+        draft.replace(self._path)
+        self._loop.add_reader(self._listener.fileno(), self._accept)
+        for call, waiting in self._waiting.items():
+            session.send("open", call=call, **waiting.who)
+
+    def close(self) -> None:
+        self._session = None
+        if self._listener:
+            self._listener.shutdown(socket.SHUT_RD)  # refuses new callers, and keeps those queued
+            while self._accept():
+                pass
+            self._loop.remove_reader(self._listener.fileno())
+            self._listener.close()
+            self._listener = None
+            self._loop.call_later(PATIENCE, self._give_up, time.monotonic())
+
+    def _give_up(self, before: float) -> None:
+        for call, waiting in list(self._waiting.items()):
+            if waiting.since <= before and not self._session:
+                self._waiting.pop(call).connection.close()
+
+    def _accept(self) -> bool:
+        assert self._listener
+        try:
+            connection = self._listener.accept()[0]
+        except OSError:
+            return False
+        who = _identify(connection)
+        if sum(w.who["uid"] == who["uid"] for w in self._waiting.values()) >= MAX_WAITING:
+            connection.close()
+            return True
+        call = next(self._numbers)
+        self._waiting[call] = _Waiting(connection, who, time.monotonic())
+        if self._session:
+            self._session.send("open", call=call, **who)
+        return True
+
+    def answered(self, call: int, ready: bool) -> None:
+        connection = self._waiting.pop(call).connection
+        if ready and self._session:
+            self._session.add_tunnel(call, connection)
+        else:
+            connection.close()
+
+
+def _identify(connection: socket.socket) -> dict[str, Any]:
+    peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    pid, uid, gid = struct.unpack("iII", peer)
+    try:
+        limits = [max(resource.prlimit(pid, n)[0], -1) for n in range(LIMITS)] if pid else []
+    except OSError:
+        limits = []
+    return {"uid": uid, "gid": gid, "limits": limits}

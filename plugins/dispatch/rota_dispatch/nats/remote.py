@@ -1,0 +1,203 @@
+"""An enrolled host, as the controller sees it."""
+
+import logging
+import socket
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from rota.api import Node, Order, Report
+from rota_dispatch.nats import vetting
+from rota_dispatch.nats.authority import Enrolled
+from rota_dispatch.nats.broker import FROM_HOST, MAX_MESSAGE, TO_HOST
+from rota_dispatch.nats.credentials import public_key
+from rota_dispatch.nats.session import (
+    VERSION,
+    Forged,
+    Gap,
+    Message,
+    Session,
+    TooLarge,
+    nonce,
+    seal,
+    unseal,
+)
+
+log = logging.getLogger(__name__)
+
+MAX_REPORT = 8 * 2**20
+MAX_CALLS = 8192
+SIGNALS_KEPT = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What is the same for every host."""
+
+    key: Ed25519PrivateKey
+    home: str
+    beat: float
+    timeout: int
+    trust_conf: bool
+    publish: Callable[[str, bytes], None]
+    deliver: Callable[[Report], None]
+
+
+class Remote:
+    def __init__(self, enrolled: Enrolled, node: Node | None, terms: Terms) -> None:
+        self.enrolled, self.name, self._node, self._terms = enrolled, enrolled.name, node, terms
+        self.subject = FROM_HOST + enrolled.identity
+        self.takes_calls = True
+        self._key = public_key(enrolled.key)
+        self._session: Session | None = None
+        self._offer = ""
+        """It replaces the session once the host uses it, so a stale hello disturbs nothing."""
+        self._signals: deque[tuple[float, Order]] = deque(maxlen=SIGNALS_KEPT)
+        """No inventory shows that a signal was lost, so each session begins with the latest."""
+        self._health: Report | None = None
+        self._complaint = ""
+
+    def _post(self, message: Message) -> None:
+        subject = TO_HOST + self.enrolled.identity
+        self._terms.publish(subject, seal(self._terms.key, subject, message))
+
+    def order(self, order: Order) -> None:
+        if order["kind"] == "signal":
+            self._signals.append((time.monotonic(), order))
+        if self._session:
+            try:
+                self._session.send("order", order=_narrowed(order, self.name))
+            except TooLarge:
+                self._give_up(order)
+
+    def _give_up(self, order: Order) -> None:
+        problem = f"Its launch takes more than {MAX_MESSAGE // 2**20} MiB"
+        if order["kind"] == "launch":
+            failed = {"kind": "ended", "state": "FAILED", "problem": problem, "age": 0}
+            report = {**order, **failed, "batch": None, "drain": {}}
+            self._terms.deliver(vetting.report_of(self.name, report))
+        else:
+            log.error("%s: an order to %s was too large to send", self.name, order["kind"])
+
+    def hang_up(self) -> None:
+        session, self._session, self._offer = self._session, None, ""
+        if session:
+            session.end()
+            self._post({"kind": "reset", "session": session.id})
+
+    def has_call_since(self, moment: float) -> bool:
+        tunnels = self._session.tunnels.values() if self._session else ()
+        return any(tunnel.opened > moment for tunnel in tunnels)
+
+    def receive(self, data: bytes) -> bool:
+        """Whether the message shows that the host is alive now."""
+        try:
+            if len(data) > MAX_REPORT:
+                raise ValueError(f"it has {len(data)} bytes")
+            return self._receive(unseal(self._key, self.subject, data))
+        except Forged:
+            self._complain("refused a message that the host has not signed")
+        except Gap:
+            self.hang_up()
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            self._complain(f"refused a garbled message: {str(error)[:300]!r}")
+        return False
+
+    def _complain(self, text: str) -> None:
+        if text != self._complaint:
+            self._complaint = text
+            log.warning("%s: %s", self.name, text)
+
+    def _receive(self, message: Message) -> bool:
+        if message["kind"] == "hello":
+            self._welcome(str(message["nonce"])[:64])
+            return False
+        if self._offer and message["session"] == self._offer:
+            self._begin()
+        session = self._session
+        if not session or message["session"] != session.id:
+            self._post({"kind": "reset", "session": str(message["session"])[:128]})
+            return False
+        if not session.is_new(message):
+            return False
+        if message["kind"] == "report":
+            self._report(session, vetting.report_of(self.name, message["report"]))
+        elif message["kind"] == "open":
+            self._open(session, vetting.Opening.model_validate(message))
+        elif tunnel := session.tunnels.get(message["call"]):
+            try:
+                tunnel.receive(message)
+            except ValueError:
+                self.hang_up()
+                raise
+        return True
+
+    def _welcome(self, theirs: str) -> None:
+        if not self._offer.startswith(f"{theirs}."):
+            self._offer = f"{theirs}.{nonce()}"
+        terms = {"version": VERSION, "beat": self._terms.beat, "home": self._terms.home}
+        self._post({"kind": "welcome", "session": self._offer, **terms})
+
+    def _begin(self) -> None:
+        offer = self._offer
+        self.hang_up()
+        self._session = Session(offer, self._post)
+        log.info("%s has joined%s", self.name, "" if self._node else "; it is no node")
+
+    def _report(self, session: Session, report: Report) -> None:
+        if report["kind"] == "health":
+            session.send("beat")
+        if (node := self._node) is None:
+            return
+        if report["kind"] == "health":
+            if self._terms.trust_conf:
+                report["cpus"], report["memory"] = node.cpus, node.memory
+                report["gpus"] = node.gres_count("gpu")
+            self._health = report
+        self._terms.deliver(report)
+        if report["kind"] == "inventory":
+            if self._health:  # the node may just have come up: drain it before it is given a job
+                self._terms.deliver(self._health)
+            oldest = time.monotonic() - (self._terms.timeout or float("inf"))
+            for order in [order for when, order in self._signals if when > oldest]:
+                session.send("order", order=_narrowed(order, self.name))
+
+    def _open(self, session: Session, opening: vetting.Opening) -> None:
+        if not self.takes_calls:  # the host keeps it for the next session
+            return
+        try:
+            if len(session.tunnels) >= MAX_CALLS or opening.call in session.tunnels:
+                raise OSError(f"it has {len(session.tunnels)} commands open")
+            ours, theirs = socket.socketpair()
+        except OSError as error:
+            self._complain(f"refused a command: {error}")
+            session.send("refused", call=opening.call)
+            return
+        session.send("ready", call=opening.call)
+        tunnel = session.add_tunnel(opening.call, ours)
+        self._terms.deliver(
+            {
+                "kind": "relayed",
+                "socket": theirs,
+                "cut_off": lambda: tunnel.was_cut,
+                "host": self.name,
+                "speaks_for": self.enrolled.speaks_for,
+                "uid": opening.uid,
+                "gid": opening.gid,
+                "limits": opening.limits if len(opening.limits) >= vetting.LIMITS else [],
+            }
+        )
+
+
+def _narrowed(order: Order, node: str) -> dict[str, Any]:
+    """The order without what only the job's other nodes need."""
+    narrow: dict[str, Any] = {**order, "nodes": [node]}
+    if order["kind"] == "launch":
+        narrow["shares"] = {node: order["shares"][node]}
+        if order["batch"] and order["batch"]["node"] != node:
+            narrow["batch"] = None
+    return narrow

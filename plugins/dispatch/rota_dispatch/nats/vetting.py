@@ -1,0 +1,95 @@
+"""Checks what a host says before the controller acts on it, and stores it."""
+
+from typing import Annotated, Any, Literal, cast
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
+
+from rota.api import Report
+
+
+def _tidy(text: object) -> str:
+    """It will be shown on terminals."""
+    return "".join(c if c.isprintable() else "?" for c in str(text)[:2000])
+
+
+Text = Annotated[str, BeforeValidator(_tidy)]
+Whole = Annotated[int, Field(ge=0, lt=2**62)]
+Byte = Annotated[int, Field(ge=0, le=255)]
+Amount = Annotated[float, Field(ge=0, le=1e15)]
+Age = Annotated[float, Field(ge=0, le=1e10)]
+LIMITS = 16
+"""How many resource limits Linux has."""
+State = Literal["COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY"]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+
+class _OfJob(_Strict):
+    job: Whole
+    attempt: Whole
+
+
+class _Outcome(_Strict):
+    state: State
+    exit_code: Byte
+    signal: Byte
+    user_cpu: Amount
+    system_cpu: Amount
+    peak_memory: Whole
+
+
+class _Ended(_OfJob):
+    kind: Literal["ended"]
+    state: State | Literal["NODE_FAIL"]
+    batch: _Outcome | None
+    problem: Text
+    drain: dict[str, Text]
+    age: Age
+
+
+class _StepEnded(_OfJob):
+    kind: Literal["step_ended"]
+    step: Whole
+    outcome: _Outcome
+    age: Age
+
+
+class _Stream(_OfJob):
+    kind: Literal["stream"]
+    step: Whole
+    frame: dict[str, Any]
+
+
+class _Inventory(_Strict):
+    kind: Literal["inventory"]
+    boot: Annotated[str, Field(min_length=1, max_length=100)]
+    jobs: list[Annotated[list[Whole], Field(min_length=2, max_length=2)]]
+
+
+class _Health(_Strict):
+    kind: Literal["health"]
+    cpus: Whole
+    memory: Whole
+    gpus: Whole
+    load: Amount
+
+
+class Opening(_Strict):
+    """Who is running a command."""
+
+    call: Whole
+    uid: Annotated[int, Field(ge=0, lt=2**32 - 1)]
+    gid: Annotated[int, Field(ge=0, lt=2**32 - 1)]
+    limits: Annotated[list[Annotated[int, Field(ge=-1, lt=2**63)]], Field(max_length=64)]
+
+
+_REPORT: TypeAdapter[_Strict] = TypeAdapter(
+    Annotated[_Ended | _StepEnded | _Stream | _Inventory | _Health, Field(discriminator="kind")]
+)
+
+
+def report_of(node: str, claim: object) -> Report:
+    """A node speaks for itself alone, whichever nodes it lists. Raises ValueError."""
+    return cast(Report, {**_REPORT.validate_python(claim).model_dump(), "nodes": [node]})
