@@ -61,17 +61,35 @@ class Tree:
             if isinstance(column, np.ndarray):
                 column.flags.writeable = False
         self._upward = _levels(accounts.parents)[::-1]
+        self._by_tres: Callable[[int], Mapping[str, float]] | None = None
         self._derived: dict[Callable[[Tree], Any], Any] = {}
 
     def __len__(self) -> int:
         return len(self.parent)
 
-    def with_usage(self, own_usage: Floats) -> "Tree":
-        """The same tree with each association's own usage, which is added upward."""
+    def with_usage(
+        self, own_usage: Floats, by_tres: Callable[[int], Mapping[str, float]] | None = None
+    ) -> "Tree":
+        """The same tree with each association's own usage, which is added upward.
+
+        `by_tres` gives a row's usage by resource, with that of everything below it.
+        """
         tree = object.__new__(Tree)
         tree.__dict__ = self.__dict__.copy()
         tree.usage = self.sum_upward(own_usage)
+        tree._by_tres = by_tres
         return tree
+
+    def tres_usage(self, *names: str) -> Floats:
+        """Decayed seconds of resources such as `cpu` or `gres/gpu`: an array of rows for each.
+
+        Like `usage` it includes everything below. It is 0 where only a total is known, as in
+        sshare's RawUsage.
+        """
+        if self._by_tres is None:
+            return np.zeros((len(names), len(self)))
+        spent = [self._by_tres(row) for row in range(len(self))]
+        return np.array([[row.get(name, 0) for row in spent] for name in names], np.float64)
 
     @property
     def norm_usage(self) -> Floats:

@@ -166,6 +166,7 @@ def _may_ask_for_tres(site: Site, settings: DecaySettings) -> bool:
     ]
     return (
         not site.replay
+        or site.config.place("FairShareType") is not None
         or any(not name.startswith("-") for name in settings.policies)
         or any(limit.grp_tres_mins or limit.grp_wall is not None for limit in limits)
     )
