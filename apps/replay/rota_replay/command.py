@@ -109,7 +109,12 @@ def replay_command(
     told = [printable(line) for line in story.lines] if story else None
     if as_json:
         click.echo(json.dumps(result.summary | ({"why": told} if story else {}), indent=2))
+    elif told is not None:
+        click.echo("\n".join(told))
     else:
-        click.echo("\n".join(display.summary_lines(result.summary) if told is None else told))
+        # A trace on a plain pool makes no claim to match the scheduler that it came from.
+        comparable = history.from_accounting or site_files.conf
+        shown = result.summary | ({} if comparable else {"trust": None})
+        click.echo("\n".join(display.summary_lines(shown)))
     if timings is not None:
         click.echo("\n".join(display.profile_lines(timings, taken)), err=True)
