@@ -13,7 +13,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 def shared_cluster():
     settings = {
         "MaxJobCount": 50,
-        "MessageTimeout": 1,
+        "MessageTimeout": 2,
         "SchedulerParameters.max_script_size": 9999,
     }
     with testing.cluster(CONF, settings=settings) as cluster:

@@ -3,6 +3,7 @@
 import random
 import socket
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -83,3 +84,17 @@ def test_the_client_imports_nothing_from_the_disk_but_itself(cluster):
 def test_control_characters_are_not_printable(text):
     assert "?" in printable(text)
     assert printable(text).isprintable()
+
+
+def test_one_users_open_commands_hold_only_so_much(cluster):
+    fields = [thin.PROTOCOL, b"sbatch", b"/", b"18", b"", b"0", b"BIG=" + b"x" * 15 * 2**20]
+    with ExitStack() as open_calls:
+        for _ in range(4):
+            raw = open_calls.enter_context(connect(cluster))
+            raw.sendall(frame(thin.CALL, b"\0".join(fields)))
+            assert raw.recv(1) == thin.READ
+        with connect(cluster) as raw:
+            with pytest.raises(ConnectionError):
+                raw.sendall(frame(thin.CALL, b"\0".join(fields)))
+            assert b"too much at once" in raw.recv(1000)
+    cluster.run("sinfo")

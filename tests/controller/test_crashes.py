@@ -8,7 +8,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from support.live import PATIENCE, text_of
+from support.live import CONF, PATIENCE, text_of
 
 
 def kill_agent(cluster):
@@ -31,6 +31,7 @@ def test_every_acknowledged_job_runs_once_and_keeps_its_status(lasting, kills):
             if done.returncode == 0:
                 acknowledged[n] = int(done.stdout)
 
+    lasting.conf.write_text(f"{CONF}MinJobAge=0\n")
     lasting.up()
     client = threading.Thread(target=submit)
     client.start()

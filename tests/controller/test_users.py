@@ -124,11 +124,12 @@ def test_administration_needs_an_administrator(cluster, users):
         cluster.run(f"sacctmgr -i modify user {bob.name} set adminlevel=none")
 
 
-@pytest.mark.parametrize("name", ["slurm.conf", "more.conf", "site.py", "."])
+@pytest.mark.parametrize("name", ["slurm.conf", "more.conf", "site.py", "prolog", "."])
 @pytest.mark.parametrize("loosen", [lambda p: p.chmod(0o777), lambda p: shutil.chown(p, "nobody")])
 def test_root_refuses_files_that_others_can_write(open_folder, name, loosen):
     (open_folder / "slurm.conf").write_text(f"{CONF}Include more.conf\n")
-    (open_folder / "more.conf").write_text("Policies=./site.py\n")
+    (open_folder / "more.conf").write_text(f"Policies=./site.py\nProlog={open_folder}/prolog\n")
+    (open_folder / "prolog").touch()
     (open_folder / "site.py").touch()
     sources = Sources(str(open_folder / "slurm.conf"))
     sources.load()

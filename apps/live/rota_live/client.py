@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Client", "Refused", "Unreachable"]
 
+ANSWER_SECONDS = 120
+
 JobId = int | str
 """`7`, which for an array is all of its tasks, or `"7_2"`."""
 
@@ -95,12 +97,13 @@ class Client:
         patience = self._patience
         while True:
             try:
-                answer = self._exchange([operation.encode(), text.encode()], patience)
+                limit = None if operation.startswith("wait") else ANSWER_SECONDS
+                answer = self._exchange([operation.encode(), text.encode()], patience, limit)
                 break
             except OSError as error:
                 # Waiting changes nothing, so it can go on with the next controller.
                 if not (operation.startswith("wait") and isinstance(error, ConnectionResetError)):
-                    cause = error.strerror or "it went away"
+                    cause = error.strerror or str(error) or "it went away"
                     raise Unreachable(
                         f"no controller answers in {self.home.path}: {cause}"
                     ) from error
@@ -111,9 +114,10 @@ class Client:
             raise TimeoutError(answer["timeout"])
         return answer["result"]
 
-    def _exchange(self, args: list[bytes], patience: float) -> Any:
+    def _exchange(self, args: list[bytes], patience: float, limit: float | None) -> Any:
         connection = thin.Connection(str(self.home.socket), patience)
         with closing(connection.socket):
+            connection.socket.settimeout(limit)
             connection.call("api", args)
             said = {thin.OUT: b"", thin.ERR: b""}
             while (frame := connection.receive())[0] != thin.EXIT:

@@ -68,7 +68,7 @@ class Committer:
         self._waiting: list[asyncio.Future[None]] = []
         self._timer: asyncio.TimerHandle | None = None
         self._tidying: asyncio.TimerHandle | None = None
-        self._state_wanted = self._state_stale = False
+        self._state_wanted = self._state_stale = self._purge_wanted = False
         self._news: list[Any] = []
         self._touched: set[int] = set()
 
@@ -141,6 +141,8 @@ class Committer:
         if news := controller.runner.take():
             batch.runs.update(news.states)
             self._news.append(news)
+        if self._purge_wanted:
+            self._purge(now)
         if self._state_wanted:
             state = batch.facts["engine"] = controller.engine.save(now)
             controller.archive.set_usage(state["usage"])
@@ -235,12 +237,17 @@ class Committer:
 
     def _tidy(self) -> None:
         """What need not hold up an answer: saving usage, and forgetting finished jobs."""
+        self._tidying, self._purge_wanted = None, True
+        self.wake()
+
+    def _purge(self, now: int) -> None:
+        """Only after a step, when every job that has ended has had its record made."""
         controller = self._controller
-        self._tidying = None
-        ended_before = controller.now - controller.settings.min_job_age
-        for number in controller.ledger.purge(ended_before, self.watchers):
+        for number in controller.ledger.purge(now - controller.settings.min_job_age, self.watchers):
             controller.runner.forget(number)
-        self.wake(save_state=self._state_stale)
+        # The engine's state holds the next id, which forgotten jobs can no longer vouch for.
+        self._state_wanted |= self._state_stale
+        self._purge_wanted = False
 
     def stop(self) -> None:
         if self._tidying:

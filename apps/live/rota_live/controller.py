@@ -77,6 +77,7 @@ class Controller:
         self._dispatching: asyncio.Task[None] | None = None
         self._adopt(recovered.choices, recovered.engine)
         self._use(recovered.sources)
+        self._storage = self._storage_of(recovered.choices)
         self.runner.restore(dict(journal.rows("runs")))
 
     @property
@@ -266,6 +267,8 @@ class Controller:
         choices = Choices(dataclasses.replace(self.site, config=sources.load(self.home), usage={}))
         notices = site_notices(choices.site, choices)
         dispatcher = choices.build("dispatch").player
+        if self._storage_of(choices) != self._storage:
+            notices.append("the change of accounting storage applies when rota is next started")
         self._replace(choices)
         self._use(sources)
         self._dispatching = asyncio.create_task(self.runner.start(dispatcher, self.home.path))
@@ -275,6 +278,10 @@ class Controller:
     def shut_down(self, *, kill_jobs: bool = False) -> None:
         if not self.stopping.done():
             self.stopping.set_result(kill_jobs)
+
+    def _storage_of(self, choices: Choices) -> tuple[str, str]:
+        storage = choices.build("storage")
+        return storage.name, storage.player.location(self.home.path)
 
     def _associate(self, spec: JobSpec) -> None:
         if accounts := admission.accounts_with(self, spec):

@@ -25,7 +25,7 @@ from rota_live.home import serves_everyone
 
 MAX_CONNECTIONS = 2048
 MAX_HELD = 64 * 2**20
-"""These two are for each user: open calls, and bytes that are half received or not yet taken."""
+"""These two are for each user: open calls, and their bytes of input and unread output."""
 
 log = logging.getLogger(__name__)
 _HOST = os.uname().nodename.partition(".")[0]
@@ -127,6 +127,8 @@ class _Connection(asyncio.Protocol):
     def __init__(self, server: "Server", relay: Relayed | None = None) -> None:
         self._server, self._relay = server, relay
         self._partial = bytearray()
+        self._kept = 0
+        """Bytes of the request and its files, which the command holds on to until it ends."""
         self._frames: deque[tuple[bytes, bytes]] = deque()
         self._arrived = asyncio.Event()
         self._writable = asyncio.Event()
@@ -147,7 +149,7 @@ class _Connection(asyncio.Protocol):
         if len(self._peers) >= MAX_CONNECTIONS:
             return self._refuse(f"you have {MAX_CONNECTIONS} commands open, which is the limit")
         if self._over_budget():
-            return self._refuse("your other commands have too much output waiting to be read")
+            return self._refuse("your other commands hold too much input or unread output")
         self._peers.add(self)
         self.task = asyncio.create_task(answer(self._server.controller, self, caller))
         self.task.add_done_callback(lambda _: self._close())
@@ -160,8 +162,10 @@ class _Connection(asyncio.Protocol):
         return identify(self._transport.get_extra_info("socket"))
 
     def _over_budget(self) -> bool:
-        held = (len(c._partial) + c._transport.get_write_buffer_size() for c in self._peers)
-        return sum(held) > MAX_HELD
+        return sum(peer._held() for peer in self._peers) > MAX_HELD
+
+    def _held(self) -> int:
+        return self._kept + len(self._partial) + self._transport.get_write_buffer_size()
 
     def _refuse(self, why: str) -> None:
         _turn_away(self, why)
@@ -192,6 +196,8 @@ class _Connection(asyncio.Protocol):
                     self._refuse("your commands are sending too much at once")
                 break
             self._frames.append((bytes(partial[:1]), bytes(partial[5:end])))
+            if partial[:1] in (thin.CALL, thin.DATA):
+                self._kept += end
             del partial[:end]
             self._arrived.set()
         if len(self._frames) > 1:

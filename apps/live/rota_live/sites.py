@@ -14,6 +14,7 @@ from rota.model.site import Site
 from rota_live.call import zone_named
 from rota_live.home import Home, serves_everyone
 from rota_live.trust import require_private
+from rota_node.plugin import NodeSettings
 
 Edit = tuple[str, Mapping[str, str] | None]
 _ACCOUNTS = TypeAdapter(tuple[list[Association], list[Qos], list[User]])
@@ -37,7 +38,9 @@ class Sources:
             policies = [
                 Path(name) for name in config.read(CoreSettings).policies if name.endswith(".py")
             ]
-            for path in (*config.files, *policies):
+            nodes = config.read(NodeSettings)
+            scripts = [Path(name) for name in (nodes.prolog, nodes.epilog) if name]
+            for path in (*config.files, *policies, *scripts):
                 if path.exists():
                     require_private(path)
         for name, pairs in self.partitions:
