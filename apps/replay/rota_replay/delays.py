@@ -16,8 +16,6 @@ SLURM_RELEASE = 0.5
 """Slurm looks once a second for a reason to schedule, so on average it sees an end this late."""
 SLURM_LIMIT_CHECK = 30
 
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
-
 
 class DelaySettings(Settings):
     release_delay: Annotated[float, Field(ge=0, le=86400)] | None = None
@@ -37,6 +35,7 @@ class Delays:
         settings, real = site.settings(DelaySettings), history.from_accounting
         self._origin = site.origin
         self.release: float = 0
+        self._carried = 0.0
         self._check_period = 0
         self._recorded = False
         if site.settings(CoreSettings).scheduler_type not in TEXTBOOK:
@@ -46,8 +45,9 @@ class Delays:
             self._recorded = settings.recorded_overruns
 
     def released_at(self, end: int) -> int:
-        """The clock has whole seconds, so a fraction delays that share of them, evenly spread."""
-        return end + int(self.release + (end - self._origin) * _GOLDEN_RATIO % 1)
+        """The clock has whole seconds, so the fraction is carried over to the next end."""
+        seconds, self._carried = divmod(self._carried + self.release, 1)
+        return end + int(seconds)
 
     def stopped_at(self, submission: "Submission", due: int) -> int:
         """When a job that reaches its limit at `due` is really stopped."""
