@@ -24,7 +24,7 @@ async def run(call: Call, controller: Controller) -> int:
             raise Failure("Job allocation has been revoked")
         number = allocation.submit(call, controller, submission, token)
 
-    with runner.clients.connected(token, number, call.caller.relayed) as client:
+    with runner.clients.connected(token, number, call.caller.cut_off) as client:
         await allocation.granted(call, controller, submission, number)
         job, run = await controller.until(number, lambda _: True), runner.runs[number]
         if not options.quiet:

@@ -52,7 +52,7 @@ async def run(call: Call, controller: Controller) -> int:
         raise Failure(_OVER)
     if options.job_id and not step:
         _confirm(call, controller, number)
-    with runner.clients.connected(token, number, call.caller.relayed) as client:
+    with runner.clients.connected(token, number, call.caller.cut_off) as client:
         if not step:
             if not options.job_id:
                 await allocation.granted(call, controller, submission, number)
@@ -68,7 +68,7 @@ def _confirm(call: Call, controller: Controller, number: int) -> None:
         hint = f"Check SLURM_JOB_ID environment variable. Expired or invalid job {number}"
         raise Failure(f"srun: {hint}", bare=True)
     # Not even an administrator: the step would run as the job's owner.
-    if controller.details(job).uid != call.caller.uid:
+    if not controller.owns(call.caller, job):
         raise Failure(f"Unable to create step for job {number}: {Denied().message}")
 
 

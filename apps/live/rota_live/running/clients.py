@@ -5,7 +5,7 @@ Each has a token, by which it finds its job and step again after the controller 
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import Context
 from dataclasses import dataclass, field
@@ -57,7 +57,7 @@ class Clients:
         return next((run.job for run in self._runner.runs.values() if run.client == token), None)
 
     @contextmanager
-    def connected(self, token: str, job: int, relayed: bool) -> Iterator[Client]:
+    def connected(self, token: str, job: int, cut_off: Callable[[], bool]) -> Iterator[Client]:
         if timer := self._awaited.pop(token, None):
             timer.cancel()
         client = self._by_job[job][token] = Client(token, job)
@@ -68,8 +68,7 @@ class Clients:
                 del self._by_job[job][token]
                 if not self._by_job[job]:
                     del self._by_job[job]
-                run = self._runner.runs.get(job)
-                self._await(token, job, PATIENCE if relayed and run and run.parts else 0)
+                self._await(token, job, PATIENCE if cut_off() else 0)
 
     def expect(self, runs: Iterable[Run]) -> None:
         """Give the clients of restored jobs time to call again."""
