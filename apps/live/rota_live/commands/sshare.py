@@ -65,7 +65,9 @@ def _rows(controller: Controller) -> list[Row]:
     name = choices.chosen("fairshare")
     if name is None:
         name = choices.build("priority", "priority/multifactor").player.fairshare
-    tree = Tree(controller.site.accounts).with_usage(usage.calculated(now))
+    tree = Tree(controller.site.accounts).with_usage(
+        usage.calculated(now), lambda row: usage.tres_seconds(row, now)
+    )
     shares = shares_of(name, choices.build("fairshare", name).player, tree)
     listed = list_shares(tree, shares, usage.current(now))
     return [{"id": number, **row} for number, row in enumerate(listed, 1)]
