@@ -1,4 +1,4 @@
-"""Write workload.jsonl and history.txt: two invented weeks at the site in this folder.
+"""Write workload.jsonl and history.txt: ten invented days at the site in this folder.
 
 The jobs are drawn from a fixed seed. The history is what sacct would print had they run under
 slurm.conf and accounts.cfg; its start times come from rota, not from a real Slurm.
@@ -19,7 +19,7 @@ from rota_replay.readers import read_history
 
 HERE = Path(__file__).parent
 MONDAY = datetime(2025, 3, 3)
-DAYS = 14
+DAYS = 10
 LIMITS = (15, 30, 60, 120, 240, 480, 720, 1440)
 COLUMNS = (
     "JobID|User|Account|Partition|QOS|Submit|Start|End|Timelimit|State|ReqTRES|AllocTRES|NodeList"

@@ -229,7 +229,7 @@ def tune_command(
         session.load([baseline, *ends])
         cut = tune.split_at(session.study.history, split)
         journal = session.resume(resume, ("tune", site_files, vary, objective, require, seed))
-        runs = (trials + 1) * repeats + 2 * max(repeats, tune.CONFIRMING_REPEATS)
+        runs = (trials + 1) * repeats + 2 * (repeats + tune.MORE_TO_CONFIRM)
         session.start(runs, workers, scheduler)
         # A resumed search retraces its steps only with the same batches, whatever its workers.
         batch = batch or journal.get("batch") or max(4, -(-session.workers.size // repeats))

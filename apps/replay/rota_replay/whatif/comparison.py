@@ -52,10 +52,9 @@ def _groups(kind: str, runs: Sequence[Measures], base: Sequence[Measures] | None
             pairs = zip(before, values, strict=False)
             if both := [(a, b) for a, b in pairs if a is not None and b is not None]:
                 family[name] = both
-        for name, found in zip(family, differences([*family.values()], figure.better), strict=True):
-            cell = asdict(found)
-            cell["change_margin"] = cell.pop("margin")
-            groups[name][key] |= cell
+        found = differences([*family.values()], figure.better, figure.least)
+        for name, difference in zip(family, found, strict=True):
+            groups[name][key] |= asdict(difference)
     return groups
 
 
@@ -70,9 +69,10 @@ def _noise(runs: Sequence[Sequence[Measures]]) -> str:
         )
     waits = [run[ALL][ALL].get("mean_wait", 0) for run in runs[0]]
     spread = (max(waits) - min(waits)) / mean(waits) if any(waits) else 0
+    moved = f"{spread:.1%}" if spread >= 0.001 else "less than 0.1%"
     return (
         f"Each side ran {repeats} times with shifted timers, which alone moved the baseline's "
-        f"mean wait by {spread:.1%}. ± is a 95% interval over those runs."
+        f"mean wait by {moved}. ± is a 95% interval over those runs."
     )
 
 

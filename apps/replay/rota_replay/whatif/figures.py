@@ -11,6 +11,8 @@ class Figure(NamedTuple):
     show: Callable[[float], str]
     better: int
     """1 if more is better, -1 if less is, and 0 if it depends."""
+    least: float = 0
+    """The smallest change that matters."""
 
 
 def _percent(fraction: float) -> str:
@@ -22,23 +24,23 @@ def _count(number: float) -> str:
 
 
 OF_GROUPS = {
-    "mean_wait": Figure("Mean wait", duration, -1),
-    "median_wait": Figure("Median wait", duration, -1),
-    "p95_wait": Figure("95th-percentile wait", duration, -1),
-    "p99_wait": Figure("99th-percentile wait", duration, -1),
-    "max_wait": Figure("Longest wait", duration, -1),
+    "mean_wait": Figure("Mean wait", duration, -1, 0.5),
+    "median_wait": Figure("Median wait", duration, -1, 0.5),
+    "p95_wait": Figure("95th-percentile wait", duration, -1, 0.5),
+    "p99_wait": Figure("99th-percentile wait", duration, -1, 0.5),
+    "max_wait": Figure("Longest wait", duration, -1, 0.5),
     "mean_bounded_slowdown": Figure("Mean slowdown", "{:.2f}".format, -1),
     "jobs": Figure("Jobs started", _count, 0),
 }
 OVERALL = OF_GROUPS | {
     "cancelled": Figure("Cancelled while waiting", _count, -1),
     "shut_out": Figure("Rejected or never started", _count, -1),
-    "utilization": Figure("Utilisation", _percent, 1),
-    "share_gap": Figure("Usage away from shares", _percent, -1),
+    "utilization": Figure("Utilisation", _percent, 1, 0.001),
+    "share_gap": Figure("Usage away from shares", _percent, -1, 0.001),
 }
 OF_ACCOUNTS = OF_GROUPS | {
-    "usage": Figure("Usage", _percent, 0),
-    "share": Figure("Share", _percent, 0),
+    "usage": Figure("Usage", _percent, 0, 0.001),
+    "share": Figure("Share", _percent, 0, 0.001),
 }
 FIGURES = OVERALL | OF_ACCOUNTS
 
@@ -48,5 +50,6 @@ def alike(key: str, *values: float) -> list[str]:
     if key.endswith("_wait"):
         for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
             if max(values) >= 2 * size and min(values) >= size / 2:
-                return [f"{value / size:.1f} {unit}" for value in values]
+                close = 0 < max(values) - min(values) < size / 10
+                return [f"{value / size:.{1 + close}f} {unit}" for value in values]
     return list(map(FIGURES[key].show, values))

@@ -9,7 +9,7 @@ from rota.errors import InputError
 from rota.formats.units import quoted
 from rota_replay.whatif.figures import FIGURES, OF_ACCOUNTS, OF_GROUPS, OVERALL
 from rota_replay.whatif.measure import ALL, Measures
-from rota_replay.whatif.noise import deviation, mean
+from rota_replay.whatif.noise import NEGLIGIBLE, deviation, mean
 from rota_replay.whatif.table import GROUPINGS
 
 EVERY = "*"
@@ -112,7 +112,7 @@ class Requirement:
         return cls(text.strip(), target, parts[2] == "<", float(bound[1] or 0), plus)
 
     def check(self, baseline: Sequence[Measures], runs: Sequence[Measures]) -> Check:
-        """A bound that comes from the baseline is eased by the baseline's own deviation.
+        """A bound that comes from the baseline is eased by its noise, or by what is negligible.
 
         Otherwise "no worse" would fail half of the time for a figure that does not change.
         """
@@ -122,7 +122,8 @@ class Requirement:
             if self.times and name not in before:
                 continue
             base = before.get(name, [0])
-            bound = self.times * (mean(base) + sign * deviation(base)) + self.plus
+            slack = max(deviation(base), NEGLIGIBLE * mean(base))
+            bound = self.times * (mean(base) + sign * slack) + self.plus
             excess = sign * (mean(values) - bound) / (abs(bound) or 1)
             detail = f"{self.target.title(name)} is {show(mean(values))}, against {show(bound)}"
             checks.append(Check(self.text, excess, detail))

@@ -57,7 +57,7 @@ class Difference:
     baseline: float
     value: float
     change: float
-    margin: float | None
+    change_margin: float | None
     verdict: Verdict
 
 
@@ -65,8 +65,8 @@ Pairs = Sequence[tuple[float, float]]
 """The baseline's value and the other side's, for each shift of the timers."""
 
 
-def differences(family: Sequence[Pairs], better: int) -> list[Difference]:
-    """Compare several groups by one figure.
+def differences(family: Sequence[Pairs], better: int, least: float = 0) -> list[Difference]:
+    """Compare several groups by one figure, of which a change below `least` is negligible.
 
     Among a thousand users, fifty would differ at the 5% level by chance. So the level is lowered
     until about 5% of the differences that are reported are false (Benjamini and Hochberg).
@@ -79,7 +79,7 @@ def differences(family: Sequence[Pairs], better: int) -> list[Difference]:
     for pairs, values in zip(family, changes, strict=True):
         before, after = (mean(side) for side in zip(*pairs, strict=True))
         half = margin(values, alpha)
-        verdict = _verdict(values, before, half, better)
+        verdict = _verdict(values, max(NEGLIGIBLE * abs(before), least), half, better)
         results.append(Difference(before, after, mean(values), half, verdict))
     return results
 
@@ -91,7 +91,7 @@ def _chance(changes: Sequence[float]) -> float:
     return t_tail(mean(changes) / error if error else inf, len(changes) - 1)
 
 
-def _verdict(changes: Sequence[float], before: float, half: float | None, better: int) -> Verdict:
+def _verdict(changes: Sequence[float], least: float, half: float | None, better: int) -> Verdict:
     change = mean(changes)
     if not any(changes):
         return "same"
@@ -99,7 +99,7 @@ def _verdict(changes: Sequence[float], before: float, half: float | None, better
         return "untested"
     if abs(change) <= half:
         return "noise"
-    if abs(change) < NEGLIGIBLE * abs(before):
+    if abs(change) < least:
         return "negligible"
     if not better:
         return "higher" if change > 0 else "lower"

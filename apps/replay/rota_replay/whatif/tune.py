@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 Run = Callable[[Sequence[Scenario], int, Part], list[list[Measures]]]
 """Gives each scenario's repeats on a part of the history."""
-CONFIRMING_REPEATS = 5
+MORE_TO_CONFIRM = 2
+"""The test on the rest has this many more repeats than the search, so it always has intervals."""
 _LOG_SCALE_FROM = 50
 """A range whose ends differ by this factor is searched by ratios."""
 
@@ -96,13 +97,12 @@ def tune(baseline: Scenario, search: Search, cut: int, run: Run) -> dict[str, An
         return result | {"outcome": "no_gain"}
 
     sides = [baseline, best.scenario]
-    runs = run(sides, max(search.repeats, CONFIRMING_REPEATS), Part(begin=cut))
+    runs = run(sides, search.repeats + MORE_TO_CONFIRM, Part(begin=cut))
     checks = [requirement.check(*runs) for requirement in search.requirements]
     old, new = map(objective.per_run, runs)
     cell = None
     if old and new:
         cell = asdict(differences([list(zip(old, new, strict=True))], objective.better)[0])
-        cell["change_margin"] = cell.pop("margin")
     holds = cell and cell["verdict"] == "better" and all(check.excess <= 0 for check in checks)
     return result | {
         "outcome": "confirmed" if holds else "not_confirmed",

@@ -1,0 +1,74 @@
+"""What `--report` costs beside the replay itself, and how quickly a browser draws the page.
+
+python benchmarks/report.py [JOBS] [PAGE.html]
+"""
+
+import random
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from rota.options import SiteFiles
+from rota_replay.readers import read_history
+from rota_replay.report.page import replay_page
+from rota_replay.report.recorder import Recorder
+from rota_replay.run import Replay, site_for
+
+PROCESSORS = 4096
+DRAW = """() => Math.min(...[1, 2, 3, 4, 5].map(() => {
+  const began = performance.now();
+  nodeChart.draw();
+  return performance.now() - began;
+}))"""
+
+
+def write_trace(path: Path, jobs: int) -> None:
+    """Jobs of 1 to 256 processors that keep about four fifths of the pool busy."""
+    rng, at = random.Random(1), 0.0
+    with path.open("w") as trace:
+        trace.write(f"; MaxProcs: {PROCESSORS}\n")
+        for number in range(1, jobs + 1):
+            at += rng.expovariate(1 / 62)
+            size, run = 2 ** rng.randint(0, 8), 1 + int(rng.expovariate(1 / 3600))
+            user = int(200 * rng.random() ** 3) + 1
+            fields = (number, int(at), -1, run, size, -1, -1, size, 2 * run, -1, 1, user, user % 20)
+            trace.write(" ".join(map(str, fields)) + " -1 -1 -1 -1 -1\n")
+
+
+def write_page(trace: Path, page: Path) -> None:
+    history = read_history(trace)
+    replay = Replay(history, site_for(history, SiteFiles(overrides=("SchedulerType=sched/easy",))))
+    recorder = Recorder(replay)
+    replay.watchers.append(recorder)
+    began = time.process_time()
+    result = replay.run()
+    replayed = time.process_time()
+    page.write_text(replay_page(trace.name, result, recorder, []), "utf-8")
+    replaying, writing = replayed - began, time.process_time() - replayed
+    print(f"replay, recording included: {replaying:.1f} CPU s")
+    print(f"page: {writing:.1f} CPU s, {writing / replaying:.2f} of the replay")
+    print(f"size: {page.stat().st_size / 1e6:.1f} MB")
+
+
+def browse(page: Path) -> None:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        tab = browser.new_page()
+        tab.goto(page.absolute().as_uri(), timeout=0)
+        tab.wait_for_selector("body[data-ready]", timeout=0)
+        print(f"open and drawn after: {tab.evaluate('performance.now()') / 1000:.1f} s")
+        boxes = tab.evaluate("nodeChart.boxes.job.length")
+        print(f"redrawing {boxes:,} boxes: {tab.evaluate(DRAW):.0f} ms")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        trace = Path(folder, "made-up.swf")
+        page = Path(sys.argv[2]) if sys.argv[2:] else Path(folder, "report.html")
+        write_trace(trace, int(sys.argv[1]) if sys.argv[1:] else 500_000)
+        write_page(trace, page)
+        browse(page)
