@@ -20,7 +20,6 @@ from rota_replay.whatif.text import Row, group_rows, overall_rows, share_rows
 _SCRIPTS = ("common.js", "charts.js", "nodes.js", "page.js")
 _HEADLINE = ("mean_wait", "p95_wait", "mean_bounded_slowdown", "utilization")
 _GROUPS_SHOWN = 20
-_TROUBLES = {"rejected": "were rejected", "dropped": "were unusable in the input"}
 
 
 def replay_page(title: str, result: Result, recorder: Recorder, notices: Sequence[str]) -> str:
@@ -50,10 +49,10 @@ def _replay_finding(summary: Mapping[str, Any], run: Mapping[str, Any]) -> Itera
         yield f"{part:.0%} of all waiting had the reason {reasons[0][0]}."
     for user in summary["longest_waiting_users"][:1]:
         yield f"The user who waited longest is {user['user']}: {duration(user['mean_wait'])} a job."
-    pending = "can never start" if summary["until"] is None else "were still waiting at the end"
-    for key, words in (_TROUBLES | {"pending": pending}).items():
-        if summary[key]:
-            yield f"{summary[key]:,} jobs {words}, and are not in the waits."
+    pending = "that can never start" if summary["until"] is None else "still waiting"
+    absent = {"rejected": "rejected", "dropped": "unusable in the input", "pending": pending}
+    if counts := [f"{summary[key]:,} {words}" for key, words in absent.items() if summary[key]]:
+        yield f"Jobs that are not in the waits: {', '.join(counts)}."
     if trust := summary["trust"]:
         yield (
             f"A replayed wait is {duration(trust['error'])} from the recorded one on average; "

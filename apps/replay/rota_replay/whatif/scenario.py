@@ -1,5 +1,6 @@
 """A scenario: what differs from the site as it is, written as `KEY=VALUE` words."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterable
@@ -55,7 +56,7 @@ class Scenario:
     def _with(self, word: str) -> "Scenario":
         key, equals, value = word.partition("=")
         if not equals:
-            if not Path(word).exists():
+            if not os.path.exists(word):
                 fix = "Write a change such as PriorityWeightAge=1000, or name another slurm.conf"
                 raise InputError(quoted(word), "it is neither KEY=VALUE nor a file", fix)
             key, value = "conf", word
@@ -91,7 +92,7 @@ def sides(baseline: Scenario, texts: Iterable[str]) -> list[Scenario]:
     for text in texts:
         place = f"--with {quoted(text)}"
         try:
-            words = [text] if "=" not in text and Path(text).exists() else shlex.split(text)
+            words = [text] if text and os.path.exists(text) else shlex.split(text)
         except ValueError as error:
             raise InputError(place, str(error).lower(), "Check its quotes") from None
         side = baseline.changed(word for word in words if word not in ("--set", "-f"))

@@ -73,7 +73,11 @@ class Session(ExitStack):
     def resume(self, path: Path | None, question: object) -> Journal:
         """Keep finished runs: in `path` for good, or else in the cache until all are done."""
         name = hashlib.sha256(repr((self.study.digest, question)).encode()).hexdigest()[:20]
-        journal = self.journal = Journal(path or cached_path(name))
+        try:
+            journal = self.journal = Journal(path or cached_path(name))
+        except OSError as error:
+            cause = f"finished runs cannot be kept here: {error.strerror}"
+            raise InputError(str(error.filename), cause, "Name a file with --resume") from None
         self._inputs.append(journal.path)
 
         def finish(error: type[BaseException] | None, *_: object) -> None:

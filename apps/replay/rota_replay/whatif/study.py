@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -92,8 +93,8 @@ class Study:
             tables = filter(None, (files.accounts, files.qos, files.usage))
             inputs = (*config_of(site).files, *tables, *map(Path, named))
             digest = _digest(inputs, (files.overrides, scenario.nodes, demand))
-            setup = Setup(pickle.dumps(site), policies, cpus, *demand, inputs, digest)
-            self._setups[scenario] = setup
+            packed = zlib.compress(pickle.dumps(site), 1)
+            self._setups[scenario] = Setup(packed, policies, cpus, *demand, inputs, digest)
         return self._setups[scenario]
 
     def _check_keys(self, scenario: Scenario, site: Site, choices: Choices) -> None:

@@ -1,6 +1,7 @@
 """One run of one scenario, packed so that a process on another host can do it."""
 
 import pickle
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,7 +44,7 @@ class Setup:
     """A scenario with every file read, so that running it needs none of them."""
 
     site: bytes
-    """The pickled site. Each run unpacks its own, and so inherits nothing from the last."""
+    """Pickled and deflated. Each run unpacks its own, and so inherits nothing from the last."""
     policies: dict[str, bytes]
     """The text of each policy file, by its path."""
     cpus: int
@@ -75,7 +76,7 @@ class Outcome:
 
 def run_trial(history: History, trial: Trial) -> Outcome:
     setup = trial.setup
-    site: Site = pickle.loads(setup.site)
+    site: Site = pickle.loads(zlib.decompress(setup.site))
     # The clock starts at the origin, so that can only move back.
     site = replace(site, origin=site.origin - trial.repeat * _SHIFT % _LONGEST_SHIFT)
     history = with_load(trial.part.of(history), setup.load)

@@ -1,0 +1,209 @@
+"""`rota compare`."""
+
+import csv
+import os
+import threading
+from pathlib import Path
+
+import pytest
+
+from rota.model.accounts import Accounts, Association
+from rota_replay.readers import read_history
+from rota_replay.whatif.demand import with_load
+from rota_replay.whatif.measure import entitlements
+from support.whatif import CONF, FAVOUR_BOB, busy_jobs, refusal, rota, rota_json, write_site
+
+FAIR = "PriorityWeightFairshare=100000"
+
+
+def sides(site, *changes, repeats=1):
+    withs = [word for change in changes for word in ("--with", change)]
+    return rota_json("compare", *site, *withs, "--repeats", repeats)["sides"]
+
+
+def value(side, key):
+    return side["overall"][key]["value"]
+
+
+def job(at, args, runtime, user="ann"):
+    return {"at": at, "user": user, "args": args, "runtime": runtime}
+
+
+def test_it_says_who_gains_and_who_loses(site):
+    _, fair = sides(site, FAIR, repeats=3)
+    verdicts = {name: group["mean_wait"]["verdict"] for name, group in fair["by_account"].items()}
+    assert verdicts == {"big": "worse", "small": "better"}
+    assert fair["by_user"]["bob"]["mean_wait"] == fair["by_account"]["small"]["mean_wait"]
+    assert fair["by_partition"]["main"]["mean_wait"] == fair["overall"]["mean_wait"]
+    assert list(fair["by_size"]) == ["2-4 CPUs"]
+    assert fair["finding"][0].startswith("Mean wait falls from")
+    assert "wait longer, on average: big (" in fair["finding"][-1]
+
+
+def test_one_run_of_a_side_is_the_replay_with_its_settings(site):
+    replayed = rota_json("replay", *site, "--set", FAIR)
+    _, side = sides(site, FAIR)
+    for key in ("jobs", "mean_wait", "median_wait", "p95_wait", "mean_bounded_slowdown"):
+        assert value(side, key) == pytest.approx(replayed[key])
+    assert side["overall"]["mean_wait"]["verdict"] == "untested"
+
+
+def test_a_change_that_only_moves_a_timer_is_called_noise(tmp_path):
+    # The second job waits for the next full pass, which comes every minute or so.
+    conf = CONF + "SchedulerParameters=bf_interval=-1,default_queue_depth=1\n"
+    jobs = [job(1000 * n + 7 * n, "-n 1 -t 5", 10) for n in range(5) for _ in range(6)]
+    site = write_site(tmp_path, jobs, conf)
+    text = rota("compare", *site, "--with", "SchedulerParameters.sched_interval=61").stdout
+    assert "Mean wait is about" in text and "is noise." in text
+
+
+def test_it_says_when_nothing_changes_and_when_timers_do_not_matter(site):
+    result = rota("compare", *site, "--set", "SchedulerType=sched/fcfs", "--repeats", 2,
+                  "--set", "PriorityType=priority/basic", "--with", FAIR)  # fmt: skip
+    assert "It changes none of the figures." in result.stdout
+    assert "came out the same with shifted timers" in result.stdout
+    assert "changing PriorityWeightFairshare has no effect" in result.stderr
+
+
+def test_a_side_may_be_another_file_with_a_policy(site, tmp_path):
+    (tmp_path / "bob.py").write_text(FAVOUR_BOB)
+    (other := tmp_path / "my other.conf").write_text(CONF + "Policies=./bob.py\n")
+    _, bare, named = sides(site, other, f"name=new conf='{other}'")
+    assert (named["name"], named["overall"]) == ("new", bare["overall"])
+    assert bare["by_user"]["bob"]["mean_wait"]["change"] < -500
+
+
+def test_more_and_fewer_nodes_equal_a_conf_that_has_them(site, tmp_path):
+    for nodes in (2, 6):
+        (tmp_path / f"{nodes}.conf").write_text(CONF.replace("1-4", f"1-{nodes}"))
+    files = [tmp_path / "6.conf", tmp_path / "2.conf"]
+    base, more, fewer, six, two = sides(site, "nodes=+2", "nodes.main=-50%", *files)
+    assert (more["overall"], fewer["overall"]) == (six["overall"], two["overall"])
+    assert value(more, "mean_wait") < value(base, "mean_wait") < value(fewer, "mean_wait")
+
+
+def test_added_nodes_have_the_gpus_and_features_of_their_model(tmp_path):
+    conf = CONF + "NodeName=g1 CPUs=2 Gres=gpu:1 Features=a,b\nPartitionName=gpu Nodes=g1\n"
+    site = write_site(tmp_path, [job(0, "-p gpu -C b --gres=gpu:a100:1 -t 20", 900)] * 2, conf)
+    (tmp_path / "gres.conf").write_text("NodeName=g1 Name=gpu Type=a100 File=/dev/nvidia0\n")
+    base, more = sides(site, "nodes.gpu=+1")
+    assert value(more, "max_wait") < 5 and value(base, "max_wait") >= 900
+
+
+def test_a_trace_with_no_conf_gets_a_larger_pool(tmp_path):
+    rows = [f"{n} 0 -1 100 4 -1 -1 4 100 -1 1 1 1 -1 -1 -1 -1 -1\n" for n in (1, 2)]
+    (trace := tmp_path / "t.swf").write_text("".join(["; MaxProcs: 4\n", *rows]))
+    base, twice = sides([trace, "--set", "SchedulerType=sched/easy"], "nodes=+100%")
+    assert (value(base, "max_wait"), value(twice, "max_wait")) == (100, 0)
+
+
+def test_jobs_that_no_longer_run_are_the_first_thing_said(tmp_path):
+    site = write_site(tmp_path, [job(0, "-N 4 -n 16 -t 20", 900)] * 2 + [job(5, "-t 1", 9, "bob")])
+    _, fewer, _ = sides(site, "nodes=-1", "Partition.main.State=DOWN")
+    assert fewer["finding"][0].startswith("2 more jobs are rejected or never start")
+    report = tmp_path / "r.html"
+    text = rota("compare", *site, "--with", "Partition.main.State=DOWN", "--report", report).stdout
+    assert "3 more jobs are rejected" in text and "none ran" in text
+
+
+@pytest.mark.parametrize("factor", [0.5, 1.25, 3])
+def test_load_scales_the_work_and_keeps_the_clock(site, factor):
+    history = read_history(Path(site[0]))
+    before, after = history.submissions, with_load(history, factor).submissions
+    work = [sum(job.runtime for job in jobs) for jobs in (before, after)]
+    assert work[1] / work[0] == pytest.approx(factor, rel=0.03)
+    assert {job.at for job in after} <= {job.at for job in before}
+    assert len({job.number for job in after}) == len(after) == round(factor * len(before))
+
+
+def test_less_load_leaves_no_dependency_dangling(tmp_path):
+    chain = [job(n, f"-t 5 -d afterok:{n}" if n else "-t 5", 10 + n) for n in range(8)]
+    _, less, more = sides(write_site(tmp_path, chain), "load=0.3", "load=2")
+    assert (value(less, "shut_out"), value(more, "shut_out"), value(more, "jobs")) == (0, 0, 16)
+
+
+def test_exact_limits_let_a_short_job_backfill_and_raise_no_limit(tmp_path):
+    jobs = [
+        job(0, "-N 3 -n 12 -t 60", 3600),
+        job(10, "-N 4 -n 16", 99999),
+        job(20, "-n 4 -t 120", 90, "bob"),
+    ]
+    base, exact = sides(write_site(tmp_path, jobs), "limits=exact")
+    waits = [side["by_user"]["bob"]["mean_wait"]["value"] for side in (base, exact)]
+    assert waits[0] > 10000 and waits[1] <= 30
+    assert value(exact, "jobs") == 3
+
+
+def test_usage_counts_while_jobs_arrive(tmp_path):
+    jobs = [job(0, "-A a -n 12 -t 60", 3000), job(0, "-A b -n 4 -t 60", 500, "bob")]
+    site = write_site(tmp_path, [*jobs, job(1000, "-A b -t 1", 1, "bob")])
+    base, _ = sides([*site, "--set", "SchedulerType=sched/fcfs"], FAIR)
+    assert value(base, "utilization") == pytest.approx(14 / 16)
+    figures = base["by_account"]["a"]
+    assert (figures["usage"]["value"], figures["share"]["value"]) == pytest.approx((12 / 14, 0.5))
+    assert value(base, "share_gap") == pytest.approx(12 / 14 - 0.5)
+
+
+def test_shares_follow_the_tree_and_skip_idle_accounts():
+    tree = [("x", "root", 3), ("y", "root", 1), ("a", "x", 2), ("b", "x", 1), ("idle", "x", 9)]
+    accounts = Accounts([Association(account=a, parent=p, shares=s) for a, p, s in tree])
+    assert entitlements(accounts, ["a", "b", "y"]) == pytest.approx([0.5, 0.25, 0.25])
+
+
+def test_the_warm_up_is_left_out(site):
+    base, _ = sides([*site, "--warm-up", "60"], FAIR)
+    assert value(base, "jobs") == 36
+
+
+def test_processes_give_what_one_does(site):
+    args = ("compare", *site, "--with", FAIR, "--repeats", 2)
+    assert rota_json(*args, "--workers", 2) == rota_json(*args)
+
+
+def test_a_conf_may_come_through_a_pipe(site, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=(CONF,), daemon=True).start()
+    assert sides([site[0], "-f", pipe], FAIR) == sides(site, FAIR)
+
+
+def test_names_stay_text_in_csv_and_on_a_terminal(tmp_path):
+    site = write_site(tmp_path, busy_jobs(2, "=cmd()", "\x1b[2Jbob"))
+    result = rota("compare", *site, "--with", FAIR, "--repeats", 2, "--csv", tmp_path / "out.csv")
+    assert "\x1b" not in result.stdout and "\\x1b[2Jbob" in result.stdout
+    with (tmp_path / "out.csv").open(newline="") as file:
+        rows = {(r["side"], r["group"], r["figure"]): r for r in csv.DictReader(file)}
+    row = rows[FAIR, "'=cmd()", "mean_wait"]
+    assert float(row["change"]) == pytest.approx(float(row["value"]) - float(row["baseline"]))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ("PriorityWeightFairshar=1", "Did you mean PriorityWeightFairshare?"),
+        ("PriorityWeightAge=lots", "PriorityWeightAge"),
+        ("missing.conf", "neither KEY=VALUE nor a file"),
+        ("load=0", "a factor above 0"),
+        ("load=1e9", "at most 10"),
+        ("nodes=4", "Write +4"),
+        ("nodes=-4", "has 4 nodes"),
+        ("nodes=+1%", "less than one"),
+        ("nodes.mian=+1", "Did you mean"),
+        ("limits=tight", "exact or requested"),
+        ("name=baseline load=2", "two sides are named"),
+        ("", "changes nothing"),
+        ("Comment='open", "quotes"),
+    ],
+)
+def test_a_bad_side_is_refused(site, change, words):
+    assert words in refusal("compare", *site, "--with", change)
+
+
+def test_no_output_overwrites_an_input(site):
+    assert "already uses it" in refusal("compare", *site, "--with", FAIR, "--csv", site[2])
+    assert Path(site[2]).read_text() == CONF
+
+
+def test_a_failing_policy_is_named_with_its_side(site, tmp_path):
+    (policy := tmp_path / "bad.py").write_text(FAVOUR_BOB.replace("100000 *", "1 // 0 *"))
+    error = refusal("compare", *site, "--with", f"name=mine Policies={policy}", "--workers", 2)
+    assert "mine" in error and f"{policy}:5: ZeroDivisionError" in error

@@ -1,0 +1,142 @@
+"""`rota sweep`, and going on after an interruption."""
+
+import csv
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support.whatif import CONF, refusal, rota, rota_json
+
+WEIGHTS = ("--vary", "PriorityWeightFairshare=10,100000")
+COUNTING = """\
+import os, time
+from rota.api import hookimpl
+
+runs = []
+
+@hookimpl
+def rota_on_events():
+    if not runs:
+        runs.append(1)
+        with open({log!r}, "a") as log:
+            log.write("run\\n")
+        while os.path.getsize({log!r}) > 8 and os.path.exists({log!r} + ".stall"):
+            time.sleep(0.02)
+"""
+
+
+@pytest.fixture
+def counted(site, tmp_path):
+    """A sweep of six runs, each of which leaves a line in runs.log."""
+    (tmp_path / "count.py").write_text(COUNTING.format(log=str(tmp_path / "runs.log")))
+    return ("sweep", *site, "--set", f"Policies={tmp_path}/count.py", *WEIGHTS, "--repeats", "2")
+
+
+def runs_done(tmp_path):
+    log = tmp_path / "runs.log"
+    count = len(log.read_text().split()) if log.exists() else 0
+    log.unlink(missing_ok=True)
+    return count
+
+
+def lives(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_each_point_is_what_compare_finds_for_it(site, tmp_path):
+    flags = "PriorityFlags=NO_FAIR_TREE,SMALL_RELATIVE_TO_TIME|"
+    args = (*site, "--repeats", 2)
+    result = rota_json("sweep", *args, *WEIGHTS, "--vary", flags, "--csv", tmp_path / "out.csv")
+    assert len(result["points"]) == 4
+    last = result["points"][-1]
+    assert last["settings"] == {"PriorityWeightFairshare": "100000", "PriorityFlags": ""}
+    side = rota_json("compare", *args, "--with", "PriorityWeightFairshare=100000")["sides"][1]
+    assert (last["overall"], last["loses_most"]["account"]) == (side["overall"], "big")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert float(rows[4]["mean_wait"]) == last["overall"]["mean_wait"]["value"]
+
+
+def test_the_table_marks_what_is_no_different(site):
+    vary = ("--vary", "PriorityWeightFairshare=0,100000")
+    lines = rota("sweep", *site, *vary, "--repeats", 2).stdout.splitlines()
+    assert lines[2].count("~") == 4 and lines[3].count("~") < 4
+
+
+def test_a_resume_file_saves_runs_until_an_input_changes(counted, tmp_path):
+    args = (*counted, "--resume", tmp_path / "resume.jsonl")
+    first = rota_json(*args)
+    assert runs_done(tmp_path) == 6
+    (tmp_path / "resume.jsonl").write_bytes((tmp_path / "resume.jsonl").read_bytes()[:-50])
+    assert (rota_json(*args), runs_done(tmp_path)) == (first, 1)
+    assert (rota_json(*args), runs_done(tmp_path)) == (first, 0)
+    for name, more in (
+        ("slurm.conf", "PriorityWeightJobSize=5\n"),
+        ("count.py", "# edited\n"),
+        ("jobs.jsonl", '{"at": 99999, "user": "ann", "args": "", "runtime": 1}\n'),
+    ):
+        with (tmp_path / name).open("a") as file:
+            file.write(more)
+        rota(*args, "--repeats", 1)
+        assert runs_done(tmp_path) == 3
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_sweep_goes_on_and_leaves_nothing_behind(counted, tmp_path, cache, how):
+    (stall := tmp_path / "runs.log.stall").touch()
+    command = [str(Path(sys.executable).with_name("rota")), *counted, "--workers", "2"]
+    # A shell's background jobs, such as these tests may be, start with SIGINT ignored.
+    process = subprocess.Popen(command, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
+    try:
+        deadline = time.monotonic() + 120
+        while not any(file.read_text().count("\n") > 1 for file in cache.glob("*")):
+            assert time.monotonic() < deadline and process.poll() is None
+            time.sleep(0.05)
+        workers = psutil.Process(process.pid).children()
+        process.send_signal(how)
+        assert process.wait(60) != 0
+        while any(map(lives, workers)):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+    finally:
+        stall.unlink()
+        process.kill()
+    runs_done(tmp_path)
+    resumed = rota_json(*counted)
+    assert runs_done(tmp_path) in (4, 5) and not list(cache.glob("*"))
+    assert resumed == rota_json(*counted)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (CONF, "not a resume file"),
+        (json.dumps({"format": "rota-resume", "version": 99}) + "\n", "Upgrade rota"),
+    ],
+)
+def test_another_file_is_not_taken_for_a_resume_file(site, tmp_path, text, words):
+    (file := tmp_path / "other").write_text(text)
+    assert words in refusal("sweep", *site, *WEIGHTS, "--resume", file)
+    assert file.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("vary", "words"),
+    [
+        (["PriorityWeightAge"], "not KEY=VALUES"),
+        (["PriorityWeightAge=1..5"], "takes no range"),
+        (["load=1,2", "Load=3"], "varied twice"),
+        ([f"Key{n}=1,2,3,4,5,6,7,8,9,10" for n in range(12)], "the limit is 10,000"),
+    ],
+)
+def test_a_bad_grid_is_refused(site, vary, words):
+    assert words in refusal("sweep", *site, *(f"--vary={text}" for text in vary))
