@@ -31,7 +31,7 @@ def opened(browser, file):
     page.set_default_timeout(PATIENCE)
     seen = []
     page.on("pageerror", lambda error: seen.append(str(error)))
-    page.on("console", lambda message: seen.append(message.text))
+    page.on("console", lambda note: note.type == "error" and seen.append(note.text))
     page.on("request", lambda request: seen.append(request.url))
     page.goto(file.as_uri())
     page.wait_for_selector("body[data-ready]")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from rota.options import SiteFiles
+from rota_replay import replay
 from rota_replay.readers import read_history
 from rota_replay.report.layout import rectangles
 from rota_replay.report.recorder import Recorder
@@ -18,9 +19,9 @@ from support.whatif import CONF, busy_jobs, rota_json, write_site
 def recorded(folder, jobs, conf=CONF):
     write_site(folder, jobs, conf)
     history = read_history(folder / "jobs.jsonl")
-    replay = Replay(history, site_for(history, SiteFiles(folder / "slurm.conf")))
-    replay.watchers.append(recorder := Recorder(replay))
-    return JobTable(replay.run()), recorder
+    run = Replay(history, site_for(history, SiteFiles(folder / "slurm.conf")))
+    run.watchers.append(recorder := Recorder(run))
+    return JobTable(run.run()), recorder
 
 
 def mixed_jobs(seed, count=120):
@@ -69,10 +70,15 @@ def test_each_stretch_of_a_wait_goes_to_its_reason(tmp_path):
 
 
 def test_fair_share_follows_usage(tmp_path):
-    data = run_data(*recorded(tmp_path, busy_jobs()), 16)
+    table, recorder = recorded(tmp_path, busy_jobs())
+    data = run_data(table, recorder, 16)
+    site = {"history": tmp_path / "jobs.jsonl", "conf": tmp_path / "slurm.conf"}
+    listed = replay(**site, until=table.first + data["fairShare"]["times"][-1]).shares()
+    (row,) = (row for row in listed if (row["account"], row["user"]) == ("big", "ann"))
     big, small = data["fairShare"]["accounts"]
     assert (big["name"], big["share"]) == ("big", 0.5)
-    assert big["usage"][-1] == pytest.approx(0.96, abs=0.01)
+    assert big["usage"][-1] == pytest.approx(row["norm_usage"], abs=0.0001)
+    assert big["factor"][-1] == pytest.approx(row["fair_share"], abs=0.0001)
     assert big["factor"][-1] < small["factor"][-1]
 
 

@@ -74,8 +74,9 @@ class Recorder:
             self._count(*self._reasons.popitem()[1], now)
 
     def _sample_shares(self, now: int) -> None:
-        own = self._engine.assembly.usage.player.calculated(now)
-        tree, algorithm = self._tree.with_usage(own), self._algorithm
+        ledger, algorithm = self._engine.assembly.usage.player, self._algorithm
+        own = ledger.calculated(now)
+        tree = self._tree.with_usage(own, lambda row: ledger.tres_seconds(row, now))
         factor = shares_of(algorithm.name, algorithm.player, tree).factor
         usage, factors, users = (
             np.bincount(self._account_of, weights).astype(np.float64)

@@ -235,7 +235,8 @@ def tune_command(
         batch = batch or journal.get("batch") or max(4, -(-session.workers.size // repeats))
         journal.put("batch", batch)
         search = tune.Search(space, objective, requirements, trials, batch, repeats, seed)
-        result = tune.tune(baseline, search, cut, session.run) | {"lines": []}
+        result = tune.tune(baseline, search, cut, session.run)
+        result["lines"] = []
         if result["outcome"] == "confirmed":
             best = baseline.changed(result["best"]["settings"])
             result["lines"] = conf_lines(best, config_of(session.study.site(best)[0]))

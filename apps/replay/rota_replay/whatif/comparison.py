@@ -85,7 +85,7 @@ def relative(key: str, cell: Cell) -> str:
         return f"{100 * change:+.1f}" + (f" ± {_up(100 * half, 1)}" if half else "") + " points"
     if key in ("jobs", "cancelled", "shut_out") or not before or change > 10 * before:
         show = FIGURES[key].show
-        return "+" * (change > 0) + show(change) + (f" ± {show(half)}" if half else "")
+        return ("+" if change > 0 else "") + show(change) + (f" ± {show(half)}" if half else "")
     digits = int(abs(change) < 0.1 * before)
     return f"{change / before:+.{digits}%}" + (
         f" ± {_up(100 * half / before, digits)}%" if half else ""
@@ -107,8 +107,7 @@ def _finding(side: Mapping[str, Any]) -> Iterator[str]:
     for key in ("mean_wait", "p95_wait", "utilization"):
         if "verdict" in overall.get(key, ()):
             yield _sentence(key, overall[key])
-    tail, far_tail = (overall.get(key, {}).get("verdict") for key in ("p95_wait", "p99_wait"))
-    if far_tail == "worse" != tail:
+    if overall.get("p99_wait", {}).get("verdict") == "worse":
         yield _sentence("p99_wait", overall["p99_wait"])
     if overall["cancelled"]["verdict"] == "worse":
         more = FIGURES["cancelled"].show(overall["cancelled"]["change"])

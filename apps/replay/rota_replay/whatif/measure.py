@@ -31,7 +31,7 @@ def measure(table: JobTable, accounts: Accounts, cpus: int) -> Measures:
         }
 
     names, codes = table.groupings["account"].names, table.groupings["account"].codes
-    billed = np.bincount(codes, seconds * table.billing, len(names))
+    billed = np.bincount(codes, seconds * table.billing, len(names)).astype(np.float64)
     used, due = _fractions(billed), entitlements(accounts, names)
     for name, usage, share in zip(names, used.tolist(), due.tolist(), strict=True):
         figures = measures["account"].setdefault(name, {"jobs": 0})

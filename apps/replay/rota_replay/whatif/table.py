@@ -8,6 +8,7 @@ import numpy as np
 
 from rota.model.arrays import Bools, Floats, Ints
 from rota.model.job import Job
+from rota_replay.history import Submission
 from rota_replay.records import label
 from rota_replay.result import Result
 
@@ -33,7 +34,8 @@ class JobTable:
         """When the replay ended."""
         self.jobs: list[Job] = []
         self.rejected = 0
-        self._submissions = submissions = []
+        submissions: list[Submission] = []
+        self._submissions = submissions
         for submission, outcome in result._outcomes():
             if isinstance(outcome, str):
                 self.rejected += not history.warms_up(submission)
