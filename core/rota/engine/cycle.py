@@ -32,7 +32,8 @@ class Cycle:
         self._state = state = engine._state
         self._priorities, self._placing = engine._priorities, engine._placing
         self._lifecycle, self._dependencies = engine._lifecycle, engine._dependencies
-        self._gated = bool(state.assembly.hooks["rota_job_gate"])
+        self.gated: bool = bool(state.assembly.hooks["rota_job_gate"])
+        """Whether any policy has a gate."""
         preempt = state.assembly.preempt
         self._preempt = None if preempt and getattr(preempt.player, "inert", False) else preempt
         self.preemptive: bool = self._preempt is not None
@@ -151,7 +152,7 @@ class Cycle:
         """Ask whether a limit or policy keeps a job back. Such a job should hold up no other."""
         entry: Entry = job  # type: ignore[assignment]
         wait = None if job.array_id is None else self._dependencies.throttled(entry)
-        if wait is None and self._gated:
+        if wait is None and self.gated:
             placement = placement or entry.traits.fit.sample
             assert placement is not None
             wait = self._placing.known_gate(entry) or self._placing.gate(entry, placement)
@@ -183,7 +184,7 @@ class Cycle:
             raise self._fault(
                 f"it gave job {job.label} a limit of {time_limit} s that it did not ask for"
             )
-        gated = self._gated or job.array_id is not None
+        gated = self.gated or job.array_id is not None
         if gated and placing.known_gate(entry):
             return self.gate(job)
 

@@ -27,6 +27,8 @@ class Fit:
     failed_at: int = -1
     failure: Wait | None = None
     """Why it did not fit, the last time that `State.releases` was `failed_at`."""
+    too_few: Wait | None = None
+    """What the selector says whenever the whole cluster has fewer free CPUs than it needs."""
     reachable_at: int = -1
     reachable: bool = True
     """Whether the nodes in service could hold it, as of that version of their states."""

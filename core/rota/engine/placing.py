@@ -42,12 +42,16 @@ class Placing:
             assert fit.failure is not None
             return fit.failure
         nodes = self.candidates(job, state.now, job.time_limit)
+        if fit.too_few and job.shape.cpus > state.free.total_cpus and nodes is fit.candidates:
+            return fit.too_few
         answer = self.place(job, nodes, state.free)
         if type(answer) is Wait:
             if nodes is not fit.candidates and answer.category != "LICENSE":
                 answer = self._unavailable(job) or answer
             if answer.alike and not (self._availability.reservations or self.withheld):
                 fit.failed_at, fit.failure = state.releases, answer
+                if answer.reason == "Resources" and job.shape.share == 1 and not job.shape.licenses:
+                    fit.too_few = answer
         return answer
 
     def place(self, job: Entry, nodes: NodeSet, free: Free) -> Placement | Wait:

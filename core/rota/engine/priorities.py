@@ -19,6 +19,7 @@ from rota.model.tree import Shares, Tree
 from rota.model.verdicts import Wait
 
 _Column = tuple[str, str, str, Any]  # plugin, hook, name, values
+_NUMBERS = (np.dtype(np.float64), np.dtype(np.int64))
 
 
 class Priorities:
@@ -31,6 +32,8 @@ class Priorities:
         needed = assembly.fairshare and getattr(self._role.player, "needs_fairshare", True)
         self._tree = Tree(assembly.site.accounts) if needed else None
         self._factor_by_row = np.zeros(len(assembly.site.accounts.associations) + 1)
+        self._factor: Floats | None = None
+        """The last factors, if read-only: an algorithm may give the same array again."""
         self._shares_as_of: int | None = None
         self._newest = self._origin
         self.periodic = bool(self._site_factors) or not getattr(
@@ -110,7 +113,8 @@ class Priorities:
         total, columns = np.zeros(size), self._columns(jobs, now, now)
         for column in columns:
             total += _checked(column, size)
-        total -= jobs.nice
+        if self._queue.has_nice:
+            total -= jobs.nice
         # argmin and argmax find a NaN too, and cost far less than min and max on short arrays.
         if not (total[total.argmin()] >= 1 and total[total.argmax()] <= MAX_PRIORITY):
             if not np.isfinite(total).all():
@@ -147,12 +151,16 @@ class Priorities:
                 tree = self._tree.with_usage(usage.player.calculated(self._state.now))
             except Exception as error:
                 raise blame(usage.name, "calculated", error) from error
-            self._factor_by_row[:-1] = shares_of(algorithm.name, algorithm.player, tree).factor
+            factor = shares_of(algorithm.name, algorithm.player, tree, self._factor).factor
+            if factor is not self._factor:
+                self._factor_by_row[:-1] = factor
+                frozen = isinstance(factor, np.ndarray) and not factor.flags.writeable
+                self._factor = factor if frozen else None
             self._shares_as_of = as_of
         return self._factor_by_row
 
 
-def shares_of(name: str, algorithm: Any, tree: Tree) -> Shares:
+def shares_of(name: str, algorithm: Any, tree: Tree, checked: Floats | None = None) -> Shares:
     """Call a fair-share algorithm, and check what it gives."""
     hook = "its fair-share algorithm"
     try:
@@ -161,6 +169,8 @@ def shares_of(name: str, algorithm: Any, tree: Tree) -> Shares:
         raise blame(name, hook, error) from error
     if not isinstance(shares, Shares):
         raise PluginError(name, hook, f"it must return Shares, not {type(shares).__name__}")
+    if checked is not None and shares.factor is checked:
+        return shares
     factor = _checked((name, hook, "factor", shares.factor), len(tree.accounts.associations))
     if not (isfinite(factor[factor.argmin()]) and isfinite(factor[factor.argmax()])):
         raise PluginError(name, hook, "a factor is not a finite number; guard against 0 / 0")
@@ -169,7 +179,12 @@ def shares_of(name: str, algorithm: Any, tree: Tree) -> Shares:
 
 def _checked(column: _Column, size: int) -> Any:
     values = column[3]
-    if type(values) is np.ndarray and values.shape == (size,) and values.dtype.kind in "fiub":
+    if (
+        type(values) is np.ndarray
+        and values.ndim == 1
+        and len(values) == size
+        and values.dtype in _NUMBERS
+    ):
         return values
     plugin, hook, name, _ = column
     try:

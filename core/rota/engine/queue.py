@@ -36,6 +36,7 @@ class Queue:
         self.order: list[Entry] = []
         self.ready_shapes: dict[Fit, int] = {}
         self.unranked = 0
+        self.has_nice = False
         self.codes = {
             "partition": Codes(list(site.cluster.partitions)),
             "qos": Codes(list(site.accounts.qos)),
@@ -80,6 +81,8 @@ class Queue:
         cells[0], cells[1], cells[2] = entry.id, entry.sequence, entry.submit
         cells[3] = NOT_YET if entry.eligible is None else entry.eligible
         cells[4], cells[5] = spec.nice, NOT_YET if spec.deadline is None else spec.deadline
+        if spec.nice:
+            self.has_nice = True
         cells[_ORDINAL], cells[_READY] = entry.ordinal, entry.ready
         self._cells[row :: self._capacity] = cells
 

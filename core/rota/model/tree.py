@@ -60,7 +60,7 @@ class Tree:
         for column in vars(self).values():
             if isinstance(column, np.ndarray):
                 column.flags.writeable = False
-        self._upward = _levels(accounts.parents)[::-1]
+        self._branches, self._subtrees = _subtrees(accounts.parents)
         self._by_tres: Callable[[int], Mapping[str, float]] | None = None
         self._derived: dict[Callable[[Tree], Any], Any] = {}
 
@@ -104,10 +104,10 @@ class Tree:
 
     def sum_upward(self, values: Floats) -> Floats:
         """Each row's value plus those of everything below it."""
-        totals = values.astype(np.float64)
-        for rows, parents in self._upward:
-            np.add.at(totals, parents, totals[rows])
-        return totals
+        totals = np.zeros(len(values) + 1)
+        totals[:-1] = values
+        totals[self._branches] = np.add.reduceat(totals, self._subtrees)[::2]
+        return totals[:-1]
 
     def sum_over_siblings(self, values: Floats) -> Floats:
         """Each row's value plus its siblings', leaving out those with `fairshare=parent`."""
@@ -146,6 +146,15 @@ class Tree:
             own[row] = max(figures[row] - below[row], 0)
             below[above[row]] += max(figures[row], below[row])
         return own
+
+
+def _subtrees(parents: Sequence[int]) -> tuple[Ints, Ints]:
+    """The rows that have children, and in pairs where each one's subtree begins and ends."""
+    ends: dict[int, int] = {}
+    for row in reversed(range(1, len(parents))):
+        ends.setdefault(parents[row], ends.get(row, row + 1))
+    pairs = np.array(sorted(ends.items()), np.int64)
+    return pairs[:, 0].copy(), pairs.ravel()
 
 
 def _levels(parents: Sequence[int]) -> tuple[tuple[Ints, Ints], ...]:

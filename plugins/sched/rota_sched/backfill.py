@@ -1,7 +1,8 @@
 """sched/backfill: Slurm's main loop, and its periodic backfill pass."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from operator import attrgetter
 from typing import Annotated, Literal
@@ -71,6 +72,7 @@ class Backfill:
         self._main = MainLoop(site)
         self._timer = Timer(site.origin, max(settings.bf_interval, 1))
         self._caps = [(key, n) for name, key in _CAPS.items() if (n := getattr(settings, name))]
+        self._rules = Rules(60 * settings.bf_window, settings.bf_max_job_start or UNLIMITED)
         self._picky = bool(
             settings.bf_min_age_reserve
             or settings.bf_min_prio_reserve
@@ -93,12 +95,9 @@ class Backfill:
         self._filling(cycle).foresee(self._tested(cycle))
 
     def _filling(self, cycle: Cycle) -> Filling:
-        settings = self._settings
-        rules = Rules(
-            window=60 * settings.bf_window,
-            max_starts=settings.bf_max_job_start or UNLIMITED,
-            deserves_room=partial(self._deserves_room, cycle) if self._picky else None,
-        )
+        rules = self._rules
+        if self._picky:
+            rules = replace(rules, deserves_room=partial(self._deserves_room, cycle))
         return Filling(cycle, partial(self._plan, cycle), rules)
 
     def _plan(self, cycle: Cycle, sample: Job) -> Plan:
@@ -119,8 +118,14 @@ class Backfill:
                 return False
         return settings.bf_licenses or not job.shape.licenses
 
-    def _tested(self, cycle: Cycle) -> Iterator[Job]:
+    def _tested(self, cycle: Cycle) -> Iterable[Job]:
         """The jobs that a pass looks at. One that a limit keeps back does not count."""
+        queue = cycle.queue
+        if self._caps or cycle.gated or len(queue) > self._settings.bf_max_job_test:
+            return self._within_caps(cycle)
+        return queue
+
+    def _within_caps(self, cycle: Cycle) -> Iterator[Job]:
         left = self._settings.bf_max_job_test
         caps = [(key, most, Counter[Hashable]()) for key, most in self._caps]
         spent: set[int] = set()

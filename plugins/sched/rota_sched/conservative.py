@@ -17,8 +17,7 @@ from rota_sched.sharing import SharingSettings, with_sharing
 class Conservative:
     def schedule(self, cycle: Cycle) -> None:
         if start_in_order(cycle) and not cycle.crowded:
-            waiting = [job for job in cycle.queue if job.state == "PENDING"]
-            Filling(cycle, partial(resource_plan, cycle), Rules()).run(waiting)
+            Filling(cycle, partial(resource_plan, cycle), Rules()).run(cycle.queue)
 
     def plan(self, cycle: Cycle) -> None:
         Filling(cycle, partial(resource_plan, cycle), Rules()).foresee(cycle.queue)

@@ -35,6 +35,8 @@ class Filling:
         hopeless: set[int] = set()
         starts, lazy, free = 0, cycle.shortcuts, cycle.free
         for job in jobs:
+            if job.state != "PENDING":
+                continue
             if job.kind in hopeless or (
                 lazy and job.shape.cpus > free.total_cpus and job.shape.share == 1
             ):
@@ -56,6 +58,8 @@ class Filling:
         """Give every job its expected start, and start none."""
         cycle = self._cycle
         for job in jobs:
+            if cycle.gate(job):
+                continue
             self._plan = plan = self._plan or self._make_plan(job)
             duration = shortest_limit(job)
             if isinstance(plan.place_now(job, duration), Placement):
@@ -66,8 +70,6 @@ class Filling:
 
     def _try(self, job: Job) -> Wait | None:
         cycle, duration = self._cycle, shortest_limit(job)
-        if job.state != "PENDING":
-            return None
         if not (self._timed and duration < job.time_limit):
             answer = cycle.place(job)
             if isinstance(answer, Wait):
@@ -113,7 +115,7 @@ class Filling:
         cycle, rules, job = self._cycle, self._rules, self._unplanned.popleft()
         if job.state != "PENDING" or (rules.deserves_room and not rules.deserves_room(job)):
             return
-        if cycle.gate(job):
+        if (cycle.gated or job.array_id is not None) and cycle.gate(job):
             return
         self._plan = plan = self._plan or self._make_plan(job)
         horizon = cycle.now + rules.window

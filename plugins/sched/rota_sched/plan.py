@@ -36,7 +36,8 @@ def holds_up(wait: Wait) -> bool:
 
 
 def shortest_limit(job: Job) -> int:
-    return min(job.spec.time_min or job.time_limit, job.time_limit)
+    least = job.spec.time_min
+    return least if least and least < job.time_limit else job.time_limit
 
 
 def is_pool(cycle: Cycle, job: Job) -> bool:

@@ -25,10 +25,11 @@ class PoolPlan:
 
     def place_now(self, job: Job, duration: int) -> Placement | Wait:
         cycle = self._cycle
-        room = self._cpus.room(cycle.alone(job).held[0])
-        if room is not None and room < cycle.now + duration:
+        placement = cycle.alone(job)
+        room = self._cpus.room(placement.held[0])
+        if (room is not None and room < cycle.now + duration) or not cycle.candidates(job):
             return RESERVED_FROM_ALL
-        return cycle.place(job)
+        return placement
 
     def longest(self, job: Job, placement: Placement, least: int) -> int:
         room = self._cpus.room(placement.held[0])
