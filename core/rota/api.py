@@ -1,26 +1,40 @@
 """Everything that a plugin needs, and the only part of the core that is public."""
 
 from rota.engine.cycle import Cycle
-from rota.errors import InputError, Refused, RotaError
+from rota.errors import InputError, PluginError, Refused, RotaError
 from rota.formats.hostlist import compress_hostlist, expand_hostlist
+from rota.formats.units import format_size, format_time
 from rota.hooks import hookimpl
 from rota.model.accounts import Accounts, Association, Limits, Qos, User
 from rota.model.arrays import Bools, Floats, Ints
 from rota.model.cluster import UNLIMITED, Cluster, Node, Nodes, Partition
 from rota.model.columns import Jobs
-from rota.model.dispatch import *  # noqa: F403
+from rota.model.dispatch import DispatchType, Order, Report
 from rota.model.free import Free, ImaginedFree
 from rota.model.holdings import Held, Holdings
 from rota.model.job import Job, JobEvent
 from rota.model.nodeset import NodeSet
 from rota.model.placement import Placement
+from rota.model.records import JobRecord, StepRecord
 from rota.model.request import Array, Dependency, Gres, JobSpec
 from rota.model.reservation import Reservation
-from rota.model.settings import *  # noqa: F403
-from rota.model.shape import *  # noqa: F403
+from rota.model.settings import (
+    ConfLine,
+    Count,
+    Duration,
+    Flags,
+    Honours,
+    Settings,
+    Size,
+    TresWeights,
+    WholeMinutes,
+    Words,
+    YesNo,
+)
+from rota.model.shape import Shape, partition_excess
 from rota.model.site import Site
-from rota.model.storage import *  # noqa: F403
-from rota.model.tree import *  # noqa: F403
+from rota.model.storage import JobQuery, StorageError, StorageType, Store
+from rota.model.tree import Shares, Tree, ratio
 from rota.model.tres import allocated_tres
 from rota.model.verdicts import Reject, Wait
 from rota.model.victim import Victim
@@ -32,3 +46,79 @@ from rota.roles import (
     SelectType,
     UsageType,
 )
+
+__all__ = [
+    "UNLIMITED",
+    "Accounts",
+    "Array",
+    "Association",
+    "Bools",
+    "Cluster",
+    "ConfLine",
+    "Count",
+    "Cycle",
+    "Dependency",
+    "DispatchType",
+    "Duration",
+    "FairShareAlgorithm",
+    "Flags",
+    "Floats",
+    "Free",
+    "Gres",
+    "Held",
+    "Holdings",
+    "Honours",
+    "ImaginedFree",
+    "InputError",
+    "Ints",
+    "Job",
+    "JobEvent",
+    "JobQuery",
+    "JobRecord",
+    "JobSpec",
+    "Jobs",
+    "Limits",
+    "Node",
+    "NodeSet",
+    "Nodes",
+    "Order",
+    "Partition",
+    "Placement",
+    "PluginError",
+    "PreemptType",
+    "PriorityType",
+    "Qos",
+    "Refused",
+    "Reject",
+    "Report",
+    "Reservation",
+    "RotaError",
+    "SchedulerType",
+    "SelectType",
+    "Settings",
+    "Shape",
+    "Shares",
+    "Site",
+    "Size",
+    "StepRecord",
+    "StorageError",
+    "StorageType",
+    "Store",
+    "Tree",
+    "TresWeights",
+    "UsageType",
+    "User",
+    "Victim",
+    "Wait",
+    "WholeMinutes",
+    "Words",
+    "YesNo",
+    "allocated_tres",
+    "compress_hostlist",
+    "expand_hostlist",
+    "format_size",
+    "format_time",
+    "hookimpl",
+    "partition_excess",
+    "ratio",
+]

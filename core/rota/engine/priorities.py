@@ -148,7 +148,8 @@ class Priorities:
             algorithm, usage = self._state.assembly.fairshare, self._state.assembly.usage
             assert algorithm is not None and self._tree is not None
             try:
-                tree = self._tree.with_usage(usage.player.calculated(self._state.now))
+                own = usage.player.calculated(self._state.now)
+                tree = self._tree.with_usage(own, self._state.holdings.tres_seconds)
             except Exception as error:
                 raise blame(usage.name, "calculated", error) from error
             factor = shares_of(algorithm.name, algorithm.player, tree, self._factor).factor
