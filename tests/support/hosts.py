@@ -157,6 +157,9 @@ class Hosts:
     def wait_until_idle(self):
         eventually(self.states, {"n1": "idle", "n2": "idle"})
 
+    def wait_until_serving(self):
+        eventually(lambda: {"idle", "mix", "alloc", "comp"}.issuperset(self.states().values()))
+
     def logs(self):
         paths = [self.head.home / "controller.log", *self.folder.glob("*/agent.log")]
         return "\n".join(f"== {path}\n{text_of(path)}" for path in paths)

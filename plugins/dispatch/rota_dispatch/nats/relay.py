@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 import itertools
 import os
-import resource
 import socket
 import struct
 import time
@@ -16,7 +15,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rota_dispatch.nats.session import Session
-from rota_dispatch.nats.vetting import LIMITS
 
 PATIENCE = 10
 MAX_WAITING = 2048
@@ -95,8 +93,10 @@ class Relay:
 def _identify(connection: socket.socket) -> dict[str, Any]:
     peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     pid, uid, gid = struct.unpack("iII", peer)
-    try:
-        limits = [max(resource.prlimit(pid, n)[0], -1) for n in range(LIMITS)] if pid else []
+    try:  # prlimit needs a capability that root in a container lacks
+        rows = Path(f"/proc/{pid}/limits").read_text().splitlines()[1:]
+        soft = [row[26:].split()[0] for row in rows]
+        limits = [int(text) if text.isdigit() and int(text) < 2**63 else -1 for text in soft]
     except OSError:
         limits = []
     return {"uid": uid, "gid": gid, "limits": limits}
