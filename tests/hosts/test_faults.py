@@ -1,0 +1,134 @@
+"""A job runs once and is reported once, whatever is killed or cut."""
+
+import os
+import random
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from support import hosts
+from support.live import GATE, eventually, text_of
+
+pytestmark = pytest.mark.cluster
+CONF = hosts.CONF + "SlurmdTimeout=4\nReturnToService=1\n"
+NOTE = "echo $SLURM_JOB_ID.${SLURM_RESTART_COUNT:-0} >> ran"
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with hosts.cluster(CONF) as cluster:
+        yield cluster
+
+
+def ran(cluster):
+    return text_of(cluster.work / "ran").split()
+
+
+def kill_controller(cluster, node):
+    cluster.head.kill("controller")
+    cluster.up()
+
+
+def kill_broker(cluster, node):
+    cluster.head.kill("broker")
+
+
+def kill_agent(cluster, node):
+    node.kill("agent")
+    cluster.join(node)
+
+
+def kill_node_agent(cluster, node):
+    for process in node.processes():
+        with suppress(psutil.Error):
+            if process.name() == "rota-agent":
+                process.kill()
+
+
+def cut_briefly(cluster, node):
+    node.cut()
+    time.sleep(0.5)
+    node.restore()
+
+
+def cut_until_down(cluster, node):
+    node.cut()
+    eventually(lambda: cluster.states()[node.name].startswith("down"))
+    node.restore()
+
+
+def cut_controller(cluster, node):
+    cluster.head.cut()
+    time.sleep(2.5)
+    cluster.head.restore()
+
+
+def power_cycle(cluster, node):
+    node.power_off()
+    cluster.join(node)
+
+
+FAULTS = [kill_controller, kill_broker, kill_agent, kill_node_agent]
+FAULTS += [cut_briefly, cut_until_down, cut_controller, power_cycle]
+
+
+def test_thousand_jobs_through_random_faults(cluster):
+    """ROTA_FAULT_SEED tries another run."""
+    dice = random.Random(int(os.environ.get("ROTA_FAULT_SEED", 1)))
+    faults = FAULTS + dice.choices(FAULTS, k=2)
+    dice.shuffle(faults)
+    submitted = []
+    for fault in faults:
+        cluster.wait_until_serving()
+        strike_at = len(ran(cluster)) + dice.randint(5, 40)
+        for _ in range(100):
+            script = f"{NOTE}; sleep {dice.choice([0.01, 0.05, 0.2])}"
+            options = {"directory": cluster.work, "stdout": "/dev/null", "environment": {}}
+            nodes = 2 if dice.random() < 0.1 else 1
+            submitted.append(cluster.client.submit(script, nodes=nodes, hold=True, **options))
+        cluster.head.run(["scontrol", "release", ",".join(map(str, submitted[-100:]))])
+        eventually(lambda: len(ran(cluster)) >= strike_at)  # noqa: B023
+        fault(cluster, dice.choice([cluster.n1, cluster.n2]))
+    for job in submitted:
+        cluster.client.wait(job, 120)
+
+    def completed():
+        rows = cluster.head.out("sacct -nPXD -o JobID,State").splitlines()
+        return sorted(int(row.split("|")[0]) for row in rows if row.endswith("|COMPLETED"))
+
+    eventually(completed, submitted)
+    assert len(submitted) == 1000
+    attempts = Counter(ran(cluster))
+    assert [attempt for attempt, times in attempts.items() if times > 1] == []
+    assert {int(attempt.partition(".")[0]) for attempt in attempts} == set(submitted)
+    assert len(attempts) > 1000, "no fault has cost a job its attempt"
+
+
+def test_silent_node_goes_down_and_kills_what_is_superseded(cluster):
+    cluster.wait_until_idle()
+    head, script = cluster.head, f"echo $SLURMD_NODENAME >> where.$SLURM_JOB_ID; {GATE}"
+    sbatch = ["sbatch", "--parsable", "--wrap", script]
+    jobs = [head.out([*sbatch, *more]) for more in (["--no-requeue"], [])]
+    where = [cluster.work / f"where.{job}" for job in jobs]
+    eventually(lambda: [text_of(path) for path in where], ["n1\n", "n1\n"])
+    cluster.n1.cut()
+    eventually(lambda: text_of(where[1]), "n1\nn2\n")
+    assert head.out("sinfo -hR -o '%N %E'") == "n1 Not responding"
+    assert cluster.client.wait(jobs[0], 60).state == "NODE_FAIL"
+
+    def scripts_on_n1():
+        found = 0
+        for process in cluster.n1.processes():
+            with suppress(psutil.Error):
+                found += "spool/scripts" in " ".join(process.cmdline())
+        return found
+
+    assert scripts_on_n1() >= 2
+    cluster.n1.restore()
+    eventually(lambda: cluster.states()["n1"], "idle")
+    assert scripts_on_n1() == 0
+    (cluster.work / "go").touch()
+    assert cluster.client.wait(jobs[1], 60).state == "COMPLETED"
