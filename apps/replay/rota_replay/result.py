@@ -54,7 +54,9 @@ class Result:
         """Each association's shares, usage and factor at the end."""
         choices, usage, now = self._choices, self._engine.assembly.usage.player, self._engine.now
         algorithm = choices.build("fairshare", choices.chosen("fairshare") or "fairshare/fair_tree")
-        tree = Tree(choices.site.accounts).with_usage(usage.calculated(now))
+        tree = Tree(choices.site.accounts).with_usage(
+            usage.calculated(now), lambda row: usage.tres_seconds(row, now)
+        )
         return list_shares(
             tree, shares_of(algorithm.name, algorithm.player, tree), usage.current(now)
         )
