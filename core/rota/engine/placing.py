@@ -42,7 +42,7 @@ class Placing:
             assert fit.failure is not None
             return fit.failure
         nodes = self.candidates(job, state.now, job.time_limit)
-        if fit.too_few and job.shape.cpus > state.free.total_cpus and nodes is fit.candidates:
+        if fit.too_few is not None and job.shape.cpus > state.free.total_cpus and nodes is fit.candidates:
             return fit.too_few
         answer = self.place(job, nodes, state.free)
         if type(answer) is Wait:

@@ -111,8 +111,8 @@ class Job:
         """Seconds run so far, which leaves out time spent suspended."""
         if self.start is None:
             return 0
-        until = next(t for t in (self.suspended_at, self.end, now) if t is not None)
-        return until - self.start - self.suspended_for
+        until = self.end if self.suspended_at is None else self.suspended_at
+        return (now if until is None else until) - self.start - self.suspended_for
 
 
 @dataclass(slots=True)
