@@ -11,6 +11,7 @@ import click
 
 from rota.errors import InputError
 from rota.options import SiteFiles, site_options
+from rota_replay.collector import no_collection
 from rota_replay.options import EXPORT_HELP, HistoryFile, history_options
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -30,6 +31,7 @@ _PATH = click.Path(path_type=Path, readable=False)
 @click.option("--why", metavar="JOB", help="Tell what one job waited for.")
 @click.option("--decisions", type=_PATH, metavar="FILE", help="Log every start as JSON Lines.")
 @click.option("--profile", is_flag=True, help="Show the time spent in each hook.")
+@no_collection(for_good=True)
 def replay_command(
     history_file: HistoryFile,
     site_files: SiteFiles,

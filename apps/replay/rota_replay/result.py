@@ -30,7 +30,7 @@ class Result:
     def _outcomes(self) -> Iterator[tuple[Submission, Job | str]]:
         """Each submission that was played, with each of its jobs or why it was refused."""
         for submission, played in zip(self._history.submissions, self._clock.played, strict=False):
-            if isinstance(played, Job | str):
+            if isinstance(played, (Job, str)):
                 yield submission, played
             else:
                 yield from ((submission, job) for job in played)

@@ -1,6 +1,5 @@
 """Setting up a replay from a history and a site's files, and running it."""
 
-import gc
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
@@ -14,6 +13,7 @@ from rota.model.core_settings import CoreSettings
 from rota.model.site import Site
 from rota.options import SiteFiles
 from rota_replay.clock import Clock, Watcher
+from rota_replay.collector import no_collection
 from rota_replay.history import History
 from rota_replay.readers import read_history
 from rota_replay.result import Result
@@ -103,12 +103,6 @@ class Replay:
         self.watchers: list[Watcher] = []
 
     def run(self, until: int | None = None) -> Result:
-        # Jobs pile up and form no cycles, so collecting would only walk them over and over.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with no_collection():
             self.clock.run(until, self.watchers)
-        finally:
-            if collecting:
-                gc.enable()
         return Result(self.history, self.choices, self.engine, self.clock, until)

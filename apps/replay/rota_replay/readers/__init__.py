@@ -11,6 +11,7 @@ from operator import attrgetter
 from rota.errors import InputError
 from rota.formats.text import PathLike, read_chunks, split_lines
 from rota.formats.units import split_list
+from rota_replay.collector import no_collection
 from rota_replay.export import EXPORT_COMMAND
 from rota_replay.history import History
 from rota_replay.readers.sacct import is_json, read_sacct
@@ -44,7 +45,7 @@ def read_history(
     head = next(chunks, "")
     if not head.strip():
         raise InputError(name, "the file is empty", f"Export a history with: {EXPORT_COMMAND}")
-    with _no_collection():
+    with no_collection():
         reader = _reader_of_lines(head)
         if reader is None:
             names = split_list(columns) if isinstance(columns, str) else columns
@@ -66,15 +67,3 @@ def _reader_of_lines(head: str) -> Callable[[Iterable[str], str], History] | Non
     if _EVENTS.search(head):
         return read_simulator_events
     return read_swf if _SWF.search(head) else None
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """A reader makes millions of objects and no cycles, so looking for cycles only costs time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

@@ -1,0 +1,19 @@
+"""Keeping Python's cycle collector away from millions of jobs that form no cycles."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def no_collection(for_good: bool = False) -> Iterator[None]:
+    """`for_good` is for a process that is about to exit: what it made is never looked at again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if for_good:
+            gc.freeze()
+        if enabled:
+            gc.enable()
