@@ -19,6 +19,7 @@ class Availability:
         """States that were set since slurm.conf was read, by node name."""
         self.up = cluster.all_nodes - NodeSet.of(self.out_of_service)
         self.reservations: dict[str, tuple[Reservation, NodeSet]] = {}
+        self._expired: dict[str, int] = {}
         self.version = 0
 
     def named(self, names: tuple[str, ...]) -> NodeSet:
@@ -42,9 +43,17 @@ class Availability:
         if reservation.end <= reservation.start:
             raise Refused("Invalid time specified", "the reservation ends before it starts")
         self.reservations[reservation.name] = (reservation, nodes)
+        self._expired.pop(reservation.name, None)
 
     def expire(self, now: int) -> None:
+        self._expired |= {name: r.end for name, (r, _) in self.reservations.items() if r.end <= now}
         self.reservations = {name: r for name, r in self.reservations.items() if r[0].end > now}
+
+    def end_of(self, name: str | None) -> int | None:
+        """When a reservation ends or ended. None if it was deleted, or never made."""
+        if name in self.reservations:
+            return self.reservations[name][0].end
+        return self._expired.get(name or "")
 
     def open_to(self, job: Job, start: int, end: int) -> NodeSet:
         """The nodes in service that reservations leave to a job that runs from start to end."""

@@ -60,10 +60,12 @@ class Lifecycle:
             self.to_review.append(job.id)
 
     def review(self, job: Entry) -> None:
-        """Look again at what a pending job waits for."""
+        """Look again at what a pending job waits for, or at how long a running one may go on."""
+        if job.state != "PENDING":
+            self._cut_off(job)
+            return
         pending = self._pending
-        last_start = pending.last_start(job)
-        if last_start is not None and last_start < self._state.now:
+        if job.spec.deadline is not None and pending.last_start(job) < self._state.now:
             self.withdraw(job, "DEADLINE")
             return
         obstacle = pending.obstacle(job)
@@ -80,6 +82,18 @@ class Lifecycle:
             pending.dequeue(job)
             pending.enqueue(job, obstacle)
             self.emit("changed", job)
+
+    def _cut_off(self, job: Entry) -> None:
+        """A job runs no further than its deadline, or the end of its reservation."""
+        state = self._state
+        ends = (job.spec.deadline, state.availability.end_of(job.spec.reservation))
+        end = min((time for time in ends if time is not None), default=None)
+        if end is None:
+            return
+        if end > state.now:
+            state.set_timer(end, job.id)
+        elif job.state != "COMPLETING":
+            self.stop(job, "TIMEOUT", False)
 
     def withdraw(self, job: Entry, outcome: EndState) -> None:
         """End a pending job."""

@@ -61,8 +61,9 @@ class Pending:
                 state.arrived.append(row)
                 state.version += 1
             self._queue.add(row)
-        if (last := self.last_start(job)) is not None:
-            state.set_timer(max(last + 1, state.now), job.id)
+        if job.spec.deadline is not None:
+            for time in {self.last_start(job) + 1, job.spec.deadline}:
+                state.set_timer(max(time, state.now), job.id)
 
     def dequeue(self, job: Entry) -> None:
         queue = self._queue
@@ -74,12 +75,13 @@ class Pending:
         self._state.version += 1
 
     @staticmethod
-    def last_start(job: Entry) -> int | None:
+    def last_start(job: Entry) -> int:
         """The last moment at which a job could start and still meet its deadline."""
-        if job.spec.deadline is None:
-            return None
-        needed = job.spec.time_min or job.time_limit
-        return job.spec.deadline - (0 if needed >= UNLIMITED else needed)
+        spec = job.spec
+        assert spec.deadline is not None
+        # A job that names no time has asked for none of its partition's MaxTime.
+        needed = spec.time_min or spec.time_limit or job.shape.partition.default_time or 0
+        return spec.deadline - (needed if 0 < needed < UNLIMITED else 1)
 
     def wait_of(self, job: Entry) -> Wait:
         """Why a pending job waits now. One in several partitions gives its most hopeful reason."""

@@ -111,6 +111,7 @@ def restore(
         lifecycle.accept(entry)
         if entry.placement:
             lifecycle.occupy(entry)
+            lifecycle.to_review.append(entry.id)
     for entry in entries:
         if entry.state == "PENDING":
             lifecycle.enqueue(entry)
