@@ -13,6 +13,7 @@ from rota.errors import RotaError
 
 _OWN_COMMANDS = {
     "check": "rota_cli.check",
+    "new-plugin": "rota_cli.new_plugin",
     "plugins": "rota_cli.plugins",
     "shares": "rota_cli.shares",
 }
@@ -36,9 +37,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _OWN_COMMANDS:
-            command: click.Command = getattr(
-                importlib.import_module(_OWN_COMMANDS[cmd_name]), cmd_name
-            )
+            module = importlib.import_module(_OWN_COMMANDS[cmd_name])
+            command: click.Command = getattr(module, cmd_name.replace("-", "_"))
             return command
         self._ask_plugins()
         return self.commands.get(cmd_name)

@@ -1,5 +1,6 @@
 """An engine on a virtual clock that a test steps by hand."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -7,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from rota.assembly import Plugins, assemble
+from rota.assembly import Plugin, Plugins, assemble
 from rota.engine import Engine
 from rota.engine.events import Cancel, Ended, Event, SetNodes, Submit
 from rota.formats.conf import parse_config
@@ -24,6 +25,10 @@ _WEEK = 7 * 86400
 _installed = cache(Plugins)
 
 
+def _functions(plugin: Plugin) -> set[object]:
+    return {implementation.function for implementation in plugin.hooks.values()}
+
+
 class Simulation:
     """A cluster at time 0. Every call that changes something lets the scheduler act at once.
 
@@ -38,12 +43,15 @@ class Simulation:
         settings: Mapping[str, object] | None = None,
         accounts: Accounts | None = None,
         plugins: Mapping[str, object] | None = None,
+        replay: bool = True,
     ) -> None:
         """`conf` is the text of a slurm.conf, by default that of `cluster()`.
 
         `policies` are switched on in order: modules, objects, paths or installed names. They may
         offer roles too, which `settings` can then choose. `plugins`, if given, are all that is
         installed. Without `accounts`, each user gets one share in each account that they use.
+        With `replay=False` plugins are told that the cluster is live, and one that fails holds
+        jobs instead of raising. No job runs either way.
         """
         self._plugins = Plugins(plugins or {})
         if plugins is None:
@@ -51,7 +59,7 @@ class Simulation:
         overrides = [f"{key}={value}" for key, value in (settings or {}).items()]
         overrides += [f"Policies+={self._offer(policy)}" for policy in policies]
         self._config = parse_config(builders.cluster() if conf is None else conf, overrides)
-        self._invents_accounts = accounts is None
+        self._invents_accounts, self._replay = accounts is None, replay
         self._engine = self._assemble(accounts or Accounts())
         self._runtimes: dict[int, int] = {}
         self.now = 0
@@ -65,12 +73,24 @@ class Simulation:
         if isinstance(policy, str):
             return policy
         name = getattr(policy, "__name__", type(policy).__name__).rpartition(".")[2]
-        self._plugins.all = [plugin for plugin in self._plugins.all if plugin.name != name]
+        others = self._plugins.all[:]
         self._plugins.add(name, policy)
+        added = self._plugins.all[-1]
+        # A module that is also installed, under whatever name, must not offer its roles twice.
+        self._plugins.all = [
+            *(p for p in others if p.name != name and _functions(p).isdisjoint(_functions(added))),
+            added,
+        ]
         return name
 
     def _assemble(self, accounts: Accounts) -> Engine:
-        return Engine(assemble(Site(config=self._config, accounts=accounts), self._plugins))
+        site = Site(config=self._config, accounts=accounts, replay=self._replay)
+        return Engine(assemble(site, self._plugins))
+
+    @property
+    def site(self) -> Site:
+        """What the plugins' factories were given."""
+        return self._engine.assembly.site
 
     def submit(
         self, options: str | JobSpec = "", *, user: str = "ann", runtime: int = 60, **fields: Any
@@ -80,7 +100,7 @@ class Simulation:
         if isinstance(spec, str):
             spec = builders.job(spec, user=user, now=self.now, **fields)
         if self._invents_accounts:
-            known = self._engine.assembly.site.accounts
+            known = self.site.accounts
             if known.charge(spec.user, spec.account, "", None).association < 0:
                 self._restart(known.including([(spec.user, spec.account)]))
         jobs = self._engine.handle(Submit(spec), self.now)
@@ -98,7 +118,7 @@ class Simulation:
 
     def restart(self) -> None:
         """Save the state and take it over with new plugin objects, as a live restart does."""
-        self._restart(self._engine.assembly.site.accounts)
+        self._restart(self.site.accounts)
         self._settle()
 
     def advance(self, seconds: int) -> None:
@@ -146,7 +166,8 @@ class Simulation:
         old = self._engine
         self._engine = self._assemble(accounts)
         saved = [old.save_job(job) for job in old.jobs.values()]
-        self._engine.restore(old.save(self.now), saved, self.now, into=old.jobs)
+        state = json.loads(json.dumps(old.save(self.now)))
+        self._engine.restore(state, saved, self.now, into=old.jobs)
 
     def _end_of(self, job: Job) -> tuple[int, Ended]:
         assert job.start is not None

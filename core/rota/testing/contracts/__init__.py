@@ -1,0 +1,1 @@
+"""What the engine relies on in each role, as test classes to inherit from."""

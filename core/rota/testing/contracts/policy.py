@@ -1,0 +1,74 @@
+"""The contract of a policy."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+from rota.errors import Refused
+from rota.testing.contracts.base import USERS, Contract, require, require_same
+from rota.testing.simulation import Simulation
+
+_REACHING_OUT = frozenset(
+    ("subprocess.Popen", "os.system", "os.posix_spawn", "socket.connect", "socket.sendto")
+) | {"socket.getaddrinfo", "sqlite3.connect", "syslog.syslog"}
+_watching: list[list[str]] = []
+
+
+class PolicyContract(Contract):
+    """`plugin` may also be the name of an installed policy."""
+
+    def test_a_restart_changes_nothing(self) -> None:
+        # Backfill's timers start afresh, which would move jobs whatever the policy does.
+        untimed = {"SchedulerType": "sched/greedy"}
+        require_same(
+            self._outcome(5, untimed),
+            self._outcome(5, untimed, meanwhile=Simulation.restart),
+            "across restarts. Keep its state with rota_save_state and rota_restore_state",
+        )
+
+    def test_a_request_that_it_has_changed_is_not_changed_again(self) -> None:
+        """`rota_job_submit` is called again whenever a job is modified."""
+        simulation = self._simulation()
+        for number, options in enumerate(self.requests):
+            with suppress(Refused):
+                once = simulation.submit(f"-t 10 {options}", user=USERS[number % 3]).spec
+                twice = simulation.submit(once).spec
+                changed = [f for f in once.__slots__ if getattr(once, f) != getattr(twice, f)]  # type: ignore[attr-defined]
+                require(not changed, f"for `{options}` it changes {', '.join(changed)} again")
+
+    def test_a_replay_leaves_the_outside_world_alone(self) -> None:
+        with _stopping_side_effects() as attempts:
+            try:
+                self._outcome(6)
+            finally:
+                require(not attempts, f"a replay did {attempts[:1]}. Look at `site.replay` first")
+
+
+@contextmanager
+def _stopping_side_effects() -> Iterator[list[str]]:
+    _install_audit_hook()
+    _watching.append([])
+    try:
+        yield _watching[-1]
+    finally:
+        _watching.pop()
+
+
+@cache
+def _install_audit_hook() -> None:
+    # Python cannot remove one, so there is a single hook that mostly does nothing.
+    sys.addaudithook(_audit)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if _watching and (event in _REACHING_OUT or (event == "open" and _writes(*arguments))):
+        _watching[-1].append(f"{event}{arguments[:2]}")
+        raise PermissionError("a replay must leave the outside world alone")
+
+
+def _writes(path: object, mode: object, flags: int) -> bool:
+    is_import = isinstance(path, int) or ".pyc" in str(path)
+    return bool(flags & (os.O_WRONLY | os.O_RDWR)) and not is_import
