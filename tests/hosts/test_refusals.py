@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import json
+import signal
 import socket
 import ssl
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -93,8 +94,9 @@ class Node:
 class Scene:
     """A hub and two hosts. `broker` publishes to hosts, as whoever ran the broker could."""
 
-    def __init__(self, home):
-        self.hub = Hub(Site(config=parse_config("NodeName=n[1-2]\nPartitionName=p Nodes=ALL")))
+    def __init__(self, home, settings):
+        conf = f"{settings}\nNodeName=n[1-2]\nPartitionName=p Nodes=ALL"
+        self.hub = Hub(Site(config=parse_config(conf)))
         self.n1, self.n2, self.reports = Node(home, "n1"), Node(home, "n2"), []
         self.overheard = []
         """All that is sent to n1."""
@@ -110,8 +112,8 @@ class Scene:
 
 
 @asynccontextmanager
-async def scene(home):
-    scene = Scene(home)
+async def scene(home, settings=""):
+    scene = Scene(home, settings)
     async with AsyncExitStack() as stack:
         await scene.hub.start(home, scene.reports.append)
         stack.push_async_callback(scene.hub.stop)
@@ -215,7 +217,7 @@ async def test_node_speaks_for_itself_alone(home, caplog):
         it.n2.host.report(ENDED | {"nodes": ["n1"], "problem": "\x1b[2J"})
         await until(lambda: it.of_kind("ended"))
         assert it.of_kind("ended") == [ENDED | {"nodes": ["n2"], "problem": "?[2J"}]
-        assert {report["kind"] for report in it.reports} == {"health", "inventory", "ended"}
+        assert not it.of_kind("silent") + it.of_kind("relayed")
         # Past the broker's rights, n2's key still does not sign for n1.
         it.tap.publish(it.n1.outbox, seal(it.n2.credentials.signer, it.n1.outbox, ENDED))
         await until(lambda: "n1: refused a message that the host has not signed" in caplog.text)
@@ -280,6 +282,19 @@ async def test_repeated_report(home, caplog):
         it.n1.host.report(ENDED | {"job": 8})
         await until(lambda: any(report["job"] == 8 for report in it.of_kind("ended")))
         assert [report["job"] for report in it.of_kind("ended")] == [7, 8]
+
+
+@run
+async def test_time_stands_still_while_the_broker_does(home, caplog):
+    broker = Authority(home).broker.lock
+    async with scene(home, "SlurmdTimeout=2") as it:
+        broker.signal(signal.SIGSTOP)
+        try:
+            await asyncio.sleep(9)  # three times the timeout is allowed if all fall silent
+        finally:
+            broker.signal(signal.SIGCONT)
+        assert not it.of_kind("silent")
+        await until(lambda: it.n1.inventories > 1)
 
 
 @run

@@ -135,8 +135,7 @@ class Machine:
 class Hosts:
     def __init__(self, folder, machines):
         self.folder, self.work, self.machines = folder, folder / "work", machines
-        self.head, self.n1, self.n2 = machines["head"], machines["n1"], machines["n2"]
-        self.login = machines.get("login")
+        self.head, self.n1, self.n2, self.login = map(machines.get, ADDRESSES)
         self.client = Cluster(self.head.home)
 
     def up(self):

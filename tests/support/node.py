@@ -125,7 +125,7 @@ class Agent:
     def launch_step(self, script, **fields):
         task = {"rank": 0, "variables": {}, "stdin": os.devnull, "stdout": None, "stderr": None}
         order = {"step": 0, "program": self.surroundings(["sh", "-c", script]), "pmi": None}
-        order |= {"tasks": {"n1": [task]}, "terminal": None, "time_left": None}
+        order |= {"tasks": {"n1": [task]}, "size": 1, "terminal": None, "time_left": None}
         self.send("launch_step", **order | fields)
 
     def cancel(self, **fields):

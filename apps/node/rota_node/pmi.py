@@ -21,7 +21,7 @@ class PmiServer:
         self, loop: Loop, order: LaunchStep, node: str, post: Callable[[dict[str, Any]], object]
     ) -> None:
         self._loop, self._post = loop, post
-        self._size = sum(map(len, order["tasks"].values()))
+        self._size = order["size"]
         self._local = len(order["tasks"][node])
         self._space = f"{order['job']}.{order['step']}"
         self._pairs = {"PMI_process_mapping": order["pmi"] or ""}

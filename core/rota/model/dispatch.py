@@ -118,7 +118,9 @@ class LaunchStep(OfJob):
     step: int
     program: Program
     tasks: dict[str, list[Task]]
-    """By node."""
+    """By node. An agent needs only its own."""
+    size: int
+    """How many tasks there are on all nodes."""
     terminal: list[int] | None
     """The rows and columns of a pseudo-terminal for rank 0."""
     pmi: str | None

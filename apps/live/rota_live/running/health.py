@@ -22,11 +22,11 @@ def _change(
     only_from: set[tuple[NodeState, str] | NodeState],
 ) -> None:
     """Change those nodes whose state, alone or with its reason, is one of `only_from`."""
-    wanted, away = set(names), controller.engine.out_of_service
+    index_of, away = controller.site.cluster.nodes.index_of, controller.engine.out_of_service
     changing = []
-    for index, name in enumerate(controller.site.cluster.nodes.names):
-        present = away.get(index, ("UP", ""))
-        if name in wanted and (present in only_from or present[0] in only_from):
+    for name in filter(index_of.__contains__, names):
+        present = away.get(index_of[name], ("UP", ""))
+        if present in only_from or present[0] in only_from:
             changing.append(name)
     if changing:
         controller.handle(SetNodes(tuple(changing), state, reason))

@@ -65,6 +65,7 @@ class StepPlan:
             "step": step.number,
             "program": self._program,
             "tasks": self._tasks,
+            "size": sum(part.tasks for part in step.parts),
             "terminal": terminal if self._submission.run.pty else None,
             "pmi": self._process_mapping(),
             "time_left": spec.time_limit if limited else None,

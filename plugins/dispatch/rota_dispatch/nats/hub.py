@@ -11,13 +11,14 @@ from rota.api import Order, Report, RotaError, Site
 from rota_dispatch.nats import NatsSettings
 from rota_dispatch.nats.authority import Authority
 from rota_dispatch.nats.broker import FROM_HOST, ROLL_CALL
+from rota_dispatch.nats.credentials import Credentials
 from rota_dispatch.nats.link import Broken, Link
 from rota_dispatch.nats.remote import Remote, Terms
 from rota_dispatch.nats.session import BEATS_MISSED
 
 log = logging.getLogger(__name__)
 
-TICK = 0.5
+TICK = 1
 LONGEST_BEAT = 10
 GRACE_SECONDS = 3
 """How long a command that has just begun, such as `scontrol reconfigure`, is given to finish."""
@@ -32,6 +33,7 @@ class Hub:
         self._by_name: dict[str, Remote] = {}
         self._by_subject: dict[str, Remote] = {}
         self._revision: object = None
+        self._unhurried: list[Report] = []
         self._link: Link | None = None
         self._task: asyncio.Task[None] | None = None
         self._clock = 0.0
@@ -40,20 +42,33 @@ class Hub:
         self._anyone_heard = time.monotonic()
 
     async def start(self, home: Path, deliver: Callable[[Report], None]) -> None:
-        self._authority, self._deliver = Authority(home), deliver
-        self._credentials = self._authority.controller()
-        timeout = self._settings.slurmd_timeout
+        self._home, self._authority, self._deliver = home, Authority(home), deliver
+        if self._authority.exists():
+            self._read_authority()
+        else:
+            self._report({"kind": "unenrolled", "nodes": list(self._nodes)})
+        self._task = asyncio.create_task(self._stay_connected())
+
+    def _read_authority(self) -> Credentials:
+        credentials, timeout = self._authority.controller(), self._settings.slurmd_timeout
         self._terms = Terms(
-            key=self._credentials.signer,
-            home=str(home),
+            key=credentials.signer,
+            home=str(self._home),
             beat=min(timeout / (2 * BEATS_MISSED) or LONGEST_BEAT, LONGEST_BEAT),
             timeout=timeout,
             trust_conf="CONFIG_OVERRIDES" in self._settings.slurmd_parameters,
             publish=self._publish,
-            deliver=deliver,
+            deliver=self._report,
+            deliver_soon=self._unhurried.append,
         )
         self._read_enrolment()
-        self._task = asyncio.create_task(self._stay_connected())
+        return credentials
+
+    def _report(self, report: Report) -> None:
+        try:
+            self._deliver(report)
+        except Exception:
+            log.exception("Could not act on a node's report")
 
     def send(self, order: Order) -> None:
         for name in order["nodes"]:
@@ -102,23 +117,22 @@ class Hub:
             self._by_name[name] = Remote(enrolled[name], self._nodes.get(name), self._terms)
         self._by_subject = {remote.subject: remote for remote in self._by_name.values()}
         if missing := [name for name in self._nodes if name not in enrolled]:
-            self._deliver({"kind": "unenrolled", "nodes": missing})
+            self._report({"kind": "unenrolled", "nodes": missing})
 
     async def _stay_connected(self) -> None:
         pause, complaint = 0.1, ""
         while True:
             try:
-                self._credentials = self._authority.controller()
-                listen = self._authority.addresses()[1]
+                credentials, listen = self._read_authority(), self._authority.addresses()[1]
                 await asyncio.to_thread(self._authority.broker.start, listen)
-                async with Link.open(self._credentials, [f"{FROM_HOST}*"], self._hear) as link:
-                    log.info("connected to the broker at %s", self._credentials.broker)
+                async with Link.open(credentials, [f"{FROM_HOST}*"], self._hear) as link:
+                    log.info("connected to the broker at %s", listen)
                     pause, complaint, self._link = 0.1, "", link
                     link.publish(ROLL_CALL, b"")
                     await self._keep_time(link)
             except (Broken, RotaError, OSError) as error:
                 if complaint != (complaint := str(error)):
-                    log.error("the broker at %s: %s", self._credentials.broker, error)
+                    log.error("cannot reach the broker: %s", error)
             except Exception:
                 log.exception("a fault in dispatch/nats; connecting again")
             self._link = None
@@ -135,6 +149,9 @@ class Hub:
             await asyncio.sleep(TICK)
             await link.flush()
             self._read_enrolment()
+            for report in self._unhurried:
+                self._report(report)
+            self._unhurried.clear()
             isolated = len(self._by_name) > 1 and time.monotonic() - self._anyone_heard > 2 * beat
             self._clock += TICK * (ISOLATED_PACE if isolated else 1)
             silent = [name for name, when in self._heard.items() if self._clock - when > timeout]
@@ -143,4 +160,4 @@ class Hub:
                     self._heard[name] = self._clock  # it is said again, in case someone resumes it
                     if remote := self._by_name.get(name):
                         remote.hang_up()
-                self._deliver({"kind": "silent", "nodes": silent})
+                self._report({"kind": "silent", "nodes": silent})

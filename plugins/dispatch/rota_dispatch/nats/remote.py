@@ -45,6 +45,8 @@ class Terms:
     trust_conf: bool
     publish: Callable[[str, bytes], None]
     deliver: Callable[[Report], None]
+    deliver_soon: Callable[[Report], None]
+    """With others, since each turn of the controller costs far more than a report does."""
 
 
 class Remote:
@@ -158,6 +160,8 @@ class Remote:
                 report["cpus"], report["memory"] = node.cpus, node.memory
                 report["gpus"] = node.gres_count("gpu")
             self._health = report
+            self._terms.deliver_soon(report)
+            return
         self._terms.deliver(report)
         if report["kind"] == "inventory":
             if self._health:  # the node may just have come up: drain it before it is given a job
@@ -200,4 +204,6 @@ def _narrowed(order: Order, node: str) -> dict[str, Any]:
         narrow["shares"] = {node: order["shares"][node]}
         if order["batch"] and order["batch"]["node"] != node:
             narrow["batch"] = None
+    elif order["kind"] == "launch_step":
+        narrow["tasks"] = {node: order["tasks"][node]}
     return narrow

@@ -1,0 +1,112 @@
+"""`rota hosts`, as someone meets it for the first time."""
+
+import codecs
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from rota.api import InputError
+from rota_live.home import Home
+from support import hosts
+from support.live import GATE, eventually, text_of
+
+pytest.importorskip("nats", reason="the `nats` extra is not installed")
+
+from click.testing import CliRunner
+
+from rota_dispatch.nats import cli
+from rota_dispatch.nats.authority import Authority
+from rota_dispatch.nats.broker import Address
+from rota_dispatch.nats.credentials import Credentials
+
+
+@pytest.fixture
+def home(tmp_path):
+    address = Address("127.0.0.1", 6822)
+    Authority(tmp_path).set_up(address, address)
+    Authority(tmp_path).enroll(["n1"], "jobs", tmp_path)
+    return tmp_path
+
+
+def test_without_the_extra_the_error_names_it(tmp_path):
+    program = (
+        "import sys; sys.modules['nats'] = sys.modules['cryptography'] = None\n"
+        "from rota_cli.main import main; main()"
+    )
+    command = [sys.executable, "-c", program, "hosts", "init", "--home", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith("rota: error:") and "rota[nats]" in done.stderr
+
+
+@pytest.mark.parametrize("variable", ["ROTA_HOME", "XDG_STATE_HOME"])
+@pytest.mark.parametrize("uid", [0, 1000])
+def test_home_is_the_controllers(variable, uid, tmp_path, monkeypatch):
+    (tmp_path / "rota").mkdir()
+    monkeypatch.delenv("ROTA_HOME", raising=False)
+    monkeypatch.setenv(variable, str(tmp_path))
+    monkeypatch.setattr("os.geteuid", lambda: uid)
+    assert cli.usual_home() == Home.at().path
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["enroll", "../n1"], "cannot name a host"),
+        (["enroll", "n[1-"], "n[1-4]"),
+        (["revoke", "n[1-2]"], "no such host"),
+        (["join"], "no credentials yet"),
+    ],
+)
+def test_bad_request_changes_nothing(home, args, cause):
+    error = CliRunner().invoke(cli.hosts, [*args, "--home", str(home)]).exception
+    assert isinstance(error, InputError) and cause in str(error)
+    assert list(Authority(home).enrolled()) == ["n1"]
+
+
+def test_addresses():
+    assert Address.parse("head") == ("head", 6822)
+    assert str(Address.parse("[::1]:7")) == "[::1]:7"
+    for text in "", "::1", "head:0", "head:99999", 'a" b', "nats://head":
+        with pytest.raises(InputError, match="not an address"):
+            Address.parse(text)
+
+
+def test_credentials_survive_an_editor_but_not_damage(home):
+    file = home / "n1.rota-host"
+    original, text = Credentials.load(file), file.read_text()
+    for saved in codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(), text.encode("utf-16"):
+        file.write_bytes(saved)
+        assert Credentials.load(file) == original
+    wrong_key = text.replace("PRIVATE", "PUBLIC")
+    for damaged in "", text[:-40], "[" * 60_000, '{"format": 1}', wrong_key:
+        file.write_text(damaged)
+        with pytest.raises(InputError, match="not a host's credentials"):
+            Credentials.load(file)
+    file.write_text(text.replace('"format": 1', '"format": 2'))
+    with pytest.raises(InputError, match="later rota"):
+        Credentials.load(file)
+
+
+@pytest.mark.cluster
+def test_first_server_stays_a_node_and_keeps_its_running_job():
+    with hosts.network(hosts.CONF.replace("n[1-2]", "head"), ["head"]) as cluster:
+        head = cluster.head
+        cluster.up()
+        script = f"echo once; {GATE}; srun hostname"
+        job = head.out(["sbatch", "--parsable", "-o", "out", "--wrap", script])
+        eventually(lambda: text_of(cluster.work / "out"), "once\n")
+        head.rota("hosts", "init")
+        cluster.enroll("head")
+        cluster.join(head)
+        sockets = [each for process in head.processes() for each in process.net_connections()]
+        listening = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
+        assert listening == [("127.0.0.1", 6822)]
+        (cluster.work / "go").touch()
+        assert cluster.client.wait(job, 60).state == "COMPLETED"
+        assert text_of(cluster.work / "out") == "once\nhead\n"
+        head.rota("down")
+        head.rota("hosts", "stop")
+        eventually(head.processes, [])
