@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from rota.api import JobQuery
-from rota.testing.storage import StorageContract
+from rota.testing import StorageContract
 
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "json_storage.py"))
-JsonStore = EXAMPLE["JsonStore"]
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples/plugins/jsonl_storage.py"))
+JsonlStore = EXAMPLE["JsonlStore"]
 
 
 @pytest.fixture(autouse=True)
@@ -21,36 +21,39 @@ def no_waiting_for_the_disk(monkeypatch):
 
 class TestExample(StorageContract):
     def storage(self):
-        return EXAMPLE["JsonStorage"]()
+        return EXAMPLE["JsonlStorage"]()
 
 
-class ForgetsAttempts(JsonStore):
+class ForgetsAttempts(JsonlStore):
     def write(self, jobs, steps=()):
         super().write([replace(job, attempt=0) for job in jobs], steps)
 
 
-class KeepsTheFirstVersion(JsonStore):
-    def save(self, name, value):
-        if not (self.folder / name).exists():
-            super().save(name, value)
+class KeepsTheFirstVersion(JsonlStore):
+    def read(self, name):
+        return super().read(name)[::-1]
+
+    def replace(self, name, value):
+        if not self.read(name):
+            super().replace(name, value)
 
 
-class DropsAField(JsonStore):
+class DropsAField(JsonlStore):
     def write(self, jobs, steps=()):
         super().write([replace(job, wckey="") for job in jobs], steps)
 
 
-class SortsIdsAsText(JsonStore):
+class SortsIdsAsText(JsonlStore):
     def jobs(self, query):
         return sorted(super().jobs(query), key=lambda job: job.id)
 
 
-class MissesRunningJobs(JsonStore):
+class MissesRunningJobs(JsonlStore):
     def jobs(self, query):
         return [job for job in super().jobs(query) if query.since is None or job.end is not None]
 
 
-class TakesNoUsersForAll(JsonStore):
+class TakesNoUsersForAll(JsonlStore):
     def jobs(self, query: JobQuery):
         return super().jobs(replace(query, users=query.users or None))
 

@@ -92,7 +92,7 @@ class Contract:
             options, user = f"-t {minutes} {dice.choice(self.requests)}", dice.choice(USERS)
             with suppress(Refused):
                 simulation.submit(options, user=user, runtime=dice.randint(20, 65 * minutes))
-            simulation.advance(dice.choice((0, 0, 7, 30)))
+            simulation.advance(dice.choice((0, 0, 1, 15)))
             yield
         require(simulation.jobs, "every request was refused: set `requests` to some that it takes")
 

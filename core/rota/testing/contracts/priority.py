@@ -1,10 +1,12 @@
 """The contract of `PriorityType`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import copy
 
 import numpy as np
 
+from rota.errors import Refused
 from rota.model.arrays import Floats
 from rota.model.columns import COLUMNS, Jobs
 from rota.roles import PriorityType
@@ -18,8 +20,9 @@ class PriorityContract(Contract):
     def _queue(self) -> tuple[PriorityType, Jobs, int]:
         """The player, and a queue in which some jobs are held and one has no association."""
         simulation = self._busy(5)
-        for options in ("--hold", "--hold -p main,urgent", "--hold --nice=50"):
-            simulation.submit(options)
+        for options in (*self.requests, "-p main,urgent", "--nice=50"):
+            with suppress(Refused):
+                simulation.submit(f"--hold {options}")
         simulation.submit("--hold", user="stranger")
         return self._player(simulation), _pending(simulation), simulation.now
 
