@@ -66,12 +66,16 @@ class Launches:
         known = variables.of_job(job, run, details, self.site.cluster.name)
         return known | self._controller.job_variables
 
+    def _enforces_memory(self, name: str) -> bool:
+        """A node that declares no RealMemory has Slurm's 1 MB, which is no real limit."""
+        return self.settings.enforce_memory and name in self.nodes and self.nodes[name].memory > 1
+
     def order(self, job: Job, run: Run, nodes: list[str]) -> Launch:
         details, addressed = self._controller.details(job), set(nodes)
         shares = {
             part.node: Share(
                 boot=run.waiting[part.node],
-                memory=part.memory if self.settings.enforce_memory else 0,
+                memory=part.memory if self._enforces_memory(part.node) else 0,
                 variables=variables.of_node(part, index, self.has_gpus(part.node)),
             )
             for index, part in enumerate(run.parts)
