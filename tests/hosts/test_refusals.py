@@ -38,14 +38,14 @@ def set_up(home):
     authority = Authority(home)
     authority.set_up(address, address)
     authority.enroll(["n1", "n2"], "jobs", home)
-    return authority, address
+    return authority
 
 
 @pytest.fixture
 def home(tmp_path):
     require_broker()
-    authority, address = set_up(tmp_path / "home")
-    authority.broker.start(address)
+    authority = set_up(tmp_path / "home")
+    authority.start_broker()
     yield tmp_path / "home"
     authority.broker.lock.stop()
 

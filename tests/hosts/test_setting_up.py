@@ -4,7 +4,6 @@ import codecs
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 from rota.api import InputError
@@ -91,7 +90,7 @@ def test_credentials_survive_an_editor_but_not_damage(home):
 
 
 @pytest.mark.cluster
-def test_first_server_stays_a_node_and_keeps_its_running_job():
+def test_first_server_stays_a_node_and_keeps_its_job_and_a_backup_knows_it():
     with hosts.network(hosts.CONF.replace("n[1-2]", "head"), ["head"]) as cluster:
         head = cluster.head
         cluster.up()
@@ -101,12 +100,18 @@ def test_first_server_stays_a_node_and_keeps_its_running_job():
         head.rota("hosts", "init")
         cluster.enroll("head")
         cluster.join(head)
-        sockets = [each for process in head.processes() for each in process.net_connections()]
-        listening = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
-        assert listening == [("127.0.0.1", 6822)]
+        listening = [row.split()[3] for row in head.out("ss -Hltn").splitlines()]
+        assert listening == ["127.0.0.1:6822"]
         (cluster.work / "go").touch()
         assert cluster.client.wait(job, 60).state == "COMPLETED"
         assert text_of(cluster.work / "out") == "once\nhead\n"
+        head.rota("backup", cluster.folder / "restored")
         head.rota("down")
         head.rota("hosts", "stop")
         eventually(head.processes, [])
+
+        head.home = cluster.folder / "restored"
+        cluster.up()
+        cluster.join(head)
+        assert head.out("srun hostname") == "head"
+        assert "head has joined" in text_of(head.home / "controller.log")

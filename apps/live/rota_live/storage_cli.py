@@ -144,6 +144,7 @@ def backup(home: Home, folder: Path) -> None:
                     _opened(choices, _SQLITE, str(draft.path / "accounting.db")) as copy,
                 ):
                     count = copy_store(records, copy)
+            _copy_dispatch(home, draft)
             for path in draft.path.rglob("*"):
                 _sync(path)
             draft.path.rename(folder)
@@ -152,6 +153,14 @@ def backup(home: Home, folder: Path) -> None:
         cause = f"the backup cannot be written ({error.strerror})"
         raise InputError(str(folder), cause, "Name a place with room, that you may write") from None
     click.echo(f"rota: {folder} holds the queue and {count:,} stored job records", err=True)
+
+
+def _copy_dispatch(home: Home, draft: Home) -> None:
+    """Without these, a restored controller would run every node's jobs on its own host."""
+    if home.overrides.exists():
+        shutil.copy(home.overrides, draft.overrides)
+    if (home.path / "hosts").exists():
+        shutil.copytree(home.path / "hosts", draft.path / "hosts")
 
 
 def _sync(path: Path) -> None:

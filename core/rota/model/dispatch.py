@@ -279,7 +279,10 @@ class DispatchType(Protocol):
     """
 
     async def start(self, home: "Path", deliver: Callable[[Report], None]) -> None:
-        """Connect, and from now on call `deliver` with each report. `home` is the cluster's."""
+        """Connect, and from now on call `deliver` with each report. `home` is the cluster's.
+
+        What the dispatcher keeps in `home/hosts` is part of a backup.
+        """
 
     def send(self, order: Order) -> None:
         """Pass an order on, without waiting and without raising."""

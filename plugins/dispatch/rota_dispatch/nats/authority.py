@@ -1,6 +1,6 @@
 """The cluster's certificate authority, and the list of hosts that it has enrolled.
 
-HOME/hosts/authority.json     its key and certificate, and the broker's address
+HOME/hosts/authority.json     its key and certificate, and the broker's with its address
 HOME/hosts/controller.json    the controller's own credentials
 HOME/hosts/enrolled.json      each host's public key and rights. To revoke is to strike one out
 """
@@ -94,7 +94,7 @@ class Authority:
         )
         root = {"key": _pem(key), "certificate": certificate.public_bytes(Encoding.PEM).decode()}
         server_key, server = _issue(root, x509.DNSName(BROKER_NAME))
-        self.broker.install(root["certificate"], server, _pem(server_key))
+        root["broker"] = server + _pem(server_key)
         own_key, own = _issue(root, x509.RFC822Name(user_name(CONTROLLER)))
         files.save(self._list, {"hosts": []})
         return root, Credentials(
@@ -142,7 +142,19 @@ class Authority:
 
     def _publish(self, hosts: dict[str, Enrolled]) -> None:
         files.save(self._list, {"hosts": list(hosts.values())})
-        self.broker.configure(self.addresses()[1], [host.identity for host in hosts.values()])
+        self._configure_broker()
+
+    def _configure_broker(self) -> None:
+        root, identities = self._read(self._root), [h.identity for h in self.enrolled().values()]
+        self.broker.install(root["certificate"], root["broker"])
+        self.broker.configure(Address(*root["listen"]), identities)
+
+    def start_broker(self) -> None:
+        """Unless it runs. Its files are written anew, since a backup does not hold them."""
+        if not self.broker.lock.pid():
+            with self._alone():
+                self._configure_broker()
+                self.broker.start(self.addresses()[1])
 
     def _read(self, path: Path) -> dict[str, Any]:
         self.require()

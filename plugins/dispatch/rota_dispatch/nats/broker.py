@@ -88,9 +88,9 @@ class Broker:
         self._folder.chmod(0o750 if account else 0o700)
         files.replace(self._folder / name, text, 0o640, group)
 
-    def install(self, authority: str, certificate: str, key: str) -> None:
+    def install(self, authority: str, certificate_and_key: str) -> None:
         self._write("authority.pem", authority)
-        self._write("broker.pem", certificate + key)
+        self._write("broker.pem", certificate_and_key)
 
     def configure(self, listen: Address, identities: Iterable[str]) -> None:
         """A running broker takes it up at once, and drops whoever is no longer listed."""

@@ -101,7 +101,7 @@ def init(home: Path, address: str | None, listen: str | None) -> None:
     authority.set_up(public, bound)
     if before and before[1] != bound:
         authority.broker.lock.stop()
-    authority.broker.start(bound)
+    authority.start_broker()
     overrides = home / "overrides"
     words = overrides.read_text().split() if overrides.exists() else []
     if _SWITCH not in words:

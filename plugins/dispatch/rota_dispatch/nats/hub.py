@@ -123,10 +123,10 @@ class Hub:
         pause, complaint = 0.1, ""
         while True:
             try:
-                credentials, listen = self._read_authority(), self._authority.addresses()[1]
-                await asyncio.to_thread(self._authority.broker.start, listen)
+                credentials = self._read_authority()
+                await asyncio.to_thread(self._authority.start_broker)
                 async with Link.open(credentials, [f"{FROM_HOST}*"], self._hear) as link:
-                    log.info("connected to the broker at %s", listen)
+                    log.info("connected to the broker at %s", credentials.broker)
                     pause, complaint, self._link = 0.1, "", link
                     link.publish(ROLL_CALL, b"")
                     await self._keep_time(link)
