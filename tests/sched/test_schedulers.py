@@ -4,6 +4,8 @@ from random import Random
 
 import pytest
 
+from rota.api import Reservation
+from rota.engine.events import Reserve
 from rota.testing import Simulation, cluster
 
 SLURM_TIMERS = {"SchedulerParameters": "bf_interval=30"}
@@ -136,3 +138,12 @@ def test_a_backfilled_job_never_delays_the_plan_of_one_ahead(scheduler, selector
             assert all(now_planned[job] <= start for job, start in planned.items())
         sim.advance(60 * dice.choice([0, 1, 3]))
     assert overtakes
+
+
+def test_conservative_keeps_room_for_a_job_that_waits_out_an_advance_reservation():
+    sim = Simulation(cluster(2, 4), settings={"SchedulerType": "sched/conservative"})
+    sim._send(Reserve(Reservation(name="repair", nodes=("n1",), start=0, end=600)))
+    wide, brief = sim.submit("-N 2 -n 8 -t 5"), sim.submit("-t 5")
+    long = sim.submit("-t 60", runtime=3600)
+    sim.run()
+    assert (brief.start, wide.start, long.start) == (0, 600, 660)

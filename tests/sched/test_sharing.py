@@ -92,3 +92,47 @@ def test_gang_turns_serve_a_time_limit_in_pieces():
         ("COMPLETED", 120),
         ("COMPLETED", 180),
     ]
+
+
+def three_classes(scheduler, nodes=1):
+    qos = [
+        Qos(name="idle"),
+        Qos(name="long"),
+        Qos(name="normal", preempt=frozenset({"idle"})),
+        Qos(name="urgent", preempt=frozenset({"idle", "normal"})),
+    ]
+    settings = {"PreemptType": "preempt/qos", "PreemptMode": "CANCEL"}
+    return Simulation(
+        cluster(nodes, 4),
+        settings=settings | {"SchedulerType": f"sched/{scheduler}"},
+        accounts=accounts({"lab": {"ann": 1}}, qos),
+    )
+
+
+@pytest.mark.parametrize("scheduler", SCHEDULERS)
+def test_a_job_is_not_held_up_by_one_that_it_could_displace(scheduler):
+    sim = three_classes(scheduler)
+    sim.submit("-n 1 --qos=idle", runtime=300)
+    sim.submit("-n 3", runtime=300)
+    stuck, urgent = sim.submit("-n 4"), sim.submit("-n 3 --qos=urgent")
+    assert (stuck.state, urgent.state) == ("PENDING", "RUNNING")
+
+
+@pytest.mark.parametrize("scheduler", ["fcfs", "easy", "conservative", "builtin", "backfill"])
+def test_the_right_to_displace_some_is_no_right_to_overtake_others(scheduler):
+    sim = three_classes(scheduler, nodes=2)
+    sim.submit("-n 1 -t 2 --qos=idle", runtime=120)
+    wide = sim.submit("-n 8 -t 1 --qos=long")
+    later = sim.submit("-n 1 -t 60", runtime=3600)
+    sim.run()
+    assert (wide.start, later.start) == (120, 180)
+
+
+@pytest.mark.parametrize(("mode", "state"), [("CANCEL", "PREEMPTED"), ("SUSPEND", "COMPLETED")])
+def test_jobs_that_take_turns_are_displaced_whether_or_not_it_is_their_turn(mode, state):
+    sim = tiers(f"{mode},GANG", **{"Partition.main.OverSubscribe": "FORCE:2"})
+    gang = [sim.submit("-n 8", runtime=300) for _ in range(2)]
+    urgent = sim.submit("-p high -n 8", runtime=50)
+    assert urgent.state == "RUNNING"
+    sim.run()
+    assert [job.state for job in gang] == [state, state]

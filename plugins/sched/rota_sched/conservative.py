@@ -8,19 +8,28 @@ from collections.abc import Callable
 from functools import partial
 
 from rota.api import Cycle, SchedulerType, Settings, Site, hookimpl
-from rota_sched.fcfs import start_in_order
 from rota_sched.filling import Filling, Rules
+from rota_sched.plan import holds_up
 from rota_sched.resource_plan import resource_plan
 from rota_sched.sharing import SharingSettings, with_sharing
 
 
 class Conservative:
     def schedule(self, cycle: Cycle) -> None:
-        if start_in_order(cycle) and not cycle.crowded:
+        if _start_until_one_waits(cycle) and not cycle.crowded:
             Filling(cycle, partial(resource_plan, cycle), Rules()).run(cycle.queue)
 
     def plan(self, cycle: Cycle) -> None:
         Filling(cycle, partial(resource_plan, cycle), Rules()).foresee(cycle.queue)
+
+
+def _start_until_one_waits(cycle: Cycle) -> bool:
+    """A job that waits for an advance reservation to pass needs its own reservation too."""
+    for job in cycle.queue:
+        wait = cycle.start(job)
+        if wait and (holds_up(wait) or (wait.reason == "ReqNodeNotAvail" and cycle.reservations)):
+            return True
+    return False
 
 
 @hookimpl

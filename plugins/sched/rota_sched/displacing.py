@@ -4,7 +4,18 @@ A job that may displace others goes before the scheduler's own pass. Otherwise a
 could take its resources back and be displaced again, for ever.
 """
 
-from rota.api import Cycle, ImaginedFree, Job, NodeSet, Partition, Placement, SchedulerType, Victim
+from dataclasses import replace
+
+from rota.api import (
+    Cycle,
+    ImaginedFree,
+    Job,
+    NodeSet,
+    Partition,
+    Placement,
+    SchedulerType,
+    Victim,
+)
 from rota_sched.plan import give_back, holds_up
 
 
@@ -12,6 +23,8 @@ class Displacing:
     def __init__(self) -> None:
         self._promised: set[int] = set()
         """Jobs for which victims have been stopped."""
+        self._stopped_off_turn: list[Job] = []
+        """Victims that were suspended when they were stopped, which the cycle does not list."""
 
     def around(self, scheduler: SchedulerType, cycle: Cycle) -> None:
         self._resume(cycle)
@@ -31,38 +44,96 @@ class Displacing:
     def _displace(self, cycle: Cycle) -> NodeSet:
         """Make room for whoever may. Gives the nodes on which victims have yet to end."""
         promised, self._promised = self._promised, set()
-        awaited, passed = NodeSet(), set[int]()
-        closed: set[Partition] = set()
-        waiting = {shape.partition for shape in cycle.shapes}
-        for job in cycle.queue:
-            if job.state != "PENDING" or job.shape.partition in closed:
+        awaited, passed, ahead = NodeSet(), set[int](), _Ahead(cycle)
+        leaving = [job for job in self._stopped_off_turn if job.state == "COMPLETING"]
+        lenders, holders = _lenders(cycle), _holders(cycle)
+        queue = cycle.queue
+        if promised:
+            # They go first, or the room that was made for them could go to another.
+            queue = sorted(queue, key=lambda job: job.id not in promised)
+        for job in queue:
+            if (job.kind in passed and job.id not in promised) or job.state != "PENDING":
                 continue
-            if job.kind in passed and job.id not in promised:
-                continue
-            lenders = _lenders(cycle)
-            below = {victim.job.id for victim in cycle.victims(job, lenders)} if lenders else ()
-            victims = cycle.victims(job)
-            if not (victims or below or job.id in promised):
+            if job.id not in promised and ahead.shuts_out(job):
                 passed.add(job.kind)
                 continue
-            cycle.withheld = awaited | _nodes_of([j for j in lenders if j.id not in below])
-            wait = cycle.start(job)
-            if wait is None or not holds_up(wait):
+            below = {victim.job.id for victim in cycle.victims(job, lenders)} if lenders else ()
+            victims = cycle.victims(job, holders)
+            if not (victims or below or job.id in promised):
+                passed.add(job.kind)
+                ahead.unexamined.append(job)
                 continue
-            if placement := _make_room(cycle, job, list(victims)):
+            closed = NodeSet() if job.id in promised else ahead.nodes_kept_from(job)
+            if job.shape.partition.nodes <= closed:
+                passed.add(job.kind)
+                continue
+            cycle.withheld = awaited | closed | _nodes_of([j for j in lenders if j.id not in below])
+            wait = cycle.start(job)
+            if wait and not holds_up(wait):
+                continue
+            if wait:
+                placement = _make_room(cycle, job, list(victims), leaving)
+                if placement is None:
+                    passed.add(job.kind)
+                    if wait.reason == "Resources":
+                        ahead.add(job)
+                    continue
                 if cycle.start(job):
                     self._promised.add(job.id)
                     awaited |= placement.node_set
-            else:
-                closed.add(job.shape.partition)
-                if waiting <= closed:
-                    break
+            lenders, holders = _lenders(cycle), _holders(cycle)
+        self._stopped_off_turn = leaving
         return awaited
 
 
-def _make_room(cycle: Cycle, job: Job, victims: list[Victim]) -> Placement | None:
+class _Ahead:
+    """The jobs that wait ahead in the queue. As in Slurm's main loop, each keeps its partition's
+    nodes from those behind it, but not from one that could displace it anyway.
+    """
+
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle = cycle
+        self._first: dict[tuple[Partition, str], Job] = {}
+        """The first of each partition and QOS, as if it were running."""
+        self._shut_out: set[tuple[Partition, str]] = set()
+        self.unexamined: list[Job] = []
+        """Jobs that can displace nobody. They matter only if one behind them can."""
+
+    def add(self, job: Job) -> None:
+        key = job.shape.partition, job.qos
+        if key not in self._first and not job.spec.reservation:
+            cycle = self._cycle
+            self._first[key] = replace(job, placement=cycle.alone(job), start=cycle.now)
+
+    def shuts_out(self, job: Job) -> bool:
+        return (job.shape.partition, job.qos) in self._shut_out
+
+    def nodes_kept_from(self, job: Job) -> NodeSet:
+        cycle, nodes = self._cycle, NodeSet()
+        if job.spec.reservation:
+            return nodes
+        cycle.withheld = nodes
+        for other in self.unexamined:
+            if (other.shape.partition, other.qos) not in self._first:
+                answer = cycle.gate(other) or cycle.place(other)
+                if isinstance(answer, Placement) or answer.reason == "Resources":
+                    self.add(other)
+        self.unexamined.clear()
+        waiting = list(self._first.values())
+        weaker = {victim.job for victim in cycle.victims(job, waiting)} if waiting else set()
+        for other in waiting:
+            if other not in weaker:
+                nodes |= other.shape.required or other.shape.partition.nodes
+        if job.shape.partition.nodes <= nodes:
+            self._shut_out.add((job.shape.partition, job.qos))
+        return nodes
+
+
+def _make_room(
+    cycle: Cycle, job: Job, victims: list[Victim], stopped_off_turn: list[Job]
+) -> Placement | None:
     future, nodes = cycle.free.imagine(), cycle.candidates(job)
-    for leaving in cycle.running:
+    for leaving in (*cycle.running, *stopped_off_turn):
         if leaving.state == "COMPLETING":
             give_back(future, leaving)
     chosen: list[Victim] = []
@@ -74,7 +145,7 @@ def _make_room(cycle: Cycle, job: Job, victims: list[Victim]) -> Placement | Non
         useful = (held and held.node_set & nodes) or (
             job.shape.licenses and victim.job.shape.licenses
         )
-        if victim.job.state != "RUNNING" or not useful:
+        if victim.job.state == "COMPLETING" or not useful:
             continue
         if victim.exempt_until > cycle.now:
             cycle.wake_at(victim.exempt_until)
@@ -94,7 +165,10 @@ def _make_room(cycle: Cycle, job: Job, victims: list[Victim]) -> Placement | Non
         _vacate(future, victim)
         if victim.mode == "SUSPEND":
             cycle.suspend(victim.job)
-        elif victim.mode == "REQUEUE":
+            continue
+        if victim.job.state == "SUSPENDED":
+            stopped_off_turn.append(victim.job)
+        if victim.mode == "REQUEUE":
             cycle.requeue(victim.job, victim.grace)
         else:
             cycle.cancel(victim.job, victim.grace)
@@ -119,6 +193,11 @@ def _reinstate(future: ImaginedFree, victim: Victim) -> None:
 
 def _lenders(cycle: Cycle) -> list[Job]:
     return [job for job in cycle.suspended if job.lent_cpus]
+
+
+def _holders(cycle: Cycle) -> list[Job]:
+    """The jobs that hold CPUs: those that run, and those that wait for their gang's turn."""
+    return [*cycle.running, *(job for job in cycle.suspended if not job.lent_cpus)]
 
 
 def _nodes_of(jobs: list[Job]) -> NodeSet:
