@@ -214,3 +214,18 @@ def test_a_closed_pipe_is_quiet():
 def test_the_start_of_rota_imports_nothing_heavy():
     code = "import sys, rota_cli.main, rota.options; print({'numpy', 'pydantic'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "effect"),
+    [
+        ("PriorityType=priority/multifactor\nFairShareDampeningFactor=5", "irrelevant"),
+        ("PriorityFlags=NO_FAIR_TREE\nFairShareDampeningFactor=5", "not_honoured"),
+        ("SchedulerType=sched/builtin\nSchedulerParameters=bf_window=5", "irrelevant"),
+        ("SchedulerType=sched/easy\nSchedulerParameters=bf_window=5", "not_honoured"),
+    ],
+)
+def test_a_key_that_slurm_would_not_read_either_is_irrelevant(conf, text, effect):
+    assert [found[0] for key, found in sorted_keys(conf(text)).items() if key.endswith("=5")] == [
+        effect
+    ]

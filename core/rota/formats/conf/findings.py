@@ -109,7 +109,7 @@ def shown_value(entry: Entry) -> str:
 
 def sort_keys(config: Config, active: Models, inactive: Models) -> list[Finding]:
     """`active` are the models of plugins in use, and `inactive` of the rest that are installed."""
-    sorter = _Sorter(Declarations({CORE: CORE_MODELS, **active}), Declarations(inactive))
+    sorter = _Sorter(Declarations({CORE: CORE_MODELS, **active}), Declarations(inactive), config)
     merged: dict[tuple[object, ...], Finding] = {}
     seen: set[tuple[str, Entry]] = set()
     for section, record in _records(config):
@@ -145,8 +145,9 @@ def _records(config: Config) -> Iterator[tuple[str, Record]]:
 
 
 class _Sorter:
-    def __init__(self, active: Declarations, inactive: Declarations) -> None:
+    def __init__(self, active: Declarations, inactive: Declarations, config: Config) -> None:
         self._active, self._inactive = active, inactive
+        self._settings = config.document.settings
         self._hints: dict[tuple[str, str], str] = {}
 
     def judge(self, section: str, folded: str, entry: Entry) -> Iterator[tuple[str, Finding]]:
@@ -188,9 +189,25 @@ class _Sorter:
             return Finding(section, name, "irrelevant")
         if known and known.is_idle(value):
             return Finding(section, name, "irrelevant", "does nothing at this value")
+        if known and (cause := self._moot(folded)):
+            return Finding(section, name, "irrelevant", f"does nothing {cause}, as in Slurm")
         others = _owners(_honouring(self._inactive.of(section, folded), value))
         note = f"needs the plugin {' or '.join(others)}" if others else ""
         return Finding(section, name, "not_honoured", note)
+
+    def _moot(self, folded: str) -> str | None:
+        """The choice under which Slurm does not read a key either."""
+
+        def words(key: str) -> set[str]:
+            entry = self._settings.get(key)
+            return set(split_list(entry.value.lower())) if entry else set()
+
+        halving = words("priorityflags") & {"no_fair_tree", "depth_oblivious"}
+        if folded == "fairsharedampeningfactor" and not halving:
+            return "under Fair Tree"
+        if folded.startswith("bf") and "sched/builtin" in words("schedulertype"):
+            return "under sched/builtin"
+        return None
 
     def _names(self, section: str) -> list[str]:
         declared = self._active.names(section) + self._inactive.names(section)
