@@ -191,3 +191,41 @@ def test_an_explanation_gives_the_funnel_the_jobs_ahead_and_the_start():
         "expected start: 900",
     ]
     assert "never" in sim._engine.explain(sim.submit("-N 4")).lines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("option", "policy"),
+    [
+        ("--affinity=a", "affinity"),
+        ("--anti-affinity=a", "affinity"),
+        ("--data-sets=a", "locality"),
+    ],
+)
+def test_an_option_is_refused_while_its_policy_is_off(sim, option, policy):
+    with pytest.raises(Refused, match=f"{option[:-2]} needs the {policy} policy"):
+        sim.submit(option)
+    site = Simulation(policies=[policy])
+    running, held = site.submit(option), site.submit(f"{option} --hold")
+    site._config = Simulation()._config
+    site.restart()
+    site._send(Release(held.id))
+    assert (running.state, held.state) == ("RUNNING", "RUNNING")
+
+
+def test_a_delay_after_a_start_outlives_a_restart(sim):
+    first = sim.submit("--begin=now+1000", runtime=10)
+    second = sim.submit(f"-d after:{first.id}+5")
+    sim.advance(1100)
+    sim.restart()
+    sim.run()
+    assert second.start == 1300
+
+
+def test_a_list_of_partitions_may_end_in_a_comma():
+    sim = Simulation(settings={"EnforcePartLimits": "ALL"})
+    assert sim.submit("-p main,").state == "RUNNING"
+
+
+def test_a_least_time_beyond_the_partitions_limit_is_not_cut_short():
+    sim = Simulation(settings={"Partition.main.MaxTime": 10})
+    assert sim.why(sim.submit("--time-min=20")).reason == "PartitionTimeLimit"

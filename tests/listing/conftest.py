@@ -19,7 +19,7 @@ AccountingStorageTRES=gres/gpu
 PriorityType=priority/multifactor
 PriorityWeightPartition=1000
 PriorityWeightTRES=cpu=800
-Policies=./urgent.py
+Policies=./urgent.py,affinity
 NodeName=n[1-2] CPUs=8 RealMemory=16000
 NodeName=g1 CPUs=16 RealMemory=64000 Gres=gpu:a100:2 Features=fast
 PartitionName=main Nodes=ALL Default=YES

@@ -21,6 +21,8 @@ from rota.model.verdicts import Reject, Wait
 
 MAX_PARTITIONS = 64
 _REMEMBERED_REQUESTS = 4096
+_POLICY_OF = {"affinity": "affinity", "anti_affinity": "affinity", "data_sets": "locality"}
+"""The fields of a request that only a policy of that name carries out."""
 
 
 class Admission:
@@ -49,16 +51,28 @@ class Admission:
                 raise Refused(self._state.fail(plugin, hook, problem).detail)
         return spec
 
-    def kinds(self, spec: JobSpec) -> list[Kind]:
-        """What a request comes to in each of its partitions."""
+    def kinds(self, spec: JobSpec, accepted: bool = False) -> list[Kind]:
+        """What a request comes to in each of its partitions. An `accepted` one outlives a policy."""
         if known := self._resolved.get(id(spec)):
             return known[1]
+        if (spec.affinity or spec.anti_affinity or spec.data_sets) and not accepted:
+            self._check_policies(spec)
         kinds = [self._kind(spec, partition) for partition in self._partitions(spec)]
         if len(self._resolved) >= _REMEMBERED_REQUESTS:
             self._resolved.clear()
         # Holding the request keeps its id from being reused.
         self._resolved[id(spec)] = (spec, kinds)
         return kinds
+
+    def _check_policies(self, spec: JobSpec) -> None:
+        switched_on = {hook.plugin for hook in self._state.assembly.hooks["rota_node_score"]}
+        for field, policy in _POLICY_OF.items():
+            if getattr(spec, field) and policy not in switched_on:
+                option = f"--{field.replace('_', '-')}"
+                raise Refused(
+                    "Requested operation is presently disabled",
+                    f"{option} needs the {policy} policy: add it to Policies=, or drop the option",
+                )
 
     def entry(self, job_id: int, spec: JobSpec, kinds: list[Kind], sequence: int) -> Entry:
         kind = kinds[0]
@@ -174,7 +188,7 @@ class Admission:
                 "No partition specified or system default partition",
                 f"name one of {', '.join(partitions)}" if partitions else "there are no partitions",
             )
-        names = list(dict.fromkeys(spec.partition.split(",")))
+        names = spec.partitions or (spec.partition,)
         if len(names) > MAX_PARTITIONS:
             raise Refused(
                 "Invalid partition name specified", f"at most {MAX_PARTITIONS} may be named"

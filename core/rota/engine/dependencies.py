@@ -34,7 +34,8 @@ class Dependencies:
         self.arrays: dict[int, Tasks] = {}
         self.failed: dict[_Target, None] = {}
         self.forgotten_up_to = 0
-        self._starts: dict[int, int] = {}
+        self.starts: dict[int, int] = {}
+        """When the jobs that ended lately had started, for `after` with a delay."""
         self._waiting: dict[_Target, dict[int, None]] = {}
 
     def check(self, spec: JobSpec, highest_id: int) -> None:
@@ -104,7 +105,7 @@ class Dependencies:
             starts = [other.start for other in unfinished if other.start is not None]
             if len(starts) < len(unfinished):
                 return self._await(job, target)
-            moment = max([*starts, self._starts.get(dependency.job, 0)]) + dependency.delay
+            moment = max([*starts, self.starts.get(dependency.job, 0)]) + dependency.delay
             if dependency.delay and moment > self._state.now:
                 self._state.set_timer(moment, job.id)
                 return "unfulfilled"
@@ -148,9 +149,9 @@ class Dependencies:
             tasks.pop(job.array_task, None)
             if not tasks:
                 del self.arrays[job.array_id]
-        if len(self._starts) >= _REMEMBERED_STARTS:
-            self._starts = dict(islice(self._starts.items(), _REMEMBERED_STARTS // 2, None))
-        self._starts[job.array_id or job.id] = self._state.now if job.start is None else job.start
+        if len(self.starts) >= _REMEMBERED_STARTS:
+            self.starts = dict(islice(self.starts.items(), _REMEMBERED_STARTS // 2, None))
+        self.starts[job.array_id or job.id] = self._state.now if job.start is None else job.start
         if job.state != "COMPLETED":
             self.note_failure(job.id, job.array_id, job.array_task)
         return self._waiters(job) if self._waiting else []

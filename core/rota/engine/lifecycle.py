@@ -280,7 +280,7 @@ class Lifecycle:
         job.requeueing = job.lent_cpus = job.frozen = False
         job.billing = job.due = job.suspended_for = job.exit_code = job.signal = job.grace_until = 0
         try:
-            self._admission.retype(job, job.spec, self._admission.kinds(job.spec))
+            self._admission.retype(job, job.spec, self._admission.kinds(job.spec, accepted=True))
             self._admission.judge(job, "review")
         except Refused as refusal:
             self._admission.strand(job, refusal)

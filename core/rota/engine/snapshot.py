@@ -65,6 +65,9 @@ def save(engine: "Engine") -> dict[str, Any]:
             policies[plugin] = json.loads(json.dumps(call()))
         except Exception as error:
             state.fail(plugin, hook, error)
+    delays = {
+        d.job for job in state.jobs.values() for d in job.spec.dependencies if d.job and d.delay
+    }
     return {
         "next_id": engine._requests.next_id,
         "sequence": engine._requests.sequence,
@@ -74,6 +77,9 @@ def save(engine: "Engine") -> dict[str, Any]:
         ],
         "failed": [list(target) for target in dependencies.failed],
         "forgotten_up_to": dependencies.forgotten_up_to,
+        "starts": [
+            [job, dependencies.starts[job]] for job in sorted(delays & dependencies.starts.keys())
+        ],
         "usage": {engine.assembly.usage.name: engine.assembly.usage.player.save(state.now)},
         "policies": policies,
     }
@@ -94,7 +100,10 @@ def restore(
         requests.sequence = max(requests.sequence, job["sequence"])
         if job["state"] in ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING"):
             unfinished.append(job)
-        elif job["state"] != "COMPLETED":
+            continue
+        if job["start"] is not None:
+            engine._dependencies.starts[job["array_id"] or job["id"]] = job["start"]
+        if job["state"] != "COMPLETED":
             engine._dependencies.note_failure(job["id"], job["array_id"], job["array_task"])
 
     specs: dict[str, JobSpec] = {}
@@ -137,6 +146,7 @@ def _restore_cluster(engine: "Engine", saved: Mapping[str, Any]) -> None:
         engine._requests.on_reserve(Reserve(Reservation(**fields)))
     engine._dependencies.failed = {(job, task): None for job, task in saved["failed"]}
     engine._dependencies.forgotten_up_to = saved["forgotten_up_to"]
+    engine._dependencies.starts = dict(saved.get("starts", ()))
     usage = engine.assembly.usage
     if usage.name in saved["usage"]:
         usage.player.restore(saved["usage"][usage.name])
@@ -158,7 +168,8 @@ def _entry(engine: "Engine", saved: Mapping[str, Any], specs: dict[str, JobSpec]
     running = "placement" in saved
     refusal = None
     try:
-        kinds = admission.kinds(spec.replace(partition=saved["partition"]) if running else spec)
+        placed = spec.replace(partition=saved["partition"]) if running else spec
+        kinds = admission.kinds(placed, accepted=True)
     except Refused as error:
         kinds, refusal = [admission.stranded_kind(spec, saved["partition"])], error
 

@@ -91,7 +91,7 @@ class Limits:
 
     def judge(self, job: Job) -> Reject | Wait | None:
         spec = job.spec
-        key = (job.kind, spec.groups, spec.partition, spec.time_limit)
+        key = (job.kind, spec.groups, spec.partition, spec.time_limit, spec.time_min)
         if key not in self._verdicts:
             if len(self._verdicts) >= CACHE_SIZE:
                 self._verdicts.clear()
@@ -99,10 +99,10 @@ class Limits:
         return self._verdicts[key]
 
     def _judge(self, job: Job) -> Reject | Wait | None:
-        wait = self.objection(job, job.shape, job.time_limit)
+        wait = self.objection(job, job.shape, max(job.time_limit, job.spec.time_min or 0))
         if wait is None and self._enforce == "ALL":
             asked = UNLIMITED if job.spec.time_limit == -1 else job.spec.time_limit or 0
-            for name in job.spec.partition.split(",") if job.spec.partition else ():
+            for name in job.spec.partitions:
                 elsewhere = replace(job.shape, partition=self._cluster.partitions[name])
                 wait = wait or self.objection(job, elsewhere, asked)
         if wait and (self._enforce != "NO" or wait.reason == _GROUPS):
@@ -235,7 +235,7 @@ class TimedPartitions(Partitions):
         """A job that would make do with `--time-min` gets as much as its partitions allow."""
         if request.time_min is None or request.time_limit is None:
             return None
-        names = request.partition.split(",") if request.partition else ()
+        names = request.partitions
         named = [self.cluster.partitions.get(n) for n in names] or [self.cluster.default_partition]
         most = max((partition.max_time for partition in named if partition), default=UNLIMITED)
         asked = UNLIMITED if request.time_limit == -1 else request.time_limit

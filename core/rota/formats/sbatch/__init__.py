@@ -4,7 +4,7 @@ Nothing here does I/O. What Slurm's command would turn down raises `OptionError`
 """
 
 from rota.formats.getopt import OptionError
-from rota.formats.sbatch.parse import parse_request, parse_submission
+from rota.formats.sbatch.parse import ignored_options, parse_request, parse_submission
 from rota.formats.sbatch.submission import (
     STDIN,
     FileNeeded,
@@ -24,6 +24,7 @@ __all__ = [
     "RunOptions",
     "Submission",
     "WarningSignal",
+    "ignored_options",
     "parse_request",
     "parse_submission",
 ]

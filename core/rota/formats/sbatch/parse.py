@@ -50,19 +50,31 @@ def parse_request(
 
 
 @lru_cache(maxsize=4096)
+def ignored_options(line: str) -> tuple[str, ...]:
+    """A notice for each option that has no effect, in a line that `parse_request` accepts."""
+    program, parsed = _parsed(line)
+    options = (options_of(program)[name] for name, _ in parsed.given)
+    return tuple(f"ignoring --{o.name}: {o.help}" for o in options if o.support == "ignored")
+
+
+@lru_cache(maxsize=4096)
 def _timeless_spec(line: str | tuple[str, ...], user: str, max_array_size: int) -> JobSpec | None:
     """Histories repeat their lines. None for one that depends on the time, or is large to keep."""
     fields = _request(line, 0, UTC, max_array_size)
     return _spec(fields, user) if fields.keys().isdisjoint(("begin", "deadline", "array")) else None
 
 
-def _request(
-    line: str | tuple[str, ...], now: int, zone: tzinfo | None, max_array_size: int
-) -> dict[str, Any]:
+def _parsed(line: str | tuple[str, ...]) -> tuple[Program, Parsed]:
     words = _split(line) if isinstance(line, str) else line
     recorded = _PROGRAMS.get(words[0].rpartition("/")[2]) if words else None
     program = recorded or "sbatch"
-    parsed = grammar_of(program).parse(words[1:] if recorded else words)
+    return program, grammar_of(program).parse(words[1:] if recorded else words)
+
+
+def _request(
+    line: str | tuple[str, ...], now: int, zone: tzinfo | None, max_array_size: int
+) -> dict[str, Any]:
+    program, parsed = _parsed(line)
     draft, options = Draft(), options_of(program)
     for name, value in parsed.given:
         if name != "export-file":
