@@ -24,6 +24,7 @@ from support.live import GATE, PATIENCE, eventually, rota, sbatch, text_of
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PLUGINS = EXAMPLES / "plugins"
 MEASURE = runpy.run_path(str(PLUGINS / "measure.py"))
+PROMPT = "SchedulerParameters=batch_sched_delay=0,bf_interval=1"
 FILES = [EXAMPLES / file for file, *_ in MEASURE["EXAMPLES"]]
 
 
@@ -101,7 +102,7 @@ def test_all_of_them_replay_together(every_example):
 
 def test_all_of_them_run_live_together(every_example, tmp_path):
     home = tmp_path / "home"
-    up = rota("up", "--home", home, "-f", every_example)
+    up = rota("up", "--home", home, "-f", every_example, "--set", PROMPT)
     assert up.returncode == 0, up.stderr
     cluster = Cluster(home)
     try:

@@ -1,7 +1,6 @@
 from rota.testing import PolicyContract, Simulation
 
 HOUR = 3600
-SETTINGS = {"CheapFrom": 1}
 
 
 def test_a_flexible_job_waits_for_the_night() -> None:
@@ -14,5 +13,5 @@ def test_a_flexible_job_waits_for_the_night() -> None:
 
 class TestContract(PolicyContract):
     plugin = "cheap-hours"
-    settings = SETTINGS
+    begin = 21 * HOUR
     requests = ("-c 8 --comment=flexible", "-c 8")

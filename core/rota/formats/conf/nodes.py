@@ -41,11 +41,15 @@ class NodeKeys(Settings):
     real_memory: Size = 1
     tmp_disk: Size = 0
     virtual_memory: Size = 0
+    """MB of virtual memory, for `--node-vmem`."""
     speed: float = Field(default=0, ge=0)
+    """Processor speed, in a unit of the site's choice."""
     os: str = ""
+    """Operating system level, compared as a version."""
     weight: Annotated[Count, Field(le=2**40)] = 1
     features: Words = ()
     labels: Words = ()
+    """A comma list that jobs can ask for with `--node-labels`."""
     gres: str = ""
     # A cloud node is taken to be up, where Slurm would wait for it to boot.
     state: Annotated[_StateWord, Honours(*(_STATES.keys() - {"CLOUD"}))] = "UNKNOWN"

@@ -59,6 +59,8 @@ class Contract:
     """It must have the users ann, bob and cat."""
     requests: ClassVar[Sequence[str]] = REQUESTS
     """sbatch's options, from which workloads are drawn. The plugin may refuse some."""
+    begin: ClassVar[int] = 0
+    """When workloads begin, in seconds from midnight UTC. Each is submitted within minutes."""
 
     _role: ClassVar[str] = ""
     _needs: ClassVar[Mapping[str, object]] = {}
@@ -87,6 +89,7 @@ class Contract:
     def _submissions(self, simulation: Simulation, seed: int, size: int = 24) -> Iterator[None]:
         """Submit more than the cluster can run at once, and pause after each."""
         dice = random.Random(seed)
+        simulation.advance(self.begin)
         for _ in range(size):
             minutes = dice.choice((1, 3, 8))
             options, user = f"-t {minutes} {dice.choice(self.requests)}", dice.choice(USERS)
