@@ -12,6 +12,7 @@ BAD_ACCOUNT = "Invalid account or account/partition combination specified"
 BAD_QOS = "Invalid qos specification"
 OVER_LIMIT = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
 
+_STANDARD_QOS = ("normal",)
 _CHOICES_SHOWN = 12
 
 
@@ -144,6 +145,9 @@ class Enforcer:
             return f"there is no QOS {job.qos}, only {_some(list(self._accounts.qos))}"
         if self._allowed_qos and job.association >= 0:
             allowed = self._allowed_qos[job.association]
+            # A replay's files may have left the lists out. Live, no list means what sacctmgr shows.
+            if allowed is None and not self._site.replay:
+                allowed = _STANDARD_QOS
             if allowed is not None and job.qos not in allowed:
                 owner = f"user {job.user} in account {job.account}"
                 return f"{owner} may use {_some(list(allowed)) or 'no QOS'}, not {job.qos}"

@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
+from rota.audit import Audit
 from rota.formats.getopt import Parsed
 from rota.formats.sbatch.parse import VERSION_LINE
+from rota.model.accounts import Accounts
 from rota_live.accounting.table import STYLE_OPTIONS
 from rota_live.accounting.words import keyword, obey, refusal
 from rota_live.call import Call, printable
@@ -87,6 +90,15 @@ async def _change(
         if edit.report != agreed:
             raise refusal(" The accounts have changed since you were asked. Changes Discarded")
     controller.set_accounts(edit.accounts(), edit.forget_usage if edit.resets else None)
+    for warning in _warnings(controller):
+        call.err(f"sacctmgr: warning: {printable(warning)}\n")
+
+
+def _warnings(controller: Controller) -> list[str]:
+    """Those of `rota check` that come from the accounts, such as of limits that will not hold."""
+    bare = replace(controller.site, accounts=Accounts())
+    anyway = Audit(bare, controller.choices.for_site(bare)).warnings()
+    return [w for w in Audit(controller.site, controller.choices).warnings() if w not in anyway]
 
 
 async def _confirmed(call: Call) -> bool:
