@@ -45,6 +45,8 @@ USAGE = Usage(
         "noconvert": "keep sizes in megabytes",
         "w|nodelist|nodes|node=": "only jobs on these nodes",
         "h|noheader": "leave the header out",
+        # It spares Slurm's controller work, and rota has every field to hand anyway.
+        "only-job-state": "",
         "p|partition|partitions=": "only jobs in these partitions",
         "P|priority": "a line for each partition of a pending job",
         "q|qos=": "only jobs with these QOS",

@@ -211,6 +211,8 @@ async def _hostnames(request: Request, text: str | None) -> None:
     text = text or env.get("SLURM_JOB_NODELIST") or env.get("SLURM_NODELIST")
     if not text:
         raise Failure("host list is empty")
+    if "json" in request.flags:
+        return await write_json(request.call, hostnames=hosts(text))
     await write(request.call, (f"{name}\n" for name in hosts(text)))
 
 
@@ -223,8 +225,10 @@ async def _hostlist(request: Request, text: str | None, *, in_order: bool = Fals
         except FileProblem as problem:
             raise Failure(f"Unable to open file {text} ({problem})") from None
     names = hosts(text.removeprefix("\ufeff"))
-    request.call.out(compress_hostlist(sorted(names, key=natural_order) if in_order else names))
-    request.call.out("\n")
+    hostlist = compress_hostlist(sorted(names, key=natural_order) if in_order else names)
+    if "json" in request.flags:
+        return await write_json(request.call, hostlist=hostlist)
+    request.call.out(f"{hostlist}\n")
 
 
 _ENTITIES: dict[str, Callable[[Request, str | None], Awaitable[None]]] = {

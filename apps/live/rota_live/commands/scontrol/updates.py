@@ -71,7 +71,9 @@ _OF_SPEC = {
 }
 _MOMENTS = {"starttime": "begin", "eligibletime": "begin", "deadline": "deadline"}
 _PATHS = {"stdin": "stdin", "stdout": "stdout", "stderr": "stderr", "workdir": "work_dir"}
-_KEYS = [*_OF_SPEC, *_MOMENTS, *_PATHS, "arraytaskthrottle", "endtime", "priority", "timelimit"]
+_MAIL = ("mailtype", "mailuser")
+_KEYS = [*_OF_SPEC, *_MOMENTS, *_PATHS, *_MAIL]
+_KEYS += ["arraytaskthrottle", "endtime", "priority", "timelimit"]
 
 
 class _Update:
@@ -102,6 +104,8 @@ class _Update:
             self.changes[_MOMENTS[key]] = parse_moment(value, now, zone=call.timezone)
         elif key in _PATHS:
             self.paths[_PATHS[key]] = os.path.join(call.cwd, value) if key == "workdir" else value
+        elif key in _MAIL:
+            call.err(f"scontrol: ignoring {pair.key}: rota sends no mail\n")
         elif key == "arraytaskthrottle":
             self.throttle = v.whole(value)
         elif key == "endtime":
