@@ -86,7 +86,12 @@ def play(seed, settings, jobs=24, restarts=False):
         if restarts and number % 7 == 6:
             sim.restart()
     sim.set_nodes(*(f"n{n}" for n in range(1, 6)), state="UP")
-    return sim.run()
+    # No job, reservation or begin time lasts ten minutes, so after as much silence all is over.
+    events = 0
+    while len(sim.events) > events:
+        events = len(sim.events)
+        sim.advance(600)
+    return sim
 
 
 def _mishap(sim, dice, number):

@@ -52,7 +52,7 @@ class Admission:
         return spec
 
     def kinds(self, spec: JobSpec, accepted: bool = False) -> list[Kind]:
-        """What a request comes to in each of its partitions. An `accepted` one outlives a policy."""
+        """What a request comes to in each partition. An `accepted` one outlives its policies."""
         if known := self._resolved.get(id(spec)):
             return known[1]
         if (spec.affinity or spec.anti_affinity or spec.data_sets) and not accepted:

@@ -144,7 +144,7 @@ def _restore_cluster(engine: "Engine", saved: Mapping[str, Any]) -> None:
         fields = {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
         fields["nodes"] = tuple(name for name in fields["nodes"] if name in known)
         engine._requests.on_reserve(Reserve(Reservation(**fields)))
-    engine._dependencies.failed = {(job, task): None for job, task in saved["failed"]}
+    engine._dependencies.failed = dict.fromkeys((job, task) for job, task in saved["failed"])
     engine._dependencies.forgotten_up_to = saved["forgotten_up_to"]
     engine._dependencies.starts = dict(saved.get("starts", ()))
     usage = engine.assembly.usage
