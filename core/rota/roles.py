@@ -79,10 +79,12 @@ class SelectType(Protocol):
     """Chooses nodes.
 
     Optional: `monotone = True` if a shape that does not fit can fit only after something is
-    freed, whoever asks, which lets the engine skip attempts; `spans_partitions = True` if a
-    job's node list may reach outside its partition; and `admit(job, candidates, empty)`, which
-    is asked once for each shape and returns a `Reject`, a `Wait` for ever, or None. Without
-    `admit`, a job that does not fit the empty cluster waits for ever.
+    freed, whoever asks, which lets the engine skip attempts, or `monotone(shape)` if that holds
+    only for some; `spans_partitions = True` if a job's node list may reach outside its partition;
+    `scores(free)`, its own score for each node, for `--decisions`; and
+    `admit(job, candidates, empty)`, which is asked once for each shape and returns a `Reject`, a
+    `Wait` for ever, or None. Without `admit`, a job that does not fit the empty cluster waits for
+    ever.
     """
 
     def select(

@@ -205,6 +205,8 @@ class Cycle:
         if self._log_decisions:
             candidates = placing.candidates(entry, self.now, time_limit)
             scores = placing.scores(entry, candidates, self.free)
+            if scores is None and (own := getattr(state.assembly.select.player, "scores", None)):
+                scores = own(self.free)
             known = None if isinstance(scores, Wait) else scores
             state.step.decisions.append(Decision(state.jobs[job.id], candidates, known))
         self._lifecycle.start(entry, answer, time_limit, self.now)

@@ -161,7 +161,7 @@ class Engine:
         while lifecycle.to_review:
             due, lifecycle.to_review = dict.fromkeys(lifecycle.to_review), []
             for job_id in due:
-                if (job := jobs.get(job_id)) and job.state == "PENDING":
+                if job := jobs.get(job_id):
                     lifecycle.review(job)
 
     def _schedule(self) -> None:

@@ -19,6 +19,8 @@ class Fit:
     funnel: list[tuple[str, NodeSet]]
     """Each constraint in turn, with the nodes that are left after it."""
     candidates: NodeSet
+    monotone: bool = True
+    """False if the selector's promise of that name does not cover this shape."""
     judged: bool = False
     verdict: Reject | Wait | None = None
     """Why it can never run."""

@@ -57,7 +57,7 @@ class Placing:
     def place(self, job: Entry, nodes: NodeSet, free: Free) -> Placement | Wait:
         if not self._scorers:
             return self._place(job, nodes, free, None)
-        if not self._monotone:
+        if not (self._monotone and job.traits.fit.monotone):
             return self._place(job, nodes, free, self.scores(job, nodes, free))
         # Scores only reorder nodes or rule some out, so a job that fits nowhere needs none.
         answer = self._place(job, nodes, free, None)
@@ -87,7 +87,8 @@ class Placing:
         except Exception as error:
             return self._state.fail(self._name, "select", error)
         if isinstance(answer, Wait):
-            answer.plugin, answer.alike = self._name, self._monotone and scores is None
+            answer.plugin = self._name
+            answer.alike = self._monotone and scores is None and job.traits.fit.monotone
         elif not isinstance(answer, Placement):
             problem = f"it must return a Placement or a Wait, not {type(answer).__name__}"
             return self._state.fail(self._name, "select", problem)
