@@ -56,6 +56,7 @@ class Engine:
             events.Release: on.on_release,
             events.Modify: on.on_modify,
             events.Requeue: on.on_requeue,
+            events.Revive: lambda event: on.on_revive(snapshot.load_job(self, event.saved), event),
             events.Stop: on.on_stop,
             events.Suspend: on.on_suspend,
             events.Resume: on.on_resume,

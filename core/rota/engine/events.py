@@ -1,7 +1,7 @@
 """What the engine is told. `job` is always a job's id."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from rota.model.cluster import NodeState
 from rota.model.job import EndState
@@ -79,6 +79,14 @@ class Requeue:
 
 
 @dataclass(slots=True)
+class Revive:
+    """Queue a finished job again, as its next attempt. `saved` is from `Engine.save_job`."""
+
+    saved: dict[str, Any]
+    hold: bool = False
+
+
+@dataclass(slots=True)
 class Stop:
     """End a running job in the given state, as for a time limit or preemption."""
 
@@ -135,6 +143,7 @@ Event = (
     | Release
     | Modify
     | Requeue
+    | Revive
     | Stop
     | Suspend
     | Resume
