@@ -108,3 +108,35 @@ def test_typed_gpus_are_not_taken_by_a_request_for_any():
     assert gets("", "--gres=gpu:3")[2] == ({"gpu:a": 2, "gpu:b": 1},)
     assert gets("", "--gres=gpu:b:2")[2] == ({"gpu:b": 2},)
     assert gets("", "-N 2 --gpus=b:3")[2] == ({"gpu:b": 2}, {"gpu:b": 1})
+
+
+GPU_NODES = "NodeName=g[1-3] CPUs=8 RealMemory=64000 Gres=gpu:a100:4"
+
+
+@pytest.mark.parametrize(
+    ("args", "gpus", "tasks"),
+    [
+        ("--gpus=4 --gpus-per-node=2", [2, 2], [1, 1]),
+        ("--gpus=4 --gres=gpu:2 -N 1-3", [2, 2], [1, 1]),
+        ("--gpus=4 --gpus-per-task=2", [4], [2]),
+        ("-N 2 --ntasks-per-node=4 --gres=gpu:4 --gpus-per-task=1", [4, 4], [4, 4]),
+        ("--gpus=8 --gpus-per-node=4 --gpus-per-task=2", [4, 4], [2, 2]),
+    ],
+)
+def test_several_counts_of_one_resource_describe_the_same_devices(args, gpus, tasks):
+    job = Bench(GPU_NODES).submit(args)
+    assert [gres["gpu:a100"] for gres in job.placement.gres] == gpus
+    assert (list(job.placement.tasks), job.req_tres["gres/gpu"]) == (tasks, sum(gpus))
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        ("--gpus=3 --gpus-per-node=2", "do not make a whole number of nodes"),
+        ("--gpus=4 --gpus-per-node=2 -N 3", "do not make 3 nodes"),
+        ("--gpus=4 --gpus-per-task=1 -n 2", "do not make 2 tasks"),
+        ("--gpus=2 --gres=gpu:a100:1", "give each count a type, or none"),
+    ],
+)
+def test_counts_of_one_resource_must_agree(args, cause):
+    assert cause in Bench(GPU_NODES).refusal(args)

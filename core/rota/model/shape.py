@@ -9,6 +9,7 @@ from rota.errors import Refused
 from rota.formats.features import Expression, nodes_with, parse_features
 from rota.formats.hostlist import compress_hostlist
 from rota.model.cluster import Cluster, Partition
+from rota.model.gres_counts import INVALID_GRES, reconciled
 from rota.model.nodeset import NodeSet
 from rota.model.request import Gres, JobSpec
 from rota.model.verdicts import Wait
@@ -16,7 +17,6 @@ from rota.model.verdicts import Wait
 __all__ = ["Shape", "partition_excess"]
 
 UNAVAILABLE = "Requested node configuration is not available"
-INVALID_GRES = "Invalid generic resource (gres) specification"
 INVALID_FEATURE = "Invalid feature specification"
 INVALID_LICENSE = "Invalid license specification"
 INVALID_NODE = "Invalid node name specified"
@@ -88,6 +88,8 @@ def shape_of(spec: JobSpec, partition: Partition, cluster: Cluster) -> Shape:
         names = compress_hostlist([cluster.nodes.names[node] for node in both])
         raise Refused(INVALID_NODE, f"{names} is both required and excluded")
     _check_gres(spec.gres, cluster)
+    if len(spec.gres) > 1:
+        spec = reconciled(spec)
     licenses = _licenses(spec, cluster)
     features = _features(spec.features, cluster)
 
