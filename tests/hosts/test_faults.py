@@ -132,3 +132,15 @@ def test_silent_node_goes_down_and_kills_what_is_superseded(cluster):
     assert scripts_on_n1() == 0
     (cluster.work / "go").touch()
     assert cluster.client.wait(jobs[1], 60).state == "COMPLETED"
+
+
+def test_node_stays_down_unless_told_to_return(cluster):
+    (cluster.folder / "slurm.conf").write_text(CONF.replace("Service=1", "Service=0"))
+    cluster.head.run("scontrol reconfigure")
+    cluster.n2.kill("agent")
+    eventually(lambda: cluster.states()["n2"].rstrip("*"), "down")
+    cluster.join(cluster.n2)
+    eventually(lambda: cluster.n2.run("sinfo", check=False).returncode, 0)
+    assert cluster.n2.out("sinfo -hR -n n2 -o %E") == "Not responding"
+    cluster.n2.run("scontrol update NodeName=n2 State=RESUME")
+    assert cluster.n2.out("srun -w n2 hostname") == "n2"

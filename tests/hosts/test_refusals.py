@@ -6,6 +6,7 @@ import json
 import signal
 import socket
 import ssl
+import time
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import psutil
@@ -267,6 +268,15 @@ async def test_repeated_launch_and_one_from_an_earlier_session(home, caplog):
         await it.settle(3, it.n1)
         assert it.n1.jobs == [3]
         assert "repeated or late" in caplog.text
+
+
+@run
+async def test_launch_that_comes_after_a_long_silence(home, caplog):
+    async with scene(home, "SlurmdTimeout=6") as it:
+        it.hub.send(launch(1))
+        time.sleep(3.5)  # nothing moves meanwhile, the launch included
+        await until(lambda: it.n1.inventories > 1)
+        assert it.n1.jobs == []
 
 
 @run

@@ -19,7 +19,9 @@ from rota_dispatch.nats.session import BEATS_MISSED
 log = logging.getLogger(__name__)
 
 TICK = 1
-LONGEST_BEAT = 10
+BEAT_SECONDS = 10
+BEATS_A_SECOND = 200
+"""The nodes of a large cluster beat more slowly, or the controller would do little else."""
 GRACE_SECONDS = 3
 """How long a command that has just begun, such as `scontrol reconfigure`, is given to finish."""
 ISOLATED_PACE = 1 / 3
@@ -51,10 +53,11 @@ class Hub:
 
     def _read_authority(self) -> Credentials:
         credentials, timeout = self._authority.controller(), self._settings.slurmd_timeout
+        beat = max(BEAT_SECONDS, len(self._nodes) / BEATS_A_SECOND)
         self._terms = Terms(
             key=credentials.signer,
             home=str(self._home),
-            beat=min(timeout / (2 * BEATS_MISSED) or LONGEST_BEAT, LONGEST_BEAT),
+            beat=min(timeout / (2 * BEATS_MISSED) or beat, beat),
             timeout=timeout,
             trust_conf="CONFIG_OVERRIDES" in self._settings.slurmd_parameters,
             publish=self._publish,
