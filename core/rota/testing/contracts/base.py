@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 from rota.assembly import ROLES, Choices
@@ -47,19 +48,19 @@ def require(condition: object, problem: str) -> None:
 class Contract:
     """Inherit from a suite in a class whose name starts with `Test`, and set what differs."""
 
-    plugin: ClassVar[object] = None
+    plugin: object = None
     """The plugin's module, or the path of its file. A role that is installed needs none."""
-    name: ClassVar[str] = ""
+    name: str = ""
     """For a role, the name under which it is offered, such as `sched/mine`."""
-    settings: ClassVar[Mapping[str, object]] = {}
+    settings: Mapping[str, object] = MappingProxyType({})
     """Keys to set, as `--set` does."""
-    conf: ClassVar[str] = CONF
+    conf: str = CONF
     """The slurm.conf. Add to it what the plugin needs."""
-    accounts: ClassVar[Accounts] = ACCOUNTS
+    accounts: Accounts = ACCOUNTS
     """It must have the users ann, bob and cat."""
-    requests: ClassVar[Sequence[str]] = REQUESTS
+    requests: Sequence[str] = REQUESTS
     """sbatch's options, from which workloads are drawn. The plugin may refuse some."""
-    begin: ClassVar[int] = 0
+    begin: int = 0
     """When workloads begin, in seconds from midnight UTC. Each is submitted within minutes."""
 
     _role: ClassVar[str] = ""

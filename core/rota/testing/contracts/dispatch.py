@@ -6,7 +6,8 @@ import pwd
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, ClassVar
+from types import MappingProxyType
+from typing import Any
 
 from rota.assembly import Choices
 from rota.model.dispatch import DispatchType, Launch, Report
@@ -65,13 +66,13 @@ class DispatchContract:
     If it does not start one itself, do that in a fixture of the subclass.
     """
 
-    plugin: ClassVar[object] = None
+    plugin: object = None
     """The plugin's module, or the path of its file. One that is installed needs none."""
-    name: ClassVar[str] = ""
+    name: str = ""
     """The name under which it is offered, such as `dispatch/mine`."""
-    settings: ClassVar[Mapping[str, object]] = {}
+    settings: Mapping[str, object] = MappingProxyType({})
     """Keys to set, as `--set` does."""
-    patience: ClassVar[float] = 60
+    patience: float = 60
     """Seconds to wait for a report."""
 
     @asynccontextmanager
