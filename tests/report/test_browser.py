@@ -121,6 +121,10 @@ def test_a_comparison_has_every_chart_and_names_stay_text(browser, tmp_path):
         assert (page.title(), page.locator("img").count()) == ("Comparison on jobs.jsonl", 0)
         assert not re.search("NaN|undefined", page.inner_text("body"))
 
+        page.set_viewport_size({"width": 1, "height": 1})
+        page.evaluate("dispatchEvent(new Event('resize'))")
+        assert page.locator("#queue text").count() < 20
+
 
 def test_a_page_with_no_jobs_opens(browser, tmp_path):
     site = write_site(tmp_path, [{"at": 5, "user": "ann", "args": "--nonsense", "runtime": 1}])

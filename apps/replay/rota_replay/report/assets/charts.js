@@ -8,9 +8,12 @@ const REASONS = {
   None: "the scheduler had yet to look at it",
 };
 
+/** A window can be of no width at all, as while it is being printed or captured. */
+const widthOf = (parent) => Math.max(parent.clientWidth, 200);
+
 /** An empty chart with a value axis, and the function that places a value on it. */
 function frame(parent, { height, top, show, title, lines = 4 }) {
-  const width = parent.clientWidth;
+  const width = widthOf(parent);
   const root = svg(parent, "svg", { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img" });
   root.setAttribute("aria-label", title);
   const ticks = valueTicks(top, lines);
@@ -78,7 +81,7 @@ function reasonChart(parent, runs) {
   reasons.sort((a, b) => most(b) - most(a));
   if (!reasons.length) return html(parent, "p", "No job waited.");
   const thickness = clamp(150 / reasons.length / runs.length, 12, 20);
-  const [width, left, row] = [parent.clientWidth, 170, runs.length * thickness + 10];
+  const [width, left, row] = [widthOf(parent), 170, runs.length * thickness + 10];
   const viewBox = `0 0 ${width} ${reasons.length * row + 8}`;
   const root = svg(parent, "svg", { class: "chart", viewBox, role: "img" });
   root.setAttribute("aria-label", "Waiting by reason");

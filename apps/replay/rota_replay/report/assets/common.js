@@ -89,7 +89,7 @@ class Clock {
   ticks(from, to, wanted) {
     const steps = [1, 5, 15, 60, 300, 900, ...[1, 3, 6, 12].map((n) => n * HOUR)];
     steps.push(...[1, 2, 4, 7, 14, 30, 60, 120, 365].map((n) => n * DAY));
-    const rough = (to - from) / wanted;
+    const rough = (to - from) / Math.max(wanted, 1);
     const step = steps.find((n) => n >= rough) ?? Math.ceil(rough / 365 / DAY) * 365 * DAY;
     const ticks = [];
     for (let at = Math.ceil((this.zero + from) / step) * step; at <= this.zero + to; at += step) {

@@ -97,7 +97,7 @@ class NodeChart {
 
   draw() {
     if (!this.run) return;
-    const [width, height] = this.size.map((length) => Math.round(length * devicePixelRatio));
+    const [width, height] = this.size.map((length) => Math.ceil(length * devicePixelRatio));
     const image = new ImageData(width, height);
     const pixels = new Uint32Array(image.data.buffer).fill(pixelOf("#f4f6f9"));
     const { from, to, top, bottom } = this.view;
