@@ -172,6 +172,17 @@ class Dependencies:
                 else:
                     self.forgotten_up_to = max(self.forgotten_up_to, target[0])
 
+    def forget_failure(self, job: Entry) -> None:
+        """A finished job runs again. Its array stays failed if another task has failed."""
+        array = job.array_id
+        if job.id != array:
+            self.failed.pop((job.id, None), None)
+        if array is not None and self.failed.pop((array, job.array_task), True) is None:
+            failures = (task for target, task in self.failed if target == array)
+            if all(task in (None, -1) for task in failures):
+                self.failed.pop((array, None), None)
+                self.failed.pop((array, -1), None)
+
     def _waiters(self, job: Entry) -> list[int]:
         targets: list[_Target] = [(job.id, None)]
         if job.array_id is not None:

@@ -230,14 +230,36 @@ class Requests:
         job = self._job(event.job)
         if job.state == "PENDING":
             raise Refused("Job is pending execution")
+        self._check_requeue(job)
+        if event.hold:
+            job.held = "user"
+        self._lifecycle.stop(job, event.outcome, True)
+        return [job]
+
+    def _check_requeue(self, job: Entry) -> None:
         if not self._lifecycle.may_requeue(job):
             only = "Only batch jobs are accepted or processed"
             raise Refused(
                 only if job.spec.type != "batch" else "Requested operation is presently disabled"
             )
-        if event.hold:
-            job.held = "user"
-        self._lifecycle.stop(job, event.outcome, True)
+
+    def on_revive(self, old: Entry, event: events.Revive) -> list[Entry]:
+        if old.id in self._state.jobs:
+            raise Refused("Duplicate job id", f"job {old.id} has not ended")
+        self._check_requeue(old)
+        admission, spec = self._admission, old.spec
+        self._check(spec.replace(dependencies=()))
+        job = admission.entry(old.id, spec, admission.kinds(spec), old.sequence)
+        for row in (job, *job.others):
+            row.array_id, row.array_task = old.array_id, old.array_task
+            row.ordinal += (old.array_task or 0) * MAX_PARTITIONS
+            row.attempt = old.attempt + 1
+        admission.judge(job)
+        job.held = old.held or ("user" if event.hold else None)
+        self._dependencies.forget_failure(job)
+        self._lifecycle.accept(job)
+        self._lifecycle.enqueue(job)
+        self._lifecycle.emit("changed", job)
         return [job]
 
     def on_stop(self, event: events.Stop) -> list[Entry]:
