@@ -103,12 +103,15 @@ def test_each_job_runs_once_while_agents_are_killed(site):
 
 
 def test_failures_of_nodes_are_contained(site, here):
-    prolog = program(here / "prolog", '[ "$SLURMD_NODENAME" = n2 ]')
+    prolog = program(here / "prolog", '[ "$SLURMD_NODENAME" = n2 -a -d "$SLURM_JOB_WORK_DIR" ]')
     site.conf.write_text(f"{CONF}Prolog={prolog}\n")
     site.up()
-    job = sbatch(site, "--wait -o log", "echo $SLURMD_NODENAME", timeout=60)
-    assert (text_of("log"), state(site, job)) == ("n2\n", ["NODE_FAIL|0:0", "COMPLETED|0:0"])
-    assert site.run("sinfo -hR -o '%N %E'").stdout == "n1 Prolog error\n"
+    job = sbatch(site, "-o log", "echo $SLURMD_NODENAME")
+    eventually(lambda: site.run(f"squeue -h -j {job} -o %r").stdout, "JobHeldUser\n")
+    site.run(f"scontrol release {job}")
+    eventually(lambda: state(site, job), ["NODE_FAIL|0:0", "COMPLETED|0:0"])
+    assert text_of("log") == "n2\n"
+    assert site.run("sinfo -hR -o '%N %u %E'").stdout == "n1 rota Prolog error\n"
 
     job = sbatch(site, "", "echo >>tries; kill -9 $PPID")
     eventually(lambda: site.run(f"squeue -h -j {job} -o %r").stdout, "JobHeldUser\n")

@@ -64,6 +64,10 @@ def test_large_binary_input_and_output_pass_unchanged(site):
     assert Path("out").read_bytes() == Path("copy").read_bytes() == data
 
 
+def test_tasks_are_told_where_srun_is(site):
+    assert lines(site, "srun printenv SLURM_LAUNCH_NODE_IPADDR") == ["127.0.0.1"]
+
+
 def test_closed_input_is_empty_input(site):
     assert lines(site, "sh -c 'srun wc -c <&-'") == ["0"]
 

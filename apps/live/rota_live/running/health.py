@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 NOT_RESPONDING = "Not responding"
 NO_AGENT = "No agent has joined"
+_AUTHOR = "rota"
 
 
 def _change(
@@ -22,14 +23,18 @@ def _change(
     only_from: set[tuple[NodeState, str] | NodeState],
 ) -> None:
     """Change those nodes whose state, alone or with its reason, is one of `only_from`."""
+    from rota_live.listing.nodes import Reason  # which imports the controller
+
     index_of, away = controller.site.cluster.nodes.index_of, controller.engine.out_of_service
     changing = []
     for name in filter(index_of.__contains__, names):
-        present = away.get(index_of[name], ("UP", ""))
-        if present in only_from or present[0] in only_from:
+        present, signed = away.get(index_of[name], ("UP", ""))
+        why = Reason.read(signed)
+        if present in only_from or (why.user == _AUTHOR and (present, why.text) in only_from):
             changing.append(name)
     if changing:
-        controller.handle(SetNodes(tuple(changing), state, reason))
+        signed = reason and Reason(reason, _AUTHOR, controller.now).signed()
+        controller.handle(SetNodes(tuple(changing), state, signed))
 
 
 def drain(controller: "Controller", node: str, reason: str) -> None:

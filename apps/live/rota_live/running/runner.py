@@ -345,7 +345,8 @@ class Runner:
         self.finish(run, state, *status)
         self.changed(run)
         if not run.waiting and run.verdict:
-            if run.verdict[0] == "NODE_FAIL" and run.attempt >= MAX_REQUEUES:
+            suspect = run.attempt >= MAX_REQUEUES or run.problem.startswith("Prolog error")
+            if run.verdict[0] == "NODE_FAIL" and suspect:
                 self._hold(run)
             final, code, signal = run.verdict
             self.controller.handle(events.Ended(run.job, run.attempt, final, code, signal, run.end))

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from rota.formats.sbatch import Submission
+from rota.model.core_settings import CoreSettings
 from rota.model.dispatch import LaunchStep, Program, Task
 from rota.model.job import Job
 from rota_live.call import Call
@@ -77,7 +78,9 @@ class StepPlan:
         own = {name: value for name, value in passed.items() if name.startswith("SLURM_")}
         # Within the job, what its script has set or removed stands.
         inside = call.env.get("SLURM_JOB_ID") == str(self._job.id)
+        one_host = self._launches.site.settings(CoreSettings).dispatch_type == "dispatch/local"
         return {
+            **({"SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1"} if one_host else {}),
             "PATH": call.env.get("PATH", os.defpath),
             "TMPDIR": "/tmp",
             **variables.without_job(passed),

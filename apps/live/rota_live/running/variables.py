@@ -63,6 +63,7 @@ def of_job(job: Job, run: Run, details: Details, cluster: str) -> dict[str, str]
         JOB_ACCOUNT=job.account,
         JOB_QOS=job.qos,
         JOB_PARTITION=job.partition,
+        JOB_WORK_DIR=details.work_dir,
         JOB_RESERVATION=spec.reservation,
         JOB_NODELIST=nodes,
         NODELIST=nodes,

@@ -185,6 +185,8 @@ def join(home: Path, file: Path | None, foreground: bool) -> None:
         fix = "Give the agent another folder with --home"
         raise InputError(str(home), "this is the home of another cluster", fix)
     _prepare(home)
+    if not _authority(home).exists():
+        (home / "relayed").touch()  # tells the commands, and `rota up`, what kind of home it is
     if file:
         credentials.save(kept)
         daemon.lock(home).stop()
