@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rota.api import Refused, Reservation
-from rota.engine.events import Hold, Modify, Release, Requeue, Reserve, Resume, Suspend
+from rota.engine.events import Hold, Modify, Release, Requeue, Reserve, Resume, Suspend, Unreserve
 from rota.testing import Simulation, cluster
 
 
@@ -226,6 +226,40 @@ def test_a_list_of_partitions_may_end_in_a_comma():
     assert sim.submit("-p main,").state == "RUNNING"
 
 
-def test_a_least_time_beyond_the_partitions_limit_is_not_cut_short():
+def test_a_least_time_beyond_the_partitions_limit_is_refused():
     sim = Simulation(settings={"Partition.main.MaxTime": 10})
-    assert sim.why(sim.submit("--time-min=20")).reason == "PartitionTimeLimit"
+    with pytest.raises(Refused, match="00:20:00 asked for, and the job gets 00:10:00"):
+        sim.submit("--time-min=20")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_job_runs_no_further_than_its_deadline(restart):
+    sim = Simulation(settings={"Partition.main.MaxTime": 120})
+    unbounded = sim.submit(runtime=5000, deadline=600)
+    flexible = sim.submit("-t 100 --time-min=5", runtime=5000, deadline=900)
+    if restart:
+        sim.restart()
+    sim.run()
+    assert [(job.state, job.end) for job in (unbounded, flexible)] == [
+        ("TIMEOUT", 600),
+        ("TIMEOUT", 900),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "state", "end"),
+    [
+        (None, "TIMEOUT", 600),
+        (Reserve(Reservation(name="r", nodes=("n1",), start=0, end=300)), "TIMEOUT", 300),
+        (Reserve(Reservation(name="r", nodes=("n1",), start=0, end=900)), "TIMEOUT", 900),
+        (Unreserve("r"), "COMPLETED", 5000),
+    ],
+)
+def test_a_job_ends_with_its_reservation(sim, change, state, end):
+    sim._send(Reserve(Reservation(name="r", nodes=("n1",), start=0, end=600)))
+    job = sim.submit("--reservation=r", runtime=5000)
+    sim.restart()
+    if change:
+        sim._send(change)
+    sim.run()
+    assert (job.state, job.end) == (state, end)

@@ -1,7 +1,9 @@
 import pytest
 
-from rota.api import InputError
-from rota.engine import events
+from rota.api import InputError, JobSpec
+from rota.assembly import assemble
+from rota.engine import Engine, events
+from rota.engine.events import Submit
 from support.select import Bench
 
 FOUR = "SelectTypeParameters=CR_CPU\nNodeName=n[1-4] CPUs=4 RealMemory=1000\n"
@@ -145,3 +147,23 @@ class TestScore:
         bench.submit("-n 4")
         wait = bench.why("-n 11")
         assert (wait.category, wait.never) == ("INSUFFICIENT_SLOTS", False)
+
+
+@pytest.mark.parametrize(
+    ("args", "alike"),
+    [("-N 2", True), ("-N 1 --gpus=2", True), ("-N 2 --gpus=3", False), ("-C a*2", False)],
+)
+def test_a_failure_is_remembered_only_where_the_search_is_exact(args, alike):
+    bench = Bench("NodeName=g[1-2] CPUs=2 RealMemory=9000 Gres=gpu:2 Features=a")
+    bench.submit("-N 2 --exclusive")
+    assert bench.why(args).alike == alike
+
+
+def test_a_decision_has_the_scores_of_select_score():
+    bench = Bench(
+        "SelectType=select/score\nScoreWeightSlots=2\nNodeName=a CPUs=2 RealMemory=9000\n"
+        "NodeName=b CPUs=4 RealMemory=9000"
+    )
+    engine = Engine(assemble(bench.site), log_decisions=True)
+    engine.handle(Submit(JobSpec(user="ann", type="interactive")), 0)
+    assert engine.step(0).decisions[0].scores.tolist() == [4, 8]

@@ -161,6 +161,11 @@ class Admission:
     def _judge_shape(self, job: Entry, fit: Fit) -> None:
         role, state = self._state.assembly.select, self._state
         fit.judged = True
+        if callable(monotone := getattr(role.player, "monotone", None)):
+            try:
+                fit.monotone = bool(monotone(fit.shape))
+            except Exception as error:
+                fit.verdict = state.fail(role.name, "monotone", error)
         if fit.verdict is None and (admit := getattr(role.player, "admit", None)):
             try:
                 fit.verdict = admit(job, fit.candidates, self._placing.empty)

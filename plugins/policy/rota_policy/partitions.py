@@ -99,7 +99,12 @@ class Limits:
         return self._verdicts[key]
 
     def _judge(self, job: Job) -> Reject | Wait | None:
-        wait = self.objection(job, job.shape, max(job.time_limit, job.spec.time_min or 0))
+        if (least := job.spec.time_min or 0) > job.time_limit:
+            return Reject(
+                "Invalid time-min specification (exceeds job's time or other limits)",
+                f"{format_time(least)} asked for, and the job gets {format_time(job.time_limit)}",
+            )
+        wait = self.objection(job, job.shape, job.time_limit)
         if wait is None and self._enforce == "ALL":
             asked = UNLIMITED if job.spec.time_limit == -1 else job.spec.time_limit or 0
             for name in job.spec.partitions:
@@ -275,6 +280,7 @@ def _has_limits(partition: Partition) -> bool:
     lists = (partition.allow_accounts, partition.allow_groups, partition.allow_qos)
     return bool(
         min(partition.max_time, partition.max_nodes) < UNLIMITED
+        or partition.default_time
         or partition.min_nodes > 1
         or partition.max_mem_per_node
         or partition.deny_accounts

@@ -105,16 +105,24 @@ class Score(Selector):
     def _best(self, free: Free, pool: Pool, sign: int, scores: Floats | None) -> list[int]:
         """The positions of the top K hosts, best first. Policies' scores go before its own."""
         settings, nodes = self._settings, np.asarray(pool.nodes)
-        cost = -sign * settings.score_weight_slots * np.asarray(free.cpus)[nodes]
-        if settings.score_weight_load:
-            cost = cost + settings.score_weight_load * np.asarray(free.load)[nodes]
-        if settings.score_weight_jobs:
-            cost = cost + settings.score_weight_jobs * np.asarray(free.jobs)[nodes]
+        cost = self._cost(free, nodes, sign)
         count = min(settings.score_top_k, len(nodes))
         if scores is not None:
             return np.lexsort((cost, -scores[nodes]))[:count].tolist()  # type: ignore[no-any-return]
         top = np.flatnonzero(cost <= np.partition(cost, count - 1)[count - 1])
         return top[cost[top].argsort(kind="stable")[:count]].tolist()  # type: ignore[no-any-return]
+
+    def _cost(self, free: Free, nodes: Ints | slice, sign: int) -> Floats:
+        settings = self._settings
+        cost = -sign * settings.score_weight_slots * np.asarray(free.cpus)[nodes]
+        if settings.score_weight_load:
+            cost = cost + settings.score_weight_load * np.asarray(free.load)[nodes]
+        if settings.score_weight_jobs:
+            cost = cost + settings.score_weight_jobs * np.asarray(free.jobs)[nodes]
+        return cost
+
+    def scores(self, free: Free) -> Floats:
+        return -self._cost(free, slice(None), -1 if self._settings.score_placement == "pack" else 1)
 
     def _fill(self, supply: Supply, pool: Pool, required: NodeSet, best: list[int]) -> Pick | None:
         demand = supply.demand

@@ -4,7 +4,19 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from rota.api import UNLIMITED, Floats, Free, Ints, Job, NodeSet, Partition, Placement, Site, Wait
+from rota.api import (
+    UNLIMITED,
+    Floats,
+    Free,
+    Ints,
+    Job,
+    NodeSet,
+    Partition,
+    Placement,
+    Shape,
+    Site,
+    Wait,
+)
 from rota_select.allocation import allocate
 from rota_select.demand import Demand, Supply
 from rota_select.picking import Pick, largest_first, richest_first
@@ -20,8 +32,6 @@ SINGLE_STEPS = 16
 class WideningSelector(Selector):
     """A subclass gives the keys by which nodes rank, and implements `choose`."""
 
-    monotone = True
-
     def __init__(self, site: Site, rules: Callable[[Site, Partition], Rules], *keys: Ints) -> None:
         super().__init__(site, rules)
         self._shortcuts = site.settings(ShortcutSettings).shortcuts
@@ -30,6 +40,15 @@ class WideningSelector(Selector):
         self._empty = Free(site.cluster)
         self._busy = Wait("Resources")
         self._single = SingleFit(site.cluster, self._ranks)
+
+    @staticmethod
+    def monotone(shape: Shape) -> bool:
+        """The search may miss a way to meet several totals on few nodes, and find it in less."""
+        totals = sum(gres.per == "job" for gres in shape.gres)
+        most = min(
+            shape.max_nodes or UNLIMITED, shape.tasks or UNLIMITED, shape.partition.max_nodes
+        )
+        return not (shape.feature_counts or totals > 1 or (totals and 1 < most < UNLIMITED))
 
     def choose(self, pick: Pick) -> None:
         raise NotImplementedError
