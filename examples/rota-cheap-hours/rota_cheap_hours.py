@@ -30,9 +30,8 @@ def rota_job_gate(job: Job, now: int, site: Site) -> Wait | None:
     if job.spec.comment != "flexible":
         return None
     # `now` is the virtual clock in a replay, so a policy never reads the real one.
-    moment = datetime.fromtimestamp(site.epoch + now, site.timezone)
-    start = site.settings(CheapHours).next_start(moment)
-    until = int(start.timestamp()) - site.epoch
+    start = site.settings(CheapHours).next_start(site.moment(now))
+    until = site.time_of(start)
     if until <= now:
         return None
     return Wait("CheapHours", f"flexible jobs start from {start:%H:%M}", until=until)

@@ -227,6 +227,27 @@ class ForgetsOnRestart:
         return Rationing()
 
 
+class Shunning:
+    def __init__(self):
+        self.failed_on = set()
+
+    @hookimpl
+    def rota_on_events(self, events):
+        for job in (event.job for event in events if event.job.state == "FAILED"):
+            self.failed_on.update(job.placement.nodes)
+
+    @hookimpl
+    def rota_node_score(self, nodes):
+        return [-(node in self.failed_on) for node in range(len(nodes))]
+
+
+@caught("policy", "a_restart_changes_nothing", "rota_save_state")
+class ForgetsFailuresOnRestart:
+    @hookimpl
+    def rota_policy(self):
+        return Shunning()
+
+
 @caught("policy", "the_same_jobs_get_the_same_schedule", "no state in the module")
 class KeepsStateInTheModule(Rationing):
     pass

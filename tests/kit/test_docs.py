@@ -16,6 +16,10 @@ from support.references import PAGES
 
 ROOT = Path(__file__).parents[2]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/**/README.md")]
+SLURM_COMMANDS = (
+    *("sacct", "sacctmgr", "salloc", "sbatch", "scancel", "scontrol", "sdiag", "sinfo", "sprio"),
+    *("squeue", "sreport", "srun", "sshare"),
+)
 _HEREDOC = re.compile(r"<<-? *['\"]?(\w+)")
 
 
@@ -71,6 +75,10 @@ def overlay(folder):
     for program in ("rota", "pip", "pytest", "mypy"):
         script = Path(sys.executable).with_name(program).read_text().partition("\n")[2]
         (folder / "bin" / program).write_text(f"#!{folder}/bin/python\n{script}")
+        (folder / "bin" / program).chmod(0o755)
+    # Should a page's cluster fail to start, its commands must not find a real Slurm instead.
+    for program in SLURM_COMMANDS:
+        (folder / "bin" / program).write_text("#!/bin/sh\necho no rota cluster is up; exit 1\n")
         (folder / "bin" / program).chmod(0o755)
     return folder / "bin"
 

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import textwrap
 from itertools import pairwise
 
@@ -10,6 +11,7 @@ from rota.assembly import Choices
 from rota.formats.conf.binding import keys_of, spell_default
 from rota.formats.conf.catalogue import CATALOGUE
 from rota.formats.conf.findings import CORE_MODELS
+from rota.model import cluster, job
 from support.promise import bundled_plugins
 
 NOTICE = "<!-- Written from the code by `python tests/regenerate.py`. -->"
@@ -94,7 +96,16 @@ def _members(body):
             target = node.target if isinstance(node, ast.AnnAssign) else node.targets[0]
             name = ast.unparse(target).removeprefix("self.")
             is_doc = isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant)
-            yield name, name, following.value.value if is_doc else None
+            yield name, name, following.value.value if is_doc else _values(node)
+
+
+def _values(field):
+    """The words that a field may hold, if it is one of a few."""
+    annotation = ast.unparse(getattr(field, "annotation", ast.Constant(None)))
+    if annotation in ("JobState", "NodeState"):
+        annotation = repr(getattr(job if annotation == "JobState" else cluster, annotation))
+    words = re.findall(r"'(\w+)'", annotation) if "Literal" in annotation else ()
+    return words and "One of " + ", ".join(f"`{word}`" for word in words) + "."
 
 
 def _table(heads, rows):

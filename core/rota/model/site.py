@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from typing import TypeVar
 
 from rota.model.accounts import Accounts
@@ -31,6 +31,14 @@ class Site:
     @property
     def cluster(self) -> Cluster:
         return self.config.cluster
+
+    def moment(self, time: int) -> datetime:
+        """A time such as `now`, on the site's calendar."""
+        return datetime.fromtimestamp(self.epoch + time, self.timezone)
+
+    def time_of(self, moment: datetime) -> int:
+        """The reverse of `moment`. A date with no zone is taken to be the site's."""
+        return int(moment.replace(tzinfo=moment.tzinfo or self.timezone).timestamp()) - self.epoch
 
     def settings(self, model: type[S], of: str | None = None) -> S:
         """The values of a model's keys. `of` names the partition or node, for keys of theirs."""

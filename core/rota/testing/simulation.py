@@ -61,7 +61,7 @@ class Simulation:
         self._config = parse_config(builders.cluster() if conf is None else conf, overrides)
         self._invents_accounts, self._replay = accounts is None, replay
         self._engine = self._assemble(accounts or Accounts())
-        self._runtimes: dict[int, int] = {}
+        self._scripts: dict[int, tuple[int, int]] = {}
         self.now = 0
         self.jobs: list[Job] = []
         """Every job that was accepted, in order."""
@@ -93,9 +93,18 @@ class Simulation:
         return self._engine.assembly.site
 
     def submit(
-        self, options: str | JobSpec = "", *, user: str = "ann", runtime: int = 60, **fields: Any
+        self,
+        options: str | JobSpec = "",
+        *,
+        user: str = "ann",
+        runtime: int = 60,
+        exit_code: int = 0,
+        **fields: Any,
     ) -> Job:
-        """Submit sbatch's options or a request, or raise Refused. An array gives its first task."""
+        """Submit sbatch's options or a request, or raise Refused. An array gives its first task.
+
+        The job needs `runtime` seconds, and with an `exit_code` it then ends as FAILED.
+        """
         spec = options
         if isinstance(spec, str):
             spec = builders.job(spec, user=user, now=self.now, **fields)
@@ -105,7 +114,7 @@ class Simulation:
                 self._restart(known.including([(spec.user, spec.account)]))
         jobs = self._engine.handle(Submit(spec), self.now)
         self.jobs += jobs
-        self._runtimes |= dict.fromkeys((job.id for job in jobs), runtime)
+        self._scripts |= dict.fromkeys((job.id for job in jobs), (runtime, exit_code))
         self._settle()
         return jobs[0]
 
@@ -171,12 +180,13 @@ class Simulation:
 
     def _end_of(self, job: Job) -> tuple[int, Ended]:
         assert job.start is not None
-        done = job.start + job.suspended_for + self._runtimes[job.id]
+        runtime, exit_code = self._scripts[job.id]
+        done = job.start + job.suspended_for + runtime
         if job.suspended_at is not None:
             return self.now, Ended(job.id, job.attempt, "CANCELLED")
-        return min(done, job.due), Ended(
-            job.id, job.attempt, "COMPLETED" if done <= job.due else "TIMEOUT"
-        )
+        if done > job.due:
+            return job.due, Ended(job.id, job.attempt, "TIMEOUT")
+        return done, Ended(job.id, job.attempt, "FAILED" if exit_code else "COMPLETED", exit_code)
 
     def _ends(self) -> list[tuple[int, Ended]]:
         jobs = self._engine.jobs.values()

@@ -61,7 +61,7 @@ class Contract:
     requests: Sequence[str] = REQUESTS
     """sbatch's options, from which workloads are drawn. The plugin may refuse some."""
     begin: int = 0
-    """When workloads begin, in seconds from midnight UTC. Each is submitted within minutes."""
+    """When workloads begin, in seconds from midnight UTC. Each lasts under an hour."""
 
     _role: ClassVar[str] = ""
     _needs: ClassVar[Mapping[str, object]] = {}
@@ -87,16 +87,17 @@ class Contract:
         """A new object for the role, which the simulation's engine does not call."""
         return Choices(site or simulation.site, simulation._plugins).build(self._role).player
 
-    def _submissions(self, simulation: Simulation, seed: int, size: int = 24) -> Iterator[None]:
-        """Submit more than the cluster can run at once, and pause after each."""
+    def _submissions(self, simulation: Simulation, seed: int, size: int = 28) -> Iterator[None]:
+        """Submit a few jobs, let them end, and then submit more than can run at once."""
         dice = random.Random(seed)
         simulation.advance(self.begin)
-        for _ in range(size):
+        for number in range(size):
             minutes = dice.choice((1, 3, 8))
             options, user = f"-t {minutes} {dice.choice(self.requests)}", dice.choice(USERS)
+            runtime, fails = dice.randint(20, 80 * minutes), dice.random() < 0.2
             with suppress(Refused):
-                simulation.submit(options, user=user, runtime=dice.randint(20, 65 * minutes))
-            simulation.advance(dice.choice((0, 0, 1, 15)))
+                simulation.submit(options, user=user, runtime=runtime, exit_code=int(fails))
+            simulation.advance(400 if number == 8 else dice.choice((0, 0, 1, 15)))
             yield
         require(simulation.jobs, "every request was refused: set `requests` to some that it takes")
 

@@ -23,11 +23,12 @@ class PolicyContract(Contract):
     def test_a_restart_changes_nothing(self) -> None:
         # Backfill's timers start afresh, which would move jobs whatever the policy does.
         untimed = {"SchedulerType": "sched/greedy"}
-        require_same(
-            self._outcome(5, untimed),
-            self._outcome(5, untimed, meanwhile=Simulation.restart),
-            "across restarts. Keep its state with rota_save_state and rota_restore_state",
-        )
+        for seed in (5, 6):
+            require_same(
+                self._outcome(seed, untimed),
+                self._outcome(seed, untimed, meanwhile=Simulation.restart),
+                "across restarts. Keep its state with rota_save_state and rota_restore_state",
+            )
 
     def test_a_request_that_it_has_changed_is_not_changed_again(self) -> None:
         """`rota_job_submit` is called again whenever a job is modified."""

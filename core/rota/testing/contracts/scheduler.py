@@ -66,7 +66,7 @@ class SchedulerContract(Contract):
 
     def test_asking_for_expected_starts_starts_nothing(self) -> None:
         simulation = self._simulation()
-        for _ in self._submissions(simulation, 8, 14):
+        for _ in self._submissions(simulation, 8, 20):
             states = [job.state for job in simulation.jobs]
             starts = [simulation.expected_start(job) for job in simulation.jobs]
             require(states == [job.state for job in simulation.jobs], "`plan` changed a job")
