@@ -54,7 +54,7 @@ def test_a_change_that_only_moves_a_timer_is_called_noise(tmp_path):
     jobs = [job(1000 * n + 7 * n, "-n 1 -t 5", 10) for n in range(5) for _ in range(6)]
     site = write_site(tmp_path, jobs, conf)
     text = rota("compare", *site, "--with", "SchedulerParameters.sched_interval=61").stdout
-    assert "Mean wait is about" in text and "is noise." in text
+    assert "Mean wait shows no clear change" in text and "is within noise." in text
 
 
 def test_it_says_when_nothing_changes_and_when_timers_do_not_matter(site):

@@ -125,7 +125,7 @@ def _sentence(key: str, cell: Cell) -> str:
         case "same":
             return f"{title} stays at {before}."
         case "noise":
-            return f"{title} is about {before} either way: the difference ({change}) is noise."
+            return f"{title} shows no clear change: {before} to {after} ({change}) is within noise."
         case "negligible":
             return f"{title} stays at about {before}: the difference is too small to matter."
         case "untested":
