@@ -5,6 +5,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from rota import testing
 from rota.api import Limits, Qos
 
@@ -107,6 +109,19 @@ class TestAffinity(testing.PolicyContract):
 class TestLocality(testing.PolicyContract):
     plugin = "locality"
     requests = ("-c 4 --data-sets=a", "-c 4 --data-sets=b", "-c 8")
+
+
+class TestTopology(testing.PolicyContract):
+    plugin = "topology"
+
+    @pytest.fixture(autouse=True)
+    def two_switches(self, tmp_path):
+        (tmp_path / "topology.conf").write_text(
+            "SwitchName=a Nodes=n1,n3,g1\nSwitchName=b Nodes=n2,big,g2\n"
+            "SwitchName=top Switches=a,b\n"
+        )
+        self.conf = tmp_path / "slurm.conf"
+        self.conf.write_text(testing.PolicyContract.conf + "TopologyPlugin=topology/tree\n")
 
 
 class TestLocalDispatch(testing.DispatchContract):

@@ -11,7 +11,7 @@ from typing import Any, Self
 from rota.assembly import Plugin, Plugins, assemble
 from rota.engine import Engine
 from rota.engine.events import Cancel, Ended, Event, SetNodes, Submit
-from rota.formats.conf import parse_config
+from rota.formats.conf import load_config, parse_config
 from rota.model.accounts import Accounts
 from rota.model.cluster import NodeState
 from rota.model.job import Job, JobEvent
@@ -37,7 +37,7 @@ class Simulation:
 
     def __init__(
         self,
-        conf: str | None = None,
+        conf: str | Path | None = None,
         *,
         policies: Sequence[object] = (),
         settings: Mapping[str, object] | None = None,
@@ -45,7 +45,7 @@ class Simulation:
         plugins: Mapping[str, object] | None = None,
         replay: bool = True,
     ) -> None:
-        """`conf` is the text of a slurm.conf, by default that of `cluster()`.
+        """`conf` is a slurm.conf's text or its `Path`, by default the text of `cluster()`.
 
         `policies` are switched on in order: modules, objects, paths or installed names. They may
         offer roles too, which `settings` can then choose. `plugins`, if given, are all that is
@@ -58,7 +58,10 @@ class Simulation:
             self._plugins.all = [replace(plugin) for plugin in _installed().all]
         overrides = [f"{key}={value}" for key, value in (settings or {}).items()]
         overrides += [f"Policies+={self._offer(policy)}" for policy in policies]
-        self._config = parse_config(builders.cluster() if conf is None else conf, overrides)
+        if isinstance(conf, Path):
+            self._config = load_config(conf, overrides)
+        else:
+            self._config = parse_config(builders.cluster() if conf is None else conf, overrides)
         self._invents_accounts, self._replay = accounts is None, replay
         self._engine = self._assemble(accounts or Accounts())
         self._scripts: dict[int, tuple[int, int]] = {}

@@ -54,8 +54,8 @@ class Contract:
     """For a role, the name under which it is offered, such as `sched/mine`."""
     settings: Mapping[str, object] = MappingProxyType({})
     """Keys to set, as `--set` does."""
-    conf: str = CONF
-    """The slurm.conf. Add to it what the plugin needs."""
+    conf: Any = CONF
+    """A slurm.conf's text, to which a subclass may add, or its `Path`."""
     accounts: Accounts = ACCOUNTS
     """It must have the users ann, bob and cat."""
     requests: Sequence[str] = REQUESTS
