@@ -36,6 +36,7 @@ from rota_live.details import ArraySpan, Details, Payload
 from rota_live.home import Home
 from rota_live.journal import Journal
 from rota_live.ledger import Ledger
+from rota_live.metrics import MetricsSettings
 from rota_live.recording import Recorder
 from rota_live.recovery import Recovered
 from rota_live.running import Runner
@@ -269,6 +270,8 @@ class Controller:
         dispatcher = choices.build("dispatch").player
         if self._storage_of(choices) != self._storage:
             notices.append("the change of accounting storage applies when rota is next started")
+        if choices.site.settings(MetricsSettings) != self.site.settings(MetricsSettings):
+            notices.append("the change of MetricsListen applies when rota is next started")
         self._replace(choices)
         self._use(sources)
         self._dispatching = asyncio.create_task(self.runner.start(dispatcher, self.home.path))

@@ -11,12 +11,12 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from logging.handlers import RotatingFileHandler
 
 from rota.engine.events import Cancel
 from rota.errors import RotaError
-from rota_live import wrappers
+from rota_live import metrics, wrappers
 from rota_live.controller import Controller
 from rota_live.journal import Journal
 from rota_live.lifecycle import Start
@@ -47,13 +47,13 @@ def serve(start: Start, ready: Ready, *, log_to_stderr: bool = False) -> None:
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
         os.chdir(start.home.path)
-        with closing(Journal(start.home.journal)) as journal:
-            asyncio.run(_run(start, journal, ready))
+        with closing(Journal(start.home.journal)) as journal, ExitStack() as extras:
+            asyncio.run(_run(start, journal, ready, extras))
     finally:
         os.close(lock)
 
 
-async def _run(start: Start, journal: Journal, ready: Ready) -> None:
+async def _run(start: Start, journal: Journal, ready: Ready, extras: ExitStack) -> None:
     home = start.home
     recovered = recover(home, journal, start.files)
     notices = recovered.notices + wrappers.install(home)
@@ -65,6 +65,7 @@ async def _run(start: Start, journal: Journal, ready: Ready) -> None:
     archiving = asyncio.create_task(controller.archive.run())
     _take_signals(controller, start.lifeline)
     try:
+        extras.enter_context(metrics.serving(controller))
         await server.start()
         # Modules never become garbage, so spare every collection the walk through them.
         gc.collect()

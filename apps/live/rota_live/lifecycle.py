@@ -123,4 +123,5 @@ _ISOLATION = (
     "DispatchType=dispatch/local",
     "AccountingStorageType=accounting_storage/sqlite",
     "AccountingStorageFile=",
+    "MetricsListen=",
 )

@@ -22,6 +22,7 @@ def rota_register_commands(cli: "click.Group") -> None:
 
 @hookimpl
 def rota_config_models() -> Iterable[type["Settings"]]:
+    from rota_live.metrics import MetricsSettings
     from rota_live.settings import ControllerSettings, SubmissionSettings
 
-    return ControllerSettings, SubmissionSettings
+    return ControllerSettings, SubmissionSettings, MetricsSettings
