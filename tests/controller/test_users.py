@@ -68,6 +68,33 @@ def test_a_job_runs_as_its_owner_whatever_the_environment_says(cluster, users):
     assert ann.run("sbatch --uid=0 --wrap true").returncode != 0
 
 
+def test_a_job_gets_its_owners_limits(cluster, users):
+    ann, _ = users
+    ann.run(["sh", "-c", "ulimit -Sn 321; sbatch -W -o log --wrap 'ulimit -Sn'"])
+    assert text_of(ann.folder / "log") == "321\n"
+
+
+def test_the_python_client_shows_a_submit_line_only_to_its_owner(cluster, users):
+    ann, bob = users
+    job = ann.sbatch("-H", "echo in-her-line")
+    python = (cluster.home.bin / "sbatch").read_text().split()[0].removeprefix("#!")
+    program = "import sys; sys.path[0] = sys.argv.pop(); import rota_thin"
+    program += "; rota_thin.main('api', sys.argv.pop())"
+    home = cluster.home
+    ask = [
+        python,
+        "-ISc",
+        program,
+        "jobs",
+        f'{{"job": "{job}"}}',
+        str(home.socket),
+        f"{home.path}/lib",
+    ]
+    assert "in-her-line" in ann.run(ask).stdout
+    seen = bob.run(ask).stdout
+    assert "PENDING" in seen and "in-her-line" not in seen
+
+
 def test_files_are_opened_with_the_owners_rights(cluster, users):
     ann, bob = users
     notes = ann.folder / "notes"

@@ -1,6 +1,7 @@
 """What the controller asks of a submission before the engine sees it."""
 
 import os
+import re
 from typing import TYPE_CHECKING
 
 from rota.errors import Refused
@@ -75,6 +76,13 @@ def accounts_with(controller: "Controller", spec: JobSpec) -> Accounts | None:
     partition = (spec.partition or (default.name if default else "")).partition(",")[0]
     if accounts.charge(spec.user, spec.account, partition, spec.qos).association >= 0:
         return None
+    named = accounts.charge(spec.user, spec.account, partition, spec.qos).account
+    # Any other name would be one that sacctmgr cannot delete, or load from its own dump.
+    if named and accounts.row(named) < 0 and not re.fullmatch(r"[\w.@+/-]{1,255}", named):
+        raise Refused(
+            "Invalid account or account/partition combination specified",
+            f"there is no account {named!r}, and a new name may have letters, digits and _.@+/-",
+        )
     if sum(entry.user == spec.user for entry in accounts.associations) >= MAX_OWN_ACCOUNTS:
         raise Refused(
             "Invalid account or account/partition combination specified",

@@ -19,7 +19,7 @@ from typing import Any, cast
 from rota.assembly import Assembly, Choices, assemble
 from rota.audit import site_notices
 from rota.engine import Engine
-from rota.engine.events import Event, Modify, Reserve, SetNodes, Submit, Unreserve
+from rota.engine.events import Event, Modify, Reserve, Revive, SetNodes, Submit, Unreserve
 from rota.errors import Refused
 from rota.formats.conf import Config
 from rota.model.accounts import Accounts
@@ -211,8 +211,10 @@ class Controller:
         for job in jobs:
             if job.finished:
                 self.ledger.finished[job.id] = job
+            else:
+                self.ledger.finished.pop(job.id, None)
         self.committer.defer_answer()
-        self.committer.wake(save_state=isinstance(event, SetNodes | Reserve | Unreserve))
+        self.committer.wake(save_state=isinstance(event, SetNodes | Reserve | Unreserve | Revive))
         return jobs
 
     def submit(

@@ -15,7 +15,7 @@ from contextlib import ExitStack, closing, suppress
 from logging.handlers import RotatingFileHandler
 
 from rota.engine.events import Cancel
-from rota.errors import RotaError
+from rota.errors import InputError, RotaError
 from rota_live import metrics, wrappers
 from rota_live.controller import Controller
 from rota_live.journal import Journal
@@ -32,6 +32,12 @@ def serve(start: Start, ready: Ready, *, log_to_stderr: bool = False) -> None:
     """Run until told to stop. `ready` is given the notices once commands are answered."""
     os.umask(0o077)
     start.home.prepare()
+    if (start.home.path / "relayed").exists():
+        raise InputError(
+            str(start.home.path),
+            "this is the home of a host that has joined a cluster",
+            "Run `rota up` on the controller, or name another --home",
+        )
     lock = start.home.lock()
     try:
         file = RotatingFileHandler(

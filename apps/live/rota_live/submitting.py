@@ -112,9 +112,13 @@ def limits_of(call: Call) -> dict[str, int]:
     if limits := call.caller.limits:
         return {name: limits[limit] for name, limit in _LIMITS.items()}
     if call.caller.pid:
-        with suppress(OSError):
-            pid = call.caller.pid
-            return {name: resource.prlimit(pid, limit)[0] for name, limit in _LIMITS.items()}
+        # prlimit on another user's process takes a capability that root in a container lacks.
+        with suppress(OSError, IndexError), open(f"/proc/{call.caller.pid}/limits") as file:
+            soft = [line[26:47].strip() for line in file][1:]
+            return {
+                name: int(soft[limit]) if soft[limit].isdigit() else resource.RLIM_INFINITY
+                for name, limit in _LIMITS.items()
+            }
     return {}
 
 

@@ -14,7 +14,7 @@ from rota.errors import Refused
 from rota.model.job import Job
 from rota.model.records import JobRecord
 from rota.model.request import JobSpec
-from rota_live.call import Call, Failure
+from rota_live.call import Call, Failure, encode
 from rota_live.controller import Controller
 from rota_live.details import Details, Payload
 from rota_live.history import final_records, latest_records
@@ -27,6 +27,10 @@ Rows = list[dict[str, Any]]
 def _text(value: str) -> str:
     if not isinstance(value, str) or "\0" in value:
         raise ValueError("it must be text, without a NUL")
+    try:
+        encode(value)
+    except UnicodeEncodeError:
+        raise ValueError("it holds half of a surrogate pair") from None
     return value
 
 
@@ -70,12 +74,6 @@ def _still(controller: Controller, text: str) -> str:
     return f"job {next(states, text)}"
 
 
-def _rows(records: list[JobRecord]) -> Rows:
-    if not records:
-        raise Refused("Invalid job id specified")
-    return list(map(as_json, records))
-
-
 class Session:
     def __init__(self, call: Call, controller: Controller) -> None:
         self.call, self.controller = call, controller
@@ -113,6 +111,9 @@ class Session:
     ) -> int:
         caller = self.call.caller
         request = JobSpec(**{"name": "python", **spec, "user": caller.user, "type": "batch"})
+        # These become variables of the job, and of the site's prolog.
+        if "\0" in f"{request.account}{request.qos}":
+            raise ValueError("an account or a QOS cannot hold a NUL")
         details = Details(
             uid=caller.uid,
             gid=caller.gid,
@@ -132,20 +133,20 @@ class Session:
     async def jobs(self, job: str | None) -> Rows:
         controller = self.controller
         if job is not None:
-            return _rows(await latest_records(controller, job))
-        return [as_json(controller.records(each)[0]) for each in controller.engine.jobs.values()]
+            return self._found(await latest_records(controller, job))
+        return [self._row(controller.records(each)[0]) for each in controller.engine.jobs.values()]
 
     @validate_call
     async def wait(self, job: str, timeout: Seconds | None) -> Rows:
         async with asyncio.timeout(timeout):
-            return _rows(await final_records(self.controller, job))
+            return self._found(await final_records(self.controller, job))
 
     @validate_call
     async def wait_for_start(self, job: str, timeout: Seconds | None) -> Rows:
         async with asyncio.timeout(timeout):
             for number in [each.id for each in self.controller.find(job)]:
                 await self.controller.until(number, lambda each: each.state != "PENDING")
-        return _rows(await latest_records(self.controller, job))
+        return self._found(await latest_records(self.controller, job))
 
     @validate_call
     def cancel(self, job: str) -> None:
@@ -171,6 +172,20 @@ class Session:
     def shut_down(self, kill_jobs: bool) -> None:
         self.controller.require_admin(self.call.caller)
         self.controller.shut_down(kill_jobs=kill_jobs)
+
+    def _found(self, records: list[JobRecord]) -> Rows:
+        if not records:
+            raise Refused("Invalid job id specified")
+        return list(map(self._row, records))
+
+    def _row(self, record: JobRecord) -> dict[str, Any]:
+        row, controller, caller = as_json(record), self.controller, self.call.caller
+        if record.uid != caller.uid and not controller.is_operator(caller):
+            row.pop("submit_line", None)  # It holds the text of --wrap and --export.
+        job = controller.engine.jobs.get(record.number)
+        if job and job.state == "PENDING":
+            row["priority"] = controller.engine.priority_of(job)
+        return row
 
     def _running(self, text: str) -> list[Job]:
         self.controller.require_admin(self.call.caller)

@@ -167,6 +167,8 @@ def run(name: str, args: list[bytes], address: str) -> int:
         except OSError as error:
             denied = isinstance(error, PermissionError)
             fix = "It serves only the user who started it" if denied else "Start it with `rota up`"
+            if posix.access(address.rpartition("/")[0] + "/relayed", posix.F_OK):
+                fix = "This host has no link to it: see `rota hosts join`, and agent.log"
             problem = f"Unable to contact slurm controller ({address}: {error.strerror}). {fix}"
             break
         resume = None
