@@ -80,28 +80,33 @@ class Engine:
     def step(self, now: int) -> Step:
         """Do what is due, let the scheduler act, and give all that has been committed."""
         state, priorities, cycle = self._state, self._priorities, self._cycle
+        queue = state.queue
         if now > state.now:
-            self._advance(now)
+            if queue.unranked < len(queue.rows):
+                priorities.rank_new()
+            state.now = now
         cycle.now = now = state.now
         if state.timers and state.timers[0][0] <= now:
             self._fire_timers()
         if self._lifecycle.to_review:
             self._review()
-        queue = state.queue
         if queue.unranked < len(queue.rows):
             priorities.rank_new()
         woken = cycle._wake is not None and cycle._wake <= now
-        if priorities.failure or (now >= priorities.due and self._watches_order()):
+        watching = now >= priorities.due and self._watches_order()
+        if watching or priorities.failure:
             priorities.refresh()
         if woken or state.version != self._seen_version:
             self._schedule()
+            watching = False
 
         wake = cycle._wake
         if state.timers and (wake is None or state.timers[0][0] < wake):
             wake = max(state.timers[0][0], now + 1)
-        if priorities.periodic and self._watches_order():
-            calculation = priorities.next_calculation()
-            wake = calculation if wake is None else min(wake, calculation)
+        if priorities.periodic and (watching or self._watches_order()):
+            calculation = priorities.due if priorities.due > now else priorities.next_calculation()
+            if wake is None or calculation < wake:
+                wake = calculation
         self.next_wake = wake
 
         step = state.step
@@ -130,9 +135,12 @@ class Engine:
         raise Refused("Requested nodes are busy")
 
     def _dequeue_started(self) -> None:
+        # The scheduler has already seen these starts in the version.
+        version = self._state.version
         for job in self._lifecycle.started:
             self._pending.dequeue(job)
             job.others = ()
+        self._state.version = version
         self._lifecycle.started.clear()
 
     def _advance(self, now: int) -> None:

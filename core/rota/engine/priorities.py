@@ -34,7 +34,7 @@ class Priorities:
         self._factor_by_row = np.zeros(len(assembly.site.accounts.associations) + 1)
         self._factor: Floats | None = None
         """The last factors, if read-only: an algorithm may give the same array again."""
-        self._shares_as_of: int | None = None
+        self._shares_due = self._origin
         self._newest = self._origin
         self.periodic = bool(self._site_factors) or not getattr(
             self._role.player, "constant", False
@@ -78,10 +78,10 @@ class Priorities:
             self._calculate()
 
     def _calculate(self) -> None:
-        state, queue = self._state, self._queue
-        as_of = state.now if self.failure else self.last_calculation()
+        state, queue, last = self._state, self._queue, self.last_calculation()
+        as_of = state.now if self.failure else last
         if self.periodic:
-            self.due = self.next_calculation()
+            self.due = last + self._period
         try:
             if queue.rows:
                 priorities = self._total(queue.view(), as_of)
@@ -143,8 +143,7 @@ class Priorities:
 
     def _fairshare(self) -> Floats:
         """Factors by association, and a last one of 0 for jobs that have none."""
-        as_of = self.last_calculation()
-        if self._shares_as_of != as_of:
+        if self._state.now >= self._shares_due:
             algorithm, usage = self._state.assembly.fairshare, self._state.assembly.usage
             assert algorithm is not None and self._tree is not None
             try:
@@ -157,7 +156,7 @@ class Priorities:
                 self._factor_by_row[:-1] = factor
                 frozen = isinstance(factor, np.ndarray) and not factor.flags.writeable
                 self._factor = factor if frozen else None
-            self._shares_as_of = as_of
+            self._shares_due = self.next_calculation()
         return self._factor_by_row
 
 

@@ -27,7 +27,7 @@ _LONG = 2000
 def row_template(shared_columns: tuple[int, ...], rank: int) -> "array[int]":
     """A row with what the jobs of one kind have in common: the columns from `time_limit` on."""
     own = COLUMNS.index("time_limit")
-    return array("q", (*[0] * own, *shared_columns, rank, 0, 0, 0, 0))
+    return array("q", (*[0] * own, *shared_columns, -rank, 0, 0, 0, 0))
 
 
 class Queue:
@@ -108,11 +108,12 @@ class Queue:
     def rerank(self, priorities: Ints, as_of: int, keep_newer: bool) -> bool:
         """Replace the priorities, but for rows ranked after `as_of`. Has the order changed?"""
         columns, used = self._columns, slice(len(priorities))
-        priorities += columns[_BASE][used]
+        keys = columns[_KEY][used]
         if keep_newer:
-            np.negative(priorities, columns[_KEY][used], where=columns[_RANKED_AT][used] <= as_of)
+            older = columns[_RANKED_AT][used] <= as_of
+            keys[older] = (columns[_BASE][used] - priorities)[older]
         else:
-            np.negative(priorities, columns[_KEY][used])
+            np.subtract(columns[_BASE][used], priorities, keys)
         before = self.order
         self._sort()
         return self.order != before

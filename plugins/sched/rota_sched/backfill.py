@@ -16,7 +16,7 @@ from rota_sched.node_plan import NodePlan
 from rota_sched.plan import Plan
 from rota_sched.resource_plan import resource_plan
 from rota_sched.sharing import SharingSettings, with_sharing
-from rota_sched.timer import Timer
+from rota_sched.timer import NEVER, Timer, arm
 
 Positive = Annotated[int, Field(ge=1)]
 
@@ -70,7 +70,10 @@ class Backfill:
         self._settings = settings = site.settings(BackfillSettings)
         self._whole_nodes = site.settings(PlanSettings).backfill_reserves == "nodes"
         self._main = MainLoop(site)
-        self._timer = Timer(site.origin, max(settings.bf_interval, 1))
+        self._timer = Timer(site.origin, settings.bf_interval)
+        self._one_pool = not self._whole_nodes and len(site.cluster.nodes) == 1
+        self._reconsider_at = NEVER
+        """When a job that got no reservation may deserve one."""
         self._caps = [(key, n) for name, key in _CAPS.items() if (n := getattr(settings, name))]
         self._rules = Rules(60 * settings.bf_window, settings.bf_max_job_start or UNLIMITED)
         self._picky = bool(
@@ -80,16 +83,21 @@ class Backfill:
         )
 
     def schedule(self, cycle: Cycle) -> None:
-        self._main.schedule(cycle)
-        if self._settings.bf_interval < 0:
-            return
+        self._main.act(cycle)
         timer = self._timer
         if timer.ticks(cycle.now) and timer.worthwhile(cycle):
-            timer.ran(cycle)
-            filling = self._filling(cycle)
-            filling.run(self._tested(cycle))
-            timer.stale_at = min(timer.stale_at, filling.stale_at)
-        timer.arm(cycle)
+            self._fill(cycle)
+        arm(cycle, self._main.timer, timer)
+
+    def _fill(self, cycle: Cycle) -> None:
+        filling, jobs = self._filling(cycle), self._tested(cycle)
+        self._reconsider_at = NEVER
+        starts = filling.run(jobs)
+        # After a start, other jobs may come within the caps, or the plan fall on other nodes.
+        if not starts or (
+            self._one_pool and jobs is cycle.queue and starts < self._rules.max_starts
+        ):
+            self._timer.settled(cycle, min(filling.stale_at, self._reconsider_at))
 
     def plan(self, cycle: Cycle) -> None:
         self._filling(cycle).foresee(self._tested(cycle))
@@ -106,14 +114,14 @@ class Backfill:
         return resource_plan(cycle, sample)
 
     def _deserves_room(self, cycle: Cycle, job: Job) -> bool:
-        settings, timer = self._settings, self._timer
+        settings = self._settings
         old_enough = (job.eligible or 0) + settings.bf_min_age_reserve
         if old_enough > cycle.now:
-            timer.stale_at = min(timer.stale_at, old_enough)
+            self._reconsider_at = min(self._reconsider_at, old_enough)
             return False
         if settings.bf_min_prio_reserve:
             # A priority can cross the line without the order changing.
-            timer.stale_at = cycle.now
+            self._reconsider_at = cycle.now
             if cycle.priority(job) < settings.bf_min_prio_reserve:
                 return False
         return settings.bf_licenses or not job.shape.licenses

@@ -19,7 +19,7 @@ from rota.api import (
     hookimpl,
 )
 from rota_sched.sharing import SharingSettings, with_sharing
-from rota_sched.timer import Timer
+from rota_sched.timer import Timer, arm
 
 _BEHIND = Wait("Priority", "jobs of higher priority are waiting")
 
@@ -53,7 +53,7 @@ class MainLoop:
         self._settings = settings = site.settings(MainLoopSettings)
         self._one_partition = len(site.cluster.partitions) == 1
         self._off = settings.sched_interval < 0
-        self._timer = Timer(site.origin, max(settings.sched_interval, 1))
+        self.timer = Timer(site.origin, settings.sched_interval)
         self._last_pass = -UNLIMITED
         self._asked_for: int | None = None
         self._news = False
@@ -63,15 +63,20 @@ class MainLoop:
         self._heads: list[Job] = []
 
     def schedule(self, cycle: Cycle) -> None:
+        self.act(cycle)
+        arm(cycle, self.timer)
+
+    def act(self, cycle: Cycle) -> None:
+        """Make a pass if one is due."""
         if self._off:
             return
-        now, settings, timer = cycle.now, self._settings, self._timer
+        now, settings, timer = cycle.now, self._settings, self.timer
         arrived, freed = cycle.arrived, cycle.freed
         if arrived or freed:
             self._news = self._news or bool(arrived)
-            urgent = (freed and self._ends_are_urgent) or (
-                arrived and any(job.spec.type == "interactive" for job in arrived)
-            )
+            urgent = freed and self._ends_are_urgent
+            for job in arrived:
+                urgent = urgent or job.spec.type == "interactive"
             if urgent and not settings.defer:
                 self._asked_for = now
             elif self._asked_for is None:
@@ -82,21 +87,21 @@ class MainLoop:
         if ticking or (self._asked_for is not None and self._asked_for <= now):
             asked, self._asked_for, self._last_pass = self._asked_for is not None, None, now
             if ticking and timer.worthwhile(cycle):
-                timer.ran(cycle)
                 self._pass(cycle, UNLIMITED)
             elif asked and (self._news or not cycle.crowded):
                 self._pass(cycle, settings.default_queue_depth)
             self._news = False
         if self._asked_for is not None:
             cycle.wake_at(self._asked_for)
-        timer.arm(cycle)
 
     def _pass(self, cycle: Cycle, depth: int) -> None:
         settings, withheld = self._settings, cycle.withheld
         closed: set[Partition | str] = set()
         seen: dict[Partition, int] = {}
-        heads, starts, waiting = [], 0, None
-        for job in islice(cycle.queue, depth):
+        queue, starts, waiting = cycle.queue, 0, None
+        heads: list[Job] = []
+        final = len(queue) <= depth  # A second pass would then start nothing.
+        for job in queue if final else islice(queue, depth):
             partition = job.shape.partition
             if settings.partition_job_depth:
                 seen[partition] = seen.get(partition, 0) + 1
@@ -107,6 +112,7 @@ class MainLoop:
             wait = cycle.start(job)
             if wait is None:
                 starts += 1
+                final = final and not (heads or seen or starts == settings.sched_max_job_start)
                 if starts == settings.sched_max_job_start:
                     break
             elif wait.reason == "Licenses" and settings.bf_licenses:
@@ -126,6 +132,8 @@ class MainLoop:
                         break
                     cycle.withheld |= partition.nodes
         cycle.withheld = withheld
+        if final:
+            self.timer.settled(cycle)
         if heads != self._heads:
             for job in set(self._heads).difference(heads):
                 if job.state == "PENDING" and job.wait and job.wait.reason == "Resources":

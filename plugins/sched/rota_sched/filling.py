@@ -29,30 +29,30 @@ class Filling:
         self.stale_at = 2**62
         """When the passing of time alone may change the outcome."""
 
-    def run(self, jobs: Iterable[Job]) -> None:
-        """Start what can start."""
+    def run(self, jobs: Iterable[Job]) -> int:
+        """Start what can start, and say how many that was."""
         cycle, unplanned = self._cycle, self._unplanned
         hopeless: set[int] = set()
-        starts, lazy, free = 0, cycle.shortcuts, cycle.free
+        starts, lazy = 0, cycle.shortcuts
+        free = cycle.free.total_cpus if lazy else UNLIMITED
         for job in jobs:
-            if job.state != "PENDING":
-                continue
-            if job.kind in hopeless or (
-                lazy and job.shape.cpus > free.total_cpus and job.shape.share == 1
-            ):
+            shape = job.shape
+            if (shape.cpus > free and shape.share == 1) or job.kind in hopeless:
                 unplanned.append(job)
+            elif job.state != "PENDING":
                 continue
-            wait = self._try(job)
-            if wait is None:
+            elif wait := self._try(job):
+                unplanned.append(job)
+                if not lazy:
+                    self._reserve_next()
+                elif wait.alike:
+                    hopeless.add(job.kind)
+            else:
                 starts += 1
-                if starts >= self._rules.max_starts:
-                    return
-                continue
-            unplanned.append(job)
-            if wait.alike and lazy:
-                hopeless.add(job.kind)
-            if not lazy:
-                self._reserve_next()
+                free = cycle.free.total_cpus if lazy else UNLIMITED
+                if starts >= self._rules.max_starts or (lazy and cycle.crowded):
+                    break
+        return starts
 
     def foresee(self, jobs: Iterable[Job]) -> None:
         """Give every job its expected start, and start none."""
@@ -123,4 +123,5 @@ class Filling:
         if start is not None:
             if exact or start <= horizon:
                 cycle.reserve(job, start)
-            self.stale_at = min(self.stale_at, start if start <= horizon else start - rules.window)
+            if (stale_at := start if start <= horizon else start - rules.window) < self.stale_at:
+                self.stale_at = stale_at

@@ -2,13 +2,17 @@
 
 from rota.api import Cycle
 
+NEVER = 2**62
+
 
 class Timer:
     def __init__(self, origin: int, period: int) -> None:
-        self._origin, self._period = origin, period
-        self._armed_for: int | None = None
+        """A period of -1 never ticks."""
+        self._origin, self._period = origin, max(period, 1)
+        self._off = period < 0
+        self._armed_for = NEVER
         self._version = -1
-        self.stale_at = 2**62
+        self._stale_at = NEVER
         """When a pass is worthwhile again even though nothing has changed."""
 
     def last_tick(self, now: int) -> int:
@@ -16,28 +20,31 @@ class Timer:
 
     def ticks(self, now: int) -> bool:
         """Whether a tick falls now or, as may happen live, one that was waited for was missed."""
-        armed_for, self._armed_for = self._armed_for, None
-        return (now - self._origin) % self._period == 0 or (
-            armed_for is not None and armed_for < now
-        )
+        missed, self._armed_for = self._armed_for < now, NEVER
+        return (missed or not (now - self._origin) % self._period) and not self._off
 
     def worthwhile(self, cycle: Cycle) -> bool:
-        if cycle.crowded:
-            return False
-        return cycle.version != self._version or cycle.now >= self.stale_at or not cycle.shortcuts
+        return not cycle.crowded and (cycle.version != self._version or cycle.now >= self._stale_at)
 
-    def ran(self, cycle: Cycle) -> None:
-        """Call this before the pass, so that whatever it starts makes the next one worthwhile."""
-        self._version, self.stale_at = cycle.version, 2**62
+    def settled(self, cycle: Cycle, stale_at: int = NEVER) -> None:
+        """Note that a pass over the state as it is now can do no more."""
+        # Under an advance reservation, a job's candidates change with the time.
+        timeless = cycle.shortcuts and not cycle.reservations
+        self._version, self._stale_at = cycle.version, stale_at if timeless else cycle.now
 
-    def arm(self, cycle: Cycle) -> None:
-        if cycle.crowded:
-            return
-        if cycle.version != self._version or not cycle.shortcuts:
-            after = cycle.now
-        elif self.stale_at < 2**62:
-            after = max(cycle.now, self.stale_at - 1)
-        else:
-            return
-        self._armed_for = self.last_tick(after) + self._period
-        cycle.wake_at(self._armed_for)
+    def next_tick(self, now: int, version: int) -> int:
+        """The next tick that is worth waking for, which is then waited for."""
+        after = now if version != self._version or self._stale_at <= now else self._stale_at - 1
+        if after < NEVER - 1 and not self._off:
+            self._armed_for = after + self._period - (after - self._origin) % self._period
+        return self._armed_for
+
+
+def arm(cycle: Cycle, *timers: Timer) -> None:
+    if not cycle.crowded:
+        now, version, wake = cycle.now, cycle.version, NEVER
+        for timer in timers:
+            if (tick := timer.next_tick(now, version)) < wake:
+                wake = tick
+        if wake < NEVER:
+            cycle.wake_at(wake)
