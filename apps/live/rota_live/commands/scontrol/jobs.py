@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from rota.engine.events import Hold, Release, Requeue, Resume, Suspend
+from rota.engine.events import Hold, Release, Requeue, Resume, Revive, Suspend
 from rota.errors import Refused
 from rota.model.job import Job
 from rota_live.call import Failure, FileProblem, encode, printable
@@ -29,6 +29,8 @@ def for_each(
     words: list[str],
     change: Callable[[Job], object],
     applies: Callable[[Job], bool] = lambda _: True,
+    *,
+    finished_too: bool = False,
 ) -> int:
     """Change the jobs named, if they are the caller's to change, and give the exit status.
 
@@ -39,11 +41,11 @@ def for_each(
     status = 0
     for item in dict.fromkeys(items or [""]):
         jobs = _find(request, item)
-        unfinished = [job for job in jobs if not job.finished]
+        open_jobs = [job for job in jobs if finished_too or not job.finished]
         problems: dict[str, None] = {}
-        if not unfinished:
+        if not open_jobs:
             problems["Job has already finished" if jobs else "Invalid job id specified"] = None
-        for job in list(filter(applies, unfinished)) or unfinished:
+        for job in list(filter(applies, open_jobs)) or open_jobs:
             try:
                 # A change can replace the engine, and its jobs with it.
                 current = controller.job(job.id) or job
@@ -88,10 +90,20 @@ async def release(request: Request) -> int:
 
 
 async def requeue(request: Request, *, and_hold: bool = False) -> int:
-    def change(job: Job) -> None:
-        request.controller.handle(Requeue(job.id, hold=and_hold and job.held != "admin"))
+    """`Incomplete` before the ids leaves out those that have finished."""
+    controller = request.controller
+    incomplete = request.words[0].lower() == "incomplete"
 
-    return for_each(request, request.words, change, _started)
+    def change(job: Job) -> None:
+        if not job.finished:
+            controller.handle(Requeue(job.id, hold=and_hold and job.held != "admin"))
+        else:
+            controller.handle(Revive(controller.engine.save_job(job), hold=and_hold))
+
+    # A job that has only just ended must have its record made before it is replaced.
+    await controller.committed()
+    ids = request.words[incomplete:]
+    return for_each(request, ids, change, _started, finished_too=not incomplete)
 
 
 async def requeue_and_hold(request: Request) -> int:
