@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rota.api import Refused, Reservation
+from rota.api import Array, Refused, Reservation
 from rota.engine.events import Hold, Modify, Release, Requeue, Reserve, Resume, Suspend, Unreserve
 from rota.testing import Simulation, cluster
 
@@ -263,3 +263,23 @@ def test_a_job_ends_with_its_reservation(sim, change, state, end):
         sim._send(change)
     sim.run()
     assert (job.state, job.end) == (state, end)
+
+
+def test_a_pass_sees_no_more_of_an_array_than_its_throttle_lets_run(sim):
+    busy = sim.submit("-n 8")
+    sim.submit("--array=0-9%2")
+    tasks = sim.jobs[1:]
+    assert sim._engine._cycle.queue == tasks[:2]
+    assert {sim.why(task).category for task in tasks} == {"INSUFFICIENT_SLOTS"}
+    sim._send(Hold(tasks[0].id))
+    sim._send(Hold(tasks[3].id))
+    sim.cancel(tasks[1])
+    sim.restart()
+    sim.cancel(busy)
+    assert [task.array_task for task in tasks if task.state == "RUNNING"] == [2, 4]
+    assert sim.why(tasks[9]).reason == "JobArrayTaskLimit"
+    sim._send(Release(tasks[0].id))
+    sim._send(Modify(tasks[9].id, tasks[9].spec.replace(array=Array((0,), 4))))
+    assert [task.array_task for task in tasks if task.state == "RUNNING"] == [0, 2, 4, 5]
+    sim.run()
+    assert [task.array_task for task in tasks if not task.finished] == [3]

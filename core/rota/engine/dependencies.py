@@ -1,6 +1,7 @@
 """Arrays, and jobs that wait on other jobs."""
 
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 from itertools import islice
 from typing import Literal
 
@@ -24,6 +25,10 @@ class Tasks:
     by_number: dict[int, Entry] = field(default_factory=dict)
     running: int = 0
     throttle: int | None = None
+    called: dict[int, Entry] = field(default_factory=dict)
+    """By id, the tasks that run or queue within the throttle. Passes never see the others."""
+    next_up: list[int] = field(default_factory=list)
+    """A heap of the numbers of those others."""
 
 
 class Dependencies:
@@ -57,14 +62,44 @@ class Dependencies:
         tasks = self.arrays.setdefault(job.array_id, Tasks())
         tasks.by_number[job.array_task] = job
         tasks.throttle = job.spec.array.throttle if job.spec.array else None
-        tasks.running += job.placement is not None
+        if job.placement is not None:
+            tasks.running += 1
+            tasks.called[job.id] = job
+
+    def take_turn(self, job: Entry) -> Wait | None:
+        """Let a task that is otherwise free to start into the queue, or say why not."""
+        assert job.array_id is not None and job.array_task is not None
+        tasks = self.arrays[job.array_id]
+        if job.id in tasks.called or not tasks.throttle or len(tasks.called) < tasks.throttle:
+            tasks.called[job.id] = job
+            return None
+        heappush(tasks.next_up, job.array_task)
+        return _throttle(tasks)
+
+    def give_up_turn(self, job: Entry) -> list[int]:
+        """Give the ids of the tasks that may queue in place of one that is over or kept back."""
+        assert job.array_id is not None
+        self.arrays[job.array_id].called.pop(job.id, None)
+        return self.call_next(job.array_id)
+
+    def call_next(self, array_id: int) -> list[int]:
+        tasks, ids = self.arrays[array_id], []
+        while tasks.next_up and (not tasks.throttle or len(tasks.called) < tasks.throttle):
+            task = tasks.by_number.get(heappop(tasks.next_up))
+            if task and task.id not in tasks.called:
+                tasks.called[task.id] = task
+                ids.append(task.id)
+        return ids
+
+    def queued_task(self, array_id: int) -> Entry | None:
+        """A task within the throttle that has yet to start."""
+        called = reversed(self.arrays[array_id].called.values())
+        return next((task for task in called if task.state == "PENDING"), None)
 
     def throttled(self, job: Entry) -> Wait | None:
         assert job.array_id is not None
         tasks = self.arrays[job.array_id]
-        if tasks.throttle and tasks.running >= tasks.throttle:
-            return Wait("JobArrayTaskLimit", f"only {tasks.throttle} of its array may run at once")
-        return None
+        return _throttle(tasks) if tasks.throttle and tasks.running >= tasks.throttle else None
 
     def wait(self, job: Entry) -> Wait | None:
         """Why a job's dependencies keep it back. It is noted to be looked at again in time."""
@@ -143,10 +178,12 @@ class Dependencies:
 
     def ended(self, job: Entry) -> list[int]:
         """Note an end, and give the ids of the jobs to look at again."""
+        called = []
         if job.array_id in self.arrays:
             assert job.array_id is not None and job.array_task is not None
             tasks = self.arrays[job.array_id].by_number
             tasks.pop(job.array_task, None)
+            called = self.give_up_turn(job)
             if not tasks:
                 del self.arrays[job.array_id]
         if len(self.starts) >= _REMEMBERED_STARTS:
@@ -154,7 +191,7 @@ class Dependencies:
         self.starts[job.array_id or job.id] = self._state.now if job.start is None else job.start
         if job.state != "COMPLETED":
             self.note_failure(job.id, job.array_id, job.array_task)
-        return self._waiters(job) if self._waiting else []
+        return called + self._waiters(job) if self._waiting else called
 
     def note_failure(
         self, job_id: int, array_id: int | None = None, task: int | None = None
@@ -191,6 +228,10 @@ class Dependencies:
             if tasks is None or tasks.running == len(tasks.by_number):
                 targets.append((job.array_id, None))
         return [waiter for target in targets for waiter in self._waiting.pop(target, ())]
+
+
+def _throttle(tasks: Tasks) -> Wait:
+    return Wait("JobArrayTaskLimit", f"only {tasks.throttle} of its array may run at once")
 
 
 def _spelled(dependency: Dependency) -> str:

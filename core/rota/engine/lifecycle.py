@@ -56,8 +56,11 @@ class Lifecycle:
     def enqueue(self, job: Entry) -> None:
         obstacle = self._pending.obstacle(job)
         self._pending.enqueue(job, obstacle)
-        if obstacle and obstacle.never:
-            self.to_review.append(job.id)
+        if obstacle:
+            if obstacle.never:
+                self.to_review.append(job.id)
+            if job.array_id is not None:
+                self.to_review += self._dependencies.give_up_turn(job)
 
     def review(self, job: Entry) -> None:
         """Look again at what a pending job waits for, or at how long a running one may go on."""
@@ -69,6 +72,8 @@ class Lifecycle:
             self.withdraw(job, "DEADLINE")
             return
         obstacle = pending.obstacle(job)
+        if obstacle and job.array_id is not None:
+            self.to_review += self._dependencies.give_up_turn(job)
         if obstacle and obstacle.reason == "DependencyNeverSatisfied":
             wanted = job.spec.kill_on_invalid_dependency
             if self._kill_invalid if wanted is None else wanted:

@@ -42,7 +42,7 @@ class Pending:
                 state.set_timer(reservation.start, job.id)
                 return Wait("Reservation", f"{spec.reservation} has not begun", reservation.start)
             state.set_timer(reservation.end, job.id)
-        return None
+        return None if job.array_id is None else self._dependencies.take_turn(job)
 
     def enqueue(self, job: Entry, obstacle: Wait | None) -> None:
         state = self._state
@@ -87,6 +87,8 @@ class Pending:
         """Why a pending job waits now. One in several partitions gives its most hopeful reason."""
         row = next((row for row in job.others if row.ready), job) if not job.ready else job
         if not row.ready:
+            if job.array_id is not None and row.wait and row.wait.reason == "JobArrayTaskLimit":
+                return self._wait_behind_throttle(job, job.array_id) or row.wait
             return row.wait or _NOT_YET_SEEN
         if self._priorities.failure:
             return self._priorities.failure
@@ -95,6 +97,13 @@ class Pending:
         if wait := self._placing.known_gate(row) or row.wait:
             return wait
         return _BEHIND_OTHERS if self._state.refusals > row.refusals_before else _NOT_YET_SEEN
+
+    def _wait_behind_throttle(self, job: Entry, array_id: int) -> Wait | None:
+        """Until the throttle is reached, a task waits for what those before it wait for."""
+        if wait := self._dependencies.throttled(job):
+            return wait
+        before = self._dependencies.queued_task(array_id)
+        return self.wait_of(before) if before and before.eligible is not None else None
 
     def last_wait(self, job: Entry) -> Wait | None:
         """Why a job that is leaving the queue last waited, if it ever did."""

@@ -197,6 +197,7 @@ class Requests:
             self._modify_running(job, spec)
         if job.array_id is not None and spec.array:
             self._dependencies.arrays[job.array_id].throttle = spec.array.throttle
+            self._lifecycle.to_review += self._dependencies.call_next(job.array_id)
         self._state.loosen()
         self._lifecycle.emit("changed", job)
         return [job]
