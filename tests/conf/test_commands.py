@@ -229,3 +229,20 @@ def test_a_key_that_slurm_would_not_read_either_is_irrelevant(conf, text, effect
     assert [found[0] for key, found in sorted_keys(conf(text)).items() if key.endswith("=5")] == [
         effect
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("PreemptType=preempt/partition_prio\nPreemptMode=CANCEL", "displaces nothing here"),
+        ("PreemptType=preempt/qos\nPreemptMode=CANCEL", "displaces nothing here"),
+        ("PreemptType=preempt/qos\nPreemptMode=REQUEUE,CANCEL", "only CANCEL is used"),
+    ],
+)
+def test_preemption_that_cannot_work_as_written_is_warned_of(conf, text, warning):
+    assert warning in rota("check", "-f", conf(text)).stdout
+
+
+def test_a_tier_beyond_slurms_highest_is_refused(conf):
+    result = rota("check", "-f", conf("PartitionName=top Nodes=ALL PriorityTier=65536"))
+    assert (result.exit_code, "65533" in result.output) == (1, True)

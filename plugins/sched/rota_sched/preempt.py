@@ -1,6 +1,6 @@
 """preempt/partition_prio and preempt/qos: who may displace whom, and how."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import permutations
 from typing import Annotated, Literal
 
@@ -18,6 +18,7 @@ from rota.api import (
     Victim,
     hookimpl,
 )
+from rota_sched.sharing import SharingSettings
 
 Mode = Literal["CANCEL", "REQUEUE", "SUSPEND"]
 _MODES: tuple[Mode, ...] = ("CANCEL", "REQUEUE", "SUSPEND")
@@ -141,6 +142,24 @@ class ByQos(_Preemption):
 @hookimpl
 def rota_preempt_types() -> dict[str, Callable[[Site], PreemptType]]:
     return {"preempt/partition_prio": ByPartition, "preempt/qos": ByQos}
+
+
+@hookimpl
+def rota_config_warnings(site: Site) -> Iterator[str]:
+    chosen = site.settings(SharingSettings).preempt_type.lower()
+    if chosen == "preempt/partition_prio" and ByPartition(site).inert:
+        yield (
+            f"{chosen} displaces nothing here: it needs partitions that share nodes and differ in "
+            "PriorityTier, and a PreemptMode of CANCEL, REQUEUE or SUSPEND for the lower"
+        )
+    elif chosen == "preempt/qos" and ByQos(site).inert:
+        yield (
+            f"{chosen} displaces nothing here: it needs a QOS (see --qos) that lists another under "
+            "Preempt, and a PreemptMode of CANCEL, REQUEUE or SUSPEND for that one"
+        )
+    modes = [mode for mode in _MODES if mode in site.settings(PreemptSettings).preempt_mode]
+    if len(modes) > 1:
+        yield f"PreemptMode names {' and '.join(modes)}, and only {modes[0]} is used"
 
 
 @hookimpl

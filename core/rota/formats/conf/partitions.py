@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from rota.errors import InputError
 from rota.formats.conf.binding import bind
@@ -44,6 +44,7 @@ def _sharing(text: str) -> tuple[str, int]:
 
 
 _Memory = Annotated[int | None, BeforeValidator(_memory_limit)]
+_Tier = Annotated[Count, Field(le=65533)]
 
 
 class JobDefaults(Settings):
@@ -65,8 +66,8 @@ class PartitionKeys(JobDefaults):
     default: YesNo = False
     state: PartitionState = "UP"
     hidden: YesNo = False
-    priority: Count | None = None
-    priority_tier: Count = 1
+    priority: _Tier | None = None
+    priority_tier: _Tier = 1
     priority_job_factor: Count = 1
     qos: str | None = None
     default_time: Annotated[int | None, BeforeValidator(_default_time)] = None
