@@ -26,3 +26,8 @@ def test_mail_settings_are_named_as_ignored_and_the_rest_applies(sh):
 def test_host_lists_as_json(sh):
     assert json.loads(sh.out("scontrol --json show hostnames a[1-2]"))["hostnames"] == ["a1", "a2"]
     assert json.loads(sh.out("scontrol --json show hostlist a1,a2"))["hostlist"] == "a[1-2]"
+
+
+def test_sbatch_gives_the_id_as_json(sh):
+    job = json.loads(sh.out("sbatch --json -H --j short --wrap true"))["job_id"]
+    assert sh.field(str(job), "%j") == "short"

@@ -1,6 +1,6 @@
 """Command lines as GNU getopt_long reads them, with its abbreviations and its messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -63,10 +63,18 @@ class Grammar:
 
     `=` asks for a value and `[=]` allows one. With `permute`, options may follow operands;
     without it, the first operand ends them. `status` is the exit status for a bad option.
+    The names in `only_whole` cannot be abbreviated, so they take no abbreviation from others.
     """
 
-    def __init__(self, spellings: Iterable[str], *, permute: bool = True, status: int = 1) -> None:
-        self._permute, self._status = permute, status
+    def __init__(
+        self,
+        spellings: Iterable[str],
+        *,
+        permute: bool = True,
+        status: int = 1,
+        only_whole: Container[str] = (),
+    ) -> None:
+        self._permute, self._status, self._only_whole = permute, status, only_whole
         self._short: dict[str, _Option] = {}
         self._long: dict[str, _Option] = {}
         for spelling in spellings:
@@ -128,6 +136,7 @@ class Grammar:
 
     def _complete(self, prefix: str, word: str) -> str:
         names = [name for name in self._long if prefix and name.startswith(prefix)]
+        names = [name for name in names if name not in self._only_whole]
         if not names:
             raise self._error(f"unrecognized option '{word}'")
         if len({self._long[name] for name in names}) > 1:

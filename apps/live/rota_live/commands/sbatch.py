@@ -5,6 +5,7 @@ from rota_live.call import Call, Failure, decode
 from rota_live.controller import Controller
 from rota_live.details import Payload
 from rota_live.history import final_records
+from rota_live.listing.usage import write_json
 from rota_live.submitting import details_of, estimate, read_submission
 
 _REJOIN = "--rejoin-wait"
@@ -28,7 +29,9 @@ async def run(call: Call, controller: Controller) -> int:
         raise Failure(f"Batch job submission failed: {refusal.message}") from None
     number = job.array_id or job.id
     cluster = controller.site.cluster.name if options.clusters else ""
-    if options.parsable:
+    if options.json:
+        await write_json(call, job_id=number, cluster=controller.site.cluster.name)
+    elif options.parsable:
         call.out(f"{number};{cluster}\n" if cluster else f"{number}\n")
     elif not options.quiet:
         call.out(f"Submitted batch job {number}{cluster and f' on cluster {cluster}'}\n")

@@ -148,7 +148,7 @@ async def write_json(call: Call, **members: Any) -> None:
     def pieces() -> Iterable[str]:
         yield f'{{"meta": {json.dumps(meta)},\n"errors": []'
         for name, value in members.items():
-            if isinstance(value, dict | str):
+            if isinstance(value, dict | str | int):
                 yield f',\n"{name}": {json.dumps(value)}'
                 continue
             yield f',\n"{name}": ['

@@ -160,6 +160,7 @@ OPTIONS = [
     _own("node-speed=", "min_speed", v.speed, "the lowest processor speed"),
     _own("node-vmem=", "min_virtual_memory", v.megabytes, "the least virtual memory"),
     _own("total-cpus=", "cpus", v.count, "the fewest CPUs in all"),
+    Option("json", "json", _on, "print the job's id as JSON", SBATCH, "own"),
 
     Option("mail-type=", "", v.mail_types, _NO_MAIL, ALL, "ignored"),
     *_ignored(_NO_MAIL, "mail-user="),
@@ -203,7 +204,7 @@ def options_of(program: Program) -> dict[str, Option]:
 @cache
 def grammar_of(program: Program) -> Grammar:
     spellings = (option.spelling for option in options_of(program).values())
-    return Grammar(spellings, permute=False, status=255)
+    return Grammar(spellings, permute=False, status=255, only_whole=("json",))
 
 
 def help_text(program: Program) -> str:

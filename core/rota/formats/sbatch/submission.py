@@ -69,6 +69,7 @@ class RunOptions:
     # sbatch
     wait: bool = False
     parsable: bool = False
+    json: bool = False
 
     # srun and salloc
     immediate: int | None = None
