@@ -169,3 +169,8 @@ def test_missing_hardware_is_explained(cluster):
     cluster.n2.run("scontrol reconfigure")
     eventually(cluster.states, {"n1": "idle", "n2": "drain"})
     assert "slurm.conf says 4096" in cluster.n2.out("sinfo -hR -o %E")
+
+
+def test_controller_is_not_started_in_an_agents_home(cluster):
+    done = cluster.n1.rota("up", check=False)
+    assert (done.returncode, "joined" in done.stderr) == (1, True), done.stderr
