@@ -5,7 +5,17 @@ import json
 import pytest
 
 from rota.api import Array, Refused, Reservation
-from rota.engine.events import Hold, Modify, Release, Requeue, Reserve, Resume, Suspend, Unreserve
+from rota.engine.events import (
+    Ended,
+    Hold,
+    Modify,
+    Release,
+    Requeue,
+    Reserve,
+    Resume,
+    Suspend,
+    Unreserve,
+)
 from rota.testing import Simulation, cluster
 
 
@@ -283,3 +293,30 @@ def test_a_pass_sees_no_more_of_an_array_than_its_throttle_lets_run(sim):
     assert [task.array_task for task in tasks if task.state == "RUNNING"] == [0, 2, 4, 5]
     sim.run()
     assert [task.array_task for task in tasks if not task.finished] == [3]
+
+
+def test_a_reservation_may_be_deleted_once_it_is_over(sim):
+    sim._send(Reserve(Reservation(name="r", nodes=("n1",), start=0, end=60)))
+    sim.advance(100)
+    sim._send(Unreserve("r"))
+    with pytest.raises(Refused, match="there is no 'other'"):
+        sim._send(Unreserve("other"))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("cancelled", [None, 0, 38])
+def test_a_long_list_of_dependencies_is_met_or_fails_on_time(order, cancelled):
+    sim = Simulation(cluster(1, 64))
+    jobs = [sim.submit(runtime=100) for _ in range(40)]
+    last = sim.submit(
+        "--kill-on-invalid-dep=yes -d afterok:" + ":".join(str(job.id) for job in jobs)
+    )
+    sim.advance(10)
+    if cancelled is not None:
+        sim.cancel(jobs[cancelled])
+    # The simulation's own checks ask for reasons, which would refresh what the job watches.
+    for job in sorted(jobs, key=lambda job: order * job.id):
+        assert last.state == ("PENDING" if cancelled is None else "CANCELLED")
+        sim._engine.handle(Ended(job.id, 0), 10)
+        sim._engine.step(10)
+    assert last.state == ("RUNNING" if cancelled is None else "CANCELLED")

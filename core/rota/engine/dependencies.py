@@ -13,6 +13,8 @@ from rota.model.verdicts import Wait
 
 REMEMBERED_FAILURES = 20_000
 _REMEMBERED_STARTS = 10_000
+LONG_LIST = 16
+"""A longer list of dependencies is not gone through again at each of its jobs' starts and ends."""
 
 Progress = Literal["met", "unfulfilled", "failed"]
 _Target = tuple[int, int | None]
@@ -42,6 +44,7 @@ class Dependencies:
         self.starts: dict[int, int] = {}
         """When the jobs that ended lately had started, for `after` with a delay."""
         self._waiting: dict[_Target, dict[int, None]] = {}
+        self._waiting_for_failure: dict[_Target, dict[int, None]] = {}
 
     def check(self, spec: JobSpec, highest_id: int) -> None:
         for dependency in spec.dependencies:
@@ -103,7 +106,9 @@ class Dependencies:
 
     def wait(self, job: Entry) -> Wait | None:
         """Why a job's dependencies keep it back. It is noted to be looked at again in time."""
-        progress = self.progress(job)
+        awaited: list[tuple[Dependency, _Target]] = []
+        progress = [(d, self._progress(job, d, awaited)) for d in job.spec.dependencies]
+        self._watch(job, awaited)
         states = [state for _, state in progress]
         if "met" in states if job.spec.any_dependency else set(states) == {"met"}:
             return None
@@ -114,13 +119,25 @@ class Dependencies:
             return Wait("DependencyNeverSatisfied", detail, never=True)
         return Wait("Dependency", detail)
 
-    def progress(self, job: Entry) -> list[tuple[Dependency, Progress]]:
-        return [(d, self._progress(job, d)) for d in job.spec.dependencies]
+    def _watch(self, job: Entry, awaited: list[tuple[Dependency, _Target]]) -> None:
+        # Of many that are all needed, one will do. The middle one's end about halves the rest.
+        sparing = len(awaited) > LONG_LIST and not job.spec.any_dependency
+        for position, (dependency, target) in enumerate(awaited):
+            if not sparing or position == len(awaited) // 2 or dependency.kind == "afternotok":
+                self._waiting.setdefault(target, {})[job.id] = None
+            elif dependency.kind in ("afterok", "aftercorr"):
+                self._waiting_for_failure.setdefault(target, {})[job.id] = None
 
-    def _progress(self, job: Entry, dependency: Dependency) -> Progress:
+    def _progress(
+        self, job: Entry, dependency: Dependency, awaited: list[tuple[Dependency, _Target]]
+    ) -> Progress:
+        def unfulfilled(target: _Target) -> Progress:
+            awaited.append((dependency, target))
+            return "unfulfilled"
+
         if dependency.job is None:
             rival = self._rival(job)
-            return self._await(job, (rival.id, None)) if rival else "met"
+            return unfulfilled((rival.id, None)) if rival else "met"
         task = job.array_task if dependency.kind == "aftercorr" else dependency.task
         tasks = self.arrays.get(dependency.job)
         if tasks is None:
@@ -139,14 +156,14 @@ class Dependencies:
         if dependency.kind == "after":
             starts = [other.start for other in unfinished if other.start is not None]
             if len(starts) < len(unfinished):
-                return self._await(job, target)
+                return unfulfilled(target)
             moment = max([*starts, self.starts.get(dependency.job, 0)]) + dependency.delay
             if dependency.delay and moment > self._state.now:
                 self._state.set_timer(moment, job.id)
                 return "unfulfilled"
             return "met"
         if unfinished:
-            return self._await(job, target)
+            return unfulfilled(target)
         if dependency.kind == "afterany":
             return "met"
         return "met" if (target in self.failed) == (dependency.kind == "afternotok") else "failed"
@@ -161,10 +178,6 @@ class Dependencies:
             ):
                 return other
         return None
-
-    def _await(self, job: Entry, target: _Target) -> Progress:
-        self._waiting.setdefault(target, {})[job.id] = None
-        return "unfulfilled"
 
     def started(self, job: Entry) -> list[int]:
         """Note a start, and give the ids of the jobs to look at again."""
@@ -191,6 +204,8 @@ class Dependencies:
         self.starts[job.array_id or job.id] = self._state.now if job.start is None else job.start
         if job.state != "COMPLETED":
             self.note_failure(job.id, job.array_id, job.array_task)
+        if self._waiting_for_failure:
+            called += self._let_down(job)
         return called + self._waiters(job) if self._waiting else called
 
     def note_failure(
@@ -219,6 +234,14 @@ class Dependencies:
             if all(task in (None, -1) for task in failures):
                 self.failed.pop((array, None), None)
                 self.failed.pop((array, -1), None)
+
+    def _let_down(self, job: Entry) -> list[int]:
+        over = {job.id, job.array_id or job.id}.difference(self.arrays)
+        targets: list[_Target] = [(number, None) for number in sorted(over)]
+        if job.array_id is not None:
+            targets.append((job.array_id, job.array_task))
+        watched = [(target, self._waiting_for_failure.pop(target, ())) for target in targets]
+        return [waiter for target, ids in watched if target in self.failed for waiter in ids]
 
     def _waiters(self, job: Entry) -> list[int]:
         targets: list[_Target] = [(job.id, None)]

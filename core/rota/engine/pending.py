@@ -1,6 +1,6 @@
 """Jobs that wait: putting them in the queue, taking them out, and saying why they are there."""
 
-from rota.engine.dependencies import Dependencies
+from rota.engine.dependencies import LONG_LIST, Dependencies
 from rota.engine.entry import Entry
 from rota.engine.placing import Placing
 from rota.engine.priorities import Priorities
@@ -89,6 +89,12 @@ class Pending:
         if not row.ready:
             if job.array_id is not None and row.wait and row.wait.reason == "JobArrayTaskLimit":
                 return self._wait_behind_throttle(job, job.array_id) or row.wait
+            if (
+                len(job.spec.dependencies) > LONG_LIST
+                and row.wait
+                and row.wait.reason == "Dependency"
+            ):
+                return self._dependencies.wait(job) or row.wait
             return row.wait or _NOT_YET_SEEN
         if self._priorities.failure:
             return self._priorities.failure

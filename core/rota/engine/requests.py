@@ -310,8 +310,10 @@ class Requests:
         return self._reservation_changed(event.reservation.name)
 
     def on_unreserve(self, event: events.Unreserve) -> list[Entry]:
-        if self._state.availability.reservations.pop(event.name, None) is None:
+        availability = self._state.availability
+        if availability.end_of(event.name) is None:
             raise Refused("Requested reservation is invalid", f"there is no {event.name!r}")
+        availability.reservations.pop(event.name, None)
         return self._reservation_changed(event.name)
 
     def _reservation_changed(self, name: str) -> list[Entry]:
