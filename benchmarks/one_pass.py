@@ -92,7 +92,8 @@ def main() -> None:
         taken = time.process_time() - began
         print(
             f"sched/{scheduler}: {taken:.2f} CPU s ({taken / peer:.1f} times the sort); "
-            f"{len(config.cluster.nodes):,} nodes, {free} idle, {running:,} running, {started} started"
+            f"{len(config.cluster.nodes):,} nodes, {free} idle, "
+            f"{running:,} running, {started} started"
         )
 
 

@@ -32,15 +32,37 @@ class RoleSpec(NamedTuple):
 
 
 ROLES = {
-    "priority": RoleSpec("priority", "PriorityType", "rota_priority_types", "priority_type", ("factors",)),
-    "fairshare": RoleSpec("fair share", "FairShareType", "rota_fairshare_algorithms", "fair_share_type", ("__call__",)),
-    "usage": RoleSpec("usage", "UsageType", "rota_usage_types", "usage_type", ("bill", "start", "stop", "calculated", "current", "tres_seconds", "save", "restore")),
-    "select": RoleSpec("node selection", "SelectType", "rota_select_types", "select_type", ("select",)),
-    "scheduler": RoleSpec("scheduler", "SchedulerType", "rota_scheduler_types", "scheduler_type", ("schedule",)),
-    "preempt": RoleSpec("preemption", "PreemptType", "rota_preempt_types", "preempt_type", ("victims",)),
-    "storage": RoleSpec("accounting storage", "AccountingStorageType", "rota_accounting_storage_types", "accounting_storage_type", ()),
+    "priority": RoleSpec(
+        "priority", "PriorityType", "rota_priority_types", "priority_type", ("factors",)
+    ),
+    "fairshare": RoleSpec(
+        "fair share", "FairShareType", "rota_fairshare_algorithms", "fair_share_type", ("__call__",)
+    ),
+    "usage": RoleSpec(
+        "usage",
+        "UsageType",
+        "rota_usage_types",
+        "usage_type",
+        ("bill", "start", "stop", "calculated", "current", "tres_seconds", "save", "restore"),
+    ),
+    "select": RoleSpec(
+        "node selection", "SelectType", "rota_select_types", "select_type", ("select",)
+    ),
+    "scheduler": RoleSpec(
+        "scheduler", "SchedulerType", "rota_scheduler_types", "scheduler_type", ("schedule",)
+    ),
+    "preempt": RoleSpec(
+        "preemption", "PreemptType", "rota_preempt_types", "preempt_type", ("victims",)
+    ),
+    "storage": RoleSpec(
+        "accounting storage",
+        "AccountingStorageType",
+        "rota_accounting_storage_types",
+        "accounting_storage_type",
+        (),
+    ),
     "dispatch": RoleSpec("dispatch", "DispatchType", "rota_dispatch_types", "dispatch_type", ()),
-}  # fmt: skip
+}
 
 
 @dataclass(frozen=True)
@@ -111,7 +133,8 @@ class Choices:
         cause = f"no installed plugin offers this for the {spec.title} role"
         fix = f"The choices are {', '.join(sorted(offers))}" if offers else "Install one"
         if broken:
-            fix += f". These plugins failed to load: {', '.join(e.plugin for e in broken)}; `rota plugins` says why"
+            names = ", ".join(error.plugin for error in broken)
+            fix += f". These plugins failed to load: {names}; `rota plugins` says why"
         raise InputError(f"{spec.key}={name}", cause, fix)
 
     def build(self, role: str, name: str | None = None) -> Role[Any]:

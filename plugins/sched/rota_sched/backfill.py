@@ -13,10 +13,10 @@ from rota.api import UNLIMITED, Count, Cycle, Job, SchedulerType, Settings, Site
 from rota_sched.builtin import MainLoop, MainLoopSettings
 from rota_sched.filling import Filling, Rules
 from rota_sched.node_plan import NodePlan
-from rota_sched.plan import Plan
+from rota_sched.plan import NEVER, Plan
 from rota_sched.resource_plan import resource_plan
 from rota_sched.sharing import SharingSettings, with_sharing
-from rota_sched.timer import NEVER, Timer, arm
+from rota_sched.timer import Timer, arm
 
 Positive = Annotated[int, Field(ge=1)]
 

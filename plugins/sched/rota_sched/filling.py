@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from rota.api import UNLIMITED, Cycle, Job, Placement, Wait
-from rota_sched.plan import Plan, holds_up, shortest_limit
+from rota_sched.plan import NEVER, Plan, holds_up, shortest_limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class Filling:
         self._plan: Plan | None = None
         self._unplanned: deque[Job] = deque()
         self._timed = bool(cycle.reservations)
-        self.stale_at = 2**62
+        self.stale_at = NEVER
         """When the passing of time alone may change the outcome."""
 
     def run(self, jobs: Iterable[Job]) -> int:

@@ -4,6 +4,7 @@ from typing import Protocol
 
 from rota.api import Cycle, ImaginedFree, Job, Placement, Wait
 
+NEVER = 2**62
 RESERVED = Wait("Priority", "the resources that it needs are kept for jobs of higher priority")
 RESERVED_FROM_ALL = Wait(RESERVED.reason, RESERVED.detail, alike=True)
 

@@ -4,7 +4,15 @@ from bisect import bisect_left, bisect_right, insort
 from operator import itemgetter
 
 from rota.api import Cycle, ImaginedFree, Job, Placement, Wait
-from rota_sched.plan import RESERVED, RESERVED_FROM_ALL, Plan, is_pool, reserved_until
+from rota_sched.plan import (
+    NEVER,
+    RESERVED,
+    RESERVED_FROM_ALL,
+    Plan,
+    is_pool,
+    reserved_until,
+    shortest_limit,
+)
 from rota_sched.profile import Profile
 
 _Change = tuple[int, bool, Placement, tuple[tuple[str, int], ...]]  # time, taken?, what
@@ -67,6 +75,8 @@ class ResourcePlan:
             self._cpus.take(time, time, 0)
         self._shares = any(p.share > 1 for p in cycle.free.cluster.partitions.values())
         self._last_take = 0
+        self._not_before: dict[int, int] = {}
+        """For each kind, a time before which none can start. Reservations only grow."""
 
     def place_now(self, job: Job, duration: int) -> Placement | Wait:
         cycle = self._cycle
@@ -94,13 +104,23 @@ class ResourcePlan:
         self._cpus.take(self._cycle.now, job.due, sum(placement.held))
 
     def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
-        return True
+        end = self._cycle.now + duration
+        if self._shares or self._not_before.get(ahead.kind, 0) >= end:
+            return self._shares
+        soonest = self._soonest(ahead, shortest_limit(ahead))
+        self._not_before[ahead.kind] = NEVER if soonest is None else soonest
+        return soonest is not None and soonest < end
+
+    def _soonest(self, job: Job, duration: int, after: int | None = None) -> int | None:
+        """The first time at which there are enough CPUs in all."""
+        if after is None:
+            after = self._not_before.get(job.kind, self._cycle.now + 1) - 1
+        return self._cpus.earliest(-NEVER if self._shares else job.shape.cpus, duration, after)
 
     def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
         cycle, changes = self._cycle, self._changes
         future, applied = cycle.free.imagine(), 0
-        cpus = -(2**62) if self._shares else job.shape.cpus
-        start = self._cpus.earliest(cpus, duration, cycle.now)
+        start, alike = self._soonest(job, duration), cycle.shortcuts
         while start is not None and (exact or start <= horizon):
             due = bisect_right(changes, start, key=_time)
             for change in changes[applied:due]:
@@ -114,7 +134,9 @@ class ResourcePlan:
                 if start <= horizon:
                     self._hold(job, placement, start, start + duration)
                 break
-            start = self._cpus.earliest(cpus, duration, start)
+            start, alike = self._soonest(job, duration, start), alike and placement.alike
+            if alike and start is not None:
+                self._not_before[job.kind] = start
         return start
 
     def _hold(self, job: Job, placement: Placement, start: int, end: int) -> None:

@@ -1,8 +1,7 @@
 """A periodic pass that sleeps through the ticks at which it could change nothing."""
 
 from rota.api import Cycle
-
-NEVER = 2**62
+from rota_sched.plan import NEVER
 
 
 class Timer:
