@@ -27,8 +27,8 @@ class PriorityType(Protocol):
 
     Optional: `fairshare`, the name of the fair-share algorithm to use unless `FairShareType`
     names one (with neither, or with `needs_fairshare = False`, `factors` is given None);
-    `weights`, each column's weight by name, for `sprio -w`; and `constant = True` if a job's priority
-    never changes, which spares the periodic calculation.
+    `weights`, each column's weight by name, for `sprio -w`; and `constant = True` if a job's
+    priority never changes, which spares the periodic calculation.
     """
 
     def factors(

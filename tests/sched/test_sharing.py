@@ -2,7 +2,7 @@
 
 import pytest
 
-from rota.api import Qos
+from rota.api import InputError, Qos, Wait, hookimpl
 from rota.testing import Simulation, accounts, cluster
 
 TIERS = "PartitionName=high Nodes=ALL PriorityTier=5\nPreemptType=preempt/partition_prio\n"
@@ -136,3 +136,25 @@ def test_jobs_that_take_turns_are_displaced_whether_or_not_it_is_their_turn(mode
     assert urgent.state == "RUNNING"
     sim.run()
     assert [job.state for job in gang] == [state, state]
+
+
+def test_qos_that_displace_each_other_are_refused():
+    qos = [Qos(name=name, preempt=frozenset(other)) for name, other in ("ab", "bc", "ca")]
+    with pytest.raises(InputError, match=r"loop detected: .*a displaces b"):
+        Simulation(settings={"PreemptType": "preempt/qos"}, accounts=accounts({}, qos))
+
+
+def test_nobody_is_displaced_for_a_placement_that_a_gate_would_turn_down():
+    class NotOnN2:
+        @hookimpl
+        def rota_job_gate(self, job, placement):
+            if job.partition == "high" and 1 in placement.nodes:
+                return Wait("NotThere")
+
+    settings = {"PreemptMode": "CANCEL"}
+    sim = Simulation(cluster(2, 4) + TIERS, settings=settings, policies=[NotOnN2()])
+    sim.submit("-p high -n 4", runtime=100)
+    other = sim.submit("-n 4", runtime=300)
+    urgent = sim.submit("-p high -n 4")
+    sim.run()
+    assert (other.state, urgent.start) == ("COMPLETED", 100)

@@ -220,7 +220,7 @@ class Cycle:
         return wait
 
     def reserve(self, job: Job, at: int) -> None:
-        """Note when a queued job is expected to start. Keeping room for it is the scheduler's job."""
+        """Note when a queued job is expected to start. The scheduler keeps the room."""
         if job.state == "PENDING":
             self._state.jobs[job.id].expected_start = at
 

@@ -42,7 +42,11 @@ class Placing:
             assert fit.failure is not None
             return fit.failure
         nodes = self.candidates(job, state.now, job.time_limit)
-        if fit.too_few is not None and job.shape.cpus > state.free.total_cpus and nodes is fit.candidates:
+        if (
+            fit.too_few is not None
+            and job.shape.cpus > state.free.total_cpus
+            and nodes is fit.candidates
+        ):
             return fit.too_few
         answer = self.place(job, nodes, state.free)
         if type(answer) is Wait:
@@ -182,7 +186,8 @@ class Placing:
             fit.checked = placement
         nodes = self.candidates(job, state.now, time_limit)
         if nodes is not fit.candidates and not placement.node_set <= nodes:
-            return f"{self._names(placement.node_set - nodes)}, which are out of service, reserved or withheld"
+            names = self._names(placement.node_set - nodes)
+            return f"{names}, which are out of service, reserved or withheld"
         for name, count in job.shape.licenses:
             if count > state.free.licenses[name]:
                 return (

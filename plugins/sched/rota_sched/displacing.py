@@ -75,7 +75,7 @@ class Displacing:
                 placement = _make_room(cycle, job, list(victims), leaving)
                 if placement is None:
                     passed.add(job.kind)
-                    if wait.reason == "Resources":
+                    if wait.reason == "Resources" and not cycle.gate(job):
                         ahead.add(job)
                     continue
                 if cycle.start(job):
@@ -154,7 +154,8 @@ def _make_room(
         chosen.append(victim)
         if future.total_cpus >= job.shape.cpus or job.shape.share > 1:
             placement = cycle.place(job, future)
-    if not isinstance(placement, Placement):
+    # A limit may allow the job as such and not on these nodes. Its victims would die for nothing.
+    if not isinstance(placement, Placement) or cycle.gate(job, placement):
         return None
 
     for victim in reversed(chosen):

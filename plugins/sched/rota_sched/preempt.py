@@ -1,6 +1,7 @@
 """preempt/partition_prio and preempt/qos: who may displace whom, and how."""
 
 from collections.abc import Callable, Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
 from itertools import permutations
 from typing import Annotated, Literal
 
@@ -10,6 +11,7 @@ from rota.api import (
     Duration,
     Flags,
     Honours,
+    InputError,
     Job,
     PreemptType,
     Qos,
@@ -113,6 +115,12 @@ class ByQos(_Preemption):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self._qos = site.accounts.qos
+        try:
+            TopologicalSorter({n: sorted(q.preempt - {n}) for n, q in self._qos.items()}).prepare()
+        except CycleError as error:
+            loop = " displaces ".join(reversed(error.args[1]))
+            cause = f"QOS Preemption loop detected: {loop}"
+            raise InputError("preempt/qos", cause, "Take one out of a Preempt list") from None
         self._modes = {
             name: mode for name, qos in self._qos.items() if (mode := self._mode_of(qos))
         }

@@ -114,7 +114,7 @@ class Score(Selector):
 
     def _cost(self, free: Free, nodes: Ints | slice, sign: int) -> Floats:
         settings = self._settings
-        cost = -sign * settings.score_weight_slots * np.asarray(free.cpus)[nodes]
+        cost: Floats = -sign * settings.score_weight_slots * np.asarray(free.cpus)[nodes]
         if settings.score_weight_load:
             cost = cost + settings.score_weight_load * np.asarray(free.load)[nodes]
         if settings.score_weight_jobs:
