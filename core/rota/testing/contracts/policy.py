@@ -37,7 +37,7 @@ class PolicyContract(Contract):
             with suppress(Refused):
                 once = simulation.submit(f"-t 10 {options}", user=USERS[number % 3]).spec
                 twice = simulation.submit(once).spec
-                changed = [f for f in once.__slots__ if getattr(once, f) != getattr(twice, f)]  # type: ignore[attr-defined]
+                changed = [f for f in once.__slots__ if getattr(once, f) != getattr(twice, f)]
                 require(not changed, f"for `{options}` it changes {', '.join(changed)} again")
 
     def test_a_replay_leaves_the_outside_world_alone(self) -> None:

@@ -83,7 +83,8 @@ class SelectContract(Contract):
 
     def test_a_monotone_selector_fits_no_more_on_a_fuller_cluster(self) -> None:
         for case, _ in self._placements():
-            if getattr(case.selector, "monotone", False):
+            promise = getattr(case.selector, "monotone", False)
+            if promise(case.job.shape) if callable(promise) else promise:
                 require(
                     isinstance(case.ask(Free(case.free.cluster)), Placement),
                     f"it says `monotone`, but `{case.options}` fits only beside other jobs",
