@@ -13,8 +13,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from rota.errors import InputError
 from rota_replay import replay
 from rota_replay.command import replay_command
+from support.whatif import FAVOUR_BOB
 
 ROTA = Path(sys.executable).with_name("rota")
 CONF = """\
@@ -177,3 +179,36 @@ def test_a_mistake_gets_a_message_and_loses_nothing(words, message):
     assert (result.returncode != 0, result.stdout) == (True, "")
     assert message in result.stderr and "Traceback" not in result.stderr
     assert lines_of("work.jsonl") == WORKLOAD
+
+
+def test_no_output_overwrites_another_or_a_file_that_the_conf_names():
+    Path("more.conf").write_text("# kept\n")
+    Path("mine.py").write_text(FAVOUR_BOB)
+    Path("slurm.conf").write_text(CONF + "Include more.conf\n")
+    for name in ("more.conf", "mine.py"):
+        with pytest.raises(InputError, match="one of the inputs"):
+            run(*SITE, "--set", "Policies=mine.py", "--report", name)
+        assert Path(name).read_text()
+    with pytest.raises(InputError, match="other outputs"):
+        run(*SITE, "--jobs", "a.csv", "--report", "a.csv")
+
+
+def test_states_that_count_jobs_which_never_started_say_so():
+    text = run(*SITE).stdout
+    assert "(of 3 in all: " in text and "on average, 1 job\n" in text
+    write(WORKLOAD[:1])
+    assert "1 over 100 s (1 completed)" in run(*SITE).stdout
+
+
+@pytest.mark.parametrize("option", ["--since", "--until"])
+@pytest.mark.parametrize("time", ["600", "20240601", "2014-06-01"])
+def test_a_time_long_before_an_export_is_refused(option, time):
+    Path("sacct.txt").write_text("JobID|Submit|Elapsed|ReqCPUS\n1|2024-06-01T08:00:00|00:10:00|1\n")
+    with pytest.raises(InputError, match="such as 2024-06-01T08:00:00"):
+        run("sacct.txt", option, time)
+
+
+def test_a_report_points_from_its_finding_to_the_notices():
+    run(*SITE, "--set", "Nonsense=1", "--report", "r.html")
+    top, basis = Path("r.html").read_text().split('<section id="basis">')
+    assert 'href="#basis"' in top and "Nonsense is unknown" in basis

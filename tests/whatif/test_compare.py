@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from rota.formats.conf import parse_config
 from rota.model.accounts import Accounts, Association
 from rota_replay.readers import read_history
-from rota_replay.whatif.demand import with_load
+from rota_replay.whatif.demand import with_jitter, with_load
 from rota_replay.whatif.measure import entitlements
 from support.whatif import CONF, FAVOUR_BOB, busy_jobs, refusal, rota, rota_json, write_site
 
@@ -57,11 +58,51 @@ def test_a_change_that_only_moves_a_timer_is_called_noise(tmp_path):
     assert "Mean wait shows no clear change" in text and "is within noise." in text
 
 
-def test_it_says_when_nothing_changes_and_when_timers_do_not_matter(site):
+def test_one_lucky_fit_is_not_a_finding(tmp_path):
+    # The policy helps bob only because the first job happens to end a minute after he arrives.
+    jobs = [job(0, "-n 16 -t 120", 6060), job(10, "-n 16 -t 120", 7000)]
+    site = write_site(tmp_path, [*jobs, job(6000, "-n 16 -t 1", 60, "bob")])
+    (policy := tmp_path / "bob.py").write_text(FAVOUR_BOB)
+    _, side = sides(site, f"Policies={policy}", repeats=3)
+    cell = side["by_user"]["bob"]["mean_wait"]
+    assert cell["change"] < 0 and cell["verdict"] == "noise"
+
+
+def test_run_times_vary_evenly_and_stay_within_their_limits(tmp_path):
+    kinds = [("-t 60", 1000), ("-t 20", 1190), ("-t 1", 600), ("", 7190)]
+    history = read_history(Path(write_site(tmp_path, [job(0, *k) for k in kinds] * 200)[0]))
+    varied = with_jitter(history, parse_config(CONF).cluster, 1).submissions
+    free, near, over, default = ([job.runtime for job in varied[n::4]] for n in range(4))
+    assert 950 <= min(free) < 960 and 1040 < max(free) <= 1050
+    assert sum(free) / 200 == pytest.approx(1000, abs=6)
+    assert (max(near), set(over), max(default)) == (1200, {600}, 7200)
+
+
+def test_it_says_what_it_rests_on(tmp_path):
+    (history := tmp_path / "sacct.txt").write_text(
+        "JobID|User|Submit|Start|End|State|ReqCPUS\n"
+        "1|ann|2024-06-01T08:00:00|2024-06-01T09:00:00|2024-06-01T09:10:00|COMPLETED|1\n"
+        "2|bob|2024-06-01T08:30:00|None|2024-06-01T08:30:01|CANCELLED|1\n"
+    )
+    report = tmp_path / "r.html"
+    result = rota("compare", history, "--with", "load=2", "--repeats", 1, "--report", report)
+    for text in (result.output, report.read_text()):
+        assert "1 job: were cancelled while pending" in text and "inferred from the history" in text
+        assert "where 60.0 min was recorded" in text and "do not rely on this comparison" in text
+
+
+def test_it_says_when_the_baseline_itself_refuses_jobs(tmp_path):
+    site = write_site(tmp_path, [job(0, "-N 9", 5), job(0, "-t 1", 5)])
+    text = rota("compare", *site, "--with", FAIR, "--repeats", 1).stdout
+    assert "In the baseline itself, jobs are rejected or never start: 1." in text
+
+
+def test_it_says_when_nothing_changes_and_when_repeats_do_not_differ(tmp_path):
+    site = write_site(tmp_path, [job(0, "-n 16 -t 1", 60)] * 3)
     result = rota("compare", *site, "--set", "SchedulerType=sched/fcfs", "--repeats", 2,
                   "--set", "PriorityType=priority/basic", "--with", FAIR)  # fmt: skip
     assert "It changes none of the figures." in result.stdout
-    assert "came out the same with shifted timers" in result.stdout
+    assert "came out the same" in result.stdout
     assert "changing PriorityWeightFairshare has no effect" in result.stderr
 
 
@@ -182,6 +223,7 @@ def test_names_stay_text_in_csv_and_on_a_terminal(tmp_path):
         ("PriorityWeightFairshar=1", "Did you mean PriorityWeightFairshare?"),
         ("PriorityWeightAge=lots", "PriorityWeightAge"),
         ("missing.conf", "neither KEY=VALUE nor a file"),
+        ("accounts=", "names no file"),
         ("load=0", "a factor above 0"),
         ("load=1e9", "at most 10"),
         ("nodes=4", "Write +4"),

@@ -81,6 +81,8 @@ def test_a_trial_needs_none_of_the_sites_files(site, tmp_path):
     assert run_trial(history, plain) != at_home
 
 
-def test_what_is_no_address_gets_a_message(site):
-    error = refusal("sweep", *site, "--vary", "load=1,2", "--scheduler", "nonsense://")
+@pytest.mark.parametrize("address", ["nonsense://", "tcp://no-port"])
+def test_what_is_no_address_gets_a_message_and_no_client(site, address, monkeypatch):
+    monkeypatch.setattr("distributed.Client", None)
+    error = refusal("sweep", *site, "--vary", "load=1,2", "--scheduler", address)
     assert "cannot connect" in error and "dask scheduler" in error

@@ -72,6 +72,13 @@ def test_the_table_marks_what_is_no_different(site):
     assert lines[2].count("~") == 4 and lines[3].count("~") < 4
 
 
+def test_one_run_names_no_loser_and_no_nodes_is_a_point(site):
+    head, base, same, *_ = rota(
+        "sweep", *site, "--vary", "nodes=0,+1", "--repeats", 1
+    ).stdout.splitlines()
+    assert "loses" not in head and base.split()[1:] == same.replace("~", "").split()[1:]
+
+
 def test_a_resume_file_saves_runs_until_an_input_changes(counted, tmp_path):
     args = (*counted, "--resume", tmp_path / "resume.jsonl")
     first = rota_json(*args)

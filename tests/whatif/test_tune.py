@@ -47,6 +47,11 @@ def test_it_does_not_win_by_shutting_jobs_out(site):
     assert result["outcome"] == "no_gain"
 
 
+def test_it_searches_a_range_of_nodes(site):
+    result = rota_json("tune", *site, "--vary", "nodes=+0..+1", "--trials", 4, "--repeats", 1)
+    assert result["best"]["settings"] == ["nodes=+1"]
+
+
 def test_a_resumed_search_retraces_its_steps_on_other_workers(site, tmp_path):
     file = tmp_path / "resume.jsonl"
     args = ("tune", *site, *SEARCH, "--maximize", "utilization", "--resume", file, "--json")
@@ -99,6 +104,8 @@ def test_requirements(text, holds):
         (("--require", "mean_wait = 5s"), "not FIGURE <= BOUND"),
         (("--require", "mean_wait < 5"), "Give waits in s, min, h or d"),
         (("--vary", "PriorityWeightAge=9..1"), "range is empty"),
+        (("--require", "utilization >= 80"), "Write, say, 80%"),
+        (("--vary", "PriorityMaxAge=1-0..7-0"), "not a range of numbers"),
         (("--split", 0.001), "nothing to search on"),
     ],
 )

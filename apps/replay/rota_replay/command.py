@@ -50,7 +50,7 @@ def replay_command(
     from rota.audit import site_notices
     from rota.formats.text import printable
     from rota_replay import display, outputs, watchers
-    from rota_replay.run import Replay, inferred_notice, site_for
+    from rota_replay.run import Replay, files_read, inferred_notice, site_for
     from rota_replay.window import moment
 
     history = history_file.load()
@@ -67,19 +67,14 @@ def replay_command(
     replay.watchers += [story] if story else []
 
     with ExitStack() as files:
-        inputs = [
-            history_file.path,
-            site_files.conf,
-            site_files.accounts,
-            site_files.qos,
-            site_files.usage,
-        ]
+        inputs = [history_file.path, *files_read(site_files, replay.choices)]
+        written = [Path(store)] if store else []
 
         def create(path: Path) -> TextIO:
-            if path.is_file() and any(
-                given and given.exists() and path.samefile(given) for given in inputs
-            ):
-                raise InputError(str(path), "it is one of the inputs", "Write to another file")
+            for others, role in ((inputs, "inputs"), (written, "other outputs")):
+                if path.is_file() and any(p.exists() and path.samefile(p) for p in others):
+                    raise InputError(str(path), f"it is one of the {role}", "Write to another file")
+            written.append(path)
             return files.enter_context(path.open("w", encoding="utf-8", newline=""))
 
         # All are opened first, so that a wrong path does not waste a long replay.

@@ -20,9 +20,15 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     span = duration(summary["last_end"] - summary["first_submit"])
     states = ", ".join(f"{count:,} {state.lower()}" for state, count in summary["states"].items())
+    if (total := sum(summary["states"].values())) != summary["jobs"] and states:
+        states = f"of {total:,} in all: {states}"
     yield f"Jobs started   {summary['jobs']:,} over {span}" + (f" ({states})" if states else "")
     waits = [duration(summary[f"{name}_wait"]) for name in ("mean", "median", "p95", "max")]
     yield "Wait           mean {}, median {}, 95th percentile {}, longest {}".format(*waits)
@@ -37,7 +43,7 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         width = max(len(printable(user["user"])) for user in users)
         for user in users:
             name, wait = printable(user["user"]), duration(user["mean_wait"])
-            yield f"  {name:<{width}}  {wait:>9} on average, {user['jobs']:,} jobs"
+            yield f"  {name:<{width}}  {wait:>9} on average, {counted(user['jobs'], 'job')}"
     yield from _causes("Dropped from the input", summary["dropped_by_cause"])
     yield from _causes("Clipped or assumed", summary["adjusted_by_cause"])
     yield from _causes("Rejected at submission", summary["rejected_by_cause"])
@@ -46,6 +52,10 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
         for reason, jobs in summary["pending_by_reason"].items()
     }
     yield from _causes("Can never start" if summary["until"] is None else "Still waiting", waiting)
+
+
+def is_poor(trust: Mapping[str, Any]) -> bool:
+    return bool(trust["error"] >= trust["naive_error"] and trust["error"] > _CLOSE_ENOUGH)
 
 
 def trust_lines(trust: Mapping[str, Any]) -> Iterator[str]:
@@ -63,7 +73,7 @@ def trust_lines(trust: Mapping[str, Any]) -> Iterator[str]:
     if trust["error"] < trust["naive_error"]:
         share = trust["error"] / trust["naive_error"]
         yield f"  The replay's error is {share:.0%} of that of {guess}."
-    elif trust["error"] > _CLOSE_ENOUGH:
+    elif is_poor(trust):
         yield f"  The replay does no better than {guess}."
         yield "  If this is the configuration that really ran, do not rely on its waits."
     if trust["not_started"]:

@@ -42,8 +42,12 @@ class Result:
         if clock.displaced:
             cause = "were running at the start, did not fit this cluster, and queued again"
             summary["adjusted_by_cause"][cause] = clock.displaced
-        measured = dropwhile(lambda pair: history.warms_up(pair[0]), self._outcomes())
-        return summary | {"trust": trust(measured, self._until)}
+        return summary | {"trust": self.trust()}
+
+    def trust(self) -> dict[str, Any] | None:
+        """The waits against the recorded ones, or None if the history has none."""
+        measured = dropwhile(lambda pair: self._history.warms_up(pair[0]), self._outcomes())
+        return trust(measured, self._until)
 
     def jobs(self) -> Iterator[dict[str, Any]]:
         """A record of each submission, in order. `pandas.DataFrame(result.jobs())` takes them."""

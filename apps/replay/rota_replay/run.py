@@ -8,12 +8,13 @@ from pathlib import Path
 from rota.assembly import Choices, Plugins, Timings, assemble
 from rota.engine import Engine
 from rota.errors import InputError
-from rota.formats.conf import load_config
+from rota.formats.conf import Config, load_config
 from rota.model.core_settings import CoreSettings
 from rota.model.site import Site
 from rota.options import SiteFiles
 from rota_replay.clock import Clock, Watcher
 from rota_replay.collector import no_collection
+from rota_replay.display import counted
 from rota_replay.history import History
 from rota_replay.readers import read_history
 from rota_replay.result import Result
@@ -77,12 +78,21 @@ def _pool(processors: int, files: SiteFiles) -> str:
     return one_node + ("BackfillReserves=resources\n" * (chosen.scheduler_type == "sched/backfill"))
 
 
+def files_read(files: SiteFiles, choices: Choices) -> tuple[Path, ...]:
+    """All that a site was made from, with what its slurm.conf includes and its policy files."""
+    config = choices.site.config
+    assert isinstance(config, Config)
+    policies = (Path(name) for name in choices.settings.policies if name.endswith(".py"))
+    return (*config.files, *filter(None, (files.accounts, files.qos, files.usage)), *policies)
+
+
 def inferred_notice(site: Site) -> str:
-    cluster = site.cluster
+    nodes, partitions = site.cluster.nodes, site.cluster.partitions
     return (
-        f"With no slurm.conf, the cluster is inferred from the history: {len(cluster.nodes):,} "
-        f"nodes, {int(cluster.nodes.cpus.sum()):,} CPUs and {len(cluster.partitions):,} "
-        "partitions, under the default policy. Give the real one with -f."
+        f"With no slurm.conf, the cluster is inferred from the history: "
+        f"{counted(len(nodes), 'node')}, {counted(int(nodes.cpus.sum()), 'CPU')} and "
+        f"{counted(len(partitions), 'partition')}, under the default policy. Give the real one "
+        "with -f."
     )
 
 

@@ -11,6 +11,7 @@ from rota_replay.readers.sacct.clock import Clock
 
 _ENOUGH_JOBS = 20
 _SUSPICIOUS_QUIET = 6 * 3600
+_YEAR = 366 * 86400
 
 
 def moment(history: History, given: int | str | None, option: str) -> int | None:
@@ -18,6 +19,15 @@ def moment(history: History, given: int | str | None, option: str) -> int | None
     if given is None:
         return None
     text = str(given).strip()
+    time, jobs = _read_moment(history, text, option), history.submissions
+    if history.from_accounting and jobs and time < jobs[0].at - _YEAR:
+        cause = f"{quoted(text)} is over a year before the first job"
+        fix = f"Give Unix time, or a date such as {history.format_time(jobs[0].at)}"
+        raise InputError(option, cause, fix)
+    return time
+
+
+def _read_moment(history: History, text: str, option: str) -> int:
     if re.fullmatch(r"-?[0-9]{1,12}", text):
         return int(text)
     try:

@@ -13,6 +13,7 @@ from rota_replay.display import duration, summary_lines
 from rota_replay.report.recorder import Recorder
 from rota_replay.report.run_data import run_data
 from rota_replay.result import Result
+from rota_replay.whatif.comparison import caveats
 from rota_replay.whatif.figures import FIGURES
 from rota_replay.whatif.table import GROUPINGS, JobTable
 from rota_replay.whatif.text import Row, group_rows, overall_rows, share_rows
@@ -29,8 +30,9 @@ def replay_page(title: str, result: Result, recorder: Recorder, notices: Sequenc
     tiles = [_tile(FIGURES[key].title, FIGURES[key].show(summary[key])) for key in _HEADLINE]
     headline, *rest = _replay_finding(summary, run)
     top = f'{_finding(headline, rest)}<div class="tiles">{"".join(tiles)}</div>'
-    details = "\n".join([*summary_lines(summary), *(f"\n{printable(n)}" for n in notices)])
-    bottom = f"<section><h2>In figures</h2><pre>{escape(details)}</pre></section>"
+    top += _pointer(notices)
+    details = "\n".join(summary_lines(summary))
+    bottom = f"<section><h2>In figures</h2><pre>{escape(details)}</pre></section>{_basis(notices)}"
     return _page(f"Replay of {title}", top, bottom, [run | {"name": "replay"}])
 
 
@@ -80,10 +82,23 @@ def comparison_page(
             f"<section><h2>Who gains and who loses with {_text(side['name'])}</h2>"
             f'<div class="tables">{tables}</div></section>'
         )
-    note = f"{comparison['noise']} The charts show the first run of each side."
+    note = " ".join([*caveats(comparison), "The charts show the first run of each side."])
     top.append(f'<p class="note">{escape(note)}</p>')
+    top.append(_pointer(comparison["notices"]))
+    bottom.append(_basis(comparison["notices"]))
     named = [run | {"name": s["name"]} for s, run in zip(comparison["sides"], runs, strict=True)]
     return _page(f"Comparison on {title}", "".join(top), "".join(bottom), named)
+
+
+def _pointer(notices: Sequence[str]) -> str:
+    """Whoever is handed the page has not seen the terminal."""
+    link = '<a href="#basis">what this rests on</a>'
+    return f'<p class="note">Before you rely on it, read {link}.</p>' if notices else ""
+
+
+def _basis(notices: Sequence[str]) -> str:
+    items = "".join(f"<li>{_text(notice)}</li>" for notice in notices)
+    return items and f'<section id="basis"><h2>What this rests on</h2><ul>{items}</ul></section>'
 
 
 def _tables(side: Mapping[str, Any], base: Mapping[str, Any]) -> Iterator[str]:

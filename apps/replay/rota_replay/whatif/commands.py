@@ -40,7 +40,7 @@ def _common(repeats: int) -> Callable[[Callable[..., None]], Callable[..., None]
             type=click.IntRange(1, 1000),
             default=repeats,
             show_default=True,
-            help="Runs of each configuration, with shifted timers.",
+            help="Runs of each configuration, with shifted timers and run times.",
         ),
         click.option(
             "--workers",
@@ -111,6 +111,10 @@ def compare_command(
         session.start(len(scenarios) * repeats, workers, scheduler)
         runs = session.study.run(session.workers, scenarios, repeats, charted=bool(page))
         result = compare(scenarios, [[run.measures for run in side] for side in runs])
+        # A trace on a plain pool makes no claim to match the scheduler that it came from.
+        comparable = session.study.history.from_accounting or site_files.conf
+        result["trust"] = runs[0][0].trust if comparable else None
+        result["notices"] = list(session.study.notices)
         if table:
             write_csv(result, table)
         if page:

@@ -5,8 +5,9 @@ from dataclasses import asdict
 from math import ceil
 from typing import Any
 
-from rota_replay.display import duration
-from rota_replay.whatif.figures import FIGURES, alike
+from rota_replay.display import duration, is_poor
+from rota_replay.whatif.demand import JITTER
+from rota_replay.whatif.figures import FIGURES, FRACTIONS, alike
 from rota_replay.whatif.measure import ALL, Measures
 from rota_replay.whatif.noise import differences, margin, mean
 from rota_replay.whatif.scenario import Scenario
@@ -64,16 +65,36 @@ def _noise(runs: Sequence[Sequence[Measures]]) -> str:
         return "Each side ran once, so a difference cannot be told from noise. Give more --repeats."
     if all(run == side[0] for side in runs for run in side):
         return (
-            f"All {repeats} runs of each side came out the same with shifted timers. The "
-            "differences are exact for this history; a real cluster would add noise of its own."
+            f"All {repeats} runs of each side came out the same. The differences are exact for "
+            "this history; a real cluster would add noise of its own."
         )
     waits = [run[ALL][ALL].get("mean_wait", 0) for run in runs[0]]
     spread = (max(waits) - min(waits)) / mean(waits) if any(waits) else 0
     moved = f"{spread:.1%}" if spread >= 0.001 else "less than 0.1%"
     return (
-        f"Each side ran {repeats} times with shifted timers, which alone moved the baseline's "
-        f"mean wait by {moved}. ± is a 95% interval over those runs."
+        f"Each side ran {repeats} times with shifted timers and run times up to {JITTER:.0%} off, "
+        f"which alone moved the baseline's mean wait by {moved}. ± is a 95% interval over those "
+        "runs. It does not cover other months, with other jobs."
     )
+
+
+def caveats(comparison: Mapping[str, Any]) -> Iterator[str]:
+    """How far to believe a comparison: its noise, and how like the real cluster its baseline is."""
+    yield comparison["noise"]
+    if shut_out := comparison["sides"][0]["overall"]["shut_out"]["value"]:
+        yield (
+            f"In the baseline itself, jobs are rejected or never start: {shut_out:,.0f}. "
+            "rota replay says why."
+        )
+    if trust := comparison["trust"]:
+        keys = ("predicted_mean_wait", "recorded_mean_wait", "error", "naive_error")
+        replayed, recorded, error, naive = (duration(trust[key]) for key in keys)
+        yield (
+            f"Against the history, the baseline's mean wait is {replayed} where {recorded} was "
+            f"recorded. A job's wait is {error} off on average, and guessing the median {naive}."
+        )
+        if is_poor(trust):
+            yield "That is no better than the guess, so do not rely on this comparison."
 
 
 def relative(key: str, cell: Cell) -> str:
@@ -81,7 +102,7 @@ def relative(key: str, cell: Cell) -> str:
     change, half, before = cell["change"], cell["change_margin"], cell["baseline"]
     if cell["verdict"] == "same":
         return "0"
-    if key in ("utilization", "share_gap", "usage", "share"):
+    if key in FRACTIONS:
         return f"{100 * change:+.1f}" + (f" ± {_up(100 * half, 1)}" if half else "") + " points"
     if key in ("jobs", "cancelled", "shut_out") or not before or change > 10 * before:
         show = FIGURES[key].show
@@ -145,6 +166,6 @@ def movers(groups: Groups, verdict: str) -> list[tuple[str, Cell]]:
 def _winners(kind: str, found: Sequence[tuple[str, Cell]], verb: str) -> str:
     if not found:
         return f"No {kind} waits measurably {verb}."
-    named = [f"{name} ({duration(abs(cell['change']))})" for name, cell in found[:_NAMED]]
+    named = [f"{name} (by {duration(abs(cell['change']))})" for name, cell in found[:_NAMED]]
     more = f" and {len(found) - _NAMED:,} more" if found[_NAMED:] else ""
     return f"{kind.title()}s that wait {verb}, on average: {', '.join(named)}{more}."

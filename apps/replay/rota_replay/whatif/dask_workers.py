@@ -23,10 +23,13 @@ class DaskWorkers(Workers):
         self._place = f"--scheduler {address}"
         try:
             from distributed import Client
+            from distributed.comm import get_address_host_port
         except ImportError:
             fix = "Install it with: pip install 'rota[dask]'"
             raise InputError(self._place, "Dask is not installed", fix) from None
         try:
+            # A Client that fails on a malformed address hangs when the program exits.
+            get_address_host_port(address)
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             fix = "Give the address that `dask scheduler` prints"

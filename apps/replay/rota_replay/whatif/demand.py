@@ -1,5 +1,6 @@
-"""The same history with more or less work in it, or with honest time limits."""
+"""The same history with more or less work in it, other run times or honest time limits."""
 
+import random
 from dataclasses import replace
 from math import floor
 from operator import attrgetter
@@ -7,6 +8,29 @@ from operator import attrgetter
 from rota.model.cluster import UNLIMITED, Cluster
 from rota.model.request import Dependency, JobSpec
 from rota_replay.history import History, Submission
+
+JITTER = 0.05
+"""How far a repeat moves a run time, as a fraction of it."""
+
+
+def with_jitter(history: History, cluster: Cluster, seed: int) -> History:
+    """Each job runs a little longer or shorter, and as long as before on average.
+
+    Timers move a start by seconds, which among jobs of hours hardly ever changes an order. One
+    lucky fit would then recur in every repeat, and pass for an effect of the policy.
+    """
+    draw = random.Random(seed).uniform
+
+    def moved(job: Submission) -> Submission:
+        # Every job takes a draw, so that it gets the same one on each side.
+        fraction = draw(-1, 1)
+        if history.since is not None and job.at < history.since:
+            return job
+        room = min(job.runtime * JITTER, max(_limit(job.spec, cluster) - job.runtime, 0))
+        change = round(fraction * room)
+        return replace(job, runtime=job.runtime + change) if change else job
+
+    return replace(history, submissions=list(map(moved, history.submissions)))
 
 
 def with_load(history: History, factor: float) -> History:

@@ -43,6 +43,7 @@ OF_ACCOUNTS = OF_GROUPS | {
     "share": Figure("Share", _percent, 0, 0.001),
 }
 FIGURES = OVERALL | OF_ACCOUNTS
+FRACTIONS = {key for key, figure in FIGURES.items() if figure.show is _percent}
 
 
 def alike(key: str, *values: float) -> list[str]:

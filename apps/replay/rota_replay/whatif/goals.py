@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rota.assembly.plugins import suggest
 from rota.errors import InputError
 from rota.formats.units import quoted
-from rota_replay.whatif.figures import FIGURES, OF_ACCOUNTS, OF_GROUPS, OVERALL
+from rota_replay.whatif.figures import FIGURES, FRACTIONS, OF_ACCOUNTS, OF_GROUPS, OVERALL
 from rota_replay.whatif.measure import ALL, Measures
 from rota_replay.whatif.noise import NEGLIGIBLE, deviation, mean
 from rota_replay.whatif.table import GROUPINGS
@@ -109,6 +109,8 @@ class Requirement:
             fix = "Give waits in s, min, h or d, and other figures bare or in %"
             raise InputError(place, "the bound's unit does not suit the figure", fix)
         plus = float(bound[2] or 0) * _UNITS[unit]
+        if target.key in FRACTIONS and plus > 1:
+            raise InputError(place, "the bound is over 100%", "Write, say, 80% or 0.8")
         return cls(text.strip(), target, parts[2] == "<", float(bound[1] or 0), plus)
 
     def check(self, baseline: Sequence[Measures], runs: Sequence[Measures]) -> Check:

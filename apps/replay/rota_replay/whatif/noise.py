@@ -62,7 +62,7 @@ class Difference:
 
 
 Pairs = Sequence[tuple[float, float]]
-"""The baseline's value and the other side's, for each shift of the timers."""
+"""The baseline's value and the other side's, for each repeat."""
 
 
 def differences(family: Sequence[Pairs], better: int, least: float = 0) -> list[Difference]:

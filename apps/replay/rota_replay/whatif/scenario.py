@@ -14,7 +14,7 @@ from rota.options import SiteFiles
 BASELINE = "baseline"
 MAX_LOAD = 10
 _FILES = ("conf", "accounts", "qos", "usage")
-_AMOUNT = re.compile(r"([+-][0-9]{1,7})(%?)")
+_AMOUNT = re.compile(r"([+-][0-9]{1,7}|0)(%?)")
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,8 @@ class Scenario:
             key, value = "conf", word
         kind, _, partition = key.partition(".")
         if key.lower() in _FILES:
+            if not value:
+                raise InputError(quoted(word), "it names no file", f"Write {key}=FILE")
             path: dict[str, object] = {key.lower(): Path(value).expanduser()}
             return replace(self, files=replace(self.files, **path))  # type: ignore[arg-type]
         if kind.lower() == "nodes":

@@ -10,8 +10,9 @@ from rota.errors import InputError
 from rota.formats.units import quoted
 
 MAX_POINTS = 10_000
-_NUMBER = r"(-?[0-9]{1,15}(?:\.[0-9]{1,15})?)"
+_NUMBER = r"([+-]?[0-9]{1,15}(?:\.[0-9]{1,15})?)"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}")
+_MEANT_AS_RANGE = re.compile(r"[^/]*[0-9%][a-zA-Z]? *\.\.[^/]*")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ def axes(texts: Sequence[str]) -> list[Axis]:
             if float(ends[1]) >= float(ends[2]):
                 raise InputError(place, "the range is empty", "Put the lower end first")
             found[key.lower()] = Axis(key, ends.groups(), is_range=True)
+        elif _MEANT_AS_RANGE.fullmatch(values):
+            fix = "Write plain numbers, as in 1440..10080 for minutes, or list values with commas"
+            raise InputError(place, "it is not a range of numbers", fix)
         else:
             choices = map(str.strip, values.split("|" if "|" in values else ","))
             found[key.lower()] = Axis(key, tuple(dict.fromkeys(choices)))

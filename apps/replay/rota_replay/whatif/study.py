@@ -15,8 +15,9 @@ from rota.errors import InputError, RotaError
 from rota.formats.conf import Config
 from rota.formats.units import quoted
 from rota.model.site import Site
+from rota_replay.display import counted
 from rota_replay.history import History
-from rota_replay.run import inferred_notice, site_for
+from rota_replay.run import files_read, inferred_notice, site_for
 from rota_replay.whatif.hardware import node_settings
 from rota_replay.whatif.journal import Journal
 from rota_replay.whatif.scenario import Scenario
@@ -31,16 +32,19 @@ class Study:
     def __init__(self, history: History, notify: Callable[[str], None]) -> None:
         self.history, self._notify = history, notify
         self._plugins = Plugins()
-        self._told: set[str] = set()
+        self.notices: dict[str, None] = {}
+        """What the user has been told, in order."""
         self._setups: dict[Scenario, Setup] = {}
         self._tell(history.notices)
         for cause, jobs in history.dropped.items():
-            self._tell([f"{jobs:,} jobs are dropped from the input: {cause}"])
+            self._tell([f"dropped from the input, {counted(jobs, 'job')}: {cause}"])
+        for cause, jobs in history.adjusted.items():
+            self._tell([f"clipped or assumed, {counted(jobs, 'job')}: {cause}"] if jobs else [])
 
     def _tell(self, notices: Sequence[str]) -> None:
         for notice in notices:
-            if notice not in self._told:
-                self._told.add(notice)
+            if notice not in self.notices:
+                self.notices[notice] = None
                 self._notify(notice)
 
     @cached_property
@@ -90,8 +94,7 @@ class Study:
             policies = {name: Path(name).read_bytes() for name in named}
             demand = scenario.load, scenario.exact_limits
             files = scenario.files
-            tables = filter(None, (files.accounts, files.qos, files.usage))
-            inputs = (*config_of(site).files, *tables, *map(Path, named))
+            inputs = files_read(files, choices)
             digest = _digest(inputs, (files.overrides, scenario.nodes, demand))
             packed = zlib.compress(pickle.dumps(site), 1)
             self._setups[scenario] = Setup(packed, policies, cpus, *demand, inputs, digest)

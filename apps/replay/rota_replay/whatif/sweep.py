@@ -49,7 +49,9 @@ def sweep_lines(result: Mapping[str, Any]) -> Iterator[str]:
     shown = _SHOWN
     if any(point["overall"]["shut_out"]["value"] for point in everything):
         shown = shown | {"shut_out": "shut out"}
-    table = [[*keys, *(f"{title} " for title in shown.values()), "account that loses most"]]
+    # After one run nobody is known to lose, which must not read as if nobody does.
+    last = "account that loses most" if result["repeats"] > 1 else ""
+    table = [[*keys, *(f"{title} " for title in shown.values()), last]]
     for point in everything:
         values = [*point["settings"].values()] or ["baseline", *[""] * (len(keys) - 1)]
         for key in shown:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TextIO
 
 from rota.formats.text import printable
 from rota_replay.outputs import csv_cell
-from rota_replay.whatif.comparison import Cell, Groups, movers, relative
+from rota_replay.whatif.comparison import Cell, Groups, caveats, movers, relative
 from rota_replay.whatif.figures import FIGURES, OVERALL, alike
 from rota_replay.whatif.measure import ALL
 from rota_replay.whatif.table import GROUPINGS
@@ -86,7 +86,7 @@ def comparison_lines(comparison: Mapping[str, Any], most: int = 10) -> Iterator[
         yield f"With {printable(side['name'])}"
         yield from (f"  {printable(sentence)}" for sentence in side["finding"])
         yield ""
-    yield comparison["noise"]
+    yield from caveats(comparison)
     for side in others:
         table: list[list[str]] = []
         sections = [("All jobs", "", overall_rows(side), 0)]

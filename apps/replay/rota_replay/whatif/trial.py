@@ -14,7 +14,7 @@ from rota_replay.history import History
 from rota_replay.report.recorder import Recorder
 from rota_replay.report.run_data import run_data
 from rota_replay.run import Replay
-from rota_replay.whatif.demand import with_exact_limits, with_load
+from rota_replay.whatif.demand import with_exact_limits, with_jitter, with_load
 from rota_replay.whatif.measure import Measures, measure
 from rota_replay.whatif.table import JobTable
 
@@ -72,6 +72,8 @@ class Trial:
 class Outcome:
     measures: Measures
     charts: dict[str, Any] | None = None
+    trust: dict[str, Any] | None = None
+    """As in a replay's summary. Only the first repeat has the run times that were recorded."""
 
 
 def run_trial(history: History, trial: Trial) -> Outcome:
@@ -79,16 +81,20 @@ def run_trial(history: History, trial: Trial) -> Outcome:
     site: Site = pickle.loads(zlib.decompress(setup.site))
     # The clock starts at the origin, so that can only move back.
     site = replace(site, origin=site.origin - trial.repeat * _SHIFT % _LONGEST_SHIFT)
-    history = with_load(trial.part.of(history), setup.load)
+    history = trial.part.of(history)
+    if trial.repeat:
+        history = with_jitter(history, site.cluster, trial.repeat)
+    history = with_load(history, setup.load)
     if setup.exact_limits:
         history = with_exact_limits(history, site.cluster)
     with TemporaryDirectory(prefix="rota-") as folder:
         replay = Replay(history, _with_policies(site, setup.policies, Path(folder)))
         recorder = Recorder(replay) if trial.charted else None
         replay.watchers += [recorder] if recorder else []
-        table = JobTable(replay.run())
+        table = JobTable(result := replay.run())
     charts = run_data(table, recorder, setup.cpus) if recorder else None
-    return Outcome(measure(table, site.accounts, setup.cpus), charts)
+    trust = None if trial.repeat else result.trust()
+    return Outcome(measure(table, site.accounts, setup.cpus), charts, trust)
 
 
 def _with_policies(site: Site, policies: dict[str, bytes], folder: Path) -> Site:

@@ -156,6 +156,8 @@ def _draw(trial: "optuna.Trial", axis: Axis) -> str:
     # A narrow range, such as 1000..1050, needs more digits to be searched at all.
     digits = 1 + len(str(int(max(abs(low), abs(high)) / (high - low))))
     value = min(max(float(f"{value:.{digits}g}"), low), high)
+    if axis.key.lower().partition(".")[0] == "nodes":
+        return f"{int(value):+}"
     return str(int(value)) if whole else f"{value:.15f}".rstrip("0").rstrip(".")
 
 

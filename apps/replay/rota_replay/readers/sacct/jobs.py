@@ -208,7 +208,7 @@ class JobReader:
             job.outcome = "CANCELLED"
             if state not in _UNFINISHED and ended is not None:
                 job.patience = max(ended - at, 0)
-                assumed += ("ended before they started, and are cancelled at that time",)
+                assumed += ("were cancelled while pending, and are cancelled at the same time",)
             elif state in _UNFINISHED:
                 assumed += ("were still pending, and are cancelled where the history ends",)
             else:
