@@ -79,7 +79,9 @@ def differences(family: Sequence[Pairs], better: int, least: float = 0) -> list[
     for pairs, values in zip(family, changes, strict=True):
         before, after = (mean(side) for side in zip(*pairs, strict=True))
         half = margin(values, alpha)
-        verdict = _verdict(values, max(NEGLIGIBLE * abs(before), least), half, better)
+        # Pairing can make sure of a change that nobody would see among the baseline's own swings.
+        swing = deviation([pair[0] for pair in pairs])
+        verdict = _verdict(values, max(NEGLIGIBLE * abs(before), least, swing), half, better)
         results.append(Difference(before, after, mean(values), half, verdict))
     return results
 
