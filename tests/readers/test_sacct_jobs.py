@@ -19,6 +19,7 @@ def read(read_text):
         ({"ReqMem": "4000Mc"}, {"memory": None, "memory_per_cpu": 4000}),
         ({"ReqMem": "1.50Gn", "ReqNodes": "2"}, {"memory": 1536, "nodes": 2}),
         ({"ReqMem": "8G", "ReqNodes": "2"}, {"memory": 4096}),
+        ({"ReqTRES": "gres/gpu=3,gres/gpu:a100=1"}, {"gres": (Gres("gpu", 3),)}),
         ({"ReqMem": "0?"}, {"memory": None}),
         ({"AllocTRES": "cpu=4,node=3"}, {"nodes": None, "tasks": 4, "memory_per_cpu": 2048}),
         ({"AllocTRES": "cpu=32,node=1"}, {"tasks": 32, "memory": 8192}),
@@ -54,6 +55,16 @@ def read(read_text):
 def test_requests(read, cells, wanted):
     spec = read(row(1, **cells)).submissions[0].spec
     assert {name: getattr(spec, name) for name in wanted} == wanted
+
+
+def test_an_option_that_would_have_steered_slurm_is_counted(read):
+    line = "sbatch --prefer ssd --mail-type=END --spread-job --nice=5 job.sh"
+    history = read(row(1, SubmitLine=line), row(2, SubmitLine="sbatch --prefer=ib job.sh"))
+    assert history.submissions[0].spec.nice == 5
+    assert history.adjusted == {
+        "gave --prefer, which a replay ignores": 2,
+        "gave --spread-job, which a replay ignores": 1,
+    }
 
 
 def test_jobs_that_differ_only_in_names_share_a_request(read):

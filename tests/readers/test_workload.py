@@ -82,6 +82,7 @@ def test_an_extra_key_gets_one_notice(read):
         ("[" * 100_000, "not a JSON object"),
         ({"at": 0, "user": "ann"}, "'runtime' is missing"),
         (JOB | {"runtime": -1}, "'runtime' is below 0"),
+        (JOB | {"at": -1}, "'at' is below 0"),
         (JOB | {"at": "noon"}, "not a number of seconds"),
         (JOB | {"at": float("nan")}, "not a number of seconds"),
         (JOB | {"at": True}, "not a number of seconds"),
@@ -106,3 +107,8 @@ def test_the_events_of_the_buffalo_simulator_are_a_workload(read):
         "-dt  10.50 -e submit_batch_job | -sim-walltime  84.00 --uid=ann -N  2 -t 30 pseudo.job"
     ).submissions
     assert (job.at, job.runtime, job.spec.user, job.spec.nodes) == (10, 84, "ann", 2)
+
+
+def test_an_option_without_effect_gets_one_notice(read):
+    history = read(JOB | {"args": "--prefer=ssd"}, JOB | {"args": "-n 2 --prefer=ib"})
+    assert [notice.split(": ")[1] for notice in history.notices] == ["ignoring --prefer"]

@@ -12,7 +12,7 @@ from typing import Any, get_args
 from rota.engine.events import Event, Reserve, SetNodes, Unreserve
 from rota.errors import InputError
 from rota.formats.hostlist import expand_hostlist
-from rota.formats.sbatch import OptionError, Program, parse_request
+from rota.formats.sbatch import OptionError, Program, ignored_options, parse_request
 from rota.formats.sbatch.options import grammar_of
 from rota.formats.units import quoted, split_list
 from rota.model.cluster import UNLIMITED
@@ -94,6 +94,7 @@ class _Workload:
         self._last_id = 0
         self._stray_words_noted = False
         self._unknown_keys: set[str] = set()
+        self._ignored: dict[str, None] = {}
 
     def read(self, lines: Iterable[tuple[int, Line]]) -> History:
         history = self._history
@@ -105,7 +106,7 @@ class _Workload:
             if not line.keys() <= _KEYS[kind]:
                 self._note_unknown_keys(line, kind, number)
             try:
-                at = self._seconds(line, "at", least=-UNLIMITED)
+                at = self._seconds(line, "at")
                 if kind == "submission":
                     history.submissions.append(self._submission(line, at, number))
                 else:
@@ -113,6 +114,7 @@ class _Workload:
             except ValueError as error:
                 fix = f"Such a line looks like {_EXAMPLES[kind]}"
                 raise InputError(f"{self._name}:{number}", str(error), fix) from None
+        history.notices += [f"{self._name}: {notice}." for notice in self._ignored]
         history.events.sort(key=itemgetter(0))
         return history
 
@@ -155,6 +157,8 @@ class _Workload:
             try:
                 known = parse_request(args, user=user, now=at), None
                 self._note_stray_words(args)
+                for notice in ignored_options(args):
+                    self._ignored.setdefault(notice)
             except OptionError as error:
                 known = JobSpec(user=user, type="batch"), str(error)
             # `now+60` is another time for each job.

@@ -16,7 +16,7 @@ from rota.formats.sbatch.values import gres as parse_gres
 from rota.formats.units import parse_count, parse_size, parse_time, parse_tres, quoted
 from rota.model.cluster import UNLIMITED
 from rota.model.request import Gres, JobSpec
-from rota_replay.readers.sacct.submit_line import COMPLETE
+from rota_replay.readers.sacct.submit_line import COMPLETE, UNMODELLED
 
 CUT_SHORT = "had a value cut short with + (export with -P to avoid that)"
 
@@ -65,6 +65,9 @@ def recover(cells: Iterable[str], options: tuple[str, ...], ran: bool) -> Reques
     if "+" in "".join(row) and any(cell.endswith("+") for cell in row):
         assumed.append(CUT_SHORT)
         row = Columns(*row[:4], *("" if cell.endswith("+") else cell for cell in row[4:]))
+    if unmodelled := dict.fromkeys(word for word in options if word.startswith(UNMODELLED)):
+        assumed += [f"gave --{word[1:]}, which a replay ignores" for word in unmodelled]
+        options = tuple(word for word in options if word not in unmodelled)
     typed = _typed(options)
     if typed is None:
         assumed.append("had a SubmitLine that could not be read, so their columns were used")
@@ -188,9 +191,11 @@ def _memory(text: str, total: int | None, fields: Fields, cpus: int, nodes: int)
 
 def _generic_resources(row: Columns, tres: dict[str, int], fields: Fields) -> Fields:
     totals = {name[5:]: n for name, n in tres.items() if name.startswith("gres/") and n}
-    for name in [name for name in totals if ":" in name]:
-        if (kind := name.partition(":")[0]) in totals:
-            totals[kind] -= totals[name]
+    for kind in [name for name in totals if ":" not in name]:
+        types = [name for name in totals if name.startswith(f"{kind}:")]
+        # A request cannot mix the two forms, so the types stand only if they make up the whole.
+        for name in [kind] if sum(totals[name] for name in types) >= totals[kind] else types:
+            del totals[name]
     nodes = fields.get("nodes")
     found = tuple(
         Gres(name, count // nodes) if nodes and count % nodes == 0 else Gres(name, count, "job")

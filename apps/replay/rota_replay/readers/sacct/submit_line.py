@@ -12,6 +12,8 @@ from rota.formats.sbatch.options import options_of
 
 COMPLETE = "--"
 """Ends the options if no script can have added any."""
+UNMODELLED = "\0"
+"""Comes before the name of an option that steers Slurm's scheduler, and not rota's."""
 
 _PROGRAMS: dict[str, Program] = {"sbatch": "sbatch", "srun": "srun", "salloc": "salloc"}
 _CAUSES_OF_DELAY = ("dependency", "array", "begin", "hold")
@@ -19,9 +21,14 @@ _IN_COLUMNS_OR_IDLE = (
     *("account", "qos", "reservation", "deadline", "comment", "chdir", "output", "error", "input"),
     *("export", "export-file", "nodefile", "clusters", "wckey", "signal", "parsable", "job-name"),
 )
+_UNMODELLED = (
+    *("cores-per-socket", "sockets-per-node", "ntasks-per-socket", "extra-node-info", "gres-flags"),
+    *("core-spec", "thread-spec", "prefer", "spread-job", "mcs-label", "priority", "reboot"),
+    *("bb", "bbf"),
+)
 _REMEMBERED_WORDS = 2**13
 
-_Use = Literal["parse", "delay", "skip"]
+_Use = Literal["parse", "delay", "count", "skip"]
 _Meaning = tuple[_Use, str, bool]
 """What to do with an option, its long name, and whether its value is the next word."""
 
@@ -64,8 +71,11 @@ class LineSplitter:
             elif use == "delay":
                 attached = word.partition("=")[2] if word[1] == "-" else word[2:]
                 delays[name] = next(words, "") if value_follows else attached
-            elif value_follows:
-                next(words, "")
+            else:
+                if use == "count":
+                    options.append(UNMODELLED + name)
+                if value_follows:
+                    next(words, "")
         if wrapped and " --dependency=" in command:
             delays["dependency"] = command.rpartition(" --dependency=")[2].partition(" ")[0]
         if wrapped or program != "sbatch":
@@ -95,6 +105,8 @@ def _spellings(program: Program) -> dict[str, _Meaning]:
         use: _Use = "parse"
         if name in _CAUSES_OF_DELAY:
             use = "delay"
+        elif name in _UNMODELLED and option.support != "yes":
+            use = "count"
         elif name in _IN_COLUMNS_OR_IDLE or option.support not in ("yes", "own"):
             use = "skip"
         for spelling in option.spelling.rstrip("[=]").split("|"):
