@@ -29,6 +29,7 @@ class PriorityType(Protocol):
     names one (with neither, or with `needs_fairshare = False`, `factors` is given None);
     `weights`, each column's weight by name, for `sprio -w`; and `constant = True` if a job's
     priority never changes, which spares the periodic calculation.
+    A constant type may add `points(job)`, the sum of its factors for one job, which is quicker.
     """
 
     def factors(

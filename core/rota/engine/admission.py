@@ -20,7 +20,6 @@ from rota.model.shape import Shape, shape_key, shape_of
 from rota.model.verdicts import Reject, Wait
 
 MAX_PARTITIONS = 64
-_REMEMBERED_REQUESTS = 4096
 _POLICY_OF = {"affinity": "affinity", "anti_affinity": "affinity", "data_sets": "locality"}
 """The fields of a request that only a policy of that name carries out."""
 
@@ -31,6 +30,8 @@ class Admission:
         hooks = state.assembly.hooks
         self._submit_hooks, self._admit_hooks = hooks["rota_job_submit"], hooks["rota_job_admit"]
         self._resolved: dict[int, tuple[JobSpec, list[Kind]]] = {}
+        # A replay keeps its requests anyway, and a controller must not grow.
+        self._remembered = 65536 if state.assembly.site.replay else 4096
         self._fits: WeakValueDictionary[Any, Fit] = WeakValueDictionary()
         self._kinds: WeakValueDictionary[Any, Kind] = WeakValueDictionary()
         self._fit_codes, self._kind_codes = count(), count()
@@ -58,7 +59,7 @@ class Admission:
         if (spec.affinity or spec.anti_affinity or spec.data_sets) and not accepted:
             self._check_policies(spec)
         kinds = [self._kind(spec, partition) for partition in self._partitions(spec)]
-        if len(self._resolved) >= _REMEMBERED_REQUESTS:
+        if len(self._resolved) >= self._remembered:
             self._resolved.clear()
         # Holding the request keeps its id from being reused.
         self._resolved[id(spec)] = (spec, kinds)

@@ -39,6 +39,8 @@ class Priorities:
         self.periodic = bool(self._site_factors) or not getattr(
             self._role.player, "constant", False
         )
+        quick = state.shortcuts and not self.periodic
+        self._points = getattr(self._role.player, "points", None) if quick else None
         self.on_time = self.periodic and (bool(self._site_factors) or not state.shortcuts)
         """Site factors may keep state of their own, so their calculations cannot be put off."""
         self.due = self._origin if self.periodic else 2**62
@@ -55,15 +57,15 @@ class Priorities:
 
     def rank_new(self) -> None:
         queue, now = self._queue, self._state.now
-        jobs = queue.view(queue.unranked)
+        count = len(queue.rows) - queue.unranked
         try:
-            if len(queue.rows) - queue.unranked == 1:
-                priorities = [self._single(jobs, now)]
+            if count == 1:
+                priorities = [self._single(now)]
             else:
-                priorities = self._total(jobs, now).tolist()
+                priorities = self._total(queue.view(queue.unranked), now).tolist()
         except PluginError as error:
             self.failure = self._state.fail(error.plugin, error.hook, error)
-            priorities = [1] * len(jobs)
+            priorities = [1] * count
         if not queue.unranked and self.periodic:
             self.due = self.next_calculation()
         self._newest = now
@@ -98,14 +100,22 @@ class Priorities:
         columns = self._columns(jobs, as_of, max(as_of, self._newest))
         return {column[2]: _checked(column, len(jobs)).astype(np.float64) for column in columns}
 
-    def _single(self, jobs: Jobs, now: int) -> int:
+    def _single(self, now: int) -> int:
         # The usual case, in which plain floats beat numpy several times over.
-        total, columns = 0.0, self._columns(jobs, now, now)
-        for column in columns:
-            total += _checked(column, 1).item()
-        if not isfinite(total):
-            raise _not_finite(columns, jobs)
-        priority = int(total - self._queue.rows[-1].spec.nice)
+        job = self._queue.rows[-1]
+        if self._points:
+            try:
+                priority = int(self._points(job) - job.spec.nice)
+            except Exception as error:
+                raise blame(self._role.name, "points", error) from error
+        else:
+            jobs = self._queue.view(job.row)
+            total, columns = 0.0, self._columns(jobs, now, now)
+            for column in columns:
+                total += _checked(column, 1).item()
+            if not isfinite(total):
+                raise _not_finite(columns, jobs)
+            priority = int(total - job.spec.nice)
         return priority if 1 <= priority <= MAX_PRIORITY else min(max(priority, 1), MAX_PRIORITY)
 
     def _total(self, jobs: Jobs, now: int) -> Ints:

@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 
-import numpy as np
+from rota.api import Floats, Ints, Job, Jobs, PriorityType, Site, hookimpl
 
-from rota.api import Floats, Ints, Jobs, PriorityType, Site, hookimpl
-
-# numpy takes an array as an operand faster than it converts a number.
-FIRST_PRIORITY = np.array(4294901760)
+FIRST_PRIORITY = 4294901760
 
 
 class Basic:
@@ -17,6 +14,9 @@ class Basic:
 
     def factors(self, jobs: Jobs, fairshare: Floats | None, now: int) -> dict[str, Ints]:
         return {"order": FIRST_PRIORITY - jobs.sequence}
+
+    def points(self, job: Job) -> int:
+        return FIRST_PRIORITY - job.sequence
 
 
 @hookimpl

@@ -7,7 +7,7 @@ from rota_sched.fcfs import start_in_order
 from rota_sched.plan import give_back, holds_up, is_pool, reserved_until
 from rota_sched.sharing import SharingSettings, with_sharing
 
-_SHORT_QUEUE = 48
+_SHORT_QUEUE = 128
 
 
 class Easy:
