@@ -1,14 +1,15 @@
 """Jobs and steps carry on through the death of the controller and the agent."""
 
 import random
+import signal
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
-from support.live import CONF, GATE, Lasting, eventually, sbatch, text_of
+from support.live import CONF, GATE, PATIENCE, Lasting, background, eventually, sbatch, text_of
 from support.node import is_gone, pid_in, program, wait_for
 
 
@@ -116,3 +117,51 @@ def test_failures_of_nodes_are_contained(site, here):
     job = sbatch(site, "", "echo >>tries; kill -9 $PPID")
     eventually(lambda: site.run(f"squeue -h -j {job} -o %r").stdout, "JobHeldUser\n")
     assert text_of("tries") == "\n" * 6
+
+
+@contextmanager
+def stopped(process):
+    process.send_signal(signal.SIGSTOP)
+    try:
+        eventually(psutil.Process(process.pid).status, psutil.STATUS_STOPPED)
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+def echoing(site, *command):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    return background([*command, "cat"], env=site.environment(), **pipes)
+
+
+def echo(client):
+    client.stdin.write(b"hello\n")
+    return client.stdout.readline() == b"hello\n"
+
+
+def test_input_that_comes_with_the_break_is_passed_on(site):
+    site.up()
+    with echoing(site, "srun") as srun:
+        assert echo(srun)
+        with stopped(srun):
+            site.kill()
+            site.up()
+            srun.stdin.write(b"meanwhile\n")
+        assert (srun.communicate(timeout=PATIENCE)[0], srun.returncode) == (b"meanwhile\n", 0)
+
+
+@pytest.mark.parametrize("command", ["srun", "salloc"])
+def test_a_stopped_client_keeps_its_job_and_a_dead_one_does_not(site, command):
+    site.up()
+    with echoing(site, command) as slow:
+        assert echo(slow)
+        with echoing(site, command) as dead, stopped(slow):
+            assert echo(dead)
+            site.kill()
+            dead.kill()
+            site.up()
+            eventually(lambda: site.run("squeue -h -o '%i %T'").stdout, "1 RUNNING\n")
+        assert echo(slow)
+        slow.stdin.close()
+        assert slow.wait(PATIENCE) == 0
+    assert site.wait(1, PATIENCE).state == "COMPLETED"

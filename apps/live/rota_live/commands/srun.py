@@ -142,14 +142,16 @@ async def _see_through(
     plan = StepPlan(call, submission, runner.launches, job, run, step)
     client.step = step.number
     allocation.hand_over(call, "srun", client.token, plan.setup())
-    await call.flush()
-    size = (await allocation.hear(call)).get("size")
-    order = plan.order(_window(size))
+    order = None
 
     def act(message: dict[str, Any]) -> None:
+        nonlocal order
         if not step.waiting:
             return
-        if "frame" in message:
+        if "size" in message:  # the client is ready; after a break, other messages may come first
+            order = plan.order(_window(message["size"]))
+            client.news.set()
+        elif "frame" in message:
             nodes = list(set(message.get("nodes", step.waiting)).intersection(step.waiting))
             address, frame = run.address(nodes), dict(message["frame"])
             if nodes:
@@ -161,7 +163,7 @@ async def _see_through(
 
     async with allocation.listening(call, client, act) as wait:
         while True:
-            if client.after_break and step.waiting:
+            if order and client.after_break and step.waiting:
                 client.after_break = False
                 runner.send({**order, "nodes": list(step.waiting)})
                 allocation.tell(call, {"again": True})

@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import json
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -13,7 +12,7 @@ from rota.formats.sbatch import Submission
 from rota.model.job import Job
 from rota_live.call import Call, Failure
 from rota_live.controller import Controller
-from rota_live.running.clients import Client
+from rota_live.running.clients import Client, new_secret
 from rota_live.running.state import Run
 from rota_live.submitting import details_of
 from rota_live.thin import session
@@ -26,7 +25,7 @@ BUSY = "Requested nodes are busy"
 async def token_of(call: Call) -> tuple[str, bool]:
     """The token by which a client is known, and whether it has called before."""
     again = bool(call.args) and call.args[0].startswith(_REJOIN)
-    secret = call.args.pop(0).removeprefix(_REJOIN)[:32] if again else os.urandom(8).hex()
+    secret = call.args.pop(0).removeprefix(_REJOIN)[:80] if again else new_secret(call.caller)
     # The client has it before anything is committed, so that calling again starts nothing twice.
     call.resume_with(_REJOIN + secret, *call.args)
     await call.flush()
@@ -42,7 +41,7 @@ def tell(call: Call, message: dict[str, Any]) -> None:
     call.send(session.MESSAGE, json.dumps(message).encode())
 
 
-async def hear(call: Call) -> dict[str, Any]:
+async def _hear(call: Call) -> dict[str, Any]:
     kind, payload = await call.receive()
     try:
         message = json.loads(payload)
@@ -62,7 +61,7 @@ async def listening(
     async def listen() -> None:
         try:
             while True:
-                act(await hear(call))
+                act(await _hear(call))
         except (KeyError, TypeError, ValueError):
             raise ConnectionAbortedError("the client's message is garbled") from None
         finally:

@@ -1,9 +1,12 @@
 """The srun and salloc commands that are connected. What one started ends when it goes away.
 
 Each has a token, by which it finds its job and step again after the controller has restarted.
+One that is stopped, or blocked on its output, may take any time to do so. So the token of a client
+on this host names its process, and the job is kept for as long as that lives.
 """
 
 import asyncio
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,15 +16,24 @@ from typing import TYPE_CHECKING, Any
 
 from rota.engine.events import Cancel
 from rota.model.dispatch import Stream
+from rota_live.call import Caller
+from rota_live.running import presence
 from rota_live.running.state import Run
 
 if TYPE_CHECKING:
     from rota_live.running.runner import Runner
 
 PATIENCE = 120
-"""Seconds for which a client that was cut off through no fault of its own is waited for."""
+"""Seconds for which a client that was cut off is waited for, if its process cannot be seen."""
+LOOK_AGAIN = 1
 MAX_HELD = 4 * 2**20
 """Bytes of frames kept for a client, for each node. Its nodes send again any that are dropped."""
+
+
+def new_secret(caller: Caller) -> str:
+    """The part of a token that the client keeps."""
+    process = "" if caller.relayed else presence.name_of(caller.pid)
+    return f"{os.urandom(8).hex()}@{process}"
 
 
 @dataclass(slots=True, eq=False)
@@ -68,7 +80,10 @@ class Clients:
                 del self._by_job[job][token]
                 if not self._by_job[job]:
                     del self._by_job[job]
-                self._await(token, job, PATIENCE if cut_off() else 0)
+                if cut_off():
+                    self._await(token, job, PATIENCE)
+                else:
+                    self._later(0, token, lambda: self._give_up(token, job))
 
     def expect(self, runs: Iterable[Run]) -> None:
         """Give the clients of restored jobs time to call again."""
@@ -81,10 +96,25 @@ class Clients:
         """The controller is stopping, which is no reason to end anything."""
         self._closed = True
 
-    def _await(self, token: str, job: int, seconds: float) -> None:
-        self._awaited[token] = asyncio.get_running_loop().call_later(
-            seconds, self._give_up, token, job, context=Context()
-        )
+    def _later(self, seconds: float, token: str, act: Callable[[], None]) -> None:
+        """Unless the client calls first."""
+        loop = asyncio.get_running_loop()
+        self._awaited[token] = loop.call_later(seconds, act, context=Context())
+
+    def _await(self, token: str, job: int, patience: float) -> None:
+        self._later(LOOK_AGAIN, token, lambda: self._look_for(token, job, patience - LOOK_AGAIN))
+
+    def _look_for(self, token: str, number: int, patience: float) -> None:
+        job = self._runner.controller.engine.jobs.get(number)
+        alive = presence.is_alive(token.partition("@")[2])
+        if not job or alive is False:
+            self._give_up(token, number)
+        elif alive or job.suspended_at is not None:  # a script's srun is suspended with it
+            self._await(token, number, PATIENCE)
+        elif patience > 0:
+            self._await(token, number, patience)
+        else:
+            self._give_up(token, number)
 
     def _give_up(self, token: str, number: int) -> None:
         self._awaited.pop(token, None)
