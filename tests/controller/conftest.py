@@ -11,11 +11,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="package")
 def shared_cluster():
-    settings = {
-        "MaxJobCount": 50,
-        "MessageTimeout": 2,
-        "SchedulerParameters.max_script_size": 9999,
-    }
+    settings = {"MaxJobCount": 50, "SchedulerParameters.max_script_size": 9999}
     with testing.cluster(CONF, settings=settings) as cluster:
         yield cluster
 

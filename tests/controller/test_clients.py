@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rota_live import thin
+from rota_live import testing, thin
 from rota_live.call import printable
 from support.live import GATE, PATIENCE, background, eventually, sbatch
 
@@ -25,12 +25,21 @@ def frame(kind, payload):
 
 
 def test_clients_that_stop_halfway_hold_up_nobody(cluster):
-    with connect(cluster) as silent, connect(cluster) as halfway:
+    with connect(cluster) as _silent, connect(cluster) as halfway:
         halfway.sendall(frame(thin.CALL, b"x" * 100)[:50])
         command = [cluster.home.bin / "sbatch"]
         with background(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as typing:
             assert cluster.wait(sbatch(cluster, ""), PATIENCE).state == "COMPLETED"
             assert typing.poll() is None
+
+
+def test_a_request_that_never_comes_is_given_up():
+    with (
+        testing.cluster(settings={"MessageTimeout": 2}) as cluster,
+        connect(cluster) as silent,
+        connect(cluster) as halfway,
+    ):
+        halfway.sendall(frame(thin.CALL, b"x" * 100)[:50])
         for raw in (silent, halfway):
             assert b"MessageTimeout" in raw.recv(1000)
 

@@ -8,7 +8,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from support.live import CONF, PATIENCE, text_of
+from support.live import CONF, PATIENCE, eventually, text_of
 
 
 def kill_agent(cluster):
@@ -37,6 +37,8 @@ def test_every_acknowledged_job_runs_once_and_keeps_its_status(lasting, kills):
     client.start()
     try:
         for _ in range(kills):
+            before = len(acknowledged)
+            eventually(lambda before=before: len(acknowledged) > before)
             time.sleep(dice.uniform(0.2, 0.5))
             kill_agent(lasting)
             time.sleep(dice.uniform(0.1, 0.5))

@@ -86,7 +86,7 @@ def test_a_scrape_shows_the_queue_the_nodes_and_the_time(watched, tmp_path):
 
     (tmp_path / "go").touch()
     cluster.run("scontrol reconfigure")
-    eventually(lambda: scrape(port)["rota_jobs_ended_total", "completed"], 1)
+    eventually(lambda: scrape(port).get(("rota_jobs_ended_total", "completed")), 1)
 
 
 def test_reasons_made_from_jobs_cannot_multiply_the_series(watched, tmp_path):

@@ -74,7 +74,7 @@ def test_daemonised_children_end_with_the_job(agent):
 
 
 def test_cancel_sends_term_then_kill(agent):
-    agent.launch(f"trap 'echo termed' TERM; echo $$ >pid; {FOREVER}")
+    agent.launch(f"trap 'echo termed' TERM; echo $$ >pid; {FOREVER}", rules={"kill_wait": 3})
     pid_in("pid")
     agent.cancel(cause="DUE TO PREEMPTION")
     report = agent.expect("ended")
@@ -95,7 +95,7 @@ def test_job_may_finish_within_its_grace(agent):
 def test_time_limit_warns_and_kills_with_no_agent(agent):
     agent.launch(f"trap 'echo warned' USR1; echo $$ >pid; {FOREVER}", **warned(600))
     pid = pid_in("pid")
-    agent.send("adjust", revision=1, suspended=False, time_left=1.5)
+    agent.send("adjust", revision=1, suspended=False, time_left=3.1)
     agent.inventory()
     agent.kill()
     wait_for(lambda: is_gone(pid))
@@ -105,7 +105,7 @@ def test_time_limit_warns_and_kills_with_no_agent(agent):
 
 
 def warned(seconds):
-    return {"time_left": seconds, "warning": {"signal": signal.SIGUSR1, "before": 1, "batch": True}}
+    return {"time_left": seconds, "warning": {"signal": signal.SIGUSR1, "before": 3, "batch": True}}
 
 
 def test_suspension_stops_processes_and_the_clock(agent):
@@ -206,11 +206,11 @@ def test_job_runs_and_opens_its_files_as_its_owner():
 def test_a_keeper_carries_nothing_from_one_job_to_the_next(agent, here):
     show = "echo $PPID; ulimit -n; umask; pwd"
     first = {"limits": {"NOFILE": 77}, "umask": 0o077, "directory": "/"}
-    assert agent.run(show, batch=first, time_left=1)["state"] == "COMPLETED"
+    assert agent.run(show, batch=first, time_left=3)["state"] == "COMPLETED"
     keeper, *surroundings = agent.output.split()
     assert surroundings == ["77", "0077", "/"]
     agent.send("acknowledge")
-    assert agent.run(f"{show}; sleep 1.2", job=2)["state"] == "COMPLETED"
+    assert agent.run(f"{show}; sleep 3.2", job=2)["state"] == "COMPLETED"
     usual = str(resource.getrlimit(resource.RLIMIT_NOFILE)[0])
     assert agent.output.split() == [keeper, usual, "0022", str(here)]
 

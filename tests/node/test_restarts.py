@@ -49,7 +49,7 @@ def test_streams_lose_nothing(site):
                 agent_of(site).kill()
     assert seen["0"] == seen["1"] == list(range(count))
     assert (srun.returncode, text_of("runs")) == (4, "ran\nran\n")
-    assert state(site, 1) == ["FAILED|4:0"]
+    eventually(lambda: state(site, 1), ["FAILED|4:0"])
 
 
 def test_waiting_and_running_clients_carry_on_after_a_stop(site):

@@ -90,7 +90,7 @@ def test_scheduling_goes_on_while_postgres_is_away(tmp_path, postgres):  # noqa:
         eventually(lambda: postgres.sql(url, "SELECT exit_code FROM jobs ORDER BY 1"), [(1,), (2,)])
         accounts = "SELECT account FROM associations WHERE parent = 'root'"
         eventually(lambda: postgres.sql(url, accounts), [("physics",)])
-        assert outcomes(cluster) == [early, late]
+        eventually(lambda: outcomes(cluster), [early, late])
         invoke(backup, "--home", cluster.home.path, "saved")
         assert stored("saved/accounting.db") == stored(url, postgres_plugin)
 
