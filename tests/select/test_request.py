@@ -44,6 +44,7 @@ def test_minimum_for_each_node(minimum):
         ("", {"min_os": "6"}, "OS 6 or later asked for, and the best node has 5.10.0"),
         ("--gres=gpu:3", {}, "3 gpu asked for, and the best node has 2"),
         ("--gpus=3", {}, "3 of gpu asked for, and the best node has 2"),
+        ("--gres=gpu:2 --mem-per-gpu=5000", {}, "10000 MB of memory asked for, and the best node"),
         ("-N 2 -n 15", {}, "15 CPUs asked for, and the best 2 nodes have 14"),
         ("-N 1 -n 9", {}, "9 CPUs asked for, and the best node has 8"),
         ("-N 3 -c 5", {}, "3 nodes with 5 CPUs asked for, and 2 would do"),

@@ -45,7 +45,8 @@ def constraints(shape: Shape, cluster: Cluster) -> Iterator[Constraint]:
         yield _labelled(label, nodes)
     if shape.min_cpus > 1:
         yield _at_least(shape.min_cpus, "CPUs", nodes.cpus, _CPUS)
-    if memory := shape.memory or shape.memory_per_cpu or shape.memory_per_gpu:
+    gpus = sum(g.count for g in shape.gres if g.per == "node" and g.name.partition(":")[0] == "gpu")
+    if memory := shape.memory or shape.memory_per_cpu or (shape.memory_per_gpu or 0) * (gpus or 1):
         yield _at_least(memory, "MB of memory", nodes.memory, _MEMORY)
     if shape.min_tmp_disk:
         disk = _column(nodes, "tmp_disk")

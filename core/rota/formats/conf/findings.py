@@ -205,6 +205,8 @@ class _Sorter:
         halving = words("priorityflags") & {"no_fair_tree", "depth_oblivious"}
         if folded == "fairsharedampeningfactor" and not halving:
             return "under Fair Tree"
+        if folded.startswith("priorityweight") and words("prioritytype") == {"priority/basic"}:
+            return "under priority/basic"
         if folded.startswith("bf") and "sched/builtin" in words("schedulertype"):
             return "under sched/builtin"
         return None
