@@ -107,6 +107,12 @@ class Cycle:
         return self._state.version
 
     @property
+    def order_version(self) -> int:
+        """The same, but it stays while jobs only start, or join at the back of the queue."""
+        self._refresh()
+        return self._state.queue.shuffles
+
+    @property
     def crowded(self) -> bool:
         """True if it is known that no queued job could start now, whatever the order."""
         state = self._state

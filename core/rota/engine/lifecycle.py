@@ -3,10 +3,10 @@
 Every change to the free resources, the counters and usage is made here, in matching pairs.
 """
 
-from bisect import bisect_left, insort
+from array import array
+from bisect import bisect_left, bisect_right
 from dataclasses import replace
 from math import isfinite
-from operator import attrgetter
 from typing import Any
 
 from rota.engine.admission import Admission, assume
@@ -20,8 +20,6 @@ from rota.errors import Refused
 from rota.model.job import EndState, JobEvent
 from rota.model.placement import Placement
 from rota.model.tres import allocated_tres
-
-_due = attrgetter("due")
 
 
 class Lifecycle:
@@ -39,6 +37,8 @@ class Lifecycle:
         self._kill_invalid = "kill_invalid_depend" in map(
             str.lower, state.assembly.settings.dependency_parameters
         )
+        self._dues = array("q")
+        """Those of the running jobs, to search without touching the jobs themselves."""
         self.started: list[Entry] = []
         """Jobs whose rows are left in the queue until the pass is over."""
         self.to_review: list[int] = []
@@ -164,7 +164,7 @@ class Lifecycle:
 
     def _run(self, job: Entry) -> None:
         state = self._state
-        insort(state.running, job, key=_due)
+        self._list(job)
         state.version += 1
         try:
             self._usage.start(job, state.now)
@@ -179,15 +179,21 @@ class Lifecycle:
         except Exception as error:
             state.fail(state.assembly.usage.name, "stop", error)
 
+    def _list(self, job: Entry) -> None:
+        position = bisect_right(self._dues, job.due)
+        self._dues.insert(position, job.due)
+        self._state.running.insert(position, job)
+
     def _unlist(self, job: Entry) -> None:
         running = self._state.running
-        del running[running.index(job, bisect_left(running, job.due, key=_due))]
+        position = running.index(job, bisect_left(self._dues, job.due))
+        del running[position], self._dues[position]
 
     def set_due(self, job: Entry, due: int) -> None:
         if job.suspended_at is None:
             self._unlist(job)
             job.due = due
-            insort(self._state.running, job, key=_due)
+            self._list(job)
         else:
             job.due = due
         self._state.version += 1

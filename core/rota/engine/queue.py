@@ -37,6 +37,8 @@ class Queue:
         self.ready_shapes: dict[Fit, int] = {}
         self.unranked = 0
         self.has_nice = False
+        self.shuffles = 0
+        """Rises with any change but that of new jobs joining at the back, and of jobs starting."""
         self.codes = {
             "partition": Codes(list(site.cluster.partitions)),
             "qos": Codes(list(site.accounts.qos)),
@@ -81,6 +83,7 @@ class Queue:
         cells[0], cells[1], cells[2] = entry.id, entry.sequence, entry.submit
         cells[3] = NOT_YET if entry.eligible is None else entry.eligible
         cells[4], cells[5] = spec.nice, NOT_YET if spec.deadline is None else spec.deadline
+        self.shuffles += entry.attempt
         if spec.nice:
             self.has_nice = True
         cells[_ORDINAL], cells[_READY] = entry.ordinal, entry.ready
@@ -89,7 +92,7 @@ class Queue:
     def rank_new(self, priorities: list[int], now: int) -> None:
         """Give the unranked rows their priorities, and put the ready ones in order."""
         order, place_of, shapes = self.order, self._place_of, self.ready_shapes
-        many = len(priorities) > _SHORT
+        many, disordered = len(priorities) > _SHORT, False
         for priority in priorities:
             row = self.unranked
             self.unranked, entry = row + 1, self.rows[row]
@@ -98,11 +101,16 @@ class Queue:
             if entry.ready:
                 fit = entry.traits.fit
                 shapes[fit] = shapes.get(fit, 0) + 1
-                if many or not order or self._keys[order[-1].row] < key:
+                if not order or self._keys[order[-1].row] < key:
                     order.append(entry)
+                    continue
+                self.shuffles += 1
+                if many:
+                    order.append(entry)
+                    disordered = True
                 else:
                     insort(order, entry, key=place_of)
-        if many:
+        if disordered:
             self._sort()
 
     def rerank(self, priorities: Ints, as_of: int, keep_newer: bool) -> bool:
@@ -116,7 +124,9 @@ class Queue:
             np.subtract(columns[_BASE][used], priorities, keys)
         before = self.order
         self._sort()
-        return self.order != before
+        changed = self.order != before
+        self.shuffles += changed
+        return changed
 
     def _sort(self) -> None:
         columns, size = self._columns, len(self.rows)
@@ -175,6 +185,7 @@ class Queue:
             if left := shapes.pop(fit) - 1:
                 shapes[fit] = left
             entry.ready = False
+            self.shuffles += entry.state == "PENDING"
         last, row = self.rows.pop(), entry.row
         self._objects[last.row] = None
         if last is not entry:

@@ -1,31 +1,54 @@
 """sched/easy: first come, first served, and later jobs start if they do not delay the first."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from rota.api import Cycle, ImaginedFree, Job, Placement, SchedulerType, Settings, Site, hookimpl
 from rota_sched.fcfs import start_in_order
 from rota_sched.plan import give_back, holds_up, is_pool, reserved_until
 from rota_sched.sharing import SharingSettings, with_sharing
 
-_SHORT_QUEUE = 128
+_SHORT_QUEUE = 48
+_FEW = 32
+
+
+@dataclass(slots=True)
+class _Hopeful:
+    """The first jobs of a long queue that fitted some room. With no more room, no others can."""
+
+    jobs: list[Job]
+    complete: bool
+    order_version: int
+    cpus: int
+    gap: int
+    extra: int
+
+    def covers(self, cycle: Cycle, gap: int, extra: int) -> bool:
+        cpus = cycle.free.total_cpus
+        return (
+            cpus <= self.cpus
+            and (cpus <= self.extra or (gap <= self.gap and extra <= self.extra))
+            and cycle.order_version == self.order_version
+        )
 
 
 class Easy:
     def __init__(self) -> None:
         self._pool = False
-        self._last_reserved: tuple[Job, int] | None = None
+        self._hopeful: _Hopeful | None = None
 
     def schedule(self, cycle: Cycle) -> None:
+        if (known := self._hopeful) and known.complete:
+            known.jobs += cycle.arrived
+            known.complete = len(known.jobs) < 2 * _FEW
         head = start_in_order(cycle)
         if head is None or cycle.crowded:
-            self._last_reserved = None
             return
         if not self._pool:
             self._pool = is_pool(cycle, head) and cycle.shortcuts
         if self._pool and not cycle.reservations:
             self._fill_pool(cycle, head)
         else:
-            self._last_reserved = None
             self._fill_nodes(cycle, head)
 
     def plan(self, cycle: Cycle) -> None:
@@ -48,22 +71,28 @@ class Easy:
         cycle.reserve(head, shadow)
 
         gap, queue = shadow - now, cycle.queue
-        if (head, shadow) == self._last_reserved and not cycle.freed and len(cycle.arrived) == 1:
-            # The others were turned away with at least as much room as there is now.
-            _start_beside(cycle, cycle.arrived, gap, extra)
-        elif len(queue) <= _SHORT_QUEUE:
+        if len(queue) <= _SHORT_QUEUE:
             _start_beside(cycle, queue, gap, extra)
-        else:
-            # Each start rules many others out, so take the hopeful ones a few at a time.
-            jobs, most = cycle.jobs, 8
-            cpus, brief = jobs.cpus, jobs.time_limit <= gap
-            while free.total_cpus:
-                hopeful = cycle.where((cpus <= free.total_cpus) & (brief | (cpus <= extra)), most)
-                extra = _start_beside(cycle, hopeful, gap, extra)
-                if len(hopeful) < most:
-                    break
-                most *= 4
-        self._last_reserved = (head, shadow)
+            return
+        known = self._hopeful
+        if known and known.covers(cycle, gap, extra):
+            extra = _start_beside(cycle, known.jobs, gap, extra)
+            if known.complete:
+                return
+        most = _FEW
+        while cpus := free.total_cpus:
+            jobs = cycle.jobs
+            fitting = jobs.cpus <= cpus
+            if extra < cpus:
+                fitting &= (jobs.time_limit <= gap) | (jobs.cpus <= extra)
+            first = list(cycle.where(fitting, most))
+            self._hopeful = _Hopeful(
+                first, len(first) < most, cycle.order_version, cpus, gap, extra
+            )
+            extra = _start_beside(cycle, first, gap, extra)
+            if len(first) < most:
+                return
+            most *= 4
 
     @staticmethod
     def _fill_nodes(cycle: Cycle, head: Job) -> None:
