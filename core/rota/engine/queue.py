@@ -38,7 +38,7 @@ class Queue:
         self.unranked = 0
         self.has_nice = False
         self.shuffles = 0
-        """Rises with any change but that of new jobs joining at the back, and of jobs starting."""
+        """Rises with any change of order but jobs starting, or joining at the back."""
         self.codes = {
             "partition": Codes(list(site.cluster.partitions)),
             "qos": Codes(list(site.accounts.qos)),

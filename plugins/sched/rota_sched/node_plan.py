@@ -11,8 +11,8 @@ from operator import or_
 import numpy as np
 
 from rota.api import Cycle, Job, NodeSet, Placement, Wait
-from rota_sched.outlook import NEVER, Outlook
-from rota_sched.plan import RESERVED, RESERVED_FROM_ALL, reserved_until
+from rota_sched.outlook import Outlook
+from rota_sched.plan import NEVER, RESERVED, RESERVED_FROM_ALL, reserved_until
 from rota_sched.profile import Profile
 
 

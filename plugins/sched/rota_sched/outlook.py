@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from rota.api import Cycle, ImaginedFree, Ints, Job, NodeSet, Placement
-from rota_sched.plan import give_back
+from rota_sched.plan import NEVER, give_back
 
-NEVER = 2**62
 _FEW = 16
 
 
