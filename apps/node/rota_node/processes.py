@@ -18,7 +18,6 @@ from rota_node.loop import Loop, read_some
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _prctl = ctypes.CDLL(None).prctl
 _PAGE = resource.getpagesize()
-_MAX_FD = 2**31 - 1
 
 
 def fork(name: str, body: Callable[[], object], keep: Iterable[int]) -> int:
@@ -28,11 +27,9 @@ def fork(name: str, body: Callable[[], object], keep: Iterable[int]) -> int:
     status = 1
     try:
         signal.set_wakeup_fd(-1)
-        first = 3
-        for fd in [*sorted(keep), _MAX_FD]:
-            if first < fd:
-                os.closerange(first, fd)
-            first = fd + 1
+        # Not one wide range: a Python built without close_range would try each number in turn.
+        for fd in {*map(int, os.listdir("/proc/self/fd"))} - {0, 1, 2, *keep}:
+            os.closerange(fd, fd + 1)
         os.setsid()
         set_name(name)
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
