@@ -99,7 +99,11 @@ def spawn_quickly(
     """
     if (owner["uid"], owner["gid"]) != (os.getuid(), os.getgid()):
         return None
-    with contextlib.suppress(OSError, ValueError), contextlib.ExitStack() as undo:
+    # Not every build of Python can spawn into a new session.
+    with (
+        contextlib.suppress(OSError, ValueError, NotImplementedError),
+        contextlib.ExitStack() as undo,
+    ):
         undo.callback(os.umask, os.umask(program["umask"]))
         opened: dict[tuple[str, bool], int] = {}
         actions = []

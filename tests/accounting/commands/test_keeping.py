@@ -56,7 +56,7 @@ def test_records_wait_out_a_locked_file_and_a_crash(tmp_path):
     with Lasting(tmp_path, FORGETFUL) as cluster:
         cluster.up()
         file = cluster.home.path / "accounting.db"
-        with closing(sqlite3.connect(file, 60, isolation_level=None)) as other:
+        with closing(sqlite3.connect(file, timeout=60, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
             expected = [run_and_forget(cluster, 3)]
             assert outcomes(cluster) == expected

@@ -34,7 +34,7 @@ class SqliteStore(SqlStore):
             file.touch(0o600, exist_ok=False)  # Command lines may hold scripts and secrets.
         with self.guarded():
             self._connection = sqlite3.connect(
-                file, LOCK_WAIT, isolation_level=None, check_same_thread=False
+                file, timeout=LOCK_WAIT, isolation_level=None, check_same_thread=False
             )
             self._file = file
             self._opened = self._identity()

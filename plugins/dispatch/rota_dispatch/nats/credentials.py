@@ -1,7 +1,7 @@
 """What a host, or the controller, needs in order to connect: one secret file."""
 
-import os
 import ssl
+import tempfile
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -63,7 +63,7 @@ class Credentials:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.minimum_version = ssl.TLSVersion.TLSv1_3
         context.load_verify_locations(cadata=self.authority)
-        with open(os.memfd_create("key"), "w") as file:  # ssl reads keys only from files
+        with tempfile.TemporaryFile("w") as file:  # ssl reads keys only from files
             file.write(self.certificate + self.key)
             file.flush()
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
