@@ -33,7 +33,7 @@ class SiteScripts:
                     path,
                     [path],
                     {**known, "PATH": _PATH},
-                    setsid=True,
+                    setpgroup=0,
                     setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
                     file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)],
                 )
