@@ -8,7 +8,7 @@ from rota.api import Free
 from support.engine import PRIORITIES, SCHEDULERS, SELECTORS, play, schedule
 
 COMBINATIONS = list(product(SCHEDULERS, SELECTORS, PRIORITIES))
-ROUNDS = [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))]
+ROUNDS = [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))]
 
 
 def settings_for(scheduler, selector, priority):

@@ -3,7 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rota.api import Cycle, ImaginedFree, Job, Placement, SchedulerType, Settings, Site, hookimpl
+from rota.api import (
+    Cycle,
+    ImaginedFree,
+    Job,
+    Placement,
+    SchedulerType,
+    Settings,
+    Shape,
+    Site,
+    hookimpl,
+)
 from rota_sched.fcfs import start_in_order
 from rota_sched.plan import give_back, holds_up, is_pool, reserved_until
 from rota_sched.sharing import SharingSettings, with_sharing
@@ -98,11 +108,12 @@ class Easy:
     def _fill_nodes(cycle: Cycle, head: Job) -> None:
         shadow, beside_head = _reserve(cycle, head)
         hopeless, room = set[int](), None
+        too_large, by_shape = set[tuple[Shape, bool]](), cycle.shortcuts and not cycle.reservations
         for job in cycle.queue:
-            if job.kind in hopeless or job.state != "PENDING":
+            outlasts = beside_head is not None and cycle.now + job.time_limit > shadow
+            if job.kind in hopeless or (job.shape, outlasts) in too_large or job.state != "PENDING":
                 continue
             answer = cycle.place(job)
-            outlasts = beside_head is not None and cycle.now + job.time_limit > shadow
             if outlasts and beside_head and isinstance(answer, Placement):
                 if room is None:
                     room = cycle.free.imagine()
@@ -116,6 +127,8 @@ class Easy:
                     if outlasts and beside_head:
                         beside_head.take(answer, job.shape.licenses)
                     continue
+            elif answer.alike and by_shape:
+                too_large.add((job.shape, outlasts))
             if answer.alike:
                 hopeless.add(job.kind)
 

@@ -42,9 +42,16 @@ def _broken(error: BaseException | None) -> Broken:
     return Broken(str(error or "") or "it closed the connection")
 
 
+class _Client(Client):
+    async def _process_op_err(self, e: Exception) -> None:
+        # nats-py would flush into the broken connection, fail, and never say that it has closed.
+        self._pending, self._pending_data_size = [], 0
+        await super()._process_op_err(e)
+
+
 class Link:
     def __init__(self) -> None:
-        self._client = Client()
+        self._client = _Client()
         self._outbox: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue()
         self._error: Exception | None = None
         self._lost = asyncio.Event()
