@@ -197,7 +197,7 @@ def test_an_error_is_one_line_on_standard_error(tmp_path):
 
 
 def test_an_interrupt_is_quiet(conf, tmp_path):
-    (tmp_path / "stop.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    (tmp_path / "stop.py").write_text("raise KeyboardInterrupt")
     result = rota("check", "-f", conf("Policies=./stop.py"))
     assert (result.exit_code, result.output) == (130, "")
 
