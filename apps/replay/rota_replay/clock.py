@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from heapq import heappop, heappush
-from itertools import count, takewhile
+from itertools import takewhile
 
 from rota.engine import Engine
 from rota.engine.commands import Command, Step
@@ -37,16 +37,17 @@ class Clock:
         self._delays = Delays(engine.assembly.site, history)
         self._named: dict[tuple[int, str], JobSpec] = {}
         self._source: dict[int, Submission] = {}
-        self._agenda: list[tuple[int, int, Event]] = []
+        self._agenda: dict[int, list[Event]] = {}
+        self._times: list[int] = []
+        """The agenda's keys, as a heap."""
         self._expected: dict[int, Ended] = {}
         """How each running job is to end. Any other end of it in the agenda is void."""
-        self._numbers = count()
         for time, event in history.events:
-            heappush(self._agenda, (time, next(self._numbers), event))
+            self._put(time, event)
 
     def run(self, until: int | None = None, watchers: Sequence[Watcher] = ()) -> None:
         """At each instant: all ends and other events, then all submissions, then one step."""
-        engine, agenda, submissions = self._engine, self._agenda, self._history.submissions
+        engine, times, submissions = self._engine, self._times, self._history.submissions
         handle, played, source = engine.handle, self.played, self._source
         last = _NEVER - 1 if until is None else until
         position, active = 0, engine.now
@@ -54,7 +55,7 @@ class Clock:
             position = self._start_warm(self._history.since)
         arrival = submissions[position].at if position < len(submissions) else _NEVER
         while True:
-            now = min(arrival, agenda[0][0]) if agenda else arrival
+            now = times[0] if times and times[0] < arrival else arrival
             wake = engine.next_wake
             if wake is not None and wake < now:
                 patience = STALLED_AFTER_WITH_TIMERS if engine.has_timers else STALLED_AFTER
@@ -65,13 +66,13 @@ class Clock:
                 active = now
             if now > last:
                 break
-            while agenda and agenda[0][0] <= now:
-                event = heappop(agenda)[2]
-                if type(event) is not Ended:
-                    self._intervene(event, now)
-                elif self._expected.get(event.job) is event:
-                    del self._expected[event.job]
-                    handle(event, now)
+            if times and times[0] == now:
+                for event in self._agenda.pop(heappop(times)):
+                    if type(event) is not Ended:
+                        self._intervene(event, now)
+                    elif self._expected.get(event.job) is event:
+                        del self._expected[event.job]
+                        handle(event, now)
             while arrival == now:
                 played.append(self._submit(submissions[position]))
                 position += 1
@@ -89,6 +90,13 @@ class Clock:
         if until is not None:
             engine.step(until)
 
+    def _put(self, time: int, event: Event) -> None:
+        if time in self._agenda:
+            self._agenda[time].append(event)
+        else:
+            self._agenda[time] = [event]
+            heappush(self._times, time)
+
     def _start_warm(self, start: int) -> int:
         """Take in the jobs that are there at the start, and say how many they are."""
         running = []
@@ -104,7 +112,7 @@ class Clock:
             except Refused:
                 self.displaced += 1
         # An end that nothing expects is void, and brings about a step at this time.
-        heappush(self._agenda, (start, next(self._numbers), Ended(0, 0)))
+        self._put(start, Ended(0, 0))
         return len(self.played)
 
     def _known_nodes(self, hostlist: str) -> tuple[str, ...]:
@@ -138,7 +146,7 @@ class Clock:
             self._source[job.id] = submission
             if submission.patience is not None:
                 time = submission.at + submission.patience
-                heappush(self._agenda, (time, next(self._numbers), Cancel(job.id, job.user)))
+                self._put(time, Cancel(job.id, job.user))
         return jobs[0] if jobs[0].array_id is None else jobs
 
     def _intervene(self, event: Event, now: int) -> None:
@@ -178,4 +186,4 @@ class Clock:
         if self._delays.release:
             ended.at = max(end, now)
             end = self._delays.released_at(ended.at)
-        heappush(self._agenda, (max(end, now), next(self._numbers), ended))
+        self._put(max(end, now), ended)

@@ -15,6 +15,7 @@ from rota.engine.state import State
 from rota.errors import PluginError, blame
 from rota.model.arrays import Floats, Ints
 from rota.model.columns import Jobs
+from rota.model.job import Job
 from rota.model.tree import Shares, Tree
 from rota.model.verdicts import Wait
 
@@ -59,7 +60,9 @@ class Priorities:
         queue, now = self._queue, self._state.now
         count = len(queue.rows) - queue.unranked
         try:
-            if count == 1:
+            if self._points:
+                priorities = list(map(self._from_points, queue.rows[queue.unranked :]))
+            elif count == 1:
                 priorities = [self._single(now)]
             else:
                 priorities = self._total(queue.view(queue.unranked), now).tolist()
@@ -100,23 +103,23 @@ class Priorities:
         columns = self._columns(jobs, as_of, max(as_of, self._newest))
         return {column[2]: _checked(column, len(jobs)).astype(np.float64) for column in columns}
 
+    def _from_points(self, job: Job) -> int:
+        assert self._points is not None
+        try:
+            return _bounded(int(self._points(job) - job.spec.nice))
+        except Exception as error:
+            raise blame(self._role.name, "points", error) from error
+
     def _single(self, now: int) -> int:
         # The usual case, in which plain floats beat numpy several times over.
         job = self._queue.rows[-1]
-        if self._points:
-            try:
-                priority = int(self._points(job) - job.spec.nice)
-            except Exception as error:
-                raise blame(self._role.name, "points", error) from error
-        else:
-            jobs = self._queue.view(job.row)
-            total, columns = 0.0, self._columns(jobs, now, now)
-            for column in columns:
-                total += _checked(column, 1).item()
-            if not isfinite(total):
-                raise _not_finite(columns, jobs)
-            priority = int(total - job.spec.nice)
-        return priority if 1 <= priority <= MAX_PRIORITY else min(max(priority, 1), MAX_PRIORITY)
+        jobs = self._queue.view(job.row)
+        total, columns = 0.0, self._columns(jobs, now, now)
+        for column in columns:
+            total += _checked(column, 1).item()
+        if not isfinite(total):
+            raise _not_finite(columns, jobs)
+        return _bounded(int(total - job.spec.nice))
 
     def _total(self, jobs: Jobs, now: int) -> Ints:
         size = len(jobs)
@@ -168,6 +171,10 @@ class Priorities:
                 self._factor = factor if frozen else None
             self._shares_due = self.next_calculation()
         return self._factor_by_row
+
+
+def _bounded(priority: int) -> int:
+    return priority if 1 <= priority <= MAX_PRIORITY else min(max(priority, 1), MAX_PRIORITY)
 
 
 def shares_of(name: str, algorithm: Any, tree: Tree, checked: Floats | None = None) -> Shares:

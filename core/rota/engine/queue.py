@@ -181,7 +181,9 @@ class Queue:
             elif order[0] is entry or len(order) <= _SHORT:
                 order.remove(entry)
             else:
-                del order[self.position(entry)]
+                keys = self._keys
+                position = bisect_left(order, keys[entry.row], key=lambda other: keys[other.row])
+                del order[position if order[position] is entry else self.position(entry)]
             if left := shapes.pop(fit) - 1:
                 shapes[fit] = left
             entry.ready = False
