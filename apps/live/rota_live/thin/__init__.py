@@ -160,7 +160,7 @@ def obey(connection: Connection, kind: bytes, payload: bytes) -> int | None:
 
 
 def run(name: str, args: list[bytes], address: str) -> int:
-    patience = CONNECT_SECONDS
+    patience, rejoins_left = CONNECT_SECONDS, 0
     while True:
         try:
             connection = Connection(address, patience)
@@ -171,20 +171,20 @@ def run(name: str, args: list[bytes], address: str) -> int:
                 fix = "This host has no link to it: see `rota hosts join`, and agent.log"
             problem = f"Unable to contact slurm controller ({address}: {error.strerror}). {fix}"
             break
-        resume = None
         try:
             connection.call(name, args)
             while True:
                 kind, payload = connection.receive()
                 if kind == RESUME:
-                    resume = payload.split(b"\0")
+                    # A controller that is dying may still take a rejoin, and never answer it.
+                    args, patience, rejoins_left = payload.split(b"\0"), RESUME_SECONDS, 100
                 elif (status := obey(connection, kind, payload)) is not None:
                     return status
         except ConnectionError:
             problem = "The controller went away before it answered; see squeue for what it did"
-            if resume is None:
+            if not rejoins_left:
                 break
-            args, patience = resume, RESUME_SECONDS
+            rejoins_left -= 1
     write(2, f"{name}: error: {problem}\n".encode(errors="surrogateescape"))
     return 1
 
