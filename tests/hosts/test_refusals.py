@@ -183,9 +183,15 @@ async def test_revoked_host_is_dropped_and_stays_out(home, caplog):
         await until(lambda: any(isinstance(change, Unwelcome) for change in changes))
         await until(lambda: {"kind": "unenrolled", "nodes": ["n2"]} in it.reports)
         Authority(home).enroll(["n2"], "jobs", home)
-        with pytest.raises(Unwelcome, match="revoked"):
-            async with Link.open(it.n2.credentials, [], print):
-                pass
+        # The broker's reset may overtake its words. Every attempt fails, and one says why.
+        for _ in range(50):
+            with pytest.raises(Broken) as refusal:
+                async with Link.open(it.n2.credentials, [], print):
+                    pass
+            if refusal.type is Unwelcome:
+                break
+            await asyncio.sleep(0.1)
+        assert refusal.type is Unwelcome and "revoked" in str(refusal.value)
         await it.settle(1, it.n1)
         assert it.n1.inventories == 1
 
