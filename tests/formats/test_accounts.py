@@ -95,6 +95,26 @@ def test_a_dump(file):
     assert accounts.charge("ann", "SCIENCE", "gpu", None)[::2] == ("science", "high")
 
 
+def test_a_dump_of_a_recent_slurm_begins_with_its_qos(file):
+    lines = (
+        "QOS - 'normal':Description='Normal QOS default'\n"
+        "QOS - 'high':Description='a: b':Flags='DenyOnLimit':GraceTime=90:MaxJobsPU=4:"
+        "MaxTRESPerUser=cpu=64,gres/gpu=2:MaxWallDurationPerJob=1440:Preempt='normal':"
+        "PreemptMode='requeue':PreemptExemptTime=300:Priority=10:UsageFactor=2.500000\n"
+    )
+    dump, notices = file(lines + DUMP), []
+    accounts = read_accounts(dump, notices=notices)
+    assert accounts.associations == read_accounts(file(DUMP, "old")).associations and not notices
+    high = accounts.qos["high"]
+    assert (high.priority, high.usage_factor, high.flags) == (10, 2.5, {"DenyOnLimit"})
+    assert (high.grace_time, high.preempt_exempt_time, high.limits.max_wall) == (90, 300, 86400)
+    assert (high.preempt, high.preempt_mode) == ({"normal"}, "REQUEUE")
+    assert high.limits.max_tres_per_user == {"cpu": 64, "gres/gpu": 2}
+    assert read_accounts(dump, file("Name|Priority\nhigh|7\n", "qos")).qos["high"].priority == 7
+    with pytest.raises(InputError, match="QOS 'normal' is a duplicate"):
+        read_accounts(file(lines * 2))
+
+
 @pytest.mark.parametrize("accounts", [parse_dump(DUMP.splitlines(), "dump"), chain(1100)])
 def test_a_written_dump_reads_back(accounts):
     again = parse_dump(format_dump(accounts, "lab").splitlines(), "dump")

@@ -37,6 +37,21 @@ class Notices:
         return record
 
 
+class QosList:
+    """The QOS of one file."""
+
+    def __init__(self, notices: Notices) -> None:
+        self._notices = notices
+        self.qos: list[Qos] = []
+        self.places: dict[str, str] = {}
+
+    def add(self, place: str, name: str, settings: Iterable[str]) -> None:
+        if (first := self.places.setdefault(name.lower(), place)) != place:
+            cause = f"QOS {quoted(name)} is a duplicate of {first}"
+            raise InputError(place, cause, "Remove one of them")
+        self.qos.append(self._notices.apply(Qos(name=name), settings, place))
+
+
 @dataclass(slots=True)
 class _Entry:
     place: str

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from rota.errors import InputError
-from rota.formats.accounts.draft import Draft, Notices
+from rota.formats.accounts.draft import Draft, Notices, QosList
 from rota.formats.accounts.values import PARENT_SHARES
 from rota.formats.table import column_key
 from rota.formats.text import printable
 from rota.formats.units import format_tres, quoted
 from rota.model.accounts import ROOT, Accounts, Association, Qos
 
-DUMP_LINE = re.compile(r"\s*(cluster|parent|account|user)\s+[-\u2013\u2014]\s+(?=[^\s-])", re.I)
+DUMP_LINE = re.compile(r"\s*(qos|cluster|parent|account|user)\s+[-\u2013\u2014]\s+(?=[^\s-])", re.I)
 
 _CURLY = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _NEXT = r"(?=\s*(?::\s*\w+\s*[+-]?=|:?\s*(?:#|$)))"
@@ -26,13 +26,17 @@ _DESCRIPTIVE = ("classification", "comment", "flags")
 def parse_dump(
     lines: Iterable[str], name: str, qos: Sequence[Qos] = (), notices: list[str] | None = None
 ) -> Accounts:
-    """The tree in a dump. `name` is the file's, for messages."""
+    """The tree in a dump, and any QOS in it but those in `qos`. `name` is the file's."""
     draft, parent = Draft(Notices(notices)), ROOT
+    dumped = QosList(draft.notices)
     for number, line in enumerate(lines, 1):
         if not line.strip() or line.lstrip().startswith("#"):
             continue
         place = f"{name}:{number}"
         kind, entity, pairs = _split(line, place)
+        if kind == "qos":
+            dumped.add(place, entity, _qos_settings(pairs))
+            continue
         partition = next((v for k, v in pairs if column_key(k) == "partition"), None)
         left_out = (*_DESCRIPTIVE, "partition") if kind == "user" else _DESCRIPTIVE
         settings = [f"{key}='{value}'" for key, value in pairs if column_key(key) not in left_out]
@@ -49,7 +53,16 @@ def parse_dump(
             draft.add_account(place, entity, parent, settings)
         else:
             draft.add_user(place, entity, parent, partition or None, settings)
-    return draft.accounts(qos)
+    return draft.accounts([*{q.name.lower(): q for q in (*dumped.qos, *qos)}.values()])
+
+
+def _qos_settings(pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
+    for key, value in pairs:
+        if column_key(key) == "preemptexempttime" and value.isdigit():
+            # A dump gives it in seconds, where a bare number is otherwise minutes.
+            value = f"0:{value}"
+        if column_key(key) not in ("description", "id"):
+            yield f"{key}='{value}'"
 
 
 def _split(line: str, place: str) -> tuple[str, str, list[tuple[str, str]]]:
@@ -61,7 +74,7 @@ def _split(line: str, place: str) -> tuple[str, str, list[tuple[str, str]]]:
         raise InputError(
             place,
             f"{quoted(line.strip())} is not a line of a dump",
-            "Begin it with `Cluster - `, `Parent - `, `Account - `, `User - ` or #",
+            "Begin it with `QOS - `, `Cluster - `, `Parent - `, `Account - `, `User - ` or #",
         )
     entity, position = _value(line, head.end(), place)
     if not entity:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from rota.errors import InputError
-from rota.formats.accounts.draft import Draft, Notices
+from rota.formats.accounts.draft import Draft, Notices, QosList
 from rota.formats.accounts.settings import SETTINGS, find_setting
 from rota.formats.accounts.values import intact
 from rota.formats.table import Row, Table, column_key
@@ -54,16 +54,12 @@ def parse_qos(lines: Iterable[str], name: str, notices: Notices) -> list[Qos]:
     table = Table(lines, name, ["Name", "Priority", *SETTINGS[Qos]])
     require_columns(table, ["Name"], "sacctmgr -P show qos")
     columns = _Columns(table, (Qos,), ("Name", *_DESCRIPTIVE), notices)
-    places: dict[str, str] = {}
-    found = []
+    listed = QosList(notices)
     for row in table:
-        qos = cell(row, "Name")
-        if not qos:
+        if not (qos := cell(row, "Name")):
             raise InputError(row.place, "the QOS has no name", "Name it, or remove the row")
-        if (first := places.setdefault(qos.lower(), row.place)) != row.place:
-            cause = f"QOS {quoted(qos)} is a duplicate of {first}"
-            raise InputError(row.place, cause, "Remove one of them")
-        found.append(notices.apply(Qos(name=qos), columns.settings(row), row.place))
+        listed.add(row.place, qos, columns.settings(row))
+    found, places = listed.qos, listed.places
     if len(found) > 2 and found[-1].name == "Total":
         cause = "the last row is a total, which would count as a QOS"
         raise InputError(places["total"], cause, "Remove it or, if it is a QOS, write it as total")
