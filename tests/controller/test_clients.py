@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from rota_live import testing, thin
-from rota_live.call import printable
+from rota_live.calls.call import printable
 from support.live import GATE, PATIENCE, background, eventually, sbatch
 
 

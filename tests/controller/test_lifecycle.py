@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from rota.formats.conf import parse_config
-from rota_live import host
 from rota_live.commands import SLURM_COMMANDS
+from rota_live.home import first_conf
 from support.live import CONF, GATE, PATIENCE, background, eventually, rota, sbatch, text_of
 
 POLICY = """\
@@ -133,12 +133,12 @@ def test_a_containers_limits_and_the_gpus_are_found(tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     monkeypatch.setenv("PATH", str(tmp_path))
-    found = host.detect(tmp_path)
+    found = first_conf.detect(tmp_path)
     assert (found.cpus, found.memory, found.gpus) == (1, 200, Counter({"": 1}))
 
     Path("nvidia-smi").write_text(
         "#!/bin/sh\nfor m in A100-SXM4-80GB A100-PCIE 'GeForce RTX 4090'; do echo NVIDIA $m; done\n"
     )
     Path("nvidia-smi").chmod(0o755)
-    config = parse_config(host.first_conf(host.detect(tmp_path)))
+    config = parse_config(first_conf.text_for(first_conf.detect(tmp_path)))
     assert config.cluster.nodes[0].gres == {"gpu:a100": 2, "gpu:rtx_4090": 1}

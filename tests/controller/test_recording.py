@@ -5,7 +5,8 @@ from pathlib import Path
 
 from rota.api import Array, Dependency, Site
 from rota.formats.conf import parse_config
-from rota_live import recording, testing
+from rota_live import testing
+from rota_live.controller import recording
 from support.live import CONF, PATIENCE
 
 FAIR = f"{CONF}PriorityType=priority/multifactor\nPriorityWeightFairshare=1000\n"

@@ -11,7 +11,7 @@ import pytest
 
 from rota.errors import RotaError
 from rota_live import testing
-from rota_live.sites import Sources
+from rota_live.controller.sources import Sources
 from support.live import CONF, GATE, PATIENCE, eventually, text_of
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="acting as two users needs root")

@@ -11,9 +11,9 @@ from rota.formats.conf import parse_config
 from rota.model.request import Gres
 from rota.model.site import Site
 from rota_live.running import gpus
-from rota_live.running.layout import StepRequest, lay_out
-from rota_live.running.patterns import expand
+from rota_live.running.file_patterns import expand
 from rota_live.running.state import Part, Run, Step
+from rota_live.submitting.step_layout import StepRequest, lay_out
 
 
 def job_with(*cpus):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rota.options import SiteFiles
-from rota_live import lifecycle
+from rota_live.daemon import control
 from rota_live.home import Home
 from rota_live.testing import Cluster
 
@@ -57,8 +57,8 @@ class Lasting(Cluster):
         self.process = None
 
     def up(self, **files):
-        start = lifecycle.Start(Home(self.home.path), SiteFiles(self.conf, **files))
-        self.process, notices = lifecycle.up(start)
+        start = control.Start(Home(self.home.path), SiteFiles(self.conf, **files))
+        self.process, notices = control.up(start)
         return notices
 
     def kill(self):
@@ -66,7 +66,7 @@ class Lasting(Cluster):
         self.process.wait()
 
     def down(self):
-        lifecycle.down(self.home)
+        control.down(self.home)
         self.process.wait()
 
     def __enter__(self):

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 @hookimpl
 def rota_register_commands(cli: "click.Group") -> None:
-    from rota_live import cli as own
-    from rota_live import storage_cli
+    from rota_live.cli import cluster as own
+    from rota_live.cli import storage
 
-    for command in (*own.COMMANDS, *storage_cli.COMMANDS):
+    for command in (*own.COMMANDS, *storage.COMMANDS):
         cli.add_command(command)
 
 

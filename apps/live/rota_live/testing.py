@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from rota.options import SiteFiles
-from rota_live import lifecycle
 from rota_live.client import Client, JobId
+from rota_live.daemon import control
 
 __all__ = ["Cluster", "cluster"]
 
@@ -83,7 +83,7 @@ def cluster(
     """A cluster with nodes n1, n2, ... in the partition `main`, or that of a slurm.conf.
 
     `conf` is the file's text, or its `Path`. `settings` override keys, as `--set` does. `record`
-    is a file in which to note the scheduler's events and decisions, for `rota_live.recording`.
+    is a file in which to note the scheduler's events and decisions.
     """
     if conf is None:
         gres = f" Gres=gpu:{gpus}" if gpus else ""
@@ -93,5 +93,5 @@ def cluster(
         )
     path, text = (conf, None) if isinstance(conf, Path) else (None, conf)
     overrides = tuple(f"{key}={value}" for key, value in (settings or {}).items())
-    with lifecycle.sandbox(SiteFiles(path, overrides), text, record) as (home, _):
+    with control.sandbox(SiteFiles(path, overrides), text, record) as (home, _):
         yield Cluster(home.path)

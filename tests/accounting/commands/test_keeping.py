@@ -8,7 +8,7 @@ import pytest
 from rota.api import JobQuery, RotaError
 from rota_accounting import postgres as postgres_plugin
 from rota_accounting import sqlite
-from rota_live.storage_cli import backup, copy_history, held_still
+from rota_live.cli.storage import backup, copy_history, held_still
 from support.live import Lasting, eventually, rota, sbatch
 from support.postgres import postgres  # noqa: F401
 from support.storage import SITE, complaint, fill, output, past, storage_of

@@ -13,10 +13,10 @@ from weakref import WeakValueDictionary
 from rota.errors import RotaError
 from rota.model.job import Job
 from rota.model.storage import JobQuery
-from rota_live.archive import PAGE, Entry
-from rota_live.call import Call
+from rota_live.calls.call import Call
 from rota_live.controller import Controller
 from rota_live.running.steps import KEPT
+from rota_live.stored.archive import PAGE, Entry
 
 CONNECTIONS_PER_USER = 4
 """More queries than this wait their turn, so that nobody can use up the database's connections."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from rota.formats.getopt import Parsed
-from rota_live.call import Call, Failure, printable
+from rota_live.calls.call import Call, Failure, printable
 from rota_live.listing.columns import MAX_COLUMNS, MAX_LINE
 
 R = TypeVar("R")

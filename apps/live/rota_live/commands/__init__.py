@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rota_live.call import Call
+    from rota_live.calls.call import Call
     from rota_live.controller import Controller
 
 Command = Callable[["Call", "Controller"], Awaitable[int | None]]

@@ -14,12 +14,12 @@ from rota.errors import Refused
 from rota.model.job import Job
 from rota.model.records import JobRecord
 from rota.model.request import JobSpec
-from rota_live.call import Call, Failure, encode
+from rota_live.calls.call import Call, Failure, encode
 from rota_live.controller import Controller
-from rota_live.details import Details, Payload
-from rota_live.history import final_records, latest_records
-from rota_live.ledger import as_json
-from rota_live.submitting import limits_of
+from rota_live.controller.records import final_records, latest_records
+from rota_live.stored.ledger import as_json
+from rota_live.stored.submission import Details, Payload
+from rota_live.submitting.command_line import limits_of
 
 Rows = list[dict[str, Any]]
 

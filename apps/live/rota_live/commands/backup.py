@@ -10,7 +10,7 @@ import os
 from typing import cast
 
 from rota.formats.conf import Config
-from rota_live.call import Call, Failure
+from rota_live.calls.call import Call, Failure
 from rota_live.controller import Controller
 
 

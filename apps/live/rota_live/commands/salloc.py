@@ -5,10 +5,11 @@
 
 from typing import Any
 
-from rota_live.call import Call, Failure
+from rota_live.calls.call import Call, Failure
 from rota_live.controller import Controller
-from rota_live.running import allocation, variables
-from rota_live.submitting import read_submission
+from rota_live.running import variables
+from rota_live.submitting import allocation
+from rota_live.submitting.command_line import read_submission
 from rota_live.thin.session import STARTED
 
 

@@ -1,12 +1,12 @@
 """sbatch: submit a batch script."""
 
 from rota.errors import Refused
-from rota_live.call import Call, Failure, decode
+from rota_live.calls.call import Call, Failure, decode
 from rota_live.controller import Controller
-from rota_live.details import Payload
-from rota_live.history import final_records
+from rota_live.controller.records import final_records
 from rota_live.listing.usage import write_json
-from rota_live.submitting import details_of, estimate, read_submission
+from rota_live.stored.submission import Payload
+from rota_live.submitting.command_line import details_of, estimate, read_submission
 
 _REJOIN = "--rejoin-wait"
 """How a waiting client asks again after the controller has restarted."""

@@ -12,7 +12,7 @@ from rota.formats.hostlist import expand_hostlist
 from rota.formats.sbatch import HelpRequested
 from rota.formats.sbatch.values import signal_number
 from rota.model.job import Job
-from rota_live.call import Call, Failure, FileProblem, decode, printable
+from rota_live.calls.call import Call, Failure, FileProblem, decode, printable
 from rota_live.controller import Controller
 
 _OPTIONS = {

@@ -6,7 +6,7 @@ from rota.formats.getopt import Parsed
 from rota.formats.hostlist import compress_hostlist
 from rota.formats.units import format_time
 from rota.model.cluster import Partition
-from rota_live.call import Call, Failure, printable
+from rota_live.calls.call import Call, Failure, printable
 from rota_live.controller import Controller
 from rota_live.listing.columns import Layout, write
 from rota_live.listing.jobs import View

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from rota.engine.explain import Standing
 from rota.formats.getopt import Parsed
-from rota_live.call import Call, Failure
+from rota_live.calls.call import Call, Failure
 from rota_live.controller import Controller
 from rota_live.listing.columns import Catalogue, Column, Field, Layout, write
 from rota_live.listing.job_fields import MAX_PRIORITY

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from rota.formats.getopt import Parsed
 from rota.model.job import Job
-from rota_live.call import Call, Failure
+from rota_live.calls.call import Call, Failure
 from rota_live.controller import Controller
 from rota_live.listing.columns import Catalogue, Layout, R, write
 from rota_live.listing.job_fields import JOB_FIELDS

@@ -12,14 +12,14 @@ from typing import Any
 from rota.errors import Refused
 from rota.formats.sbatch import Submission
 from rota.model.job import Job
-from rota_live.call import Call, Failure, printable
+from rota_live.calls.call import Call, Failure, printable
+from rota_live.calls.rights import Denied
 from rota_live.controller import Controller
-from rota_live.rights import Denied
-from rota_live.running import allocation, layout
 from rota_live.running.clients import Client
 from rota_live.running.state import Part, Run, Step
-from rota_live.running.step_plan import StepPlan
-from rota_live.submitting import MAX_SUBMIT_LINE, estimate, read_submission
+from rota_live.submitting import allocation, step_layout
+from rota_live.submitting.command_line import MAX_SUBMIT_LINE, estimate, read_submission
+from rota_live.submitting.step_plan import StepPlan
 from rota_live.thin.session import STARTED
 
 _MPI_TYPES = ("none", "pmi2")
@@ -90,12 +90,12 @@ def _running(controller: Controller, number: int) -> tuple[Job, Run]:
 async def _room_for_step(
     call: Call, controller: Controller, submission: Submission, client: Client
 ) -> list[Part]:
-    request, waited = layout.request_of(submission), False
+    request, waited = step_layout.request_of(submission), False
     while True:
         job, run = _running(controller, client.job)
         if run.client == client.token:
-            return layout.whole_job(run, request)
-        if job.suspended_at is None and (parts := layout.lay_out(run, request)):
+            return step_layout.whole_job(run, request)
+        if job.suspended_at is None and (parts := step_layout.lay_out(run, request)):
             if waited:
                 call.err(f"srun: Step created for job {job.id}\n")
             return parts

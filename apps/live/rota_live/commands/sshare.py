@@ -19,7 +19,7 @@ from rota_live.accounting.table import (
     invalid_field,
     list_fields,
 )
-from rota_live.call import Call
+from rota_live.calls.call import Call
 from rota_live.controller import Controller
 from rota_live.listing.usage import Usage, no_operands, write_json
 

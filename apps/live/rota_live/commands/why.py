@@ -8,9 +8,9 @@ from rota.formats.moments import format_moment
 from rota.formats.units import format_size, format_time
 from rota.model.job import Job
 from rota.model.records import JobRecord
-from rota_live.call import Call, Failure, printable
+from rota_live.calls.call import Call, Failure, printable
 from rota_live.controller import Controller
-from rota_live.history import latest_records
+from rota_live.controller.records import latest_records
 
 _EXIT_CODES = {
     126: "The shell gives that status for a program that may not be executed: see `chmod +x`.",

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from rota.formats.moments import LAST_MOMENT, format_moment
-from rota_live.call import Call, Failure
+from rota_live.calls.call import Call, Failure
 
 MAX_TIME_FORMAT = 32
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from rota_live.call import Call, Failure, printable
+from rota_live.calls.call import Call, Failure, printable
 
 R = TypeVar("R")
 

@@ -7,9 +7,9 @@ from operator import attrgetter
 from rota.formats.hostlist import compress_hostlist
 from rota.formats.units import format_size, format_time, format_tres
 from rota.model.cluster import UNLIMITED
-from rota_live.details import Details
 from rota_live.listing.columns import Catalogue, Field
 from rota_live.listing.jobs import STATE_CODES, JobLine
+from rota_live.stored.submission import Details
 
 NULL = "(null)"
 MAX_PRIORITY = 2**32 - 1

@@ -14,7 +14,7 @@ from rota.formats.sbatch.parse import VERSION_LINE
 from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.model.cluster import Partition
 from rota.model.job import Job
-from rota_live.call import Call, Failure
+from rota_live.calls.call import Call, Failure
 from rota_live.controller import Controller
 from rota_live.listing.columns import write
 

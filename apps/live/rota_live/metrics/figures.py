@@ -11,7 +11,7 @@ from typing import Any, get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from rota.model.job import EndState
-from rota_live.call import printable
+from rota_live.calls.call import printable
 from rota_live.controller import Controller
 from rota_live.listing.nodes import Reason
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from rota.engine.events import Cancel
 from rota.model.dispatch import Stream
-from rota_live.call import Caller
+from rota_live.calls.call import Caller
 from rota_live.running import presence
 from rota_live.running.state import Run
 

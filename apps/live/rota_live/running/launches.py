@@ -8,7 +8,7 @@ from rota.model.dispatch import Batch, Launch, Rules, Share, TimeWarning
 from rota.model.job import Job
 from rota.model.site import Site
 from rota_live.running import gpus, variables
-from rota_live.running.patterns import output_paths
+from rota_live.running.file_patterns import output_paths
 from rota_live.running.state import Part, Run
 from rota_node.plugin import NodeSettings
 

@@ -5,8 +5,8 @@ from itertools import groupby
 
 from rota.formats.hostlist import compress_hostlist
 from rota.model.job import Job
-from rota_live.details import Details
 from rota_live.running.state import Part, Run, Step
+from rota_live.stored.submission import Details
 
 _OF_A_JOB = ("SLURM_JOB", "SLURM_ARRAY_", "SLURM_STEP", "SLURM_GPUS", "SLURM_MEM_PER_", "PMI_")
 _ALSO_OF_A_JOB = frozenset(

@@ -50,7 +50,7 @@ def _authority(home: Path) -> "Authority":
 
 
 def _prepare(home: Path) -> None:
-    command = [sys.executable, "-P", "-m", "rota_live.remote_home", str(home)]
+    command = [sys.executable, "-P", "-m", "rota_live.daemon.remote_home", str(home)]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise RotaError(done.stderr.strip())

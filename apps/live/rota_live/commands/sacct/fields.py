@@ -11,7 +11,7 @@ from rota.formats.units import format_time
 from rota.model.accounts import Accounts
 from rota.model.records import JobRecord, StepRecord
 from rota_live.accounting.table import Field
-from rota_live.call import Call, Failure
+from rota_live.calls.call import Call, Failure
 from rota_live.controller import Controller
 from rota_live.listing.clock import Clock
 

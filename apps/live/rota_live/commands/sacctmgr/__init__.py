@@ -11,7 +11,7 @@ from rota.formats.sbatch.parse import VERSION_LINE
 from rota.model.accounts import Accounts
 from rota_live.accounting.table import STYLE_OPTIONS
 from rota_live.accounting.words import keyword, obey, refusal
-from rota_live.call import Call, printable
+from rota_live.calls.call import Call, printable
 from rota_live.commands.sacctmgr import changes, files
 from rota_live.commands.sacctmgr.edit import Edit
 from rota_live.commands.sacctmgr.request import Request

@@ -6,10 +6,10 @@ from typing import Literal
 from rota.engine.events import Hold, Release, Requeue, Resume, Revive, Suspend
 from rota.errors import Refused
 from rota.model.job import Job
-from rota_live.call import Failure, FileProblem, encode, printable
+from rota_live.calls.call import Failure, FileProblem, encode, printable
+from rota_live.calls.rights import Denied
 from rota_live.commands.scontrol.request import Request, complete, refusal
 from rota_live.listing.usage import split_ids
-from rota_live.rights import Denied
 
 
 def _find(request: Request, item: str) -> list[Job]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from rota_live.call import Call, Failure
+from rota_live.calls.call import Call, Failure
 from rota_live.controller import Controller
 
 

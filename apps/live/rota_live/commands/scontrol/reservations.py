@@ -10,7 +10,7 @@ from rota.formats.sbatch import values
 from rota.formats.units import parse_time, whole_minutes
 from rota.model.cluster import UNLIMITED
 from rota.model.reservation import Reservation
-from rota_live.call import Failure
+from rota_live.calls.call import Failure
 from rota_live.commands.scontrol.request import Pair, Pairs, Request, refusal
 from rota_live.listing.usage import hosts
 

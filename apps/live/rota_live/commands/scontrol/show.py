@@ -9,7 +9,7 @@ from rota.audit import show_config
 from rota.formats.hostlist import compress_hostlist
 from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.model.job import Job
-from rota_live.call import Failure, FileProblem, decode, printable
+from rota_live.calls.call import Failure, FileProblem, decode, printable
 from rota_live.commands.scontrol.request import Request, complete, refusal
 from rota_live.listing import partitions
 from rota_live.listing.columns import write

@@ -14,10 +14,10 @@ from rota.formats.units import parse_time, parse_yes_no, whole_minutes
 from rota.model.cluster import UNLIMITED
 from rota.model.job import Job
 from rota.model.request import Array, JobSpec
-from rota_live.call import Failure
+from rota_live.calls.call import Failure
+from rota_live.calls.rights import Denied
 from rota_live.commands.scontrol.jobs import for_each, hold_job
 from rota_live.commands.scontrol.request import Pair, Pairs, Request, refusal
-from rota_live.rights import Denied
 
 _Changes = dict[str, Any]
 

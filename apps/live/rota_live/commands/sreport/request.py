@@ -8,7 +8,7 @@ from rota.formats.units import tres_name
 from rota.model.records import JobRecord
 from rota.model.storage import JobQuery
 from rota_live.accounting.words import keyword, refusal, values_of
-from rota_live.call import Call
+from rota_live.calls.call import Call
 from rota_live.commands.sacct.selection import group_id
 from rota_live.controller import Controller
 from rota_live.listing.usage import hosts

@@ -18,10 +18,10 @@ from rota.formats.sbatch import (
 )
 from rota.model.core_settings import CoreSettings
 from rota.model.request import JobSpec
-from rota_live.call import Call, Failure, FileProblem, FileTooLarge
+from rota_live.calls.call import Call, Failure, FileProblem, FileTooLarge
 from rota_live.controller import Controller
-from rota_live.details import Details, TimeSignal
 from rota_live.settings import SubmissionSettings
+from rota_live.stored.submission import Details, TimeSignal
 
 MAX_SUBMIT_LINE = 4096
 _LIMITS = {

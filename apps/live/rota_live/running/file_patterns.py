@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from rota.model.job import Job
-from rota_live.details import Details
+from rota_live.stored.submission import Details
 
 NO_ARRAY_TASK = 4294967294
 """What Slurm puts for %a in a job that is not part of an array."""

@@ -17,10 +17,11 @@ from rota.errors import Refused, RotaError
 from rota.formats.sbatch import HelpRequested, OptionError
 from rota.formats.sbatch.parse import VERSION_LINE
 from rota.model.dispatch import Relayed
-from rota_live import commands, relayed, thin
-from rota_live.call import MAX_FRAME, Call, Caller, Failure, Link, encode, printable
-from rota_live.committer import Answer, owed
+from rota_live import commands, thin
+from rota_live.calls import identity
+from rota_live.calls.call import MAX_FRAME, Call, Caller, Failure, Link, encode, printable
 from rota_live.controller import Controller
+from rota_live.controller.committer import Answer, owed
 from rota_live.home import serves_everyone
 
 MAX_CONNECTIONS = 2048
@@ -158,7 +159,7 @@ class _Connection(asyncio.Protocol):
     def _identify(self) -> Caller:
         if call := self._relay:
             named = _caller(call["uid"], call["gid"])
-            return relayed.caller_of(self._server.controller, call, named)
+            return identity.caller_of(self._server.controller, call, named)
         return identify(self._transport.get_extra_info("socket"))
 
     def _over_budget(self) -> bool:

@@ -11,9 +11,9 @@ from rota.formats.conf import Config, load_config
 from rota.model.accounts import Accounts, Association, Qos, User
 from rota.model.core_settings import CoreSettings
 from rota.model.site import Site
-from rota_live.call import zone_named
+from rota_live.calls.call import zone_named
 from rota_live.home import Home, serves_everyone
-from rota_live.trust import require_private
+from rota_live.home.ownership import require_private
 from rota_node.plugin import NodeSettings
 
 Edit = tuple[str, Mapping[str, str] | None]

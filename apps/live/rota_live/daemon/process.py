@@ -16,13 +16,14 @@ from logging.handlers import RotatingFileHandler
 
 from rota.engine.events import Cancel
 from rota.errors import InputError, RotaError
-from rota_live import metrics, wrappers
+from rota_live import metrics
 from rota_live.controller import Controller
-from rota_live.journal import Journal
-from rota_live.lifecycle import Start
-from rota_live.recording import Recorder
-from rota_live.recovery import recover
-from rota_live.server import Server
+from rota_live.controller.recording import Recorder
+from rota_live.controller.recovery import recover
+from rota_live.daemon import wrappers
+from rota_live.daemon.control import Start
+from rota_live.daemon.server import Server
+from rota_live.stored.journal import Journal
 
 log = logging.getLogger("rota_live.daemon")
 Ready = Callable[[list[str]], None]

@@ -8,13 +8,13 @@ from rota.formats.sbatch import Submission
 from rota.model.core_settings import CoreSettings
 from rota.model.dispatch import LaunchStep, Program, Task
 from rota.model.job import Job
-from rota_live.call import Call
+from rota_live.calls.call import Call
 from rota_live.running import variables
+from rota_live.running.file_patterns import expand, names_each_task
 from rota_live.running.launches import Launches
-from rota_live.running.layout import ranks_of, request_of
-from rota_live.running.patterns import expand, names_each_task
 from rota_live.running.state import Run, Step
-from rota_live.submitting import limits_of
+from rota_live.submitting.command_line import limits_of
+from rota_live.submitting.step_layout import ranks_of, request_of
 
 
 class StepPlan:

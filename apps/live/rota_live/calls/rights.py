@@ -4,7 +4,7 @@ import os
 
 from rota.errors import Refused
 from rota.model.accounts import Accounts
-from rota_live.call import Caller
+from rota_live.calls.call import Caller
 
 OPERATOR, ADMINISTRATOR = 1, 2
 

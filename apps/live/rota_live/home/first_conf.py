@@ -95,7 +95,7 @@ def _gpu_type(model: str) -> str:
     return "_".join(word for word in words if word not in ("nvidia", "geforce", "tesla"))
 
 
-def first_conf(hardware: Hardware) -> str:
+def text_for(hardware: Hardware) -> str:
     gres = billing = ""
     if hardware.gpus:
         kinds = (f"gpu:{kind}:{n}" if kind else f"gpu:{n}" for kind, n in hardware.gpus.items())

@@ -1,4 +1,4 @@
-"""`python -m rota_live.remote_home DIR` makes a home, with Slurm's commands but no controller.
+"""Run as `python -m` with a folder, this makes a home with Slurm's commands but no controller.
 
 A dispatch plugin runs it on another host, and then answers `DIR/controller.sock` there.
 """
@@ -6,7 +6,7 @@ A dispatch plugin runs it on another host, and then answers `DIR/controller.sock
 import sys
 
 from rota.errors import RotaError
-from rota_live import wrappers
+from rota_live.daemon import wrappers
 from rota_live.home import Home
 
 

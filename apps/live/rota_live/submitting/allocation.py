@@ -10,11 +10,11 @@ from typing import Any
 from rota.errors import Refused
 from rota.formats.sbatch import Submission
 from rota.model.job import Job
-from rota_live.call import Call, Failure
+from rota_live.calls.call import Call, Failure
 from rota_live.controller import Controller
 from rota_live.running.clients import Client, new_secret
 from rota_live.running.state import Run
-from rota_live.submitting import details_of
+from rota_live.submitting.command_line import details_of
 from rota_live.thin import session
 
 _REJOIN = "--rejoin="

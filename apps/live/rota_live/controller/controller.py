@@ -28,22 +28,23 @@ from rota.model.job import Job
 from rota.model.records import JobRecord, StepRecord, job_record
 from rota.model.request import JobSpec
 from rota.model.site import Site
-from rota_live import admission, rights
-from rota_live.archive import Archive
-from rota_live.call import Caller
-from rota_live.committer import Committer, Passes
-from rota_live.details import ArraySpan, Details, Payload
+from rota_live.calls import rights
+from rota_live.calls.call import Caller
+from rota_live.controller import admission
+from rota_live.controller.committer import Committer, Passes
+from rota_live.controller.job_ids import parse_id
+from rota_live.controller.recording import Recorder
+from rota_live.controller.recovery import Recovered
+from rota_live.controller.sources import Sources, accounts_to_json
 from rota_live.home import Home
-from rota_live.journal import Journal
-from rota_live.ledger import Ledger
 from rota_live.metrics import MetricsSettings
-from rota_live.recording import Recorder
-from rota_live.recovery import Recovered
 from rota_live.running import Runner
-from rota_live.running.patterns import output_paths
-from rota_live.selecting import parse_id
+from rota_live.running.file_patterns import output_paths
 from rota_live.settings import ControllerSettings
-from rota_live.sites import Sources, accounts_to_json
+from rota_live.stored.archive import Archive
+from rota_live.stored.journal import Journal
+from rota_live.stored.ledger import Ledger
+from rota_live.stored.submission import ArraySpan, Details, Payload
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from rota.model.site import Site
 from rota.model.storage import JobQuery, Store
 from rota.options import SiteFiles, site_options
 from rota_live import thin
-from rota_live.cli import home_option
+from rota_live.cli.cluster import home_option
 from rota_live.home import Home
 
 BATCH = 5000
@@ -124,7 +124,7 @@ def backup(home: Home, folder: Path) -> None:
 
     FOLDER is new, and is itself a home: start it with `rota up --home FOLDER`.
     """
-    from rota_live.sites import Sources
+    from rota_live.controller.sources import Sources
 
     if os.path.lexists(folder):
         raise InputError(str(folder), "this exists already", "Name a new folder")

@@ -5,8 +5,8 @@ from contextlib import closing
 
 from rota.model.records import JobRecord
 from rota.model.storage import JobQuery
-from rota_live.controller import Controller
-from rota_live.selecting import parse_id
+from rota_live.controller.controller import Controller
+from rota_live.controller.job_ids import parse_id
 
 
 async def latest_records(controller: Controller, text: str) -> list[JobRecord]:

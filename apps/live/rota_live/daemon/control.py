@@ -51,7 +51,7 @@ def up(start: Start) -> tuple["subprocess.Popen[bytes]", list[str]]:
     """Start a controller in the background. Returns it, with notices, once it answers."""
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "rota_live.daemon", start.to_json()],
+            [sys.executable, "-P", "-m", "rota_live.daemon.process", start.to_json()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from rota.model.job import Job
-from rota_live.details import ArraySpan, Details, Payload, TimeSignal
-from rota_live.journal import Batch, Journal
+from rota_live.stored.journal import Batch, Journal
+from rota_live.stored.submission import ArraySpan, Details, Payload, TimeSignal
 
 MAX_FINISHED = 10_000
 """Beyond this many, finished jobs are left to sacct before MinJobAge has passed."""

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from rota.errors import Refused
 from rota.model.dispatch import Relayed
-from rota_live import rights
-from rota_live.call import Caller
+from rota_live.calls import rights
+from rota_live.calls.call import Caller
 from rota_live.home import serves_everyone
 
 if TYPE_CHECKING:

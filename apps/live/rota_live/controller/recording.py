@@ -14,7 +14,7 @@ from rota.engine import Engine, events
 from rota.engine.commands import Step
 from rota.errors import InputError, Refused
 from rota.model.site import Site
-from rota_live.sites import accounts_from_json
+from rota_live.controller.sources import accounts_from_json
 
 FORMAT = 1
 

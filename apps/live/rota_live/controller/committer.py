@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Any
 
 from rota.engine.commands import Step
 from rota.model.job import Job
-from rota_live.journal import Batch, Journal, JournalError
-from rota_live.ledger import MAX_FINISHED
+from rota_live.stored.journal import Batch, Journal, JournalError
+from rota_live.stored.ledger import MAX_FINISHED
 
 if TYPE_CHECKING:
-    from rota_live.controller import Controller
+    from rota_live.controller.controller import Controller
 
 log = logging.getLogger(__name__)
 

@@ -12,11 +12,10 @@ from rota.formats.accounts import read_accounts, read_usage
 from rota.model.accounts import Accounts
 from rota.model.job import Job
 from rota.options import SiteFiles
-from rota_live import host
-from rota_live.archive import Archive
-from rota_live.home import Home
-from rota_live.journal import Journal
-from rota_live.sites import Sources, accounts_from_json, live_site
+from rota_live.controller.sources import Sources, accounts_from_json, live_site
+from rota_live.home import Home, first_conf
+from rota_live.stored.archive import Archive
+from rota_live.stored.journal import Journal
 
 
 @dataclass
@@ -63,7 +62,7 @@ def _sources(home: Home, journal: Journal, files: SiteFiles, notices: list[str])
         if (given.conf, given.overrides) != (sources.conf, sources.overrides):
             sources = given
     if sources.conf == str(home.conf) and not home.conf.exists():
-        home.conf.write_text(host.first_conf(host.detect()))
+        home.conf.write_text(first_conf.text_for(first_conf.detect()))
         home.conf.chmod(0o644)
         notices.append(f"wrote {home.conf} for this host")
     return sources

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rota.errors import InputError
-from rota_live.trust import require_private
+from rota_live.home.ownership import require_private
 
 
 def serves_everyone() -> bool:

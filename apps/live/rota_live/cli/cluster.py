@@ -12,7 +12,8 @@ import click
 
 from rota.errors import InputError
 from rota.options import SiteFiles, site_options
-from rota_live import lifecycle, thin
+from rota_live import thin
+from rota_live.daemon import control
 from rota_live.home import Home
 
 home_option = click.option(
@@ -34,19 +35,19 @@ def _tell(notices: Iterable[str]) -> None:
 @click.option("--foreground", is_flag=True, help="Stay, and log here too: for systemd.")
 def up(home: Home, site_files: SiteFiles, foreground: bool) -> None:
     """Start a cluster on this host, or start it again as it was."""
-    start = lifecycle.Start(home, site_files.absolute())
+    start = control.Start(home, site_files.absolute())
     if not foreground:
-        _, notices = lifecycle.up(start)
+        _, notices = control.up(start)
         named = "" if home == Home.at() else f" --home {shlex.quote(str(home.path))}"
         _tell([*notices, f'up. For sbatch and the rest, run: eval "$(rota env{named})"'])
         return
-    from rota_live import daemon
+    from rota_live.daemon import process
 
     def ready(notices: list[str]) -> None:
         _tell(notices)
-        daemon.tell_systemd()
+        process.tell_systemd()
 
-    daemon.serve(start, ready, log_to_stderr=True)
+    process.serve(start, ready, log_to_stderr=True)
 
 
 @click.command()
@@ -84,7 +85,7 @@ def down(home: Home, cancel_jobs: bool) -> None:
 
     if cancel_jobs:
         Client(home.path, patience=0).request("shut_down", kill_jobs=True)
-    if not lifecycle.down(home) and not cancel_jobs:
+    if not control.down(home) and not cancel_jobs:
         _tell([f"no controller was running in {home.path}"])
 
 
@@ -103,7 +104,7 @@ def env(home: Home) -> None:
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def sandbox(site_files: SiteFiles, command: tuple[str, ...]) -> None:
     """Run COMMAND with a throwaway cluster, and exit with its status."""
-    with lifecycle.sandbox(site_files) as (home, notices):
+    with control.sandbox(site_files) as (home, notices):
         _tell(notice for notice in notices if str(home.path) not in notice)
         try:
             child = subprocess.Popen(command, env=home.environment(os.environ))

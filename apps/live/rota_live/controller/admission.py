@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from rota.errors import Refused
 from rota.model.accounts import Accounts
 from rota.model.request import JobSpec
-from rota_live.call import Caller
-from rota_live.details import Details, Payload
+from rota_live.calls.call import Caller
 from rota_live.home import Home
 from rota_live.settings import SubmissionSettings
+from rota_live.stored.submission import Details, Payload
 
 if TYPE_CHECKING:
-    from rota_live.controller import Controller
+    from rota_live.controller.controller import Controller
 
 MAX_SURROUNDINGS = 2 * 2**20
 """Characters in a job's environment and arguments: about what Linux lets a program start with."""

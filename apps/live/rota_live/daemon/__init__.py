@@ -1,0 +1,1 @@
+"""The controller's process: starting and stopping it, and its socket."""

@@ -1,0 +1,1 @@
+"""What outlives the controller: the journal, and the way from it to accounting."""
