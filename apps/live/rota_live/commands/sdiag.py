@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from rota_live.calls.call import Call, Failure, printable
+from rota_live.commands.common.clock import Clock
+from rota_live.commands.common.usage import Usage, no_operands, write_json
 from rota_live.controller import Controller
-from rota_live.listing.clock import Clock
-from rota_live.listing.usage import Usage, no_operands, write_json
 
 USAGE = Usage(
     {

@@ -7,13 +7,13 @@ from rota.formats.hostlist import compress_hostlist
 from rota.formats.units import format_time
 from rota.model.cluster import Partition
 from rota_live.calls.call import Call, Failure, printable
+from rota_live.commands.common.columns import Layout, write
+from rota_live.commands.common.usage import Usage, hosts, is_hidden, no_operands, repeat, write_json
+from rota_live.commands.listing.jobs import View
+from rota_live.commands.listing.node_fields import NODE_FIELDS, Group, separators
+from rota_live.commands.listing.nodes import COMPACT, NodeLine, Survey
+from rota_live.commands.listing.partitions import reservation_json, reservation_state
 from rota_live.controller import Controller
-from rota_live.listing.columns import Layout, write
-from rota_live.listing.jobs import View
-from rota_live.listing.node_fields import NODE_FIELDS, Group, separators
-from rota_live.listing.nodes import COMPACT, NodeLine, Survey
-from rota_live.listing.partitions import reservation_json, reservation_state
-from rota_live.listing.usage import Usage, hosts, is_hidden, no_operands, repeat, write_json
 
 USAGE = Usage(
     {

@@ -6,10 +6,8 @@ from operator import attrgetter
 from rota.engine.explain import Standing
 from rota.formats.getopt import Parsed
 from rota_live.calls.call import Call, Failure
-from rota_live.controller import Controller
-from rota_live.listing.columns import Catalogue, Column, Field, Layout, write
-from rota_live.listing.job_fields import MAX_PRIORITY
-from rota_live.listing.usage import (
+from rota_live.commands.common.columns import Catalogue, Column, Field, Layout, write
+from rota_live.commands.common.usage import (
     Usage,
     no_operands,
     split_ids,
@@ -17,6 +15,8 @@ from rota_live.listing.usage import (
     visible_jobs,
     write_json,
 )
+from rota_live.commands.listing.job_fields import MAX_PRIORITY
+from rota_live.controller import Controller
 
 USAGE = Usage(
     {

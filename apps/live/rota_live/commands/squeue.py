@@ -5,13 +5,8 @@ from collections.abc import Callable, Iterable
 from rota.formats.getopt import Parsed
 from rota.model.job import Job
 from rota_live.calls.call import Call, Failure
-from rota_live.controller import Controller
-from rota_live.listing.columns import Catalogue, Layout, R, write
-from rota_live.listing.job_fields import JOB_FIELDS
-from rota_live.listing.job_record import job_json
-from rota_live.listing.jobs import STATE_CODES, JobLine, View, lines_of, still_known
-from rota_live.listing.steps import STEP_FIELDS, running_steps
-from rota_live.listing.usage import (
+from rota_live.commands.common.columns import Catalogue, Layout, R, write
+from rota_live.commands.common.usage import (
     Usage,
     hosts,
     no_operands,
@@ -21,6 +16,11 @@ from rota_live.listing.usage import (
     visible_jobs,
     write_json,
 )
+from rota_live.commands.listing.job_fields import JOB_FIELDS
+from rota_live.commands.listing.job_record import job_json
+from rota_live.commands.listing.jobs import STATE_CODES, JobLine, View, lines_of, still_known
+from rota_live.commands.listing.steps import STEP_FIELDS, running_steps
+from rota_live.controller import Controller
 
 DEFAULT = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"

@@ -11,7 +11,8 @@ from rota.formats.units import format_tres
 from rota.model.cluster import UNLIMITED
 from rota.model.shares import list_shares
 from rota.model.tree import Tree
-from rota_live.accounting.table import (
+from rota_live.calls.call import Call
+from rota_live.commands.common.table import (
     STYLE_OPTIONS,
     Field,
     Table,
@@ -19,9 +20,8 @@ from rota_live.accounting.table import (
     invalid_field,
     list_fields,
 )
-from rota_live.calls.call import Call
+from rota_live.commands.common.usage import Usage, no_operands, write_json
 from rota_live.controller import Controller
-from rota_live.listing.usage import Usage, no_operands, write_json
 
 USAGE = Usage(
     {

@@ -23,7 +23,7 @@ def _change(
     only_from: set[tuple[NodeState, str] | NodeState],
 ) -> None:
     """Change those nodes whose state, alone or with its reason, is one of `only_from`."""
-    from rota_live.listing.nodes import Reason  # which imports the controller
+    from rota_live.commands.listing.nodes import Reason  # which imports the controller
 
     index_of, away = controller.site.cluster.nodes.index_of, controller.engine.out_of_service
     changing = []

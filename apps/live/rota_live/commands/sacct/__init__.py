@@ -7,15 +7,15 @@ from itertools import groupby
 
 from rota.errors import RotaError
 from rota.formats.getopt import Parsed
-from rota_live.accounting.search import search
-from rota_live.accounting.table import STYLE_OPTIONS, Table, choose, invalid_field, list_fields
 from rota_live.calls.call import Call, Failure, printable
+from rota_live.commands.common.search import search
+from rota_live.commands.common.table import STYLE_OPTIONS, Table, choose, invalid_field, list_fields
+from rota_live.commands.common.usage import Usage
+from rota_live.commands.listing.jobs import number_ranges
 from rota_live.commands.sacct.as_json import OPENING, job_as_json
 from rota_live.commands.sacct.fields import BRIEF, DEFAULT, LONG, Fields, Row
 from rota_live.commands.sacct.selection import FILTERS, Selection
 from rota_live.controller import Controller
-from rota_live.listing.jobs import number_ranges
-from rota_live.listing.usage import Usage
 from rota_live.stored.archive import PAGE, Entry
 
 USAGE = Usage(

@@ -7,7 +7,7 @@ from typing import Any
 from rota.formats.hostlist import expand_hostlist
 from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.model.records import StepRecord
-from rota_live.accounting.table import tres_ids
+from rota_live.commands.common.table import tres_ids
 from rota_live.commands.sacct.fields import Fields, Row, reason_of
 
 _VERSION = dict(zip(("major", "minor", "micro"), map(int, SLURM_VERSION.split(".")), strict=True))

@@ -10,10 +10,10 @@ from rota.formats.getopt import Parsed
 from rota.formats.units import format_time
 from rota.model.accounts import Accounts
 from rota.model.records import JobRecord, StepRecord
-from rota_live.accounting.table import Field
 from rota_live.calls.call import Call, Failure
+from rota_live.commands.common.clock import Clock
+from rota_live.commands.common.table import Field
 from rota_live.controller import Controller
-from rota_live.listing.clock import Clock
 
 DEFAULT = "JobID,JobName,Partition,Account,AllocCPUS,State,ExitCode"
 BRIEF = "JobID,State,ExitCode"

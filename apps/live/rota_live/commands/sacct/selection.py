@@ -14,10 +14,10 @@ from rota.model.cluster import UNLIMITED
 from rota.model.records import JobRecord, StepRecord
 from rota.model.storage import JobQuery
 from rota_live.calls.call import Call, Failure, printable
+from rota_live.commands.common.usage import MAX_USERS, hosts, split_ids
 from rota_live.commands.sacct.fields import Row, association_id, reason_of
 from rota_live.controller import Controller
 from rota_live.controller.job_ids import parse_id
-from rota_live.listing.usage import MAX_USERS, hosts, split_ids
 
 FILTERS = {
     "j|jobs=": "these jobs or steps, as in 7,8_2,9.batch",

@@ -9,15 +9,15 @@ from rota.audit import Audit
 from rota.formats.getopt import Parsed
 from rota.formats.sbatch.parse import VERSION_LINE
 from rota.model.accounts import Accounts
-from rota_live.accounting.table import STYLE_OPTIONS
-from rota_live.accounting.words import keyword, obey, refusal
 from rota_live.calls.call import Call, printable
+from rota_live.commands.common.table import STYLE_OPTIONS
+from rota_live.commands.common.usage import Usage
+from rota_live.commands.common.words import keyword, obey, refusal
 from rota_live.commands.sacctmgr import changes, files
 from rota_live.commands.sacctmgr.edit import Edit
 from rota_live.commands.sacctmgr.request import Request
 from rota_live.commands.sacctmgr.show import show
 from rota_live.controller import Controller
-from rota_live.listing.usage import Usage
 
 USAGE = Usage(
     {

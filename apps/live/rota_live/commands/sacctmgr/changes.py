@@ -7,7 +7,7 @@ from itertools import product
 from rota.formats.accounts import UnknownSetting, with_setting
 from rota.formats.accounts.settings import Record, find_setting
 from rota.model.accounts import DEFAULT_QOS, ROOT, Association, Qos, User
-from rota_live.accounting.words import NothingToDo, keyword, refusal, values_of
+from rota_live.commands.common.words import NothingToDo, keyword, refusal, values_of
 from rota_live.commands.sacctmgr.edit import MAX_ASSOCIATIONS, Edit, key_of
 from rota_live.commands.sacctmgr.lines import Line
 from rota_live.commands.sacctmgr.request import Request

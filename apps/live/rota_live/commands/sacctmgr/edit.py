@@ -5,8 +5,8 @@ from dataclasses import fields, replace
 from typing import Any
 
 from rota.model.accounts import DEFAULT_QOS, Accounts, Association, Limits, Qos, User
-from rota_live.accounting.words import refusal
 from rota_live.calls.call import Caller
+from rota_live.commands.common.words import refusal
 from rota_live.controller import Controller
 
 MAX_ASSOCIATIONS = 1_000_000

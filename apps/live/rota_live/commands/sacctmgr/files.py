@@ -12,8 +12,8 @@ from rota.formats.accounts import format_dump, parse_dump
 from rota.formats.accounts.dump import DUMP_LINE
 from rota.formats.text import read_lines
 from rota.model.accounts import Accounts
-from rota_live.accounting.words import keyword, refusal
 from rota_live.calls.call import Call, FileProblem, encode, printable
+from rota_live.commands.common.words import keyword, refusal
 from rota_live.commands.sacctmgr.edit import Edit, key_of
 from rota_live.controller import Controller
 

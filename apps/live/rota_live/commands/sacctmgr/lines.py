@@ -6,8 +6,8 @@ from typing import Any
 
 from rota.formats.units import format_size, format_time, format_tres
 from rota.model.accounts import DEFAULT_QOS, ROOT, Accounts, Association, Qos, User
-from rota_live.accounting.table import Field, choose
-from rota_live.accounting.words import refusal
+from rota_live.commands.common.table import Field, choose
+from rota_live.commands.common.words import refusal
 
 _INHERITED = ("max_jobs", "max_submit", "max_wall")
 _INHERITED_TRES = ("max_tres", "max_tres_per_node", "max_tres_mins")

@@ -1,6 +1,6 @@
 """What follows one of sacctmgr's verbs: an entity, conditions and settings."""
 
-from rota_live.accounting.words import keyword, refusal, values_of
+from rota_live.commands.common.words import keyword, refusal, values_of
 
 MAX_NAMES = 10_000
 _ENTITIES = ("accounts", "acct", "associations", "users", "qos", "clusters", "tres")

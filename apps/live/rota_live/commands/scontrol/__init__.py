@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from rota.errors import RotaError
 from rota.formats.sbatch.parse import VERSION_LINE
 from rota_live.calls.call import Call, Failure, printable
+from rota_live.commands.common.usage import Usage
 from rota_live.commands.scontrol import jobs, nodes, partitions, reservations, updates
 from rota_live.commands.scontrol.request import Request, complete, refusal
 from rota_live.commands.scontrol.show import ping, show
 from rota_live.controller import Controller
-from rota_live.listing.usage import Usage
 
 USAGE = Usage(
     {

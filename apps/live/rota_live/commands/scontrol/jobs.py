@@ -8,8 +8,8 @@ from rota.errors import Refused
 from rota.model.job import Job
 from rota_live.calls.call import Failure, FileProblem, encode, printable
 from rota_live.calls.rights import Denied
+from rota_live.commands.common.usage import split_ids
 from rota_live.commands.scontrol.request import Request, complete, refusal
-from rota_live.listing.usage import split_ids
 
 
 def _find(request: Request, item: str) -> list[Job]:

@@ -3,9 +3,9 @@
 from rota.engine.events import SetNodes
 from rota.formats.sbatch.values import text
 from rota.model.cluster import NodeState
+from rota_live.commands.common.usage import hosts
+from rota_live.commands.listing.nodes import Reason
 from rota_live.commands.scontrol.request import Pairs, Request, complete, refusal
-from rota_live.listing.nodes import Reason
-from rota_live.listing.usage import hosts
 
 MAX_REASON = 1024
 

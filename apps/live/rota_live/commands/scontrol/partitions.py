@@ -8,9 +8,9 @@ from rota.formats.conf.catalogue import CATALOGUE
 from rota.formats.conf.document import fold
 from rota.formats.hostlist import compress_hostlist
 from rota_live.calls.call import printable
+from rota_live.commands.common.usage import hosts
 from rota_live.commands.scontrol.request import Pair, Pairs, Request, complete, refusal
 from rota_live.controller import Controller
-from rota_live.listing.usage import hosts
 
 _INVALID = "Invalid partition name specified"
 

@@ -11,8 +11,8 @@ from rota.formats.units import parse_time, whole_minutes
 from rota.model.cluster import UNLIMITED
 from rota.model.reservation import Reservation
 from rota_live.calls.call import Failure
+from rota_live.commands.common.usage import hosts
 from rota_live.commands.scontrol.request import Pair, Pairs, Request, refusal
-from rota_live.listing.usage import hosts
 
 ENDLESS = 365 * 86400
 """What Slurm makes of Duration=UNLIMITED."""

@@ -10,14 +10,14 @@ from rota.formats.hostlist import compress_hostlist
 from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.model.job import Job
 from rota_live.calls.call import Failure, FileProblem, decode, printable
+from rota_live.commands.common.columns import write
+from rota_live.commands.common.usage import hosts, is_hidden, visible_jobs, write_json
+from rota_live.commands.listing import partitions
+from rota_live.commands.listing.job_record import describe_job, job_json
+from rota_live.commands.listing.jobs import View, lines_of, still_known
+from rota_live.commands.listing.nodes import NodeLine, Survey, natural_order
+from rota_live.commands.listing.steps import StepLine, running_steps
 from rota_live.commands.scontrol.request import Request, complete, refusal
-from rota_live.listing import partitions
-from rota_live.listing.columns import write
-from rota_live.listing.job_record import describe_job, job_json
-from rota_live.listing.jobs import View, lines_of, still_known
-from rota_live.listing.nodes import NodeLine, Survey, natural_order
-from rota_live.listing.steps import StepLine, running_steps
-from rota_live.listing.usage import hosts, is_hidden, visible_jobs, write_json
 
 T = TypeVar("T")
 

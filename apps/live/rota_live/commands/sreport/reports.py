@@ -9,8 +9,8 @@ from typing import Any
 
 from rota.model.accounts import ROOT
 from rota.model.records import JobRecord
-from rota_live.accounting.table import Field
-from rota_live.accounting.words import refusal
+from rota_live.commands.common.table import Field
+from rota_live.commands.common.words import refusal
 from rota_live.commands.sacctmgr.lines import association_lines
 from rota_live.commands.sreport.request import Request
 

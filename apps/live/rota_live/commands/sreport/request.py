@@ -7,11 +7,11 @@ from rota.formats.moments import format_moment, parse_moment
 from rota.formats.units import tres_name
 from rota.model.records import JobRecord
 from rota.model.storage import JobQuery
-from rota_live.accounting.words import keyword, refusal, values_of
 from rota_live.calls.call import Call
+from rota_live.commands.common.usage import hosts
+from rota_live.commands.common.words import keyword, refusal, values_of
 from rota_live.commands.sacct.selection import group_id
 from rota_live.controller import Controller
-from rota_live.listing.usage import hosts
 
 _UNITS = {
     "seconds": ("Seconds", 1, False),

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from rota.formats.getopt import Parsed
 from rota_live.calls.call import Call, Failure, printable
-from rota_live.listing.columns import MAX_COLUMNS, MAX_LINE
+from rota_live.commands.common.columns import MAX_COLUMNS, MAX_LINE
 
 R = TypeVar("R")
 

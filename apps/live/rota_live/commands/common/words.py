@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from rota.errors import RotaError
 from rota.formats.getopt import Parsed
-from rota_live.accounting.table import Field, Table
 from rota_live.calls.call import Call, Failure, printable
-from rota_live.listing.usage import write_json
+from rota_live.commands.common.table import Field, Table
+from rota_live.commands.common.usage import write_json
 
 R = TypeVar("R")
 

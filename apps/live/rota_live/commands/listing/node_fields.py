@@ -8,11 +8,11 @@ from operator import attrgetter
 from rota.formats.hostlist import compress_hostlist
 from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.model.cluster import UNLIMITED, Partition
-from rota_live.listing.columns import Catalogue, Field
-from rota_live.listing.job_fields import NULL, duration
-from rota_live.listing.jobs import View
-from rota_live.listing.nodes import COMPACT, NodeLine, natural_order
-from rota_live.listing.partitions import allowed, limit, preempt_mode, sharing, written
+from rota_live.commands.common.columns import Catalogue, Field
+from rota_live.commands.listing.job_fields import NULL, duration
+from rota_live.commands.listing.jobs import View
+from rota_live.commands.listing.nodes import COMPACT, NodeLine, natural_order
+from rota_live.commands.listing.partitions import allowed, limit, preempt_mode, sharing, written
 
 _STATE_ORDER = "future down idle allocated mixed completing reserved drained draining n/a"
 """`-t` in a sort list gives these from the last to the first, as Slurm does."""

@@ -11,8 +11,8 @@ from rota.model.core_settings import CoreSettings
 from rota.model.job import Job
 from rota.model.tres import allocated_tres
 from rota_live.calls.call import Call
+from rota_live.commands.common.clock import Clock
 from rota_live.controller import Controller
-from rota_live.listing.clock import Clock
 from rota_live.running.file_patterns import output_paths
 
 STATE_CODES = {

@@ -7,8 +7,8 @@ from operator import attrgetter
 from rota.formats.hostlist import compress_hostlist
 from rota.formats.units import format_size, format_time, format_tres
 from rota.model.cluster import UNLIMITED
-from rota_live.listing.columns import Catalogue, Field
-from rota_live.listing.jobs import STATE_CODES, JobLine
+from rota_live.commands.common.columns import Catalogue, Field
+from rota_live.commands.listing.jobs import STATE_CODES, JobLine
 from rota_live.stored.submission import Details
 
 NULL = "(null)"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rota.formats.hostlist import compress_hostlist
 from rota.formats.units import format_size, format_time, format_tres
 from rota.model.cluster import UNLIMITED
-from rota_live.listing.job_fields import NULL
-from rota_live.listing.jobs import JobLine, number_ranges
+from rota_live.commands.listing.job_fields import NULL
+from rota_live.commands.listing.jobs import JobLine, number_ranges
 
 
 def describe_job(line: JobLine, detailed: bool) -> Iterator[str]:

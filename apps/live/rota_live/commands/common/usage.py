@@ -15,8 +15,8 @@ from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.model.cluster import Partition
 from rota.model.job import Job
 from rota_live.calls.call import Call, Failure
+from rota_live.commands.common.columns import write
 from rota_live.controller import Controller
-from rota_live.listing.columns import write
 
 MAX_USERS = 1000
 

@@ -1,1 +1,0 @@
-"""What sacct, sacctmgr, sshare and sreport have in common."""

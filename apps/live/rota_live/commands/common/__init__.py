@@ -1,0 +1,1 @@
+"""What several commands share: reading options and words, finding records, and printing."""
