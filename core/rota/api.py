@@ -14,7 +14,7 @@ from rota.model.free import Free, ImaginedFree
 from rota.model.holdings import Held, Holdings
 from rota.model.job import Job, JobEvent
 from rota.model.nodeset import NodeSet
-from rota.model.placement import Placement
+from rota.model.placement import Placement, allocated_tres
 from rota.model.records import JobRecord, StepRecord
 from rota.model.request import Array, Dependency, Gres, JobSpec
 from rota.model.reservation import Reservation
@@ -35,7 +35,6 @@ from rota.model.shape import Shape, partition_excess
 from rota.model.site import Site
 from rota.model.storage import JobQuery, StorageError, StorageType, Store
 from rota.model.tree import Shares, Tree, ratio
-from rota.model.tres import allocated_tres
 from rota.model.verdicts import Reject, Wait
 from rota.model.victim import Victim
 from rota.roles import (

@@ -11,7 +11,6 @@ from rota.formats.conf import Config
 from rota.formats.conf.binding import keys_of, spell_default
 from rota.formats.conf.catalogue import CATALOGUE
 from rota.formats.conf.findings import CORE_MODELS, Finding, shown_value, sort_keys
-from rota.formats.hostlist import compress_hostlist
 from rota.formats.text import printable
 from rota.model.nodeset import NodeSet
 from rota.model.settings import Settings
@@ -124,7 +123,7 @@ class Audit:
             if not partition.nodes:
                 yield f"the partition {name} has no nodes"
         if unused := cluster.all_nodes - used:
-            names = compress_hostlist(cluster.nodes.names[node] for node in unused)
+            names = cluster.nodes.hostlist(unused)
             yield f"these nodes are in no partition, so they run nothing: {printable(names, 200)}"
 
 

@@ -126,11 +126,12 @@ def rota_node_filter(shape: Shape, nodes: Nodes, site: Site) -> Bools | None:
 
 @hookspec
 def rota_node_score(
-    job: Job, nodes: Nodes, state: Free, candidates: NodeSet, site: Site
+    job: Job, nodes: Nodes, state: Free, candidates: NodeSet, now: int, site: Site
 ) -> Floats | None:
     """How much to prefer each node; `-inf` rules one out, and None is no preference.
 
-    Called for each placement, on the real state or an imagined one. Scores are added up.
+    Called for each placement, on the real state or an imagined one; `now` is the present in both.
+    Scores are added up.
     """
 
 
@@ -162,6 +163,14 @@ def rota_restore_state(state: Any, jobs: Sequence[Job], site: Site) -> None:
 @hookspec
 def rota_config_models() -> Iterable[type[Settings]]:
     """The keys of slurm.conf that this plugin honours."""
+
+
+@hookspec
+def rota_request_fields() -> Iterable[str]:
+    """Which of a request's `affinity`, `anti_affinity` and `data_sets` this policy carries out.
+
+    A request that sets one is refused unless a policy that is switched on names it here.
+    """
 
 
 @hookspec

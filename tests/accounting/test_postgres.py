@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from rota.api import InputError, RotaError, StorageError
-from rota.testing.storage import FULL_JOB, StorageContract
+from rota.testing.contracts.storage import FULL_JOB, StorageContract
 from rota_accounting import postgres as plugin
 from support.postgres import postgres  # noqa: F401
 from support.storage import FROZEN, check_frozen_sample, storage_of

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rota.api import InputError, JobQuery, StorageError
-from rota.testing.storage import FULL_JOB, FULL_STEP, StorageContract
+from rota.testing.contracts.storage import FULL_JOB, FULL_STEP, StorageContract
 from rota_accounting import none, sqlite
 from rota_accounting.sql import migrations, on_sqlite
 from support.storage import FROZEN, check_frozen_sample, storage_of

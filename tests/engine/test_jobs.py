@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rota.api import Array, Refused, Reservation
+from rota.api import Array, JobSpec, Refused, Reservation, hookimpl
 from rota.engine.events import (
     Ended,
     Hold,
@@ -13,6 +13,7 @@ from rota.engine.events import (
     Requeue,
     Reserve,
     Resume,
+    Submit,
     Suspend,
     Unreserve,
 )
@@ -320,3 +321,26 @@ def test_a_long_list_of_dependencies_is_met_or_fails_on_time(order, cancelled):
         sim._engine.handle(Ended(job.id, 0), 10)
         sim._engine.step(10)
     assert last.state == ("RUNNING" if cancelled is None else "CANCELLED")
+
+
+def test_a_sites_own_policy_may_carry_out_an_option():
+    class Near:
+        @hookimpl
+        def rota_request_fields(self):
+            return ["affinity"]
+
+    sim = Simulation(policies=[Near()])
+    assert sim.submit("--affinity=a").state == "RUNNING"
+    with pytest.raises(Refused, match="--anti-affinity needs the affinity policy"):
+        sim.submit("--anti-affinity=a")
+
+
+def test_a_trial_is_refused_by_a_drained_partition_as_a_submission_is():
+    sim = Simulation(settings={"Partition.main.State": "DRAIN"})
+    with pytest.raises(Refused, match="inactive or drain"):
+        sim._engine.trial(Submit(JobSpec(user="ann", type="batch")), 0)
+
+
+def test_roles_may_be_named_in_any_letter_case():
+    sim = Simulation(settings={"PreemptType": "Preempt/None", "UsageType": "Usage/Decay"})
+    assert list(sim._engine.save(0)["usage"]) == ["usage/decay"]

@@ -1,7 +1,7 @@
 import pytest
 
 from rota.api import Accounts, Association, InputError, Qos
-from rota.assembly import Choices
+from rota.audit import Audit
 from rota.engine import events
 from support.select import Bench
 
@@ -147,7 +147,7 @@ class TestTopology:
 
     def test_notices(self):
         bench = Bench(NODES, "SwitchName=a Nodes=n[1-6]\nSwitchName=b Nodes=n[8-9]")
-        notices = " ".join(Choices(bench.site).warnings())
+        notices = " ".join(Audit(bench.site).warnings())
         assert "slurm.conf lacks: n9" in notices and "on no switch: n7" in notices
 
     @pytest.mark.parametrize(

@@ -102,8 +102,8 @@ def _members(body):
 def _values(field):
     """The words that a field may hold, if it is one of a few."""
     annotation = ast.unparse(getattr(field, "annotation", ast.Constant(None)))
-    if annotation in ("JobState", "NodeState"):
-        annotation = repr(getattr(job if annotation == "JobState" else cluster, annotation))
+    if annotation in ("JobState", "Happening", "NodeState"):
+        annotation = repr(getattr(cluster if annotation == "NodeState" else job, annotation))
     words = re.findall(r"'(\w+)'", annotation) if "Literal" in annotation else ()
     return words and "One of " + ", ".join(f"`{word}`" for word in words) + "."
 

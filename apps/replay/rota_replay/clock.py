@@ -1,18 +1,18 @@
-"""The virtual clock: it feeds a history to the engine, and plays the part of the nodes."""
+"""The virtual clock: it feeds a history to the engine, and its commands to virtual nodes."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from heapq import heappop, heappush
 from itertools import takewhile
 
 from rota.engine import Engine
-from rota.engine.commands import Command, Step
+from rota.engine.commands import Step
 from rota.engine.events import Adopt, Cancel, Ended, Event, Submit
 from rota.errors import InputError, Refused
 from rota.formats.hostlist import expand_hostlist
-from rota.model.job import EndState, Job
+from rota.model.job import Job
 from rota.model.request import JobSpec
-from rota_replay.delays import Delays
+from rota.virtual_nodes import VirtualNodes
+from rota_replay.delays import SlurmDelays
 from rota_replay.history import History, Submission
 
 _DAY = 86400
@@ -34,21 +34,17 @@ class Clock:
         """Attempts that ended in a requeue."""
         self.displaced = 0
         """Jobs that were running at the start, found no room, and had to queue again."""
-        self._delays = Delays(engine.assembly.site, history)
         self._named: dict[tuple[int, str], JobSpec] = {}
         self._source: dict[int, Submission] = {}
-        self._agenda: dict[int, list[Event]] = {}
-        self._times: list[int] = []
-        """The agenda's keys, as a heap."""
-        self._expected: dict[int, Ended] = {}
-        """How each running job is to end. Any other end of it in the agenda is void."""
+        delays = SlurmDelays(engine.assembly.site, history, self._source)
+        self._nodes = VirtualNodes(self._source, delays)
         for time, event in history.events:
-            self._put(time, event)
+            self._nodes.put(time, event)
 
     def run(self, until: int | None = None, watchers: Sequence[Watcher] = ()) -> None:
         """At each instant: all ends and other events, then all submissions, then one step."""
-        engine, times, submissions = self._engine, self._times, self._history.submissions
-        handle, played, source = engine.handle, self.played, self._source
+        engine, nodes, submissions = self._engine, self._nodes, self._history.submissions
+        handle, times, played, source = engine.handle, nodes.times, self.played, self._source
         last = _NEVER - 1 if until is None else until
         position, active = 0, engine.now
         if self._history.since is not None and self._history.since <= last:
@@ -67,19 +63,18 @@ class Clock:
             if now > last:
                 break
             if times and times[0] == now:
-                for event in self._agenda.pop(heappop(times)):
-                    if type(event) is not Ended:
-                        self._intervene(event, now)
-                    elif self._expected.get(event.job) is event:
-                        del self._expected[event.job]
+                for event in nodes.take_next():
+                    if type(event) is Ended:
                         handle(event, now)
+                    else:
+                        self._intervene(event, now)
             while arrival == now:
                 played.append(self._submit(submissions[position]))
                 position += 1
                 arrival = submissions[position].at if position < len(submissions) else _NEVER
             step = engine.step(now)
             for command in step.commands:
-                self._carry_out(command, now)
+                nodes.carry_out(command, now)
             for happened in step.events:
                 if happened.kind == "ended":
                     del source[happened.job.id]
@@ -89,13 +84,6 @@ class Clock:
                 watcher(now, step)
         if until is not None:
             engine.step(until)
-
-    def _put(self, time: int, event: Event) -> None:
-        if time in self._agenda:
-            self._agenda[time].append(event)
-        else:
-            self._agenda[time] = [event]
-            heappush(self._times, time)
 
     def _start_warm(self, start: int) -> int:
         """Take in the jobs that are there at the start, and say how many they are."""
@@ -111,8 +99,7 @@ class Clock:
                 self._engine.handle(adoption, start)
             except Refused:
                 self.displaced += 1
-        # An end that nothing expects is void, and brings about a step at this time.
-        self._put(start, Ended(0, 0))
+        self._nodes.put(start)  # for a step at this time
         return len(self.played)
 
     def _known_nodes(self, hostlist: str) -> tuple[str, ...]:
@@ -146,7 +133,7 @@ class Clock:
             self._source[job.id] = submission
             if submission.patience is not None:
                 time = submission.at + submission.patience
-                self._put(time, Cancel(job.id, job.user))
+                self._nodes.put(time, Cancel(job.id, job.user))
         return jobs[0] if jobs[0].array_id is None else jobs
 
     def _intervene(self, event: Event, now: int) -> None:
@@ -161,29 +148,3 @@ class Clock:
         except Refused as refusal:
             place = f"the history's event at time {now}"
             raise InputError(place, str(refusal), "Correct it, or the slurm.conf") from None
-
-    def _carry_out(self, command: Command, now: int) -> None:
-        job = command.job
-        if job.attempt != command.attempt or job.start is None or job.end is not None:
-            self._expected.pop(job.id, None)
-            return
-        state: EndState
-        if job.suspended_at is None:
-            submission = self._source[job.id]
-            end, state = job.start + job.suspended_for + submission.runtime, submission.outcome
-            if end > job.due:
-                stop = job.due
-                if job.state != "COMPLETING":
-                    stop = self._delays.stopped_at(submission, stop)
-                if end > stop:
-                    end, state = stop, "TIMEOUT"
-        elif job.state == "COMPLETING":
-            end, state = now, "CANCELLED"
-        else:
-            self._expected.pop(job.id, None)
-            return
-        ended = self._expected[job.id] = Ended(job.id, job.attempt, state, int(state == "FAILED"))
-        if self._delays.release:
-            ended.at = max(end, now)
-            end = self._delays.released_at(ended.at)
-        self._put(max(end, now), ended)

@@ -1,15 +1,15 @@
 """The time that a real cluster loses around the end of a job."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Mapping
+from typing import Annotated
 
 from pydantic import Field
 
 from rota.model.core_settings import CoreSettings
 from rota.model.settings import Count, Settings, YesNo
 from rota.model.site import Site
-
-if TYPE_CHECKING:
-    from rota_replay.history import History, Submission
+from rota.virtual_nodes import Delays
+from rota_replay.history import History, Submission
 
 TEXTBOOK = ("sched/fcfs", "sched/easy", "sched/conservative")
 SLURM_RELEASE = 0.5
@@ -28,29 +28,28 @@ class DelaySettings(Settings):
     """In a replay, a job runs as far past its limit as the history says that it did."""
 
 
-class Delays:
+class SlurmDelays(Delays):
     """The textbook schedulers are defined without any, and get none whatever is set."""
 
-    def __init__(self, site: Site, history: "History") -> None:
+    def __init__(self, site: Site, history: History, source: Mapping[int, Submission]) -> None:
         settings, real = site.settings(DelaySettings), history.from_accounting
-        self._origin = site.origin
-        self.release: float = 0
+        self._origin, self._source = site.origin, source
+        self._release: float = 0
         self._carried = 0.0
         self._check_period = 0
         self._recorded = False
         if site.settings(CoreSettings).scheduler_type not in TEXTBOOK:
             release, period = settings.release_delay, settings.time_limit_check
-            self.release = SLURM_RELEASE * real if release is None else release
+            self._release = SLURM_RELEASE * real if release is None else release
             self._check_period = SLURM_LIMIT_CHECK * real if period is None else period
             self._recorded = settings.recorded_overruns
 
     def released_at(self, end: int) -> int:
         """The clock has whole seconds, so the fraction is carried over to the next end."""
-        seconds, self._carried = divmod(self._carried + self.release, 1)
+        seconds, self._carried = divmod(self._carried + self._release, 1)
         return end + int(seconds)
 
-    def stopped_at(self, submission: "Submission", due: int) -> int:
-        """When a job that reaches its limit at `due` is really stopped."""
-        if self._recorded and submission.overrun is not None:
-            return due + submission.overrun
+    def stopped_at(self, job: int, due: int) -> int:
+        if self._recorded and (overrun := self._source[job].overrun) is not None:
+            return due + overrun
         return due + (self._origin - due) % self._check_period if self._check_period else due

@@ -41,6 +41,10 @@ class Submission:
     own: dict[str, Any] | None = None
     """With `name`, the fields that are this job's alone, so that `spec` can still be shared."""
 
+    @property
+    def exit_code(self) -> int:
+        return int(self.outcome == "FAILED")
+
     def request(self) -> JobSpec:
         """The whole of what it asks for."""
         if self.own is None and self.name in ("", self.spec.name):

@@ -4,8 +4,7 @@ from typing import Any
 
 from rota.engine import Engine
 from rota.model.job import Job
-from rota.model.placement import Placement
-from rota.model.tres import allocated_tres
+from rota.model.placement import Placement, allocated_tres
 from rota_replay.history import Submission
 
 FIELDS = (

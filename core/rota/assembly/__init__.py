@@ -4,6 +4,6 @@ from rota.assembly.assemble import assemble
 from rota.assembly.choices import ROLES, Choices
 from rota.assembly.plugins import Plugin, Plugins
 from rota.assembly.timing import Timings
-from rota.engine.parts import Assembly
+from rota.engine.assembled import Assembly
 
 __all__ = ["ROLES", "Assembly", "Choices", "Plugin", "Plugins", "Timings", "assemble"]

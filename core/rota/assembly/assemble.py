@@ -1,14 +1,17 @@
 """Building the roles that a site chose, and binding its policies' hooks in order."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pluggy
 
 from rota.assembly.choices import POLICY_HOOKS, ROLES, Choices
-from rota.assembly.plugins import ARGUMENTS, Plugins, hooks_of
+from rota.assembly.plugins import ARGUMENTS, Plugins, hooks_of, suggest
 from rota.assembly.timing import Timed, Timings
-from rota.engine.parts import Assembly, Hook, Role
+from rota.engine.assembled import Assembly, Hook, Role
+from rota.errors import PluginError, RotaError
+from rota.model.request import PLUGIN_FIELDS
 from rota.model.site import Site
 
 
@@ -45,7 +48,24 @@ def assemble(
         usage=role("usage"),
         preempt=role("preempt") if choices.chosen("preempt") else None,
         hooks=hooks,
+        idle_fields=_idle_fields(choices),
     )
+
+
+def _idle_fields(choices: Choices) -> dict[str, list[str]]:
+    idle: dict[str, list[str]] = {field: [] for field in PLUGIN_FIELDS}
+    for plugin in choices.installed:
+        # One that is broken but not switched on stops nothing.
+        with suppress(RotaError, TypeError):
+            for field in idle.keys() & (plugin.call("rota_request_fields") or ()):
+                idle[field].append(plugin.name)
+    for plugin in choices.policies:
+        for field in plugin.call("rota_request_fields") or ():
+            if field not in PLUGIN_FIELDS:
+                problem = f"{field!r} is not left to plugins. {suggest(str(field), PLUGIN_FIELDS)}"
+                raise PluginError(plugin.name, "rota_request_fields", problem)
+            idle.pop(field, None)
+    return idle
 
 
 def _bind(
@@ -56,11 +76,10 @@ def _bind(
     wanted = [n for n in (*implementation.argnames, *implementation.kwargnames) if n in offered]
     if tuple(wanted) == offered[:-1]:
         return function
-    # These calls are made for every job, so the adapter is written out and not a loop. The names
-    # in it are the hook specification's own.
-    given = ", ".join(f"{name}={name}" for name in wanted)
-    adapter = f"lambda {', '.join(offered[:-1])}: function({given})"
-    call: Callable[..., Any] = eval(
-        adapter, {"__name__": __name__, "function": function, "site": site}
-    )
+    positions = [(name, offered.index(name)) for name in wanted]
+
+    def call(*given: Any) -> Any:
+        given += (site,)
+        return function(**{name: given[position] for name, position in positions})
+
     return call

@@ -1,13 +1,13 @@
 """Which plugin plays each role at a site, and which policies are on."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rota.assembly.plugins import Plugin, Plugins, load_file, suggest
-from rota.engine.parts import Role
+from rota.engine.assembled import Role
 from rota.errors import InputError, PluginError, RotaError, blame
 from rota.model.core_settings import CoreSettings
 from rota.model.settings import Settings
@@ -155,11 +155,6 @@ class Choices:
             self._built[role, name] = Role(name, player)
         return self._built[role, name]
 
-    def active(self) -> list[Plugin]:
-        """The plugins that play a role or are switched on."""
-        players = [self.offer(role).plugin for role in ROLES if self.chosen(role)]
-        return list(dict.fromkeys([*players, *self.policies]))
-
     @staticmethod
     def models(plugin: Plugin) -> list[type[Settings]]:
         """The keys that a plugin declares."""
@@ -167,10 +162,6 @@ class Choices:
         if not all(isinstance(m, type) and issubclass(m, Settings) for m in models):
             raise PluginError(plugin.name, "rota_config_models", "it must give Settings classes")
         return models
-
-    def warnings(self) -> Iterator[str]:
-        for plugin in self.active():
-            yield from plugin.call("rota_config_warnings", site=self.site) or ()
 
     def _switched_on(self) -> list[Plugin]:
         named = self.settings.policies

@@ -13,6 +13,7 @@ from rota.engine.queue import row_template
 from rota.engine.state import State
 from rota.errors import Refused
 from rota.model.cluster import UNLIMITED, Partition
+from rota.model.job import Occasion
 from rota.model.matching import constraints, refusal
 from rota.model.nodeset import NodeSet
 from rota.model.request import JobSpec
@@ -20,8 +21,6 @@ from rota.model.shape import Shape, shape_key, shape_of
 from rota.model.verdicts import Reject, Wait
 
 MAX_PARTITIONS = 64
-_POLICY_OF = {"affinity": "affinity", "anti_affinity": "affinity", "data_sets": "locality"}
-"""The fields of a request that only a policy of that name carries out."""
 
 
 class Admission:
@@ -56,8 +55,8 @@ class Admission:
         """What a request comes to in each partition. An `accepted` one outlives its policies."""
         if known := self._resolved.get(id(spec)):
             return known[1]
-        if (spec.affinity or spec.anti_affinity or spec.data_sets) and not accepted:
-            self._check_policies(spec)
+        if not accepted:
+            self._check_idle_fields(spec)
         kinds = [self._kind(spec, partition) for partition in self._partitions(spec)]
         if len(self._resolved) >= self._remembered:
             self._resolved.clear()
@@ -65,14 +64,15 @@ class Admission:
         self._resolved[id(spec)] = (spec, kinds)
         return kinds
 
-    def _check_policies(self, spec: JobSpec) -> None:
-        switched_on = {hook.plugin for hook in self._state.assembly.hooks["rota_node_score"]}
-        for field, policy in _POLICY_OF.items():
-            if getattr(spec, field) and policy not in switched_on:
-                option = f"--{field.replace('_', '-')}"
+    def _check_idle_fields(self, spec: JobSpec) -> None:
+        for field, policies in self._state.assembly.idle_fields.items():
+            if getattr(spec, field):
+                option, needed = f"--{field.replace('_', '-')}", "a policy that carries it out"
+                if policies:
+                    needed = f"the {' or '.join(policies)} policy"
                 raise Refused(
                     "Requested operation is presently disabled",
-                    f"{option} needs the {policy} policy: add it to Policies=, or drop the option",
+                    f"{option} needs {needed}: add it to Policies=, or drop the option",
                 )
 
     def entry(self, job_id: int, spec: JobSpec, kinds: list[Kind], sequence: int) -> Entry:
@@ -105,12 +105,12 @@ class Admission:
             assume(row, kind)
         job.others = tuple(rows[1:])
 
-    def judge(self, job: Entry, occasion: str = "submit") -> None:
+    def judge(self, job: Entry, occasion: Occasion = "submit") -> None:
         """Bar a job from partitions where it can never run. Refuse it, unless on review."""
         rejection, open_somewhere = None, False
         for row in (job, *job.others):
             verdict = self._verdict(row, occasion)
-            if verdict is not None and isinstance(verdict, Reject):
+            if isinstance(verdict, Reject):
                 rejection = rejection or verdict
                 verdict = Wait(
                     "BadConstraints", str(Refused(verdict.message, verdict.detail)), never=True
@@ -140,7 +140,7 @@ class Admission:
         self.retype(job, job.spec, [self.stranded_kind(job.spec, job.partition)])
         job.barred = Wait("PartitionConfig", str(refusal), never=True)
 
-    def _verdict(self, job: Entry, occasion: str) -> Reject | Wait | None:
+    def _verdict(self, job: Entry, occasion: Occasion) -> Reject | Wait | None:
         fit, state = job.traits.fit, self._state
         if not fit.judged:
             self._judge_shape(job, fit)
@@ -232,9 +232,8 @@ class Admission:
                 *(codes["user"].add(spec.user), codes["account"].add(account), fit.code, code),
             )
             rank = (bool(spec.reservation) << 16 | partition.priority_tier) << 32
-            kind = Kind(
-                code, fit, account, qos, association, limit, row_template(columns, rank), rank
-            )
+            row = row_template(columns, rank)
+            kind = Kind(code, fit, account, qos, association, limit, least, row, rank)
             self._kinds[key] = kind
         return kind
 

@@ -9,6 +9,8 @@ from rota.model.job import Job, JobEvent
 from rota.model.nodeset import NodeSet
 from rota.model.placement import Placement
 
+Action = Literal["launch", "kill", "suspend", "resume", "retime"]
+
 
 @dataclass(slots=True)
 class Command:
@@ -20,7 +22,7 @@ class Command:
     retime: its time limit, and so `job.due`, has changed.
     """
 
-    action: Literal["launch", "kill", "suspend", "resume", "retime"]
+    action: Action
     job: Job
     attempt: int
     placement: Placement

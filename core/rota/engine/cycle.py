@@ -1,10 +1,11 @@
 """What a scheduler sees, and what it may propose."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, cast
+from types import MappingProxyType
+from typing import cast
 
-from rota.engine.commands import Decision
 from rota.engine.entry import Entry
+from rota.engine.parts import Parts
 from rota.errors import PluginError, blame
 from rota.model.arrays import Bools
 from rota.model.columns import Jobs
@@ -17,9 +18,6 @@ from rota.model.shape import Shape
 from rota.model.verdicts import Wait
 from rota.model.victim import Victim
 
-if TYPE_CHECKING:
-    from rota.engine.engine import Engine
-
 
 class Cycle:
     """One call of the scheduler. Each proposal is checked and takes effect at once.
@@ -28,10 +26,10 @@ class Cycle:
     does nothing.
     """
 
-    def __init__(self, engine: "Engine") -> None:
-        self._state = state = engine._state
-        self._priorities, self._placing = engine._priorities, engine._placing
-        self._lifecycle, self._dependencies = engine._lifecycle, engine._dependencies
+    def __init__(self, parts: Parts, log_decisions: bool) -> None:
+        self._state = state = parts.state
+        self._priorities, self._placing = parts.priorities, parts.placing
+        self._lifecycle, self._dependencies = parts.lifecycle, parts.dependencies
         self.gated: bool = bool(state.assembly.hooks["rota_job_gate"])
         """Whether any policy has a gate."""
         preempt = state.assembly.preempt
@@ -41,8 +39,8 @@ class Cycle:
         self._elastic = self.preemptive or any(
             partition.share > 1 for partition in state.cluster.partitions.values()
         )
-        self._log_decisions = False
-        self._wake: int | None = None
+        self._reservations = MappingProxyType(state.availability.reservations)
+        self._log_decisions = log_decisions
         self.now: int = state.now
         self.free: Free = state.free
         """The real free resources, which follow each proposal."""
@@ -56,10 +54,8 @@ class Cycle:
     @property
     def queue(self) -> Sequence[Job]:
         """The jobs that are free to start: by partition tier, then priority, then submission."""
-        priorities = self._priorities
-        if self.now >= priorities.due:
-            priorities.refresh()
-        return () if priorities.failure else self._state.queue.order
+        self._refresh()
+        return () if self._priorities.failure else self._state.queue.order
 
     @property
     def shapes(self) -> Sequence[Shape]:
@@ -98,7 +94,8 @@ class Cycle:
 
     @property
     def reservations(self) -> Mapping[str, Reservation]:
-        return {name: held[0] for name, held in self._state.availability.reservations.items()}
+        """The advance reservations that have not ended, by name."""
+        return self._reservations
 
     @property
     def version(self) -> int:
@@ -127,6 +124,7 @@ class Cycle:
         return True
 
     def priority(self, job: Job) -> int:
+        """A job's latest priority."""
         self._refresh()
         entry = cast(Entry, job)
         return self._state.queue.priority(entry) if entry.row >= 0 else job.priority
@@ -182,11 +180,7 @@ class Cycle:
             return None
         if time_limit is None:
             time_limit = job.time_limit
-        elif (
-            not min(job.spec.time_min or job.time_limit, job.time_limit)
-            <= time_limit
-            <= job.time_limit
-        ):
+        elif time_limit > job.time_limit or time_limit < entry.traits.time_min:
             raise self._fault(
                 f"it gave job {job.label} a limit of {time_limit} s that it did not ask for"
             )
@@ -206,15 +200,9 @@ class Cycle:
             return self.defer(job, state.fail(state.assembly.select.name, "select", problem))
         if gated and (wait := self.gate(job, answer)):
             return wait
-        if self.now >= self._priorities.due:
-            self._priorities.refresh()
+        self._refresh()
         if self._log_decisions:
-            candidates = placing.candidates(entry, self.now, time_limit)
-            scores = placing.scores(entry, candidates, self.free)
-            if scores is None and (own := getattr(state.assembly.select.player, "scores", None)):
-                scores = own(self.free)
-            known = None if isinstance(scores, Wait) else scores
-            state.step.decisions.append(Decision(state.jobs[job.id], candidates, known))
+            state.step.decisions.append(placing.decision(entry, time_limit))
         self._lifecycle.start(entry, answer, time_limit, self.now)
         return None
 
@@ -271,8 +259,8 @@ class Cycle:
         """Ask to be called by then. Each call starts with no such request."""
         if not time > self.now:
             raise self._fault(f"it asked to be woken at {time}, which is not after now, {self.now}")
-        if self._wake is None or time < self._wake:
-            self._wake = int(time)
+        if self._state.wake is None or time < self._state.wake:
+            self._state.wake = int(time)
 
     def _refresh(self) -> None:
         if self.now >= self._priorities.due:

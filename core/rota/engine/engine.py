@@ -5,20 +5,12 @@ from heapq import heappop
 from typing import Any, cast
 
 from rota.engine import events, snapshot
-from rota.engine.admission import Admission
+from rota.engine.assembled import Assembly
 from rota.engine.commands import Step
 from rota.engine.cycle import Cycle
-from rota.engine.dependencies import Dependencies
 from rota.engine.entry import Entry
 from rota.engine.explain import Explanation, Standing, explain, standings
-from rota.engine.lifecycle import Lifecycle
-from rota.engine.parts import Assembly
-from rota.engine.pending import Pending
-from rota.engine.placing import Placing
-from rota.engine.priorities import Priorities
-from rota.engine.requests import Requests
-from rota.engine.state import State
-from rota.errors import Refused
+from rota.engine.parts import Parts
 from rota.model.cluster import NodeState
 from rota.model.free import Free
 from rota.model.holdings import Holdings
@@ -35,28 +27,22 @@ class Engine:
 
     def __init__(self, assembly: Assembly, log_decisions: bool = False) -> None:
         self.assembly = assembly
-        self._state = state = State(assembly)
-        self._priorities = Priorities(state)
-        self._placing = Placing(state)
-        self._dependencies = dependencies = Dependencies(state)
-        self._admission = admission = Admission(state, self._placing)
-        self._pending = pending = Pending(state, self._priorities, dependencies, self._placing)
-        self._lifecycle = Lifecycle(state, admission, pending, self._priorities, dependencies)
-        self._requests = on = Requests(state, admission, pending, self._lifecycle, dependencies)
-        self._cycle = Cycle(self)
-        self._cycle._log_decisions = log_decisions
+        self._parts = parts = Parts(assembly)
+        self._state, self._priorities = parts.state, parts.priorities
+        self._lifecycle, on = parts.lifecycle, parts.requests
+        self._cycle = Cycle(parts, log_decisions)
         self._observers = assembly.hooks["rota_on_events"]
         self._seen_version = self._seen_releases = 0
         self._handlers: dict[type, Callable[[Any], Sequence[Job]]] = {
             events.Submit: on.on_submit,
-            events.Adopt: self._adopt,
+            events.Adopt: on.on_adopt,
             events.Ended: on.on_ended,
             events.Cancel: on.on_cancel,
             events.Hold: on.on_hold,
             events.Release: on.on_release,
             events.Modify: on.on_modify,
             events.Requeue: on.on_requeue,
-            events.Revive: lambda event: on.on_revive(snapshot.load_job(self, event.saved), event),
+            events.Revive: lambda event: on.on_revive(snapshot.load_job(parts, event.saved), event),
             events.Stop: on.on_stop,
             events.Suspend: on.on_suspend,
             events.Resume: on.on_resume,
@@ -70,29 +56,20 @@ class Engine:
 
     def handle(self, event: events.Event, now: int) -> Sequence[Job]:
         """Apply an event and give the jobs that it touched, or raise Refused."""
-        state = self._state
-        if now > state.now:
-            if state.queue.unranked < len(state.queue.rows):
-                self._priorities.rank_new()
-            state.now = now
+        self._advance(now)
         return self._handlers[type(event)](event)
 
     def step(self, now: int) -> Step:
         """Do what is due, let the scheduler act, and give all that has been committed."""
         state, priorities, cycle = self._state, self._priorities, self._cycle
-        queue = state.queue
-        if now > state.now:
-            if queue.unranked < len(queue.rows):
-                priorities.rank_new()
-            state.now = now
+        self._advance(now)
         cycle.now = now = state.now
         if state.timers and state.timers[0][0] <= now:
             self._fire_timers()
         if self._lifecycle.to_review:
             self._review()
-        if queue.unranked < len(queue.rows):
-            priorities.rank_new()
-        woken = cycle._wake is not None and cycle._wake <= now
+        self._rank_new()
+        woken = state.wake is not None and state.wake <= now
         watching = now >= priorities.due and self._watches_order()
         if watching or priorities.failure:
             priorities.refresh()
@@ -100,7 +77,7 @@ class Engine:
             self._schedule()
             watching = False
 
-        wake = cycle._wake
+        wake = state.wake
         if state.timers and (wake is None or state.timers[0][0] < wake):
             wake = max(state.timers[0][0], now + 1)
         if priorities.periodic and (watching or self._watches_order()):
@@ -119,35 +96,15 @@ class Engine:
         state.step = Step([], [], [], [])
         return step
 
-    def _adopt(self, event: events.Adopt) -> list[Entry]:
-        state, placing = self._state, self._placing
-        job = state.jobs.get(event.job)
-        if job is None or job.state != "PENDING":
-            raise Refused("Job is no longer pending execution")
-        anywhere = placing.candidates(job, state.now, job.time_limit)
-        for nodes in (anywhere & state.availability.named(event.nodes), anywhere):
-            placement = placing.place(job, nodes, state.free)
-            if not (isinstance(placement, Wait) or placing.fault(job, placement, job.time_limit)):
-                self._priorities.refresh()
-                self._lifecycle.start(job, placement, job.time_limit, event.since)
-                self._dequeue_started()
-                return [job]
-        raise Refused("Requested nodes are busy")
-
-    def _dequeue_started(self) -> None:
-        # The scheduler has already seen these starts in the version.
-        version = self._state.version
-        for job in self._lifecycle.started:
-            self._pending.dequeue(job)
-            job.others = ()
-        self._state.version = version
-        self._lifecycle.started.clear()
-
     def _advance(self, now: int) -> None:
+        if now > self._state.now:
+            self._rank_new()
+            self._state.now = now
+
+    def _rank_new(self) -> None:
         queue = self._state.queue
         if queue.unranked < len(queue.rows):
             self._priorities.rank_new()
-        self._state.now = now
 
     def _watches_order(self) -> bool:
         """Whether a change of priorities could matter at once."""
@@ -182,22 +139,21 @@ class Engine:
                 state.arrived = []
                 if len(arrived) > 1 or not arrived[0].ready:
                     cycle.arrived = [job for job in dict.fromkeys(arrived) if job.ready]
-            cycle.freed, cycle._wake = state.releases != self._seen_releases, None
+            cycle.freed, state.wake = state.releases != self._seen_releases, None
             try:
                 scheduler.player.schedule(cycle)
             except Exception as error:
                 state.fail(scheduler.name, "schedule", error)
             finally:
-                self._placing.withheld = _NO_NODES
+                self._parts.placing.withheld = _NO_NODES
             if lifecycle.started:
-                self._dequeue_started()
+                lifecycle.dequeue_started()
             self._seen_version, self._seen_releases = state.version, state.releases
             if not lifecycle.to_review:
                 return
             # A start can free the jobs that depend on it.
             self._review()
-            if state.queue.unranked < len(state.queue.rows):
-                self._priorities.rank_new()
+            self._rank_new()
             if state.version == self._seen_version:
                 return
 
@@ -229,7 +185,7 @@ class Engine:
 
     @property
     def reservations(self) -> Mapping[str, Reservation]:
-        return self._cycle.reservations
+        return self._state.availability.reservations
 
     @property
     def has_timers(self) -> bool:
@@ -238,12 +194,12 @@ class Engine:
 
     def array(self, array_id: int) -> Mapping[int, Job]:
         """An array's unfinished tasks by number."""
-        tasks = self._dependencies.arrays.get(array_id)
+        tasks = self._parts.dependencies.arrays.get(array_id)
         return tasks.by_number if tasks else {}
 
     def wait_of(self, job: Job) -> Wait:
         """Why a pending job waits."""
-        return self._pending.wait_of(cast(Entry, job))
+        return self._parts.pending.wait_of(cast(Entry, job))
 
     def priority_of(self, job: Job) -> int:
         """A job's latest priority: in its first partition while it is pending, and 0 if held."""
@@ -254,11 +210,11 @@ class Engine:
 
     def priorities(self) -> list[Standing]:
         """Each pending job's priority and factors, in each of its partitions."""
-        return standings(self)
+        return standings(self._parts)
 
     def dependencies_of(self, job: Job) -> str:
         """A pending job's unmet dependencies as Slurm prints them, or an empty text."""
-        wait = self._dependencies.wait(cast(Entry, job)) if job.spec.dependencies else None
+        wait = self._parts.dependencies.wait(cast(Entry, job)) if job.spec.dependencies else None
         return wait.detail if wait else ""
 
     def requested_billing(self, job: Job) -> float:
@@ -282,25 +238,26 @@ class Engine:
 
     def explain(self, job: Job) -> Explanation:
         """All that the engine knows of why a pending job waits."""
-        return explain(self, cast(Entry, job))
+        return explain(self._parts, cast(Entry, job), self.expected_starts)
 
     def trial(self, event: events.Submit, now: int) -> Job:
         """The job that a submission would make, or raise Refused. Nothing changes."""
-        self._advance(max(now, self._state.now))
-        return self._requests.trial(event.spec)
+        self._advance(now)
+        return self._parts.requests.trial(event.spec)
 
     def save_job(self, job: Job) -> dict[str, Any]:
         """A job as JSON, for `restore`. Save it again whenever a step has an event of it."""
-        return snapshot.save_job(self, cast(Entry, job))
+        return snapshot.save_job(self._parts, cast(Entry, job))
 
     def load_job(self, saved: Mapping[str, Any]) -> Job:
         """A finished job that `save_job` saved, to look at. The engine does not take it in."""
-        return snapshot.load_job(self, saved)
+        return snapshot.load_job(self._parts, saved)
 
     def save(self, now: int) -> dict[str, Any]:
         """Everything but the jobs, as JSON."""
-        self._advance(max(now, self._state.now))
-        return snapshot.save(self)
+        self._advance(now)
+        self._rank_new()
+        return snapshot.save(self._parts)
 
     def restore(
         self,
@@ -314,5 +271,5 @@ class Engine:
         `jobs` may be newer than `saved`, and may include jobs that have ended since. `into`
         are the old engine's jobs, for a caller who holds on to them: they become the new one's.
         """
-        self._advance(max(now, self._state.now))
-        snapshot.restore(self, saved, jobs, into or {})
+        self._advance(now)
+        snapshot.restore(self._parts, saved, jobs, into or {})

@@ -50,6 +50,8 @@ class Kind:
     qos: str
     association: int
     time_limit: int
+    time_min: int
+    """The shortest limit that its jobs accept."""
     row: "array[int]"
     """A row of the queue, filled in with what its jobs have in common."""
     rank: int
@@ -74,6 +76,7 @@ class Entry(Job):
     barred: Wait | None = None
     """Why it can never run in this partition as things are configured."""
     last_wait: Wait | None = None
+    expected_start: int | None = None
     refusals_before: int = 0
     gated_at: int = -1
     gate: Wait | None = None

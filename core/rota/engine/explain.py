@@ -1,15 +1,12 @@
 """Explanations, which are worked out only on request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from rota.engine.entry import Entry
+from rota.engine.parts import Parts
 from rota.model.job import Job
 from rota.model.verdicts import Wait
-
-if TYPE_CHECKING:
-    from rota.engine.engine import Engine
 
 _JOBS_NAMED = 5
 
@@ -67,25 +64,38 @@ _REMEDIES = {
 }
 
 
-def standings(engine: "Engine") -> list[Standing]:
-    queue = engine._state.queue
-    engine._priorities.refresh()
-    if not queue.rows or engine._priorities.failure:
+def standings(parts: Parts) -> list[Standing]:
+    queue = parts.state.queue
+    parts.priorities.refresh()
+    if not queue.rows or parts.priorities.failure:
         return []
-    columns = {name: values.tolist() for name, values in engine._priorities.factors().items()}
+    columns = {name: values.tolist() for name, values in parts.priorities.factors().items()}
     return [
         Standing(row, queue.priority(row), {name: c[row.row] for name, c in columns.items()})
         for row in sorted(queue.rows, key=lambda row: row.ordinal)
     ]
 
 
-def explain(engine: "Engine", job: Entry) -> Explanation:
-    engine._priorities.refresh()
-    state, row = engine._state, next((r for r in (job, *job.others) if r.ready), job)
+def explain(parts: Parts, job: Entry, plan: Callable[[], Mapping[int, int]]) -> Explanation:
+    """`plan` gives the expected starts, which are worked out only for a job in the queue."""
+    parts.priorities.refresh()
+    row = next((r for r in (job, *job.others) if r.ready), job)
+    ahead: list[Job] = []
+    expected = None
+    if row.ready:
+        queue, nodes = parts.state.queue, row.traits.fit.candidates
+        before = queue.order[: queue.position(row)]
+        ahead = [o for o in before if o.id != job.id and o.traits.fit.candidates & nodes]
+        expected = plan().get(job.id)
+    return Explanation(parts.pending.wait_of(job), _funnel(parts, row), ahead, expected)
+
+
+def _funnel(parts: Parts, row: Entry) -> list[tuple[str, int]]:
+    state = parts.state
     shape, fit, free = row.shape, row.traits.fit, state.free
     funnel = [(demand, len(nodes)) for demand, nodes in fit.funnel]
     funnel.append(("in service", len(fit.candidates & state.availability.up)))
-    nodes = engine._placing.candidates(row, state.now, row.time_limit)
+    nodes = parts.placing.candidates(row, state.now, row.time_limit)
     funnel.append(("not reserved", len(nodes)))
 
     left = list(nodes & free.idle if shape.exclusive else nodes)
@@ -105,11 +115,4 @@ def explain(engine: "Engine", job: Entry) -> Explanation:
         if columns:
             left = [node for node in left if sum(column[node] for column in columns) >= count]
             funnel.append((f"with {count} free {gres.name}", len(left)))
-
-    ahead: list[Job] = []
-    expected = None
-    if row.ready:
-        before = state.queue.order[: state.queue.position(row)]
-        ahead = [o for o in before if o.id != job.id and o.traits.fit.candidates & fit.candidates]
-        expected = engine.expected_starts().get(job.id)
-    return Explanation(engine.wait_of(job), funnel, ahead, expected)
+    return funnel

@@ -5,21 +5,20 @@ Every change to the free resources, the counters and usage is made here, in matc
 
 from array import array
 from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
 from dataclasses import replace
 from math import isfinite
-from typing import Any
 
 from rota.engine.admission import Admission, assume
-from rota.engine.commands import Command
+from rota.engine.commands import Action, Command
 from rota.engine.dependencies import Dependencies
 from rota.engine.entry import Entry
 from rota.engine.pending import Pending
 from rota.engine.priorities import Priorities
 from rota.engine.state import State
 from rota.errors import Refused
-from rota.model.job import EndState, JobEvent
-from rota.model.placement import Placement
-from rota.model.tres import allocated_tres
+from rota.model.job import EndState, Happening, JobEvent
+from rota.model.placement import Placement, allocated_tres
 
 
 class Lifecycle:
@@ -48,8 +47,7 @@ class Lifecycle:
         """Take in a pending job, new or restored."""
         state = self._state
         state.jobs[job.id] = job
-        if state.holdings._groupings:
-            state.holdings._count(job, 1)
+        state.holdings._count(job, 1)
         if job.array_id is not None:
             self._dependencies.add(job)
 
@@ -118,11 +116,9 @@ class Lifecycle:
         self.started.append(job)
         fit = row.traits.fit
         if fit.billed is not placement:
-            fit.billed, fit.billing = (
-                placement,
-                self.bill(allocated_tres(row.shape, placement, state.cluster), row),
-            )
-        if job.others and state.holdings._groupings:
+            fit.billing = self.bill(allocated_tres(row.shape, placement, state.cluster), row)
+            fit.billed = placement
+        if job.others:
             state.holdings._count(job, -1)
             state.holdings._count(row, 1)
         if row is not job:
@@ -138,7 +134,22 @@ class Lifecycle:
         state.step.commands.append(Command("launch", job, job.attempt, placement))
         state.step.events.append(JobEvent("started", state.now, job))
 
-    def bill(self, tres: Any, job: Entry) -> float:
+    def adopt(self, job: Entry, placement: Placement, since: int) -> None:
+        """Start a job outside any pass."""
+        self._priorities.refresh()
+        self.start(job, placement, job.time_limit, since)
+        self.dequeue_started()
+
+    def dequeue_started(self) -> None:
+        # The scheduler has already seen these starts in the version.
+        version = self._state.version
+        for job in self.started:
+            self._pending.dequeue(job)
+            job.others = ()
+        self._state.version = version
+        self.started.clear()
+
+    def bill(self, tres: Mapping[str, int], job: Entry) -> float:
         try:
             billing = float(self._usage.bill(tres, job.shape.partition))
             if not isfinite(billing):
@@ -155,8 +166,7 @@ class Lifecycle:
         if not job.lent_cpus:
             state.free._add_cpus(placement, -1)
         state.free._add_rest(placement, job.shape.licenses, -1)
-        if state.holdings._groupings:
-            state.holdings._hold(job, 1)
+        state.holdings._hold(job, 1)
         if job.suspended_at is None:
             self._run(job)
         else:
@@ -265,8 +275,7 @@ class Lifecycle:
         if not job.lent_cpus:
             state.free._add_cpus(placement, 1)
         state.free._add_rest(placement, job.shape.licenses, 1)
-        if state.holdings._groupings:
-            state.holdings._hold(job, -1)
+        state.holdings._hold(job, -1)
         self._dependencies.stopped(job)
         state.loosen()
 
@@ -303,14 +312,13 @@ class Lifecycle:
         state = self._state
         job.state, job.others = outcome, ()
         del state.jobs[job.id]
-        if state.holdings._groupings:
-            state.holdings._count(job, -1)
+        state.holdings._count(job, -1)
         self.to_review += self._dependencies.ended(job)
         state.step.events.append(JobEvent("ended", state.now, job))
 
-    def command(self, action: Any, job: Entry, grace: int = 0) -> None:
+    def command(self, action: Action, job: Entry, grace: int = 0) -> None:
         assert job.placement is not None
         self._state.step.commands.append(Command(action, job, job.attempt, job.placement, grace))
 
-    def emit(self, kind: Any, job: Entry) -> None:
+    def emit(self, kind: Happening, job: Entry) -> None:
         self._state.step.events.append(JobEvent(kind, self._state.now, job))

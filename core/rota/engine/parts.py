@@ -1,40 +1,23 @@
-"""The plugins of one assembly, as the engine calls them."""
+"""The parts of one engine, wired together. Each uses only those before it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
-
-from rota.model.core_settings import CoreSettings
-from rota.model.site import Site
-
-if TYPE_CHECKING:
-    from rota import roles
-
-T = TypeVar("T")
+from rota.engine.admission import Admission
+from rota.engine.assembled import Assembly
+from rota.engine.dependencies import Dependencies
+from rota.engine.lifecycle import Lifecycle
+from rota.engine.pending import Pending
+from rota.engine.placing import Placing
+from rota.engine.priorities import Priorities
+from rota.engine.requests import Requests
+from rota.engine.state import State
 
 
-@dataclass(frozen=True, slots=True)
-class Role(Generic[T]):
-    name: str
-    player: T
-
-
-class Hook(NamedTuple):
-    """One policy's implementation of one hook. `call` takes every argument but `site`."""
-
-    plugin: str
-    name: str
-    call: Callable[..., Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Assembly:
-    site: Site
-    settings: CoreSettings
-    priority: "Role[roles.PriorityType]"
-    fairshare: "Role[roles.FairShareAlgorithm] | None"
-    usage: "Role[roles.UsageType]"
-    select: "Role[roles.SelectType]"
-    scheduler: "Role[roles.SchedulerType]"
-    preempt: "Role[roles.PreemptType] | None"
-    hooks: Mapping[str, Sequence[Hook]]
+class Parts:
+    def __init__(self, assembly: Assembly) -> None:
+        self.state = state = State(assembly)
+        self.priorities = priorities = Priorities(state)
+        self.placing = placing = Placing(state)
+        self.dependencies = dependencies = Dependencies(state)
+        self.admission = admission = Admission(state, placing)
+        self.pending = pending = Pending(state, priorities, dependencies, placing)
+        self.lifecycle = lifecycle = Lifecycle(state, admission, pending, priorities, dependencies)
+        self.requests = Requests(state, placing, admission, pending, lifecycle, dependencies)

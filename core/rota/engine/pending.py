@@ -35,7 +35,7 @@ class Pending:
             state.set_timer(spec.begin, job.id)
             return Wait("BeginTime", "its begin time has not come", spec.begin)
         if spec.reservation:
-            reservation, _ = state.availability.reservations.get(spec.reservation, (None, None))
+            reservation = state.availability.reservations.get(spec.reservation)
             if reservation is None or reservation.end <= state.now:
                 return Wait("Reservation", f"reservation {spec.reservation} is over", never=True)
             if reservation.start > state.now:

@@ -1,12 +1,13 @@
 """Asking the selector and the gates about a job, and checking what they answer."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
+from rota.engine.commands import Decision
 from rota.engine.entry import Entry, Fit
 from rota.engine.state import State
-from rota.formats.hostlist import compress_hostlist
 from rota.model.arrays import Floats
 from rota.model.cluster import count_gres
 from rota.model.free import Free
@@ -29,7 +30,7 @@ class Placing:
 
     def candidates(self, job: Entry, at: int, time_limit: int) -> NodeSet:
         availability, nodes = self._availability, job.traits.fit.candidates
-        if self.withheld._bits:
+        if self.withheld:
             nodes -= self.withheld
         if availability.reservations or job.spec.reservation:
             return nodes & availability.open_to(job, at, at + time_limit)
@@ -102,7 +103,7 @@ class Placing:
         nodes, total = self._nodes, None
         for plugin, hook, call in self._scorers:
             try:
-                scores = call(job, nodes, free, candidates)
+                scores = call(job, nodes, free, candidates, self._state.now)
                 if scores is None:
                     continue
                 scores = np.asarray(scores, np.float64)
@@ -119,6 +120,16 @@ class Placing:
             total = scores if total is None else total + scores
         return total
 
+    def decision(self, job: Entry, time_limit: int) -> Decision:
+        """What there is to choose from for a job that is about to start."""
+        state = self._state
+        candidates = self.candidates(job, state.now, time_limit)
+        scores = self.scores(job, candidates, state.free)
+        if scores is None and (own := getattr(state.assembly.select.player, "scores", None)):
+            scores = own(state.free)
+        known = None if isinstance(scores, Wait) else scores
+        return Decision(state.jobs[job.id], candidates, known)
+
     def _unavailable(self, job: Entry) -> Wait | None:
         """The wait of a job that could not start even if every running job ended."""
         availability, fit = self._availability, job.traits.fit
@@ -126,7 +137,7 @@ class Placing:
             in_service = self.place_alone(job, fit.candidates & availability.up)
             fit.reachable_at, fit.reachable = availability.version, type(in_service) is not Wait
         if not fit.reachable:
-            names = self._names(fit.candidates - availability.up)
+            names = self._nodes.hostlist(fit.candidates - availability.up)
             return Wait(
                 "ReqNodeNotAvail",
                 f"it needs nodes that are down or drained: {names}",
@@ -139,13 +150,9 @@ class Placing:
         if type(self.place_alone(job, nodes)) is Wait:
             if job.spec.reservation:
                 return Wait("Reservation", f"{job.spec.reservation} has too few suitable nodes")
-            names = self._names((fit.candidates & availability.up) - nodes)
+            names = self._nodes.hostlist((fit.candidates & availability.up) - nodes)
             return Wait("ReqNodeNotAvail", f"its time limit runs into a reservation of {names}")
         return None
-
-    def _names(self, nodes: NodeSet) -> str:
-        names = self._state.cluster.nodes.names
-        return compress_hostlist([names[node] for node in nodes])
 
     def known_gate(self, job: Entry) -> Wait | None:
         """What a gate said about this job or its like, if nothing has ended since."""
@@ -170,7 +177,7 @@ class Placing:
             if wait.plugin != plugin:
                 wait = replace(wait, plugin=plugin)
             if wait.until is not None:
-                state.set_timer(-int(-wait.until // 1))
+                state.set_timer(ceil(wait.until))
             job.gated_at, job.gate = state.releases, wait
             if wait.alike and state.shortcuts:
                 job.traits.gated_at, job.traits.gate = state.releases, wait
@@ -186,7 +193,7 @@ class Placing:
             fit.checked = placement
         nodes = self.candidates(job, state.now, time_limit)
         if nodes is not fit.candidates and not placement.node_set <= nodes:
-            names = self._names(placement.node_set - nodes)
+            names = self._nodes.hostlist(placement.node_set - nodes)
             return f"{names}, which are out of service, reserved or withheld"
         for name, count in job.shape.licenses:
             if count > state.free.licenses[name]:
@@ -207,8 +214,8 @@ class Placing:
             return "nodes that are repeated or out of order"
         if not placement.node_set <= fit.candidates:
             return "nodes that are not among its candidates"
-        if not shape.required <= placement.node_set:
-            return f"a placement without {self._names(shape.required - placement.node_set)}"
+        if missing := shape.required - placement.node_set:
+            return f"a placement without {self._nodes.hostlist(missing)}"
         if size < shape.min_nodes:
             return f"{size} nodes, though it asks for {shape.min_nodes}"
         if placement.total_cpus < shape.cpus:

@@ -8,13 +8,14 @@ from rota.engine.dependencies import Dependencies
 from rota.engine.entry import Entry
 from rota.engine.lifecycle import Lifecycle
 from rota.engine.pending import Pending
+from rota.engine.placing import Placing
 from rota.engine.state import State
 from rota.errors import Refused
-from rota.model.cluster import UNLIMITED
+from rota.model.cluster import UNLIMITED, nodes_named
 from rota.model.job import JobEvent
 from rota.model.request import JobSpec
+from rota.model.verdicts import Wait
 
-MAX_ARRAY_SIZE = 4_000_001
 _FIRST_SPARE_ID = 2**40
 
 
@@ -22,13 +23,14 @@ class Requests:
     def __init__(
         self,
         state: State,
+        placing: Placing,
         admission: Admission,
         pending: Pending,
         lifecycle: Lifecycle,
         dependencies: Dependencies,
     ) -> None:
         self._state, self._admission, self._pending = state, admission, pending
-        self._lifecycle, self._dependencies = lifecycle, dependencies
+        self._placing, self._lifecycle, self._dependencies = placing, lifecycle, dependencies
         self.next_id = state.assembly.settings.first_job_id
         self.sequence = 0
         self._next_spare_id = _FIRST_SPARE_ID
@@ -51,11 +53,7 @@ class Requests:
         self.sequence += 1
         job = admission.entry(job_id, spec, kinds, self.sequence)
         try:
-            if job.shape.partition.state != "UP" and all(
-                kind.fit.shape.partition.state in ("DRAIN", "INACTIVE") for kind in kinds
-            ):
-                raise Refused("Required partition not available (inactive or drain)")
-            admission.judge(job)
+            self._judge_new(job)
         except Refused:
             self._dependencies.note_failure(job_id)
             raise
@@ -78,18 +76,35 @@ class Requests:
         job = self._admission.entry(
             self.next_id, spec, self._admission.kinds(spec), self.sequence + 1
         )
-        self._admission.judge(job)
+        self._judge_new(job)
         return job
+
+    def _judge_new(self, job: Entry) -> None:
+        if job.shape.partition.state != "UP" and all(
+            row.shape.partition.state in ("DRAIN", "INACTIVE") for row in (job, *job.others)
+        ):
+            raise Refused("Required partition not available (inactive or drain)")
+        self._admission.judge(job)
+
+    def on_adopt(self, event: events.Adopt) -> list[Entry]:
+        state, placing = self._state, self._placing
+        job = state.jobs.get(event.job)
+        if job is None or job.state != "PENDING":
+            raise Refused("Job is no longer pending execution")
+        anywhere = placing.candidates(job, state.now, job.time_limit)
+        for nodes in (anywhere & nodes_named(event.nodes, state.cluster), anywhere):
+            placement = placing.place(job, nodes, state.free)
+            if not (isinstance(placement, Wait) or placing.fault(job, placement, job.time_limit)):
+                self._lifecycle.adopt(job, placement, event.since)
+                return [job]
+        raise Refused("Requested nodes are busy")
 
     def _check(self, spec: JobSpec) -> None:
         state = self._state
         if spec.dependencies:
             self._dependencies.check(spec, self.next_id - 1)
         if spec.array:
-            size, tasks = (
-                min(state.assembly.settings.max_array_size, MAX_ARRAY_SIZE),
-                spec.array.tasks,
-            )
+            size, tasks = state.assembly.settings.max_array_size, spec.array.tasks
             if max(tasks) >= size:
                 detail = f"task {max(tasks)} is not below MaxArraySize, {size}"
                 raise Refused("Invalid job array specification", detail)
@@ -101,7 +116,7 @@ class Requests:
                     "Requested time limit is invalid (missing or exceeds some limit)", detail
                 )
         if spec.reservation:
-            reservation, _ = state.availability.reservations.get(spec.reservation, (None, None))
+            reservation = state.availability.reservations.get(spec.reservation)
             if reservation is None or reservation.end <= state.now:
                 raise Refused(
                     "Requested reservation is invalid", f"there is no {spec.reservation!r}"
@@ -287,7 +302,7 @@ class Requests:
 
     def on_set_nodes(self, event: events.SetNodes) -> list[Entry]:
         state = self._state
-        nodes = state.availability.named(event.nodes)
+        nodes = nodes_named(event.nodes, state.cluster)
         state.availability.set_state(nodes, event.state, event.reason)
         state.loosen()
         if event.state != "DOWN":
@@ -300,7 +315,7 @@ class Requests:
         return lost
 
     def on_report_load(self, event: events.ReportLoad) -> list[Entry]:
-        for node in self._state.availability.named((event.node,)):
+        for node in nodes_named((event.node,), self._state.cluster):
             self._state.free._load[node] = event.load
         return []
 
@@ -313,7 +328,7 @@ class Requests:
         availability = self._state.availability
         if availability.end_of(event.name) is None:
             raise Refused("Requested reservation is invalid", f"there is no {event.name!r}")
-        availability.reservations.pop(event.name, None)
+        availability.unreserve(event.name)
         return self._reservation_changed(event.name)
 
     def _reservation_changed(self, name: str) -> list[Entry]:

@@ -4,22 +4,21 @@ import dataclasses
 import json
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from rota.engine.admission import MAX_PARTITIONS
 from rota.engine.entry import Entry
 from rota.engine.events import Reserve
+from rota.engine.parts import Parts
 from rota.errors import Refused
-from rota.model.job import Job
+from rota.model.job import UNFINISHED, Job
+from rota.model.nodeset import NodeSet
 from rota.model.placement import Placement
 from rota.model.request import JobSpec
 from rota.model.reservation import Reservation
 from rota.model.verdicts import Wait
-
-if TYPE_CHECKING:
-    from rota.engine.engine import Engine
 
 _PLAIN = (
     *("id", "sequence", "submit", "state", "eligible", "held", "priority", "array_id"),
@@ -34,7 +33,7 @@ def _specs() -> TypeAdapter[JobSpec]:
     return TypeAdapter(JobSpec)
 
 
-def save_job(engine: "Engine", job: Entry) -> dict[str, Any]:
+def save_job(parts: Parts, job: Entry) -> dict[str, Any]:
     saved = {name: getattr(job, name) for name in _PLAIN}
     # Listing all of an array's tasks with each of them would take quadratic space.
     spec = _specs().dump_python(job.spec, mode="json", exclude_defaults=True, exclude={"array"})
@@ -43,7 +42,7 @@ def save_job(engine: "Engine", job: Entry) -> dict[str, Any]:
     saved |= {"spec": spec, "partition": job.partition, "time_limit": job.time_limit}
     saved |= {"account": job.account, "qos": job.qos, "reason": job.wait and job.wait.reason}
     if placement := job.placement:
-        names = engine._state.cluster.nodes.names
+        names = parts.state.cluster.nodes.names
         saved["placement"] = {
             "nodes": [names[node] for node in placement.nodes],
             "cpus": list(placement.cpus),
@@ -57,10 +56,10 @@ def save_job(engine: "Engine", job: Entry) -> dict[str, Any]:
     return saved
 
 
-def save(engine: "Engine") -> dict[str, Any]:
-    state, dependencies = engine._state, engine._dependencies
-    policies = {}
-    for plugin, hook, call in engine.assembly.hooks["rota_save_state"]:
+def save(parts: Parts) -> dict[str, Any]:
+    state, dependencies = parts.state, parts.dependencies
+    policies, usage = {}, state.assembly.usage
+    for plugin, hook, call in state.assembly.hooks["rota_save_state"]:
         try:
             policies[plugin] = json.loads(json.dumps(call()))
         except Exception as error:
@@ -69,45 +68,43 @@ def save(engine: "Engine") -> dict[str, Any]:
         d.job for job in state.jobs.values() for d in job.spec.dependencies if d.job and d.delay
     }
     return {
-        "next_id": engine._requests.next_id,
-        "sequence": engine._requests.sequence,
+        "next_id": parts.requests.next_id,
+        "sequence": parts.requests.sequence,
         "nodes": {name: list(change) for name, change in state.availability.changed.items()},
-        "reservations": [
-            dataclasses.asdict(reservation) for reservation in engine.reservations.values()
-        ],
+        "reservations": list(map(dataclasses.asdict, state.availability.reservations.values())),
         "failed": [list(target) for target in dependencies.failed],
         "forgotten_up_to": dependencies.forgotten_up_to,
         "starts": [
             [job, dependencies.starts[job]] for job in sorted(delays & dependencies.starts.keys())
         ],
-        "usage": {engine.assembly.usage.name: engine.assembly.usage.player.save(state.now)},
+        "usage": {usage.name: usage.player.save(state.now)},
         "policies": policies,
     }
 
 
 def restore(
-    engine: "Engine",
+    parts: Parts,
     saved: Mapping[str, Any] | None,
     jobs: Iterable[Mapping[str, Any]],
     into: Mapping[int, Job],
 ) -> None:
-    state, requests, lifecycle = engine._state, engine._requests, engine._lifecycle
+    state, requests, lifecycle = parts.state, parts.requests, parts.lifecycle
     if saved:
-        _restore_cluster(engine, saved)
+        _restore_cluster(parts, saved)
     unfinished = []
     for job in sorted(jobs, key=lambda job: (job["sequence"], job["array_task"] or 0)):
         requests.next_id = max(requests.next_id, job["id"] + 1)
         requests.sequence = max(requests.sequence, job["sequence"])
-        if job["state"] in ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING"):
+        if job["state"] in UNFINISHED:
             unfinished.append(job)
             continue
         if job["start"] is not None:
-            engine._dependencies.starts[job["array_id"] or job["id"]] = job["start"]
+            parts.dependencies.starts[job["array_id"] or job["id"]] = job["start"]
         if job["state"] != "COMPLETED":
-            engine._dependencies.note_failure(job["id"], job["array_id"], job["array_task"])
+            parts.dependencies.note_failure(job["id"], job["array_id"], job["array_task"])
 
     specs: dict[str, JobSpec] = {}
-    entries = [_entry(engine, job, specs) for job in unfinished]
+    entries = [_entry(parts, job, specs) for job in unfinished]
     for position, entry in enumerate(entries):
         if isinstance(kept := into.get(entry.id), Entry):
             for field in dataclasses.fields(Entry):
@@ -115,7 +112,7 @@ def restore(
             entries[position] = kept
     for entry in entries:
         if entry.state == "PENDING" and entry.barred is None:
-            engine._admission.judge(entry, "review")
+            parts.admission.judge(entry, "review")
     for entry in entries:
         lifecycle.accept(entry)
         if entry.placement:
@@ -126,41 +123,41 @@ def restore(
             lifecycle.enqueue(entry)
     state.loosen()
 
-    for plugin, hook, call in engine.assembly.hooks["rota_restore_state"]:
+    for plugin, hook, call in state.assembly.hooks["rota_restore_state"]:
         try:
             call((saved or {}).get("policies", {}).get(plugin), entries)
         except Exception as error:
             state.fail(plugin, hook, error)
 
 
-def _restore_cluster(engine: "Engine", saved: Mapping[str, Any]) -> None:
-    availability, known = engine._state.availability, engine._state.cluster.nodes.index_of
-    engine._requests.next_id = max(engine._requests.next_id, saved["next_id"])
-    engine._requests.sequence = saved["sequence"]
+def _restore_cluster(parts: Parts, saved: Mapping[str, Any]) -> None:
+    availability, known = parts.state.availability, parts.state.cluster.nodes.index_of
+    parts.requests.next_id = max(parts.requests.next_id, saved["next_id"])
+    parts.requests.sequence = saved["sequence"]
     for name, (node_state, reason) in saved["nodes"].items():
         if name in known:
-            availability.set_state(availability.named((name,)), node_state, reason)
+            availability.set_state(NodeSet.of((known[name],)), node_state, reason)
     for fields in saved["reservations"]:
         fields = {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
         fields["nodes"] = tuple(name for name in fields["nodes"] if name in known)
-        engine._requests.on_reserve(Reserve(Reservation(**fields)))
-    engine._dependencies.failed = dict.fromkeys((job, task) for job, task in saved["failed"])
-    engine._dependencies.forgotten_up_to = saved["forgotten_up_to"]
-    engine._dependencies.starts = dict(saved.get("starts", ()))
-    usage = engine.assembly.usage
+        parts.requests.on_reserve(Reserve(Reservation(**fields)))
+    parts.dependencies.failed = dict.fromkeys((job, task) for job, task in saved["failed"])
+    parts.dependencies.forgotten_up_to = saved["forgotten_up_to"]
+    parts.dependencies.starts = dict(saved.get("starts", ()))
+    usage = parts.state.assembly.usage
     if usage.name in saved["usage"]:
         usage.player.restore(saved["usage"][usage.name])
 
 
-def load_job(engine: "Engine", saved: Mapping[str, Any]) -> Entry:
-    job = _entry(engine, saved, {})
+def load_job(parts: Parts, saved: Mapping[str, Any]) -> Entry:
+    job = _entry(parts, saved, {})
     job.account, job.qos, job.others = saved["account"], saved["qos"], ()
     job.wait = Wait(saved["reason"]) if saved["reason"] else None
     return job
 
 
-def _entry(engine: "Engine", saved: Mapping[str, Any], specs: dict[str, JobSpec]) -> Entry:
-    admission, fields = engine._admission, saved["spec"]
+def _entry(parts: Parts, saved: Mapping[str, Any], specs: dict[str, JobSpec]) -> Entry:
+    admission, fields = parts.admission, saved["spec"]
     if "array" in saved:
         fields = {**fields, "array": {"tasks": [0], **saved["array"]}}
     key = repr(fields)
@@ -179,9 +176,10 @@ def _entry(engine: "Engine", saved: Mapping[str, Any], specs: dict[str, JobSpec]
     job.ordinal += (job.array_task or 0) * MAX_PARTITIONS
     if running:
         job.time_limit, job.account, job.qos = saved["time_limit"], saved["account"], saved["qos"]
-        job.association = engine.assembly.site.accounts.row(job.account, job.user, job.partition)
+        accounts = parts.state.assembly.site.accounts
+        job.association = accounts.row(job.account, job.user, job.partition)
         job.wait = Wait(saved["reason"]) if saved["reason"] else None
-        job.placement = _placement(engine, saved["placement"])
+        job.placement = _placement(parts, saved["placement"])
     elif refusal:
         admission.strand(job, refusal)
     else:
@@ -189,9 +187,9 @@ def _entry(engine: "Engine", saved: Mapping[str, Any], specs: dict[str, JobSpec]
     return job
 
 
-def _placement(engine: "Engine", saved: Mapping[str, Any]) -> Placement:
+def _placement(parts: Parts, saved: Mapping[str, Any]) -> Placement:
     """A running job's placement, less the nodes and GRES that are no longer configured."""
-    nodes = engine._state.cluster.nodes
+    nodes = parts.state.cluster.nodes
     kept = sorted(
         (nodes.index_of[name], position)
         for position, name in enumerate(saved["nodes"])

@@ -3,10 +3,10 @@
 from heapq import heappush
 from itertools import count
 
+from rota.engine.assembled import Assembly
 from rota.engine.availability import Availability
 from rota.engine.commands import Step
 from rota.engine.entry import Entry
-from rota.engine.parts import Assembly
 from rota.engine.queue import Queue
 from rota.errors import PluginError, blame
 from rota.model.free import Free
@@ -48,6 +48,8 @@ class State:
         """Rises whenever something that did not fit, or was gated, may now start."""
         self.refusals = 0
         """Rises whenever a job is turned away, which makes those behind it wait for it."""
+        self.wake: int | None = None
+        """When the scheduler has asked to be called again."""
         self.arrived: list[Entry] = []
         """Jobs that became ready since the scheduler was last called."""
 

@@ -8,7 +8,8 @@ import re
 from collections.abc import Mapping
 from fractions import Fraction
 
-from rota.model.cluster import UNLIMITED
+UNLIMITED = 2**40
+"""A time or count with no limit. It is a number, so that it compares and adds like one."""
 
 YES = ("yes", "y", "true", "on", "up", "1")
 

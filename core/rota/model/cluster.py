@@ -3,18 +3,20 @@
 Memory and disk are in MB and times in seconds, here and everywhere.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from rota.errors import Refused
+from rota.formats.hostlist import compress_hostlist
+from rota.formats.units import UNLIMITED as UNLIMITED
 from rota.model.arrays import Bools, Ints
 from rota.model.nodeset import NodeSet
 
-UNLIMITED = 2**40
-"""A time or count with no limit. It is a number, so that it compares and adds like one."""
+INVALID_NODE = "Invalid node name specified"
 
 NodeState = Literal["UP", "DRAIN", "DOWN", "FUTURE"]
 PartitionState = Literal["UP", "DOWN", "DRAIN", "INACTIVE"]
@@ -125,6 +127,10 @@ class Nodes(Sequence[Node]):
     def names(self) -> tuple[str, ...]:
         return tuple(node.name for node in self._nodes)
 
+    def hostlist(self, indices: Iterable[int]) -> str:
+        """Some of the nodes' names in short, such as `n[1-4]`."""
+        return compress_hostlist([self.names[index] for index in indices])
+
     @cached_property
     def index_of(self) -> Mapping[str, int]:
         return {name: index for index, name in enumerate(self.names)}
@@ -190,3 +196,10 @@ class Cluster:
     @cached_property
     def default_partition(self) -> Partition | None:
         return next((p for p in reversed(list(self.partitions.values())) if p.default), None)
+
+
+def nodes_named(names: Iterable[str], cluster: Cluster) -> NodeSet:
+    try:
+        return NodeSet.of([cluster.nodes.index_of[name] for name in names])
+    except KeyError as unknown:
+        raise Refused(INVALID_NODE, f"there is no node {unknown}") from None

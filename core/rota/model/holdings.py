@@ -7,7 +7,7 @@ from typing import TypeVar
 from rota.model.accounts import Accounts
 from rota.model.cluster import Cluster, Partition, count_gres
 from rota.model.job import Job
-from rota.model.tres import allocated_tres
+from rota.model.placement import allocated_tres
 
 
 @dataclass(slots=True)
@@ -110,10 +110,15 @@ class Holdings:
         return groups
 
     def _count(self, job: Job, sign: int, groupings: Iterable[Grouping] | None = None) -> None:
-        for held in self._groups(job, groupings or self._groupings):
-            held.submitted += sign
+        """For the engine: a job has come or gone."""
+        if self._groupings:
+            for held in self._groups(job, groupings or self._groupings):
+                held.submitted += sign
 
     def _hold(self, job: Job, sign: int, groupings: Iterable[Grouping] | None = None) -> None:
+        """For the engine: a job has taken or returned its placement."""
+        if not self._groupings:
+            return
         placement = job.placement
         assert placement is not None
         tres = allocated_tres(job.shape, placement, self._cluster) | {"billing": int(job.billing)}

@@ -20,6 +20,11 @@ EndState = Literal[
     "DEADLINE",
 ]
 JobState = Literal["PENDING", "RUNNING", "SUSPENDED", "COMPLETING"] | EndState
+Happening = Literal[
+    "submitted", "changed", "started", "suspended", "resumed", "stopping", "requeued", "ended"
+]
+Occasion = Literal["submit", "modify", "review"]
+UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING")
 
 
 @dataclass(slots=True, eq=False)
@@ -50,10 +55,9 @@ class Job:
     """When it was last free of holds, dependencies and its begin time."""
     held: Literal["user", "admin"] | None = None
     wait: Wait | None = None
-    """Why it last waited. `Engine.wait_of` fills in the reasons that go without saying."""
-    expected_start: int | None = None
+    """Why it last waited. Waiting behind other jobs is filled in only once it starts or ends."""
     priority: int = 0
-    """As of its start or end. While it is pending, ask the cycle or the engine."""
+    """As of its start or end. While it is pending, ask `Cycle.priority`."""
     array_id: int | None = None
     array_task: int | None = None
     attempt: int = 0
@@ -100,7 +104,7 @@ class Job:
 
     @property
     def finished(self) -> bool:
-        return self.state not in ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING")
+        return self.state not in UNFINISHED
 
     @property
     def label(self) -> str:
@@ -122,8 +126,6 @@ class JobEvent:
     For `requeued` it is instead a copy of the attempt that ended.
     """
 
-    kind: Literal[
-        "submitted", "changed", "started", "suspended", "resumed", "stopping", "requeued", "ended"
-    ]
+    kind: Happening
     time: int
     job: Job

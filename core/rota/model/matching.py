@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from rota.formats.hostlist import compress_hostlist
 from rota.model.cluster import Cluster, Node, Nodes
 from rota.model.nodeset import NodeSet
 from rota.model.shape import UNAVAILABLE, Shape, partition_excess
@@ -45,7 +44,7 @@ def constraints(shape: Shape, cluster: Cluster) -> Iterator[Constraint]:
         yield _labelled(label, nodes)
     if shape.min_cpus > 1:
         yield _at_least(shape.min_cpus, "CPUs", nodes.cpus, _CPUS)
-    gpus = sum(g.count for g in shape.gres if g.per == "node" and g.name.partition(":")[0] == "gpu")
+    gpus = sum(g.count for g in shape.gres if g.per == "node" and g.kind == "gpu")
     if memory := shape.memory or shape.memory_per_cpu or (shape.memory_per_gpu or 0) * (gpus or 1):
         yield _at_least(memory, "MB of memory", nodes.memory, _MEMORY)
     if shape.min_tmp_disk:
@@ -73,7 +72,7 @@ def constraints(shape: Shape, cluster: Cluster) -> Iterator[Constraint]:
 def refusal(shape: Shape, cluster: Cluster, reach: NodeSet) -> Reject | None:
     """Why Slurm would refuse a shape that may use the nodes in `reach`."""
     if outside := shape.required - reach:
-        detail = f"{_names(outside, cluster)} is not in partition {shape.partition.name}"
+        detail = f"{cluster.nodes.hostlist(outside)} is not in partition {shape.partition.name}"
         return Reject(UNAVAILABLE, detail)
     problem = _unmet(shape, cluster, reach)
     # Slurm looks at nodes only for a job that is within its partition's limits. The others wait.
@@ -87,7 +86,7 @@ def _unmet(shape: Shape, cluster: Cluster, reach: NodeSet) -> str | None:
     for constraint in constraints(shape, cluster):
         suitable = left & constraint.nodes
         if lacking := shape.required - suitable:
-            problem = f"{constraint.asked} asked for, which {_names(lacking, cluster)} lacks"
+            problem = f"{constraint.asked} asked for, which {cluster.nodes.hostlist(lacking)} lacks"
             if constraint.best:
                 problem += f" (it has {constraint.best(lacking)})"
         elif left and not suitable:
@@ -107,10 +106,6 @@ def _unmet(shape: Shape, cluster: Cluster, reach: NodeSet) -> str | None:
         if (have := len(left & holders)) < count:
             return f"features {shape.features} need {count} nodes of a kind, and there are {have}"
     return too_few
-
-
-def _names(nodes: NodeSet, cluster: Cluster) -> str:
-    return compress_hostlist([cluster.nodes.names[node] for node in nodes])
 
 
 def _column(nodes: Nodes, name: str) -> NDArray[Any]:

@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from operator import index
 
+from rota.model.cluster import Cluster
 from rota.model.nodeset import NodeSet
+from rota.model.shape import Shape
+from rota.model.tres import add_tracked
 
 
 @dataclass(slots=True)
@@ -35,3 +38,14 @@ class Placement:
         self.held = self.held or self.cpus
         self.total_cpus = sum(self.cpus)
         self.node_set = NodeSet.of(self.nodes)
+
+
+def allocated_tres(shape: Shape, placement: Placement, cluster: Cluster) -> dict[str, int]:
+    """Slurm's AllocTRES, without billing."""
+    tres = {"cpu": placement.total_cpus, "node": len(placement.nodes)}
+    if memory := sum(placement.memory):
+        tres["mem"] = memory
+    if placement.gres or shape.licenses:
+        gres = (count for on_node in placement.gres for count in on_node.items())
+        add_tracked(tres, gres, shape.licenses, cluster)
+    return tres

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rota.formats.hostlist import compress_hostlist
 from rota.model.cluster import UNLIMITED, Cluster
 from rota.model.job import Job
-from rota.model.tres import allocated_tres
+from rota.model.placement import allocated_tres
 
 
 @dataclass(slots=True, kw_only=True)
@@ -145,8 +144,7 @@ def job_record(job: Job, cluster: Cluster, **fields: Any) -> JobRecord:
         wckey=spec.wckey or "",
     )
     if placement:
-        names = cluster.nodes.names
-        record.node_list = compress_hostlist([names[node] for node in placement.nodes])
+        record.node_list = cluster.nodes.hostlist(placement.nodes)
         tres = allocated_tres(job.shape, placement, cluster)
         if billing := int(job.billing):
             tres["billing"] = billing

@@ -14,6 +14,9 @@ Seconds = Annotated[int, Field(ge=1, lt=2**40)]
 Moment = Annotated[int, Field(ge=0, lt=2**40)]
 Name = Annotated[str, Field(min_length=1, max_length=1024)]
 
+PLUGIN_FIELDS = ("affinity", "anti_affinity", "data_sets")
+"""The fields of a JobSpec that mean nothing unless a plugin says that it carries them out."""
+
 _STRICT = ConfigDict(extra="forbid")
 
 
@@ -24,6 +27,11 @@ class Gres:
     name: Name
     count: Annotated[int, Field(ge=1, le=2**50)] = 1
     per: Literal["node", "job", "task", "socket"] = "node"
+
+    @property
+    def kind(self) -> str:
+        """Its name without the type: `gpu`."""
+        return self.name.partition(":")[0]
 
 
 @dataclass(frozen=True, slots=True, config=_STRICT)

@@ -7,24 +7,7 @@ from typing import Annotated, ClassVar, Literal, Protocol, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from rota.formats import units
-from rota.formats.units import format_size, format_time
 from rota.model.cluster import Cluster
-
-__all__ = [
-    "ConfLine",
-    "Count",
-    "Duration",
-    "Flags",
-    "Honours",
-    "Settings",
-    "Size",
-    "TresWeights",
-    "WholeMinutes",
-    "Words",
-    "YesNo",
-    "format_size",
-    "format_time",
-]
 
 Section = Literal["global", "partition", "node", "SchedulerParameters"]
 

@@ -7,19 +7,16 @@ from typing import Literal, NamedTuple
 
 from rota.errors import Refused
 from rota.formats.features import Expression, nodes_with, parse_features
-from rota.formats.hostlist import compress_hostlist
-from rota.model.cluster import Cluster, Partition
+from rota.model.cluster import INVALID_NODE, Cluster, Partition, nodes_named
 from rota.model.gres_counts import INVALID_GRES, reconciled
 from rota.model.nodeset import NodeSet
 from rota.model.request import Gres, JobSpec
+from rota.model.tres import add_tracked
 from rota.model.verdicts import Wait
-
-__all__ = ["Shape", "partition_excess"]
 
 UNAVAILABLE = "Requested node configuration is not available"
 INVALID_FEATURE = "Invalid feature specification"
 INVALID_LICENSE = "Invalid license specification"
-INVALID_NODE = "Invalid node name specified"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -83,10 +80,9 @@ shape_key = attrgetter(
 
 def shape_of(spec: JobSpec, partition: Partition, cluster: Cluster) -> Shape:
     """Resolve a request against a partition, or raise Refused."""
-    required, excluded = _named(spec.node_list, cluster), _named(spec.exclude, cluster)
+    required, excluded = nodes_named(spec.node_list, cluster), nodes_named(spec.exclude, cluster)
     if both := required & excluded:
-        names = compress_hostlist([cluster.nodes.names[node] for node in both])
-        raise Refused(INVALID_NODE, f"{names} is both required and excluded")
+        raise Refused(INVALID_NODE, f"{cluster.nodes.hostlist(both)} is both required and excluded")
     _check_gres(spec.gres, cluster)
     if len(spec.gres) > 1:
         spec = reconciled(spec)
@@ -107,7 +103,7 @@ def shape_of(spec: JobSpec, partition: Partition, cluster: Cluster) -> Shape:
     )
     times = {"job": 1, "task": tasks, "node": min_nodes, "socket": min_nodes}
     wanted = [(gres, gres.count * times[gres.per]) for gres in spec.gres]
-    gpus = sum(count for gres, count in wanted if _is_gpu(gres))
+    gpus = sum(count for gres, count in wanted if gres.kind == "gpu")
     each = _each(spec, partition, gpus)
     cpus = max(tasks * each.cpus_per_task, spec.cpus or 0, gpus * (each.cpus_per_gpu or 0))
 
@@ -120,13 +116,7 @@ def shape_of(spec: JobSpec, partition: Partition, cluster: Cluster) -> Shape:
         first = next(iter(partition.nodes), None)
         whole_node = 0 if first is None else cluster.nodes[first].memory
         tres["mem"] = (each.memory or whole_node) * min_nodes
-    for gres, count in wanted:
-        for name in dict.fromkeys((f"gres/{gres.name.partition(':')[0]}", f"gres/{gres.name}")):
-            if name in cluster.tres:
-                tres[name] = tres.get(name, 0) + count
-    for name, count in licenses:
-        if f"license/{name}" in cluster.tres:
-            tres[f"license/{name}"] = count
+    add_tracked(tres, ((gres.name, count) for gres, count in wanted), licenses, cluster)
 
     sharing = partition.over_subscribe
     shares = sharing == "FORCE" or (sharing == "YES" and spec.oversubscribe)
@@ -204,7 +194,7 @@ def _each(spec: JobSpec, partition: Partition, gpus: int) -> _Each:
         cpus_per_gpu = spec.cpus_per_gpu or partition.def_cpu_per_gpu
     on_node = 0
     if cpus_per_gpu:
-        asked = [gres for gres in spec.gres if _is_gpu(gres)]
+        asked = [gres for gres in spec.gres if gres.kind == "gpu"]
         per_task = max(1, cpus_per_gpu * sum(g.count for g in asked if g.per == "task"))
         on_node = cpus_per_gpu * sum(1 if g.per == "job" else g.count for g in asked)
 
@@ -232,22 +222,10 @@ def _each(spec: JobSpec, partition: Partition, gpus: int) -> _Each:
     return _Each(per_task, cpus_per_gpu, min_cpus, memory, per_cpu, per_gpu)
 
 
-def _is_gpu(gres: Gres) -> bool:
-    return gres.name.partition(":")[0] == "gpu"
-
-
-def _named(names: tuple[str, ...], cluster: Cluster) -> NodeSet:
-    try:
-        return NodeSet.of([cluster.nodes.index_of[name] for name in names])
-    except KeyError as unknown:
-        raise Refused(INVALID_NODE, f"there is no node {unknown}") from None
-
-
 def _check_gres(asked: tuple[Gres, ...], cluster: Cluster) -> None:
     for gres in asked:
-        kind = gres.name.partition(":")[0]
-        if not cluster.nodes.gres(kind).any():
-            raise Refused(INVALID_GRES, f"no node has any {kind!r}")
+        if not cluster.nodes.gres(gres.kind).any():
+            raise Refused(INVALID_GRES, f"no node has any {gres.kind!r}")
 
 
 def _licenses(spec: JobSpec, cluster: Cluster) -> tuple[tuple[str, int], ...]:

@@ -9,8 +9,6 @@ from rota.errors import RotaError
 from rota.model.accounts import Accounts
 from rota.model.records import JobRecord, StepRecord
 
-__all__ = ["JobQuery", "JobRecord", "StepRecord", "StorageError", "StorageType", "Store"]
-
 
 class StorageError(RotaError):
     """The storage cannot be reached or written just now. Open it again later, and repeat."""

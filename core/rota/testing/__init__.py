@@ -14,14 +14,14 @@ from rota.testing.contracts.usage import UsageContract
 from rota.testing.simulation import Simulation
 
 if TYPE_CHECKING:
-    from rota.testing.storage import StorageContract
+    from rota.testing.contracts.storage import StorageContract
 else:
 
     def __getattr__(name):
         # This suite alone needs pytest, which rota does not depend on.
         if name != "StorageContract":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from rota.testing.storage import StorageContract
+        from rota.testing.contracts.storage import StorageContract
 
         return StorageContract
 

@@ -75,7 +75,7 @@ def _partitions(job: Job) -> tuple[str, ...]:
 
 
 def _check_queue(engine: Engine) -> None:
-    queue = engine._state.queue
+    queue = engine._parts.state.queue
     pending = [job for job in engine.jobs.values() if job.state == "PENDING"]
     assert {row.id for row in queue.rows} == {job.id for job in pending}, "the queue has lost a job"
     assert queue.view().id.tolist() == [row.id for row in queue.rows], "a row has another's columns"

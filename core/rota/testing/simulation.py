@@ -6,23 +6,30 @@ from dataclasses import replace
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from rota.assembly import Plugin, Plugins, assemble
 from rota.engine import Engine
-from rota.engine.events import Cancel, Ended, Event, SetNodes, Submit
+from rota.engine.events import Cancel, Event, SetNodes, Submit
 from rota.formats.conf import load_config, parse_config
 from rota.model.accounts import Accounts
 from rota.model.cluster import NodeState
-from rota.model.job import Job, JobEvent
+from rota.model.job import EndState, Job, JobEvent
 from rota.model.request import JobSpec
 from rota.model.site import Site
 from rota.model.verdicts import Wait
 from rota.testing import builders
 from rota.testing.invariants import check_invariants
+from rota.virtual_nodes import VirtualNodes
 
 _WEEK = 7 * 86400
 _installed = cache(Plugins)
+
+
+class _Script(NamedTuple):
+    runtime: int
+    outcome: EndState
+    exit_code: int
 
 
 def _functions(plugin: Plugin) -> set[object]:
@@ -64,7 +71,8 @@ class Simulation:
             self._config = parse_config(builders.cluster() if conf is None else conf, overrides)
         self._invents_accounts, self._replay = accounts is None, replay
         self._engine = self._assemble(accounts or Accounts())
-        self._scripts: dict[int, tuple[int, int]] = {}
+        self._scripts: dict[int, _Script] = {}
+        self._nodes = VirtualNodes(self._scripts)
         self.now = 0
         self.jobs: list[Job] = []
         """Every job that was accepted, in order."""
@@ -117,7 +125,8 @@ class Simulation:
                 self._restart(known.including([(spec.user, spec.account)]))
         jobs = self._engine.handle(Submit(spec), self.now)
         self.jobs += jobs
-        self._scripts |= dict.fromkeys((job.id for job in jobs), (runtime, exit_code))
+        script = _Script(runtime, "FAILED" if exit_code else "COMPLETED", exit_code)
+        self._scripts.update(dict.fromkeys((job.id for job in jobs), script))
         self._settle()
         return jobs[0]
 
@@ -181,32 +190,20 @@ class Simulation:
         state = json.loads(json.dumps(old.save(self.now)))
         self._engine.restore(state, saved, self.now, into=old.jobs)
 
-    def _end_of(self, job: Job) -> tuple[int, Ended]:
-        assert job.start is not None
-        runtime, exit_code = self._scripts[job.id]
-        done = job.start + job.suspended_for + runtime
-        if job.suspended_at is not None:
-            return self.now, Ended(job.id, job.attempt, "CANCELLED")
-        if done > job.due:
-            return job.due, Ended(job.id, job.attempt, "TIMEOUT")
-        return done, Ended(job.id, job.attempt, "FAILED" if exit_code else "COMPLETED", exit_code)
-
-    def _ends(self) -> list[tuple[int, Ended]]:
-        jobs = self._engine.jobs.values()
-        return [self._end_of(job) for job in jobs if job.state in ("RUNNING", "COMPLETING")]
-
     def _next_moment(self) -> int | None:
         wake = self._engine.next_wake
-        return min(
-            [time for time, _ in self._ends()] + ([] if wake is None else [wake]), default=None
-        )
+        return min([*self._nodes.times[:1], *([] if wake is None else [wake])], default=None)
 
     def _settle(self) -> None:
+        times = self._nodes.times
         while True:
-            for time, ended in self._ends():
-                if time <= self.now:
+            while times and times[0] <= self.now:
+                for ended in self._nodes.take_next():
                     self._engine.handle(ended, self.now)
-            self.events += self._engine.step(self.now).events
+            step = self._engine.step(self.now)
+            for command in step.commands:
+                self._nodes.carry_out(command, self.now)
+            self.events += step.events
             check_invariants(self._engine)
-            if all(time > self.now for time, _ in self._ends()):
+            if not times or times[0] > self.now:
                 return

@@ -27,3 +27,8 @@ def rota_node_score(job: Job, nodes: Nodes, state: Free) -> Floats | None:
     # In an imagined future, a node without jobs has none of the group's either.
     scores[np.asarray(state.jobs) == 0] = 0
     return scores if scores.any() else None
+
+
+@hookimpl
+def rota_request_fields() -> list[str]:
+    return ["affinity", "anti_affinity"]

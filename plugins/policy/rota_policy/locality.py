@@ -99,3 +99,8 @@ def rota_policy(site: Site) -> Locality:
 @hookimpl
 def rota_config_models() -> list[type[Settings]]:
     return [LocalitySettings, NodeData]
+
+
+@hookimpl
+def rota_request_fields() -> list[str]:
+    return ["data_sets"]

@@ -60,7 +60,7 @@ class PriorityContract(Contract):
 
 
 def _pending(simulation: Simulation) -> Jobs:
-    return simulation._engine._state.queue.view()
+    return simulation._engine._parts.state.queue.view()
 
 
 def _factors(player: PriorityType, jobs: Jobs, now: int) -> dict[str, Floats]:

@@ -9,7 +9,7 @@ from rota.formats.hostlist import compress_hostlist
 from rota.model.cluster import UNLIMITED, Partition
 from rota.model.core_settings import CoreSettings
 from rota.model.job import Job
-from rota.model.tres import allocated_tres
+from rota.model.placement import allocated_tres
 from rota_live.calls.call import Call
 from rota_live.commands.common.clock import Clock
 from rota_live.controller import Controller

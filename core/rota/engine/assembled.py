@@ -1,0 +1,42 @@
+"""The plugins of one assembly, as the engine calls them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from rota.model.core_settings import CoreSettings
+from rota.model.site import Site
+
+if TYPE_CHECKING:
+    from rota import roles
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Role(Generic[T]):
+    name: str
+    player: T
+
+
+class Hook(NamedTuple):
+    """One policy's implementation of one hook. `call` takes every argument but `site`."""
+
+    plugin: str
+    name: str
+    call: Callable[..., Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assembly:
+    site: Site
+    settings: CoreSettings
+    priority: "Role[roles.PriorityType]"
+    fairshare: "Role[roles.FairShareAlgorithm] | None"
+    usage: "Role[roles.UsageType]"
+    select: "Role[roles.SelectType]"
+    scheduler: "Role[roles.SchedulerType]"
+    preempt: "Role[roles.PreemptType] | None"
+    hooks: Mapping[str, Sequence[Hook]]
+    idle_fields: Mapping[str, Sequence[str]]
+    """The fields of a request that nothing carries out, with the installed plugins that could."""
