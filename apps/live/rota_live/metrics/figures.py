@@ -12,8 +12,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from rota.model.job import EndState
 from rota_live.calls.call import printable
-from rota_live.commands.listing.nodes import Reason
 from rota_live.controller import Controller
+from rota_live.running.reasons import Reason
 
 SLICE = 500
 """Jobs or nodes looked at in one turn of the loop."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from rota.engine.events import ReportLoad, SetNodes
 from rota.model.cluster import Node, NodeState
 from rota.model.dispatch import Health
+from rota_live.running.reasons import Reason
 
 if TYPE_CHECKING:
     from rota_live.controller import Controller
@@ -23,8 +24,6 @@ def _change(
     only_from: set[tuple[NodeState, str] | NodeState],
 ) -> None:
     """Change those nodes whose state, alone or with its reason, is one of `only_from`."""
-    from rota_live.commands.listing.nodes import Reason  # which imports the controller
-
     index_of, away = controller.site.cluster.nodes.index_of, controller.engine.out_of_service
     changing = []
     for name in filter(index_of.__contains__, names):

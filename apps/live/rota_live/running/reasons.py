@@ -1,0 +1,26 @@
+"""Why a node is out of service. The engine keeps that as one text, with who said so and when."""
+
+import re
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+_SIGNED = re.compile(r"(.*) \[(\S+)@(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\+00:00)\]", re.DOTALL)
+
+
+class Reason(NamedTuple):
+    text: str
+    user: str = ""
+    time: int | None = None
+
+    def signed(self) -> str:
+        when = datetime.fromtimestamp(self.time or 0, UTC).isoformat()
+        return f"{self.text} [{self.user}@{when}]"
+
+    @classmethod
+    def read(cls, text: str) -> "Reason":
+        try:
+            if match := _SIGNED.fullmatch(text):
+                return cls(match[1], match[2], int(datetime.fromisoformat(match[3]).timestamp()))
+        except ValueError:
+            pass
+        return cls(text)
