@@ -3,11 +3,11 @@
 from rota.engine.cycle import Cycle
 from rota.errors import InputError, PluginError, Refused, RotaError
 from rota.formats.hostlist import compress_hostlist, expand_hostlist
-from rota.formats.units import format_size, format_time
+from rota.formats.units import UNLIMITED, format_size, format_time
 from rota.hooks import hookimpl
 from rota.model.accounts import Accounts, Association, Limits, Qos, User
 from rota.model.arrays import Bools, Floats, Ints
-from rota.model.cluster import UNLIMITED, Cluster, Node, Nodes, Partition
+from rota.model.cluster import Cluster, Node, Nodes, Partition
 from rota.model.columns import Jobs
 from rota.model.dispatch import DispatchType, Order, Report
 from rota.model.free import Free, ImaginedFree
@@ -19,6 +19,7 @@ from rota.model.records import JobRecord, StepRecord
 from rota.model.request import Array, Dependency, Gres, JobSpec
 from rota.model.reservation import Reservation
 from rota.model.settings import (
+    Configuration,
     ConfLine,
     Count,
     Duration,
@@ -54,6 +55,7 @@ __all__ = [
     "Bools",
     "Cluster",
     "ConfLine",
+    "Configuration",
     "Count",
     "Cycle",
     "Dependency",

@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 hookspec = pluggy.HookspecMarker("rota")
 hookimpl = pluggy.HookimplMarker("rota")
+"""Marks a function or method as the implementation of the hook of its name."""
 
 
 @hookspec

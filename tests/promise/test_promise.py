@@ -1,9 +1,12 @@
 """Nothing public goes. The frozen examples beside this file are never edited either."""
 
+import inspect
+import re
 from dataclasses import dataclass
 
 import pytest
 
+from rota import api
 from support.promise import SNAPSHOT, broken, facts_of, public_facts
 
 
@@ -44,3 +47,18 @@ def test_an_attribute_may_come_but_not_go():
     before, after = set(facts_of("C", Before)), set(facts_of("C", After))
     assert broken(before, after) == ["C.method", "C.method needs only: -"]
     assert broken(after, before) == ["C.added"]
+
+
+def test_what_the_api_hands_out_is_in_the_api():
+    """A type that a plugin can reach, but that is not listed, would escape the promise."""
+    reached = set()
+    for kind in filter(inspect.isclass, map(vars(api).get, api.__all__)):
+        hints = {name: repr(hint) for name, hint in inspect.get_annotations(kind).items()}
+        for name, member in vars(kind).items():
+            function = getattr(member, "fget", None) or getattr(member, "func", member)
+            if inspect.isfunction(function):
+                hints[name] = repr(function.__annotations__)
+        public = " ".join(hint for name, hint in hints.items() if not name.startswith("_"))
+        reached.update(re.findall(r"\brota\.[\w.]+\.(\w+)", public))
+    assert "Placement" in reached
+    assert reached - set(api.__all__) == set()

@@ -20,7 +20,8 @@ SNAPSHOT = Path(__file__).parents[1] / "promise" / "public.txt"
 MODULES = ("rota.api", "rota.testing", "rota_replay", "rota_live.client", "rota_live.testing")
 MADE_BY_ROTA = {
     *("Cycle", "Free", "Held", "Holdings", "ImaginedFree", "Job", "JobEvent", "Jobs", "Result"),
-    *("Shape", "Site"),
+    *("Cluster", "Node", "Nodes", "Partition", "Reservation", "Shape", "Site", "Tree", "ConfLine"),
+    *("JobQuery", "PluginError", "Refused"),
 }
 """Plugins are given these, so how one is constructed is not promised."""
 UNDOCUMENTED = ("rota_live.client.Client.request", "rota_live.testing.Cluster.request")
@@ -58,7 +59,7 @@ def facts_of(name, value):
     if inspect.isfunction(value) or inspect.ismethod(value):
         yield from _arguments(name, value)
     elif inspect.isclass(value) and _is_ours(value):
-        if _is_constructed(value):
+        if is_constructed(value):
             yield from _arguments(name, value)
         for member in _members(value):
             yield from facts_of(f"{name}.{member}", getattr(value, member, None))
@@ -68,10 +69,11 @@ def _is_ours(kind):
     return kind.__module__.startswith(("rota", "test"))
 
 
-def _is_constructed(kind):
+def is_constructed(kind):
     by_init = inspect.isfunction(kind.__init__) and _is_ours(kind.__init__)
     ours = by_init or "__dataclass_fields__" in vars(kind)
-    return ours and kind.__name__ not in MADE_BY_ROTA and not getattr(kind, "_is_protocol", False)
+    given = kind.__name__ in MADE_BY_ROTA and not kind.__module__.startswith("rota_live")
+    return ours and not given and not getattr(kind, "_is_protocol", False)
 
 
 def _members(kind):

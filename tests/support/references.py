@@ -1,6 +1,7 @@
 """docs/hooks.md and docs/settings.md, written from the code."""
 
 import ast
+import importlib
 import inspect
 import re
 import textwrap
@@ -12,7 +13,7 @@ from rota.formats.conf.binding import keys_of, spell_default
 from rota.formats.conf.catalogue import CATALOGUE
 from rota.formats.conf.findings import CORE_MODELS
 from rota.model import cluster, job
-from support.promise import bundled_plugins
+from support.promise import bundled_plugins, is_constructed
 
 NOTICE = "<!-- Written from the code by `python tests/regenerate.py`. -->"
 ROLES = (
@@ -22,7 +23,7 @@ ROLES = (
 GIVEN = (
     *(api.Wait, api.Reject, api.JobSpec, api.Job, api.JobEvent, api.Jobs, api.Holdings, api.Held),
     *(api.Site, api.Cluster, api.Nodes, api.Node, api.NodeSet, api.Shape, api.Free),
-    *(api.Placement, api.Tree, api.Shares, api.Cycle, api.Victim),
+    *(api.ImaginedFree, api.Placement, api.Tree, api.Shares, api.Cycle, api.Victim),
 )
 WHERE = {
     "global": "",
@@ -56,7 +57,27 @@ def hooks_page():
         "## What hooks take and give",
         *(part for kind in GIVEN for part in _described(kind)),
     ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return "\n\n".join(filter(None, parts + _the_rest())) + "\n"
+
+
+def _the_rest():
+    """Whatever else `rota.api` has, so that no public name goes undescribed."""
+    classes, others = [], []
+    for source in ast.parse(inspect.getsource(api)).body:
+        if not isinstance(source, ast.ImportFrom):
+            continue
+        names = {alias.name for alias in source.names}
+        module = importlib.import_module(source.module)
+        body = ast.parse(inspect.getsource(module)).body
+        defined = [node.name for node in body if isinstance(node, ast.ClassDef)]
+        classes += [getattr(module, name) for name in defined if name in names]
+        rows = _members(body, skipped=0)
+        others += [(f"`{shown}`", text) for name, shown, text in rows if name in names and text]
+    return [
+        "## The rest of rota.api",
+        _table(("Name", "Meaning"), others),
+        *(part for kind in classes if kind not in ROLES + GIVEN for part in _described(kind)),
+    ]
 
 
 def _signature(function):
@@ -69,25 +90,40 @@ def _described(kind):
     [definition] = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
     rows, plain = [], []
     for name, shown, description in _members(definition.body):
-        if not name.startswith("_") or name == "__call__":
+        if not name.startswith(("_", "model_")) or name == "__call__":
             (rows if description else plain).append((f"`{shown}`", description))
     more = "Also " if rows else "It has "
     return [
         f"### {kind.__name__}",
         ast.get_docstring(definition),
+        _construction(kind),
         rows and _table(("Member", "Meaning"), rows),
         plain and textwrap.fill(more + ", ".join(shown for shown, _ in plain) + ".", 100),
     ]
 
 
-def _members(body):
+def _construction(kind):
+    """How a plugin makes one, where the order of the arguments matters."""
+    if not is_constructed(kind):
+        return None
+    parameters = inspect.signature(kind).parameters.values()
+    shown = [
+        p.name if p.default is p.empty else f"{p.name}={p.default!r}"
+        for p in parameters
+        if p.kind is p.POSITIONAL_OR_KEYWORD
+    ]
+    more = ["*, ..."] * (len(shown) < len(parameters))
+    return shown and f"```python\n{kind.__name__}({', '.join(shown + more)})\n```"
+
+
+def _members(body, skipped=1):
     for node, following in pairwise([*body, None]):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             marks = " ".join(map(ast.unparse, node.decorator_list))
             if node.name == "__init__":
                 yield from _members([n for n in node.body if not isinstance(n, ast.Assign)])
             elif "setter" not in marks:
-                named = [a.arg for a in (*node.args.args[1:], *node.args.kwonlyargs)]
+                named = [a.arg for a in (*node.args.args[skipped:], *node.args.kwonlyargs)]
                 named += [f"*{node.args.vararg.arg}"] if node.args.vararg else []
                 named += [f"**{node.args.kwarg.arg}"] if node.args.kwarg else []
                 shown = node.name if "property" in marks else f"{node.name}({', '.join(named)})"
@@ -102,8 +138,8 @@ def _members(body):
 def _values(field):
     """The words that a field may hold, if it is one of a few."""
     annotation = ast.unparse(getattr(field, "annotation", ast.Constant(None)))
-    if annotation in ("JobState", "Happening", "NodeState"):
-        annotation = repr(getattr(cluster if annotation == "NodeState" else job, annotation))
+    if alias := getattr(job, annotation, None) or getattr(cluster, annotation, None):
+        annotation = repr(alias)
     words = re.findall(r"'(\w+)'", annotation) if "Literal" in annotation else ()
     return words and "One of " + ", ".join(f"`{word}`" for word in words) + "."
 

@@ -133,6 +133,7 @@ class Nodes(Sequence[Node]):
 
     @cached_property
     def index_of(self) -> Mapping[str, int]:
+        """Each node's position, by name."""
         return {name: index for index, name in enumerate(self.names)}
 
     @cached_property
@@ -169,12 +170,15 @@ class Nodes(Sequence[Node]):
         return {feature: NodeSet.of(indices) for feature, indices in holders.items()}
 
     def with_feature(self, feature: str) -> NodeSet:
+        """The nodes that have a feature, as a set."""
         return self._by_feature.get(feature, NodeSet())
 
     def has_feature(self, feature: str) -> Bools:
+        """The same as a column, for `rota_node_filter`."""
         return self.with_feature(feature).mask(len(self))
 
     def matching(self, test: Callable[[Node], bool]) -> Bools:
+        """A column of what `test` says of each node."""
         return np.fromiter(map(test, self._nodes), np.bool_, len(self._nodes))
 
 

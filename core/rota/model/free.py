@@ -40,8 +40,8 @@ class Free:
     def __init__(self, cluster: Cluster, usage: Holdings | None = None) -> None:
         """An empty cluster."""
         nodes = cluster.nodes
-        self.cluster = cluster
-        self.usage = usage or Holdings(cluster, Accounts(), tuple)
+        self.cluster: Cluster = cluster
+        self.usage: Holdings = usage or Holdings(cluster, Accounts(), tuple)
         """Who holds what. It is always the present, also beside an imagined future."""
         self._cpus = array("q", nodes.cpus.tobytes())
         self._memory = array("q", nodes.memory.tobytes())
@@ -171,10 +171,12 @@ class ImaginedFree(Free):
     __slots__ = ()
 
     def take(self, placement: Placement, licenses: Licenses = ()) -> None:
+        """As if a job started there."""
         self._add_cpus(placement, -1)
         self._add_rest(placement, licenses, -1)
 
     def release(self, placement: Placement, licenses: Licenses = ()) -> None:
+        """As if it ended."""
         self._add_cpus(placement, 1)
         self._add_rest(placement, licenses, 1)
 

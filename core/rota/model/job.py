@@ -1,6 +1,5 @@
 """A job, from its submission to its end."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -65,17 +64,20 @@ class Job:
 
     placement: Placement | None = None
     billing: float = 0
+    """The rate at which it is charged, for each second."""
     start: int | None = None
     end: int | None = None
     due: int = 0
     """When a running job reaches its time limit."""
     suspended_at: int | None = None
     suspended_for: int = 0
+    """Seconds spent suspended, up to `suspended_at`."""
     lent_cpus: bool = False
     """It is suspended, and other jobs may use its CPUs."""
     outcome: EndState | None = None
     """The state in which a job that is being stopped will end."""
     requeueing: bool = False
+    """It is being stopped, and will then be queued again."""
     exit_code: int = 0
     signal: int = 0
     cancelled_by: str | None = None
@@ -97,10 +99,6 @@ class Job:
     def gpus(self) -> int:
         """GPUs asked for."""
         return self.shape.gpus
-
-    @property
-    def req_tres(self) -> Mapping[str, int]:
-        return self.shape.tres
 
     @property
     def finished(self) -> bool:

@@ -48,8 +48,8 @@ class JobRecord:
     signal: int = 0
     cancelled_by: str = ""
     cpus: int = 0
+    """What it was given or, if it has not started, what it asked for. So is `nodes`."""
     nodes: int = 0
-    """These two are what it was given or, if it has not started, what it asked for."""
     node_list: str = ""
     """A hostlist, such as `n[1-4]`."""
     req_tres: Mapping[str, int] = field(default_factory=dict)
@@ -94,8 +94,8 @@ class StepRecord:
     node_list: str = ""
     alloc_tres: Mapping[str, int] = field(default_factory=dict)
     user_cpu: float = 0
+    """CPU seconds, over all of its tasks. So is `system_cpu`."""
     system_cpu: float = 0
-    """These two are CPU seconds, over all of its tasks."""
     max_rss_kb: int | None = None
     """The peak memory of its largest task."""
     max_rss_node: str = ""

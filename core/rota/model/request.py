@@ -99,6 +99,7 @@ class JobSpec:
     contiguous: bool = False
     distribution: Literal["FILL", "ROUND"] | None = None
     exclusive: bool | Literal["user"] = False
+    """True for whole nodes, or `user` to share them only with the same user's jobs."""
     oversubscribe: bool = False
 
     min_cpus: Count | None = None

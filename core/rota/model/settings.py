@@ -53,6 +53,7 @@ Count = Annotated[int, Field(ge=0), _from_text(units.parse_count)]
 Size = Annotated[int, _from_text(units.parse_size)]
 """MB, from a number with an optional K, M, G or T."""
 YesNo = Annotated[bool, _from_text(units.parse_yes_no)]
+"""A `bool`, from YES, NO and their other spellings."""
 Words = Annotated[tuple[str, ...], _from_text(units.split_list)]
 """A comma list, as written."""
 Flags = Annotated[frozenset[str], _from_text(lambda text: units.split_list(text.upper()))]
