@@ -71,7 +71,7 @@ def test_requested_and_allocated_tres(case):
         job = bench.submit(recorded["args"])
         bench.wait(4)
         held = allocated_tres(job.shape, job.placement, bench.site.cluster)
-        for ours, theirs in ((job.req_tres, "req_tres"), (held, "alloc_tres")):
+        for ours, theirs in ((job.shape.tres, "req_tres"), (held, "alloc_tres")):
             wanted = {name: n for name, n in recorded[theirs].items() if name != "billing"}
             assert ours == wanted, recorded["args"]
         bench.end(job)

@@ -127,7 +127,7 @@ GPU_NODES = "NodeName=g[1-3] CPUs=8 RealMemory=64000 Gres=gpu:a100:4"
 def test_several_counts_of_one_resource_describe_the_same_devices(args, gpus, tasks):
     job = Bench(GPU_NODES).submit(args)
     assert [gres["gpu:a100"] for gres in job.placement.gres] == gpus
-    assert (list(job.placement.tasks), job.req_tres["gres/gpu"]) == (tasks, sum(gpus))
+    assert (list(job.placement.tasks), job.shape.tres["gres/gpu"]) == (tasks, sum(gpus))
 
 
 @pytest.mark.parametrize(
