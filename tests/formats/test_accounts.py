@@ -223,7 +223,7 @@ def test_usage(file):
 def test_usage_is_matched_with_the_tree(file):
     accounts, notices = parse_dump(DUMP.splitlines(), "dump"), []
     rows = "Account|User|Partition|RawUsage\nphysics|ann|gpu|5\nPhysics|ann||7\nphysics|eve||9\n"
-    own = Tree(accounts).own_usage(read_usage(file(rows), accounts, notices=notices))
+    own = accounts.own_usage(read_usage(file(rows), accounts, notices=notices))
     assert [own[accounts.row("physics", "ann", p)] for p in ("gpu", None)] == [5, 7]
     assert ":4: user 'eve' in 'physics' is not in the account tree" in notices[0]
     with pytest.raises(InputError, match=r":3: .* duplicate"):

@@ -106,7 +106,7 @@ def test_equal_ratios_tie():
     users = {"ann": (40, 144000), "bob": (25, 90000), "cat": (3, 10801)}
     entries = [Association(account="root", user=u, shares=s) for u, (s, _) in users.items()]
     tree = Tree(Accounts(entries))
-    own = tree.own_usage({("root", user): used for user, (_, used) in users.items()})
+    own = tree.accounts.own_usage({("root", user): used for user, (_, used) in users.items()})
     assert fair_tree(tree.with_usage(own)).factor[2:].tolist() == [0.75, 0.75, 0.25]
 
 
@@ -129,6 +129,8 @@ def test_a_tree_may_be_very_deep(algorithm):
 
 def test_an_account_keeps_the_usage_that_none_below_it_explains():
     tree = Tree(Accounts().including([("ann", "physics")]))
-    own = tree.own_usage({("physics", None): 70, ("physics", "ann"): 50, ("root", None): 60})
+    own = tree.accounts.own_usage(
+        {("physics", None): 70, ("physics", "ann"): 50, ("root", None): 60}
+    )
     assert own.tolist() == [0, 0, 20, 50]
     assert tree.with_usage(own).usage.tolist() == [70, 0, 70, 50]

@@ -1,6 +1,7 @@
 """`rota shares`."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -74,3 +75,24 @@ def test_names_cannot_control_the_terminal():
     accounts = "Account - 'a\x1b[2J'\nParent - 'a\x1b[2J'\nUser - ann\n"
     for args in ((), ("--explain", "ann")):
         assert "a\\x1b[2J" in words(*args, accounts=accounts)
+
+
+@pytest.mark.parametrize(
+    ("columns", "problem"),
+    [
+        ("1 / 0", "ZeroDivisionError"),
+        ("{'level_fs': [1]}", "level_fs has 1 values for 8 rows"),
+        ("{'levelfs': tree.shares}", "levelfs is not one of its columns"),
+    ],
+)
+def test_an_algorithms_faulty_columns_are_blamed_on_it(columns, problem):
+    Path("mine.py").write_text(
+        "from rota.api import Shares, hookimpl\n"
+        f"def mine(tree):\n    return Shares(tree.level_shares, lambda: {columns})\n"
+        "@hookimpl\ndef rota_fairshare_algorithms():\n    return {'fairshare/mine': lambda _: mine}"
+    )
+    chosen = ("--set", "Policies=./mine.py", "--set", "FairShareType=fairshare/mine")
+    result = rota("shares", *chosen, **FILES)
+    assert result.exit_code == 1
+    assert "plugin fairshare/mine" in result.stderr
+    assert problem in result.stderr

@@ -38,8 +38,7 @@ def shares(site_files: SiteFiles, as_json: bool, parsable: bool, user: str | Non
     The output of `sshare -a -P` is enough: give it as both --accounts and --usage.
     """
     from rota.assembly.choices import Choices
-    from rota.engine.priorities import shares_of
-    from rota.model.shares import list_shares
+    from rota.model.shares import list_shares, shares_of
     from rota.model.tree import Tree
     from rota_cli.shares_explain import explain
 
@@ -54,7 +53,7 @@ def shares(site_files: SiteFiles, as_json: bool, parsable: bool, user: str | Non
             in_use = choices.chosen("priority")
             _notice(f"{in_use} uses no fair share; this is what {_MULTIFACTOR} would give")
     tree = Tree(site.accounts)
-    tree = tree.with_usage(tree.own_usage(site.usage))
+    tree = tree.with_usage(site.accounts.own_usage(site.usage))
     result = shares_of(name, choices.build("fairshare", name).player, tree)
     listed = list_shares(tree, result)
     for notice in getattr(site.config, "notices", ()):

@@ -7,9 +7,8 @@ from typing import Any
 
 from rota.assembly import Choices
 from rota.engine import Engine
-from rota.engine.priorities import shares_of
 from rota.model.job import Job
-from rota.model.shares import list_shares
+from rota.model.shares import list_shares, shares_of
 from rota.model.tree import Tree
 from rota_replay.clock import Clock
 from rota_replay.history import History, Submission

@@ -9,10 +9,10 @@ import numpy as np
 
 from rota.engine.entry import Entry, Fit, Kind
 from rota.engine.placing import Placing
-from rota.engine.queue import row_template
 from rota.engine.state import State
 from rota.errors import Refused
 from rota.model.cluster import UNLIMITED, Partition
+from rota.model.columns import Names
 from rota.model.job import Occasion
 from rota.model.matching import constraints, refusal
 from rota.model.nodeset import NodeSet
@@ -221,18 +221,9 @@ class Admission:
         key = (fit.code, spec.user, account, qos, spec.reservation, limit, least)
         kind = self._kinds.get(key)
         if kind is None:
-            codes, code, tres = state.queue.codes, next(self._kind_codes), fit.shape.tres
-            columns = (
-                *(limit, least, tres["cpu"], tres["node"], tres.get("mem", 0), fit.shape.gpus),
-                *(
-                    association,
-                    codes["partition"].of.get(partition.name, -1),
-                    codes["qos"].of.get(qos, -1),
-                ),
-                *(codes["user"].add(spec.user), codes["account"].add(account), fit.code, code),
-            )
+            code, names = next(self._kind_codes), Names(spec.user, account, partition.name, qos)
             rank = (bool(spec.reservation) << 16 | partition.priority_tier) << 32
-            row = row_template(columns, rank)
+            row = state.queue.template(fit, names, association, limit, least, rank)
             kind = Kind(code, fit, account, qos, association, limit, least, row, rank)
             self._kinds[key] = kind
         return kind

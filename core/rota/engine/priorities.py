@@ -6,21 +6,20 @@ own time, so the result is the same.
 
 from collections.abc import Mapping
 from math import isfinite
-from typing import Any
 
 import numpy as np
 
 from rota.engine.queue import MAX_PRIORITY
 from rota.engine.state import State
 from rota.errors import PluginError, blame
-from rota.model.arrays import Floats, Ints
+from rota.model.arrays import Floats, Ints, as_floats
 from rota.model.columns import Jobs
 from rota.model.job import Job
-from rota.model.tree import Shares, Tree
+from rota.model.shares import ask, checked_factor
+from rota.model.tree import Tree
 from rota.model.verdicts import Wait
 
-_Column = tuple[str, str, str, Any]  # plugin, hook, name, values
-_NUMBERS = (np.dtype(np.float64), np.dtype(np.int64))
+_Column = tuple[str, str, str, Floats]  # plugin, hook, name, values
 
 
 class Priorities:
@@ -33,13 +32,14 @@ class Priorities:
         needed = assembly.fairshare and getattr(self._role.player, "needs_fairshare", True)
         self._tree = Tree(assembly.site.accounts) if needed else None
         self._factor_by_row = np.zeros(len(assembly.site.accounts.associations) + 1)
+        """Fair share by association, and last 0 for jobs that have none."""
         self._factor: Floats | None = None
         """The last factors, if read-only: an algorithm may give the same array again."""
         self._shares_due = self._origin
         self._newest = self._origin
-        self.periodic = bool(self._site_factors) or not getattr(
-            self._role.player, "constant", False
-        )
+        """When a new job was last ranked."""
+        constant = getattr(self._role.player, "constant", False)
+        self.periodic = bool(self._site_factors) or not constant
         quick = state.shortcuts and not self.periodic
         self._points = getattr(self._role.player, "points", None) if quick else None
         self.on_time = self.periodic and (bool(self._site_factors) or not state.shortcuts)
@@ -49,12 +49,9 @@ class Priorities:
         self.failure: Wait | None = None
         """Set while the priorities are unknown, which keeps every job waiting."""
 
-    def last_calculation(self) -> int:
-        now = self._state.now
-        return now - (now - self._origin) % self._period
-
     def next_calculation(self) -> int:
-        return self.last_calculation() + self._period
+        now = self._state.now
+        return now + self._period - (now - self._origin) % self._period
 
     def rank_new(self) -> None:
         queue, now = self._queue, self._state.now
@@ -63,7 +60,7 @@ class Priorities:
             if self._points:
                 priorities = list(map(self._from_points, queue.rows[queue.unranked :]))
             elif count == 1:
-                priorities = [self._single(now)]
+                priorities = [self._single(queue.view(queue.unranked), now)]
             else:
                 priorities = self._total(queue.view(queue.unranked), now).tolist()
         except PluginError as error:
@@ -83,10 +80,10 @@ class Priorities:
             self._calculate()
 
     def _calculate(self) -> None:
-        state, queue, last = self._state, self._queue, self.last_calculation()
-        as_of = state.now if self.failure else last
+        state, queue, following = self._state, self._queue, self.next_calculation()
+        as_of = state.now if self.failure else following - self._period
         if self.periodic:
-            self.due = last + self._period
+            self.due = following
         try:
             if queue.rows:
                 priorities = self._total(queue.view(), as_of)
@@ -98,10 +95,9 @@ class Priorities:
 
     def factors(self) -> dict[str, Floats]:
         """The weighted columns behind the rows' priorities."""
-        jobs = self._queue.view()
-        as_of = self.last_calculation()
-        columns = self._columns(jobs, as_of, max(as_of, self._newest))
-        return {column[2]: _checked(column, len(jobs)).astype(np.float64) for column in columns}
+        as_of = self.next_calculation() - self._period
+        columns = self._columns(self._queue.view(), as_of, max(as_of, self._newest))
+        return {name: values for _, _, name, values in columns}
 
     def _from_points(self, job: Job) -> int:
         assert self._points is not None
@@ -110,22 +106,19 @@ class Priorities:
         except Exception as error:
             raise blame(self._role.name, "points", error) from error
 
-    def _single(self, now: int) -> int:
+    def _single(self, jobs: Jobs, now: int) -> int:
         # The usual case, in which plain floats beat numpy several times over.
-        job = self._queue.rows[-1]
-        jobs = self._queue.view(job.row)
         total, columns = 0.0, self._columns(jobs, now, now)
         for column in columns:
-            total += _checked(column, 1).item()
+            total += column[3].item()
         if not isfinite(total):
             raise _not_finite(columns, jobs)
-        return _bounded(int(total - job.spec.nice))
+        return _bounded(int(total - jobs.nice.item()))
 
     def _total(self, jobs: Jobs, now: int) -> Ints:
-        size = len(jobs)
-        total, columns = np.zeros(size), self._columns(jobs, now, now)
+        total, columns = np.zeros(len(jobs.id)), self._columns(jobs, now, now)
         for column in columns:
-            total += _checked(column, size)
+            total += column[3]
         if self._queue.has_nice:
             total -= jobs.nice
         # argmin and argmax find a NaN too, and cost far less than min and max on short arrays.
@@ -136,86 +129,49 @@ class Priorities:
         return total.astype(np.int64)
 
     def _columns(self, jobs: Jobs, now: int, site_now: int) -> list[_Column]:
-        fairshare = None if self._tree is None else self._fairshare()[jobs.association]
-        role = self._role.name
+        fairshare = None
+        if self._tree is not None:
+            if self._state.now >= self._shares_due:
+                self._share_out(self._tree)
+            fairshare = self._factor_by_row[jobs.association]
+        plugin, hook, size = self._role.name, "factors", len(jobs.id)
         try:
             named = self._role.player.factors(jobs, fairshare, now)
         except Exception as error:
-            raise blame(role, "factors", error) from error
+            raise blame(plugin, hook, error) from error
         if type(named) is not dict and not isinstance(named, Mapping):
-            raise PluginError(role, "factors", "it must return a dict of arrays by name")
+            raise PluginError(plugin, hook, "it must return a dict of arrays by name")
         columns: list[_Column] = []
-        for name, values in named.items():
-            columns.append((role, "factors", name, values))
-        for plugin, hook, call in self._site_factors:
-            try:
-                columns.append((plugin, hook, plugin, call(jobs, site_now)))
-            except Exception as error:
-                raise blame(plugin, hook, error) from error
+        try:
+            for name, values in named.items():
+                columns.append((plugin, hook, name, as_floats(name, values, size)))
+            for plugin, hook, call in self._site_factors:
+                try:
+                    values = call(jobs, site_now)
+                except Exception as error:
+                    raise blame(plugin, hook, error) from error
+                columns.append((plugin, hook, plugin, as_floats(plugin, values, size)))
+        except ValueError as error:
+            raise PluginError(plugin, hook, str(error)) from None
         return columns
 
-    def _fairshare(self) -> Floats:
-        """Factors by association, and a last one of 0 for jobs that have none."""
-        if self._state.now >= self._shares_due:
-            algorithm, usage = self._state.assembly.fairshare, self._state.assembly.usage
-            assert algorithm is not None and self._tree is not None
-            try:
-                own = usage.player.calculated(self._state.now)
-                tree = self._tree.with_usage(own, self._state.holdings.tres_seconds)
-            except Exception as error:
-                raise blame(usage.name, "calculated", error) from error
-            factor = shares_of(algorithm.name, algorithm.player, tree, self._factor).factor
-            if factor is not self._factor:
-                self._factor_by_row[:-1] = factor
-                frozen = isinstance(factor, np.ndarray) and not factor.flags.writeable
-                self._factor = factor if frozen else None
-            self._shares_due = self.next_calculation()
-        return self._factor_by_row
+    def _share_out(self, tree: Tree) -> None:
+        state = self._state
+        algorithm, usage = state.assembly.fairshare, state.assembly.usage
+        assert algorithm is not None
+        try:
+            tree = tree.with_usage(usage.player.calculated(state.now), state.holdings.tres_seconds)
+        except Exception as error:
+            raise blame(usage.name, "calculated", error) from error
+        shares = ask(algorithm.name, algorithm.player, tree)
+        if self._factor is None or shares.factor is not self._factor:
+            self._factor_by_row[:-1] = factor = checked_factor(algorithm.name, shares, tree)
+            self._factor = None if factor.flags.writeable else factor
+        self._shares_due = self.next_calculation()
 
 
 def _bounded(priority: int) -> int:
     return priority if 1 <= priority <= MAX_PRIORITY else min(max(priority, 1), MAX_PRIORITY)
-
-
-def shares_of(name: str, algorithm: Any, tree: Tree, checked: Floats | None = None) -> Shares:
-    """Call a fair-share algorithm, and check what it gives."""
-    hook = "its fair-share algorithm"
-    try:
-        shares = algorithm(tree)
-    except Exception as error:
-        raise blame(name, hook, error) from error
-    if not isinstance(shares, Shares):
-        raise PluginError(name, hook, f"it must return Shares, not {type(shares).__name__}")
-    if checked is not None and shares.factor is checked:
-        return shares
-    factor = _checked((name, hook, "factor", shares.factor), len(tree.accounts.associations))
-    if not (isfinite(factor[factor.argmin()]) and isfinite(factor[factor.argmax()])):
-        raise PluginError(name, hook, "a factor is not a finite number; guard against 0 / 0")
-    return shares
-
-
-def _checked(column: _Column, size: int) -> Any:
-    values = column[3]
-    if (
-        type(values) is np.ndarray
-        and values.ndim == 1
-        and len(values) == size
-        and values.dtype in _NUMBERS
-    ):
-        return values
-    plugin, hook, name, _ = column
-    try:
-        array = np.asarray(values, np.float64)
-    except (TypeError, ValueError):
-        array = None
-    if values is None or array is None or array.ndim != 1:
-        got = type(values).__name__
-        raise PluginError(
-            plugin, hook, f"{name} is a {got}, not an array with a number for each row"
-        )
-    if len(array) != size:
-        raise PluginError(plugin, hook, f"{name} has {len(array)} values for {size} rows")
-    return array
 
 
 def _not_finite(columns: list[_Column], jobs: Jobs) -> PluginError:

@@ -8,26 +8,22 @@ moves single rows several times faster than numpy, and numpy views it for whole 
 from array import array
 from bisect import bisect_left, insort
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from rota.engine.entry import Entry, Fit
 from rota.model.arrays import Bools, Ints
-from rota.model.columns import COLUMNS, NOT_YET, Codes, Jobs
+from rota.model.columns import COLUMNS, NOT_YET, OWN_COLUMNS, Jobs, NameCodes, Names
 from rota.model.site import Site
 
+# Beyond the columns that plugins see. Rows go by rising key, which is base less priority.
 _BASE, _ORDINAL, _READY, _KEY, _RANKED_AT = range(len(COLUMNS), len(COLUMNS) + 5)
 _WIDTH = _RANKED_AT + 1
 MAX_PRIORITY = 2**32 - 1
 _SHORT = 32
 _LONG = 2000
-
-
-def row_template(shared_columns: tuple[int, ...], rank: int) -> "array[int]":
-    """A row with what the jobs of one kind have in common: the columns from `time_limit` on."""
-    own = COLUMNS.index("time_limit")
-    return array("q", (*[0] * own, *shared_columns, -rank, 0, 0, 0, 0))
 
 
 class Queue:
@@ -39,13 +35,9 @@ class Queue:
         self.has_nice = False
         self.shuffles = 0
         """Rises with any change of order but jobs starting, or joining at the back."""
-        self.codes = {
-            "partition": Codes(list(site.cluster.partitions)),
-            "qos": Codes(list(site.accounts.qos)),
-            "user": Codes(),
-            "account": Codes(),
-        }
-        self._accounts = site.accounts
+        self._name_codes = NameCodes(site.accounts)
+        self._partitions = {name: place for place, name in enumerate(site.cluster.partitions)}
+        self._qos = {name: place for place, name in enumerate(site.accounts.qos)}
         self._table = np.zeros((_WIDTH, 0), np.int64)
         self._capacity = 0
         self._objects: Any = np.empty(0, object)
@@ -59,19 +51,33 @@ class Queue:
         table[:, :old] = self._table
         self._table, self._columns = table, list(table)
         self._objects = np.concatenate([self._objects, np.empty(self._capacity - old, object)])
+        self._ranked_at = table[_RANKED_AT].data
+        self._keys = keys = table[_KEY].data
+        self._place_of: Callable[[Entry], tuple[int, int]] = lambda e: (keys[e.row], e.ordinal)
         readonly = table.view()
         readonly.flags.writeable = False
-        self._readonly = list(readonly)
-        self._keys, self._ranked_at = table[_KEY].data, table[_RANKED_AT].data
-        keys = self._keys
-        self._place_of: Callable[[Entry], tuple[int, int]] = lambda entry: (
-            keys[entry.row],
-            entry.ordinal,
+        # On a short queue slicing costs as much as arithmetic, and the same spans keep recurring.
+        self._view = lru_cache(512)(
+            lambda first, end: Jobs(readonly, self.rows, slice(first, end), self._name_codes)
+        )
+        self._sorted_by = lru_cache(256)(
+            lambda size: (table[_BASE, :size], table[_KEY, :size], table[_ORDINAL, :size])
         )
 
     def view(self, first: int = 0) -> Jobs:
-        rows = self.rows
-        return Jobs(self._readonly, rows, slice(first, len(rows)), self.codes, self._accounts)
+        return self._view(first, len(self.rows))
+
+    def template(
+        self, fit: Fit, names: Names, association: int, time_limit: int, time_min: int, rank: int
+    ) -> "array[int]":
+        """A row with what the jobs of one kind have in common, in the order of `COLUMNS`."""
+        tres = fit.shape.tres
+        shared = (
+            *(time_limit, time_min, tres["cpu"], tres["node"], tres.get("mem", 0), fit.shape.gpus),
+            *(association, self._partitions.get(names.partition, -1), self._qos.get(names.qos, -1)),
+            *(self._name_codes.code(names), fit.code),
+        )
+        return array("q", (*[0] * len(OWN_COLUMNS), *shared, -rank, 0, 0, 0, 0))
 
     def add(self, entry: Entry) -> None:
         entry.row = row = len(self.rows)
@@ -83,7 +89,7 @@ class Queue:
         cells[0], cells[1], cells[2] = entry.id, entry.sequence, entry.submit
         cells[3] = NOT_YET if entry.eligible is None else entry.eligible
         cells[4], cells[5] = spec.nice, NOT_YET if spec.deadline is None else spec.deadline
-        self.shuffles += entry.attempt
+        self.shuffles += entry.attempt  # A requeued job comes back.
         if spec.nice:
             self.has_nice = True
         cells[_ORDINAL], cells[_READY] = entry.ordinal, entry.ready
@@ -115,13 +121,12 @@ class Queue:
 
     def rerank(self, priorities: Ints, as_of: int, keep_newer: bool) -> bool:
         """Replace the priorities, but for rows ranked after `as_of`. Has the order changed?"""
-        columns, used = self._columns, slice(len(priorities))
-        keys = columns[_KEY][used]
+        size = len(priorities)
+        base, keys, _ = self._sorted_by(size)
         if keep_newer:
-            older = columns[_RANKED_AT][used] <= as_of
-            keys[older] = (columns[_BASE][used] - priorities)[older]
+            np.subtract(base, priorities, keys, where=self._columns[_RANKED_AT][:size] <= as_of)
         else:
-            np.subtract(columns[_BASE][used], priorities, keys)
+            np.subtract(base, priorities, keys)
         before = self.order
         self._sort()
         changed = self.order != before
@@ -129,13 +134,12 @@ class Queue:
         return changed
 
     def _sort(self) -> None:
-        columns, size = self._columns, len(self.rows)
+        size = len(self.rows)
         if len(self.order) == size:
-            self.order = self._objects[
-                _in_order(columns[_KEY][:size], columns[_ORDINAL][:size])
-            ].tolist()
+            _, keys, ordinals = self._sorted_by(size)
+            self.order = self._objects[_in_order(keys, ordinals)].tolist()
         else:
-            self.order = self.where(columns[_READY][:size] > 0)
+            self.order = self.where(self._columns[_READY][:size] > 0)
 
     def where(self, mask: Bools, most: int | None = None) -> list[Entry]:
         """The ready rows among those marked, in order."""

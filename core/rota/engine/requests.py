@@ -122,7 +122,7 @@ class Requests:
                     "Requested reservation is invalid", f"there is no {spec.reservation!r}"
                 )
             accounts = state.assembly.site.accounts
-            above = accounts.accounts_above(
+            above = accounts.account_lineage(
                 accounts.charge(spec.user, spec.account, "", None).account
             )
             if (reservation.users and spec.user not in reservation.users) or (

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
+from rota.model.arrays import Floats
+
 ROOT = "root"
 DEFAULT_QOS = "normal"
 
@@ -54,6 +58,7 @@ class Association:
     """None is `fairshare=parent`."""
     priority: int | None = None
     qos: tuple[str, ...] | None = None
+    """The names of the QOS that its jobs may use."""
     default_qos: str | None = None
     limits: Limits = Limits()
     description: str = ""
@@ -62,6 +67,8 @@ class Association:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class User:
+    """What sacctmgr keeps on a user beside their associations. Not every user has one."""
+
     name: str
     default_account: str | None = None
     admin_level: str = "None"
@@ -69,12 +76,15 @@ class User:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Qos:
+    """A quality of service, with times in seconds."""
+
     name: str
     priority: int = 0
     usage_factor: float = 1
     flags: frozenset[str] = frozenset()
     """As sacctmgr spells them, such as `DenyOnLimit`."""
     preempt: frozenset[str] = frozenset()
+    """The names of the QOS whose jobs it may displace."""
     preempt_mode: str | None = None
     preempt_exempt_time: int | None = None
     grace_time: int = 0
@@ -156,13 +166,13 @@ class Accounts:
                 *(Association(account=account, parent=ROOT) for account in sorted(new_accounts)),
             ],
             list(self.qos.values()),
-            [*self.users.values(), *(newcomers[u] for u in newcomers if not self.knows(u))],
+            [*self.users.values(), *(newcomers[u] for u in newcomers if not self.has_user(u))],
         )
         grown.associations_supplied = self.associations_supplied
         grown.qos_supplied = self.qos_supplied
         return grown
 
-    def knows(self, user: str) -> bool:
+    def has_user(self, user: str) -> bool:
         """Whether the user has any association."""
         return user in self._first_account
 
@@ -190,12 +200,18 @@ class Accounts:
             row = self.parents[row]
         return rows
 
-    def accounts_above(self, account: str | None) -> tuple[str, ...]:
-        """An account and the accounts above it."""
-        above = tuple(self.associations[row].account for row in self.lineage(self.row(account)))
-        return above or ((account,) if account else ())
+    def account_lineage(self, account: str | None) -> tuple[str, ...]:
+        """The names of an account and of those above it, up to root."""
+        names = tuple(self.associations[row].account for row in self.lineage(self.row(account)))
+        return names or ((account,) if account else ())
 
-    def charge(self, user: str, account: str | None, partition: str, qos: str | None) -> Charge:
+    def charge(
+        self,
+        user: str,
+        account: str | None = None,
+        partition: str | None = None,
+        qos: str | None = None,
+    ) -> Charge:
         """Fill in a job's default account and QOS. Nothing is enforced here."""
         if account is None:
             known = self.users.get(user)
@@ -208,6 +224,30 @@ class Accounts:
         elif qos not in self.qos and qos.lower() in self.qos:
             qos = qos.lower()
         return Charge(account, row, qos)
+
+    def own_usage(self, listed: Mapping[tuple[str | None, ...], float]) -> Floats:
+        """Each row's own usage, from sshare's RawUsage as `Site.usage` lists it.
+
+        An account's own is what its figure has beyond those below it. A user's figure without a
+        partition is spread evenly over their associations in that account.
+        """
+        size = len(self.associations)
+        own, figures, below = np.zeros(size), [0.0] * size, [0.0] * (size + 1)
+        if not listed:
+            return own
+        rows_of: dict[tuple[str | None, ...], list[int]] = {}
+        for row, entry in enumerate(self.associations):
+            rows_of.setdefault((entry.account, entry.user), []).append(row)
+            if entry.user:
+                rows_of[entry.account, entry.user, entry.partition] = [row]
+        for key, amount in listed.items():
+            rows = rows_of.get(key) or rows_of.get(key[:2], [])
+            for row in rows:
+                figures[row] += amount / len(rows)
+        for row in reversed(range(size)):
+            own[row] = max(figures[row] - below[row], 0)
+            below[self.parents[row]] += max(figures[row], below[row])
+        return own
 
     def _spelling(self, account: str) -> str:
         """Slurm matches the names of accounts in any letter case."""

@@ -1,4 +1,4 @@
-"""Names for the array types of column views."""
+"""Arrays as plugins see them and give them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +6,21 @@ from numpy.typing import NDArray
 Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+
+_FLOAT = np.dtype(np.float64)
+
+
+def as_floats(name: str, values: object, size: int) -> Floats:
+    """A plugin's column, or a ValueError that says why it is not one."""
+    if type(values) is np.ndarray and values.dtype is _FLOAT and values.shape == (size,):
+        return values
+    try:
+        array = np.asarray(values, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        array = None
+    if array is None or array.ndim != 1:
+        got = type(values).__name__
+        raise ValueError(f"{name} is a {got}, not an array with a number for each row")
+    if len(array) != size:
+        raise ValueError(f"{name} has {len(array)} values for {size} rows")
+    return array

@@ -1,6 +1,9 @@
 """Pending jobs as columns."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,39 +11,82 @@ from rota.model.accounts import Accounts
 from rota.model.arrays import Bools, Floats, Ints
 from rota.model.job import Job
 
+OWN_COLUMNS = ("id", "sequence", "submit", "eligible", "nice", "deadline")
 COLUMNS = (
-    *("id", "sequence", "submit", "eligible", "nice", "deadline"),
+    *OWN_COLUMNS,
     *("time_limit", "time_min", "cpus", "nodes", "memory", "gpus"),
-    *("association", "partition", "qos", "user", "account", "shape", "kind"),
+    *("association", "partition", "qos", "_names", "_shape"),
 )
 NOT_YET = 2**62
+_TRES_COLUMNS = {"cpu": "cpus", "node": "nodes", "mem": "memory"}
 
 
-class Codes:
-    """Numbers the values of a column that are not numbers, in order of first sight."""
+class Names(NamedTuple):
+    """What of a job is not a number."""
 
-    def __init__(self, known: Sequence[Hashable] = ()) -> None:
-        self.of = {value: code for code, value in enumerate(known)}
+    user: str
+    account: str | None
+    partition: str
+    qos: str
 
-    def add(self, value: Hashable) -> int:
-        return self.of.setdefault(value, len(self.of))
+
+class NameCodes:
+    """Numbers the `Names` of jobs in order of first sight, so that they can be a column."""
+
+    def __init__(self, accounts: Accounts) -> None:
+        self._accounts = accounts
+        self._codes: dict[Names, int] = {}
+        self._seen: list[Names] = []
+        # A policy asks the same few questions for every new job, so the answers are kept.
+        self._answers = lru_cache(256)(lambda field, wanted: bytearray())
+
+    def code(self, names: Names) -> int:
+        if names not in self._codes:
+            self._codes[names] = len(self._seen)
+            self._seen.append(names)
+        return self._codes[names]
+
+    def among(self, field: str, wanted: tuple[str, ...], codes: Ints) -> Bools:
+        """Which of the codes have one of the wanted names in a field."""
+        for name in wanted:
+            if not isinstance(name, str):
+                raise TypeError(f"{name!r} is not a name; give each {field} as a text of its own")
+        answers = self._answers(field, wanted)
+        if unanswered := self._seen[len(answers) :]:
+            values = [getattr(names, field) for names in unanswered]
+            matching = self._matching(field, wanted, set(values))
+            answers.extend(value in matching for value in values)
+        return np.frombuffer(answers, np.bool_)[codes]
+
+    def _matching(self, field: str, wanted: tuple[str, ...], values: set[str]) -> set[str]:
+        if field != "account":
+            return set(wanted)
+        accounts, above = set(map(str.lower, wanted)), self._accounts.account_lineage
+        return {value for value in values if accounts.intersection(map(str.lower, above(value)))}
 
 
 class _Column:
     def __set_name__(self, owner: type, name: str) -> None:
-        self._index = COLUMNS.index(name)
+        self._name, self._index = name, COLUMNS.index(name)
 
     def __get__(self, jobs: "Jobs", owner: type) -> Ints:
-        return jobs._columns[self._index][jobs._span]
+        # A slice shares the queue's memory, so it stays right and is made only once.
+        column: Ints = jobs._table[self._index, jobs._span]
+        vars(jobs)[self._name] = column
+        return column
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Jobs:
     """Read-only columns, with a row for each pending job in each partition that it names.
 
     Rows are in no particular order, and a view is good only during the call that it is given to.
     """
 
-    __slots__ = ("_accounts", "_codes", "_columns", "_rows", "_span")
+    _table: Ints
+    _rows: Sequence[Job]
+    _span: slice
+    _name_codes: NameCodes
 
     id = _Column()
     sequence = _Column()
@@ -64,60 +110,42 @@ class Jobs:
     """Its partition's position in `cluster.partitions`."""
     qos = _Column()
     """Its QOS's position in `accounts.qos`, or -1."""
-    kind = _Column()
-    user = _Column()
-    """A number that is equal for jobs of one user."""
-    account = _Column()
-    """A number that is equal for jobs of one account."""
-    shape = _Column()
-    """A number that is equal for jobs that share a shape."""
-
-    def __init__(
-        self,
-        columns: Sequence[Ints],
-        rows: Sequence[Job],
-        span: slice,
-        codes: dict[str, Codes],
-        accounts: Accounts,
-    ) -> None:
-        self._columns, self._rows, self._span = columns, rows, span
-        self._codes, self._accounts = codes, accounts
+    _names = _Column()
+    _shape = _Column()
 
     def __len__(self) -> int:
-        size: int = self._span.stop - self._span.start
-        return size
+        return len(self.id)
 
     def __iter__(self) -> Iterator[Job]:
         """Each row's job: the slow way, for what has no column."""
         return iter(self._rows[self._span])
 
-    def _among(self, column: str, test: Callable[[str], bool]) -> Bools:
-        wanted = [isinstance(name, str) and test(name) for name in self._codes[column].of]
-        matches: Bools = np.array([*wanted, False])[getattr(self, column)]
-        return matches
-
     def of_user(self, *names: str) -> Bools:
-        return self._among("user", names.__contains__)
+        return self._name_codes.among("user", names, self._names)
 
     def in_account(self, *names: str) -> Bools:
-        """Jobs of these accounts and of the accounts below them."""
-        above = self._accounts.accounts_above
-        return self._among("account", lambda account: not set(names).isdisjoint(above(account)))
+        """Jobs of these accounts, in any letter case, and of the accounts below them."""
+        return self._name_codes.among("account", names, self._names)
 
     def in_partition(self, *names: str) -> Bools:
-        return self._among("partition", names.__contains__)
+        return self._name_codes.among("partition", names, self._names)
 
     def in_qos(self, *names: str) -> Bools:
-        return self._among("qos", names.__contains__)
+        return self._name_codes.among("qos", names, self._names)
 
     def tres(self, name: str) -> Floats:
-        """The amount asked for of a trackable resource, such as `gres/gpu:a100`."""
-        column = {"cpu": "cpus", "node": "nodes", "mem": "memory"}.get(name)
-        if column:
+        """The amount asked for of a trackable resource, such as `gres/gpu:a100`.
+
+        It is 0 for one that `AccountingStorageTRES` does not track.
+        """
+        if column := _TRES_COLUMNS.get(name):
             amounts: Floats = getattr(self, column).astype(np.float64)
             return amounts
-        shapes = self.shape
-        sample = np.full(shapes.max(initial=0) + 1, -1)
+        shapes = self._shape
+        if len(shapes) < 64:
+            return np.array([job.shape.tres.get(name, 0) for job in self], np.float64)
+        # Ask one job of each shape.
+        sample = np.full(shapes.max() + 1, -1)
         sample[shapes] = np.arange(self._span.start, self._span.stop)
         by_shape = np.zeros(len(sample))
         used = np.flatnonzero(sample >= 0)

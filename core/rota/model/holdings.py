@@ -102,7 +102,7 @@ class Holdings:
             totals = self._groupings[grouping]
             user, qos = job.user if by_user else None, job.qos if by_qos else None
             spanned = dict.fromkeys(job.placement.partitions) if job.placement else None
-            for account in self._accounts.accounts_above(job.account) if by_account else (None,):
+            for account in self._accounts.account_lineage(job.account) if by_account else (None,):
                 for row in self._accounts.lineage(job.association) if by_association else (None,):
                     for partition in (spanned or (job.partition,)) if by_partition else (None,):
                         key = (user, account, row, partition, qos)

@@ -9,8 +9,6 @@ import numpy as np
 from rota.model.accounts import Accounts
 from rota.model.arrays import Bools, Floats, Ints
 
-__all__ = ["Shares", "Tree", "ratio"]
-
 _T = TypeVar("_T")
 
 
@@ -60,7 +58,7 @@ class Tree:
         for column in vars(self).values():
             if isinstance(column, np.ndarray):
                 column.flags.writeable = False
-        self._branches, self._subtrees = _subtrees(accounts.parents)
+        self._cuts, self._summed_into = _subtrees(accounts.parents)
         self._by_tres: Callable[[int], Mapping[str, float]] | None = None
         self._derived: dict[Callable[[Tree], Any], Any] = {}
 
@@ -72,7 +70,8 @@ class Tree:
     ) -> "Tree":
         """The same tree with each association's own usage, which is added upward.
 
-        `by_tres` gives a row's usage by resource, with that of everything below it.
+        `by_tres` gives a row's usage by resource, with that of everything below it. An algorithm
+        needs this method only in its tests.
         """
         tree = object.__new__(Tree)
         tree.__dict__ = self.__dict__.copy()
@@ -81,7 +80,7 @@ class Tree:
         return tree
 
     def tres_usage(self, *names: str) -> Floats:
-        """Decayed seconds of resources such as `cpu` or `gres/gpu`: an array of rows for each.
+        """Decayed seconds of resources such as `cpu` or `gres/gpu`: a column for each name.
 
         Like `usage` it includes everything below. It is 0 where only a total is known, as in
         sshare's RawUsage.
@@ -106,7 +105,7 @@ class Tree:
         """Each row's value plus those of everything below it."""
         totals = np.zeros(len(values) + 1)
         totals[:-1] = values
-        totals[self._branches] = np.add.reduceat(totals, self._subtrees)[::2]
+        totals[self._summed_into] = np.add.reduceat(totals, self._cuts)
         return totals[:-1]
 
     def sum_over_siblings(self, values: Floats) -> Floats:
@@ -123,38 +122,22 @@ class Tree:
             value = self._derived[compute] = compute(self)
         return value
 
-    def own_usage(self, listed: Mapping[Any, float]) -> Floats:
-        """Each row's own usage, from sshare's RawUsage by (account, user[, partition]).
-
-        An account's own is what its figure has beyond those below it. A user's figure without a
-        partition is spread evenly over their associations in that account.
-        """
-        entries, above = self.accounts.associations, self.accounts.parents
-        rows_of: dict[tuple[str | None, ...], list[int]] = {}
-        for row, entry in enumerate(entries if listed else ()):
-            rows_of.setdefault((entry.account, entry.user), []).append(row)
-            if entry.user:
-                rows_of[entry.account, entry.user, entry.partition] = [row]
-        figures = [0.0] * len(self)
-        for key, amount in listed.items():
-            rows = rows_of.get(key) or rows_of.get(key[:2], [])
-            for row in rows:
-                figures[row] += amount / len(rows)
-
-        own, below = np.zeros(len(self)), [0.0] * (len(self) + 1)
-        for row in reversed(range(len(self) if listed else 0)):
-            own[row] = max(figures[row] - below[row], 0)
-            below[above[row]] += max(figures[row], below[row])
-        return own
-
 
 def _subtrees(parents: Sequence[int]) -> tuple[Ints, Ints]:
-    """The rows that have children, and in pairs where each one's subtree begins and ends."""
+    """Where `reduceat` must cut to sum each subtree, and whose sum begins at each cut.
+
+    It also sums whatever lies between two subtrees, and that goes to a spare row after the last.
+    """
     ends: dict[int, int] = {}
     for row in reversed(range(1, len(parents))):
         ends.setdefault(parents[row], ends.get(row, row + 1))
-    pairs = np.array(sorted(ends.items()), np.int64)
-    return pairs[:, 0].copy(), pairs.ravel()
+    cuts: list[tuple[int, int]] = []
+    for row, end in sorted(ends.items()):
+        if cuts and cuts[-1][0] == row:
+            cuts.pop()
+        cuts += [(row, row), (end, len(parents))]
+    places, owners = zip(*cuts, strict=True)
+    return np.array(places), np.array(owners)
 
 
 def _levels(parents: Sequence[int]) -> tuple[tuple[Ints, Ints], ...]:

@@ -66,7 +66,7 @@ def _check_counters(engine: Engine, holders: list[Job]) -> None:
         assert engine.holdings.of_partition(partition).jobs == len(inside), f"{partition}'s jobs"
     accounts = engine.assembly.site.accounts
     for account in {job.account for job in engine.jobs.values() if job.account}:
-        inside = [job for job in holders if account in accounts.accounts_above(job.account)]
+        inside = [job for job in holders if account in accounts.account_lineage(job.account)]
         assert engine.holdings.of_account(account).jobs == len(inside), f"{account}'s jobs"
 
 

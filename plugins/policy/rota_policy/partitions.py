@@ -146,7 +146,7 @@ class Limits:
         )
 
     def _access(self, job: Job, partition: Partition) -> Wait | None:
-        accounts = self._accounts.accounts_above(job.account)
+        accounts = self._accounts.account_lineage(job.account)
         # A replay does not know its users' groups, and root belongs everywhere.
         groups = partition.allow_groups if job.spec.groups and job.user != "root" else None
         lists: tuple[tuple[str, str, Sequence[str], frozenset[str] | None, frozenset[str]], ...] = (

@@ -82,7 +82,7 @@ class Ordered(Selector):
         own = job.shape.partition
         if node in own.nodes:
             return own
-        accounts = self._accounts.accounts_above(job.account)
+        accounts = self._accounts.account_lineage(job.account)
 
         def objections(partition: Partition) -> int:
             lists: tuple[tuple[frozenset[str] | None, Sequence[str]], ...] = (

@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from rota.engine.priorities import shares_of
 from rota.formats.getopt import Parsed
 from rota.formats.units import format_tres
 from rota.model.cluster import UNLIMITED
-from rota.model.shares import list_shares
+from rota.model.shares import list_shares, shares_of
 from rota.model.tree import Tree
 from rota_live.calls.call import Call
 from rota_live.commands.common.table import (

@@ -5,8 +5,8 @@ from collections import Counter, OrderedDict
 import numpy as np
 
 from rota.engine.commands import Step
-from rota.engine.priorities import shares_of
 from rota.model.arrays import Floats
+from rota.model.shares import shares_of
 from rota.model.tree import Tree, ratio
 from rota_replay.run import Replay
 

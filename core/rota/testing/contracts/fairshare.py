@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rota.engine.priorities import shares_of
+from rota.model.shares import shares_of
 from rota.model.tree import Tree
 from rota.testing import builders
 from rota.testing.contracts.base import Contract, require

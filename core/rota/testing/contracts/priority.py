@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,8 +37,7 @@ class PriorityContract(Contract):
         player, jobs, now = self._queue()
         together = sum(_factors(player, jobs, now).values(), np.zeros(len(jobs)))
         for row in range(len(jobs)):
-            one = copy(jobs)
-            one._span = slice(row, row + 1)
+            one = replace(jobs, _span=slice(row, row + 1))
             alone = sum(column[0] for column in _factors(player, one, now).values())
             require(
                 np.isclose(alone, together[row], rtol=1e-12),

@@ -26,7 +26,7 @@ class DecayingUsage:
         self._tariffs = {name: Tariff(site, name) for name in site.cluster.partitions}
         self._factors = {name: qos.usage_factor for name, qos in site.accounts.qos.items()}
 
-        initial = tree.own_usage({} if self._reset_period == "NOW" else site.usage)
+        initial = site.accounts.own_usage({} if self._reset_period == "NOW" else site.usage)
         self._billing = Ledger(initial, self._periods, settings.charges_last_part)
         self._ledgers = [self._billing]
         self._tres = None

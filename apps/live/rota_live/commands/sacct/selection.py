@@ -197,7 +197,7 @@ def _users(items: list[str], controller: Controller) -> set[str]:
             names.add((pwd.getpwuid(int(item)) if item.isdigit() else pwd.getpwnam(item)).pw_name)
         except (KeyError, ValueError, OverflowError):
             # Someone who has left keeps their history.
-            if not controller.site.accounts.knows(item):
+            if not controller.site.accounts.has_user(item):
                 raise Failure(f"Invalid user id: {printable(item)}") from None
             names.add(item)
     return names

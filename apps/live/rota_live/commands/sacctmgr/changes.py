@@ -127,7 +127,7 @@ def _add_users(
     if not new:
         raise NothingToDo("Nothing new added.")
     models = {a: _applied(Association(account=a), shared, _allowed_qos(edit, a)) for a in accounts}
-    if newcomers := [name for name in names if not edit.before.knows(name)]:
+    if newcomers := [name for name in names if not edit.before.has_user(name)]:
         edit.report += [" Adding User(s)", *(f"  {name}" for name in newcomers)]
     edit.report.append(" Associations =")
     for account, name, partition in new:

@@ -36,7 +36,7 @@ class Report:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.lineage = cache(request.site.accounts.accounts_above)
+        self.lineage = cache(request.site.accounts.account_lineage)
         self.seconds = request.end - request.start
 
     def add(self, job: JobRecord) -> None:
