@@ -12,7 +12,7 @@ from rota.formats.hostlist import expand_hostlist
 from rota.model.job import Job
 from rota.model.request import JobSpec
 from rota.virtual_nodes import VirtualNodes
-from rota_replay.delays import SlurmDelays
+from rota_replay.delays import delays_of
 from rota_replay.history import History, Submission
 
 _DAY = 86400
@@ -36,7 +36,7 @@ class Clock:
         """Jobs that were running at the start, found no room, and had to queue again."""
         self._named: dict[tuple[int, str], JobSpec] = {}
         self._source: dict[int, Submission] = {}
-        delays = SlurmDelays(engine.assembly.site, history, self._source)
+        delays = delays_of(engine.assembly.site, history, self._source)
         self._nodes = VirtualNodes(self._source, delays)
         for time, event in history.events:
             self._nodes.put(time, event)

@@ -28,21 +28,22 @@ class DelaySettings(Settings):
     """In a replay, a job runs as far past its limit as the history says that it did."""
 
 
-class SlurmDelays(Delays):
+def delays_of(site: Site, history: History, source: Mapping[int, Submission]) -> Delays:
     """The textbook schedulers are defined without any, and get none whatever is set."""
+    if site.settings(CoreSettings).scheduler_type in TEXTBOOK:
+        return Delays()
+    return _SlurmDelays(site, history.from_accounting, source)
 
-    def __init__(self, site: Site, history: History, source: Mapping[int, Submission]) -> None:
-        settings, real = site.settings(DelaySettings), history.from_accounting
+
+class _SlurmDelays(Delays):
+    def __init__(self, site: Site, real: bool, source: Mapping[int, Submission]) -> None:
+        settings = site.settings(DelaySettings)
+        release, period = settings.release_delay, settings.time_limit_check
         self._origin, self._source = site.origin, source
-        self._release: float = 0
+        self._release = SLURM_RELEASE * real if release is None else release
+        self._check_period = SLURM_LIMIT_CHECK * real if period is None else period
+        self._recorded = settings.recorded_overruns
         self._carried = 0.0
-        self._check_period = 0
-        self._recorded = False
-        if site.settings(CoreSettings).scheduler_type not in TEXTBOOK:
-            release, period = settings.release_delay, settings.time_limit_check
-            self._release = SLURM_RELEASE * real if release is None else release
-            self._check_period = SLURM_LIMIT_CHECK * real if period is None else period
-            self._recorded = settings.recorded_overruns
 
     def released_at(self, end: int) -> int:
         """The clock has whole seconds, so the fraction is carried over to the next end."""
