@@ -246,3 +246,10 @@ def test_preemption_that_cannot_work_as_written_is_warned_of(conf, text, warning
 def test_a_tier_beyond_slurms_highest_is_refused(conf):
     result = rota("check", "-f", conf("PartitionName=top Nodes=ALL PriorityTier=65536"))
     assert (result.exit_code, "65533" in result.output) == (1, True)
+
+
+def test_a_narrow_encoding_is_no_failure_and_the_environment_is_left_as_it_was(conf):
+    code = "import os, rota_cli.main\ntry: rota_cli.main.main()\nfinally: print(*os.environ)"
+    command = [sys.executable, "-c", code, "check", "-f", conf("ClusterName=\u6771")]
+    shown = subprocess.check_output(command, env={"PYTHONIOENCODING": "latin-1"})
+    assert b"Cluster \\u6771" in shown and b"OPENBLAS" not in shown

@@ -31,7 +31,7 @@ _HEADINGS: dict[Effect, tuple[str, str | None]] = {
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--strict", is_flag=True, help="Also fail if a key is unknown or not honoured.")
 def check(site_files: SiteFiles, as_json: bool, strict: bool) -> None:
-    """Read a site's files, and say what becomes of every key."""
+    """Say what becomes of every key in a site's files."""
     audit = Audit(site_files.load())
     audit.validate()
     warnings = audit.warnings()

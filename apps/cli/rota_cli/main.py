@@ -1,10 +1,13 @@
 """The `rota` command."""
 
+import gc
 import importlib
+import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import click
@@ -19,6 +22,23 @@ _OWN_COMMANDS = {
 }
 
 
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Imports make no garbage, and numpy would start a spinning BLAS thread for each core."""
+    threads = "OPENBLAS_NUM_THREADS"
+    ours, collecting = threads not in os.environ, gc.isenabled()
+    os.environ.setdefault(threads, "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        if ours:
+            # Jobs inherit this environment.
+            del os.environ[threads]
+        if collecting:
+            gc.enable()
+
+
 class _Commands(click.Group):
     """Imports a command only when it is asked for, and plugins only if it is none of its own."""
 
@@ -31,10 +51,12 @@ class _Commands(click.Group):
 
             Plugins().register_commands(self)
 
+    @_loading()
     def list_commands(self, ctx: click.Context) -> list[str]:
         self._ask_plugins()
         return sorted({*_OWN_COMMANDS, *self.commands})
 
+    @_loading()
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _OWN_COMMANDS:
             module = importlib.import_module(_OWN_COMMANDS[cmd_name])
@@ -77,4 +99,11 @@ def cli() -> None:
 
 
 def main(args: Sequence[str] | None = None) -> None:
-    cli.main(args, prog_name="rota")
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        # A name that the terminal's encoding lacks must not cost the whole result.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        cli.main(args, prog_name="rota")
+    finally:
+        # Or Python would search every object for cycles on its way out.
+        gc.freeze()

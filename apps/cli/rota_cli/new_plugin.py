@@ -48,7 +48,10 @@ _ROLES = {
     help="What the plugin does.",
 )
 def new_plugin(name: str, role: str) -> None:
-    """Write ./NAME: a working plugin with its settings, tests and README."""
+    """Write a working plugin to start from.
+
+    It goes in ./NAME, with its settings, tests and README.
+    """
     words = _words(name)
     _require_unused(words, _ROLES[role].hook)
     switch = Template(_ROLES[role].switch).substitute(words)

@@ -27,7 +27,7 @@ _Listing = dict[str, Any]
 @click.option("-v", "--verbose", is_flag=True, help="Describe the settings of every plugin.")
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
 def plugins(site_files: SiteFiles, verbose: bool, as_json: bool) -> None:
-    """List each role's choices and the policies: which are active, and why."""
+    """List the plugins: which are active, and why."""
     installed = Plugins()
     broken = [plugin for plugin in installed.all if plugin.error]
     installed.all = [plugin for plugin in installed.all if not plugin.error]

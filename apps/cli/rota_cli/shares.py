@@ -2,14 +2,17 @@
 
 import json
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from rota.assembly.choices import Choices
+from rota.formats.text import printable
+from rota.model.shares import list_shares, shares_of
+from rota.model.site import Site
+from rota.model.tree import Tree
 from rota.options import SiteFiles, site_options
-
-if TYPE_CHECKING:
-    from rota.model.site import Site
+from rota_cli.shares_explain import explain
 
 _MULTIFACTOR = "priority/multifactor"
 _COLUMNS = {
@@ -33,15 +36,10 @@ _DEEPEST_INDENT = 40
 @click.option("-P", "--parsable", is_flag=True, help="Separate the columns with |.")
 @click.option("--explain", "user", metavar="USER", help="Say why a user ranks where they do.")
 def shares(site_files: SiteFiles, as_json: bool, parsable: bool, user: str | None) -> None:
-    """Show fair share as sshare does, from a site's exports.
+    """Show fair share as sshare does, from exports.
 
     The output of `sshare -a -P` is enough: give it as both --accounts and --usage.
     """
-    from rota.assembly.choices import Choices
-    from rota.model.shares import list_shares, shares_of
-    from rota.model.tree import Tree
-    from rota_cli.shares_explain import explain
-
     if as_json + parsable + (user is not None) > 1:
         raise click.UsageError("give only one of --json, --parsable and --explain")
     site = _load(site_files)
@@ -72,7 +70,7 @@ def _notice(text: str) -> None:
     click.echo(f"rota: {text}", err=True)
 
 
-def _load(site_files: SiteFiles) -> "Site":
+def _load(site_files: SiteFiles) -> Site:
     site = site_files.load()
     if site.accounts.associations_supplied:
         return site
@@ -84,8 +82,6 @@ def _load(site_files: SiteFiles) -> "Site":
 
 
 def _table(listed: list[dict[str, Any]], parsable: bool) -> str:
-    from rota.formats.text import printable
-
     optional = ("partition", "level_fs")
     keys = [k for k in _COLUMNS if k not in optional or any(row[k] is not None for row in listed)]
     rows = [[_COLUMNS[key] for key in keys]]

@@ -1,6 +1,5 @@
 """Why a user ranks where they do: a walk from root down to each of their associations."""
 
-import difflib
 import math
 import textwrap
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rota.errors import InputError
+from rota.formats.conf.lines import nearest
 from rota.formats.text import printable
 from rota.model.arrays import Floats
 from rota.model.tree import Tree
@@ -39,8 +39,8 @@ def explain(
     """`listed` is the tree as `list_shares` gives it, and `weight` is PriorityWeightFairshare."""
     rows = [row for row, entry in enumerate(listed) if entry["user"] == user]
     if not rows:
-        close = difflib.get_close_matches(user, {e["user"] for e in listed if e["user"]}, 1)
-        fix = f"Did you mean {close[0]}?" if close else "`rota shares` lists every user"
+        close = nearest(user, (entry["user"] for entry in listed if entry["user"]))
+        fix = f"Did you mean {close}?" if close else "`rota shares` lists every user"
         raise InputError("--explain", f"{user} has no association", fix)
     story = _Story(tree, listed)
     method = f"{algorithm}. {_METHODS.get(algorithm.lower(), '')}"
