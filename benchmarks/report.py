@@ -16,6 +16,7 @@ from rota.options import SiteFiles
 from rota_replay.readers import read_history
 from rota_replay.report.page import replay_page
 from rota_replay.report.recorder import Recorder
+from rota_replay.result import Result
 from rota_replay.run import Replay, site_for
 
 PROCESSORS = 4096
@@ -45,9 +46,9 @@ def write_page(trace: Path, page: Path) -> None:
     recorder = Recorder(replay)
     replay.watchers.append(recorder)
     began = time.process_time()
-    result = replay.run()
+    replay.run()
     replayed = time.process_time()
-    page.write_text(replay_page(trace.name, result, recorder, []), "utf-8")
+    page.write_text(replay_page(trace.name, Result(replay, []).summary, recorder), "utf-8")
     replaying, writing = replayed - began, time.process_time() - replayed
     print(f"replay, recording included: {replaying:.1f} CPU s")
     print(f"page: {writing:.1f} CPU s, {writing / replaying:.2f} of the replay")

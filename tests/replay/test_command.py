@@ -124,7 +124,8 @@ def test_a_trace_without_requested_times_runs_on_a_pool_with_a_notice():
     Path("trace.swf").write_text("; MaxProcs: 4\n" + job.format(1) + job.format(2))
     result = run("trace.swf", "--set", "SchedulerType=sched/easy")
     assert "no requested times" in result.stderr and "longest 50 s" in result.stdout
-    assert "recorded" not in result.stdout
+    run("trace.swf", "--report", "r.html")
+    assert "recorded" not in result.stdout + Path("r.html").read_text()
     assert json.loads(run("trace.swf", "--json").stdout)["trust"]["recorded_mean_wait"] == 7
 
 
@@ -170,7 +171,7 @@ def test_a_terminal_gets_a_progress_bar_and_a_pipe_can_be_the_history():
     ("words", "message"),
     [
         (["work.jsonl"], "-f slurm.conf"),
-        ([*SITE, "--jobs", "work.jsonl"], "one of the inputs"),
+        ([*SITE, "--jobs", "work.jsonl"], "already uses it"),
         ([*SITE, "--jobs", "nowhere/jobs.csv"], "nowhere/jobs.csv"),
     ],
 )
@@ -186,10 +187,10 @@ def test_no_output_overwrites_another_or_a_file_that_the_conf_names():
     Path("mine.py").write_text(FAVOUR_BOB)
     Path("slurm.conf").write_text(CONF + "Include more.conf\n")
     for name in ("more.conf", "mine.py"):
-        with pytest.raises(InputError, match="one of the inputs"):
+        with pytest.raises(InputError, match="already uses it"):
             run(*SITE, "--set", "Policies=mine.py", "--report", name)
         assert Path(name).read_text()
-    with pytest.raises(InputError, match="other outputs"):
+    with pytest.raises(InputError, match="already uses it"):
         run(*SITE, "--jobs", "a.csv", "--report", "a.csv")
 
 
@@ -212,3 +213,32 @@ def test_a_report_points_from_its_finding_to_the_notices():
     run(*SITE, "--set", "Nonsense=1", "--report", "r.html")
     top, basis = Path("r.html").read_text().split('<section id="basis">')
     assert 'href="#basis"' in top and "Nonsense is unknown" in basis
+
+
+def test_python_and_json_are_told_of_a_misspelt_key(caplog):
+    (notice,) = replay("work.jsonl", conf="slurm.conf", settings="Nonsense=1").summary["notices"]
+    assert "Nonsense is unknown" in notice and caplog.messages == [notice]
+    assert json.loads(run(*SITE, "--set", "Nonsense=1", "--json").stdout)["notices"] == [notice]
+
+
+def test_settings_from_python_may_be_lists_or_none():
+    Path("slurm.conf").write_text(CONF + "Nonsense=1\n")
+    settings = {"Nonsense": None, "Partition.batch.Nodes": ["n1"]}
+    summary = replay("work.jsonl", conf="slurm.conf", settings=settings).summary
+    assert (summary["notices"], summary["states"].get("COMPLETED")) == ([], None)
+
+
+def test_nodes_that_can_run_nothing_do_not_lower_utilisation():
+    before = replay("work.jsonl", conf="slurm.conf").summary["utilization"]
+    more = ["NodeName=login CPUs=64", "NodeName=soon CPUs=64 State=FUTURE"]
+    more.append("Partition.batch.Nodes=n[1-2],soon")
+    assert replay("work.jsonl", conf="slurm.conf", settings=more).summary["utilization"] == before
+
+
+@pytest.mark.parametrize("links", ["afterok:1", "afterok:1?afterok:2"])
+def test_a_dependency_on_a_job_from_before_since_is_met(links):
+    write(
+        [WORKLOAD[0], WORKLOAD[0] | {"at": 150}, WORKLOAD[3] | {"at": 500, "args": f"-d {links}"}]
+    )
+    *_, last = replay("work.jsonl", conf="slurm.conf", since=120).jobs()
+    assert (last["state"], last["start"]) == ("COMPLETED", 500)

@@ -12,7 +12,7 @@ from rota_replay.report.layout import rectangles
 from rota_replay.report.recorder import Recorder
 from rota_replay.report.run_data import run_data
 from rota_replay.run import Replay, site_for
-from rota_replay.whatif.table import JobTable
+from rota_replay.table import JobTable
 from support.whatif import CONF, busy_jobs, rota_json, write_site
 
 
@@ -21,7 +21,8 @@ def recorded(folder, jobs, conf=CONF):
     history = read_history(folder / "jobs.jsonl")
     run = Replay(history, site_for(history, SiteFiles(folder / "slurm.conf")))
     run.watchers.append(recorder := Recorder(run))
-    return JobTable(run.run()), recorder
+    run.run()
+    return JobTable(run), recorder
 
 
 def mixed_jobs(seed, count=120):
@@ -53,7 +54,7 @@ def test_boxes_cover_each_jobs_cpus_on_its_nodes_and_never_overlap(tmp_path, see
 
 def test_the_charts_add_up_to_the_jobs(tmp_path):
     table, recorder = recorded(tmp_path, mixed_jobs(5))
-    data = run_data(table, recorder, 16)
+    data = run_data(table, recorder)
     waited = sum(job.start - job.submit for job in table.jobs)
     used = sum(job.cpus * (job.end - job.start) for job in table.jobs)
     assert np.mean(data["queue"]) * data["span"] == pytest.approx(waited, rel=0.001)
@@ -65,13 +66,13 @@ def test_each_stretch_of_a_wait_goes_to_its_reason(tmp_path):
     args = ["-n 8 -t 5", "-n 16 -t 5 -d afterok:1", "-n 8 -t 50"]
     jobs = [{"at": 0, "user": "ann", "args": a, "runtime": 300 if "50" in a else 100} for a in args]
     conf = CONF + "SchedulerType=sched/fcfs\n"
-    data = run_data(*recorded(tmp_path, jobs, conf), 16)
+    data = run_data(*recorded(tmp_path, jobs, conf))
     assert dict(data["reasons"]) == {"Dependency": 100, "Resources": 200}
 
 
 def test_fair_share_follows_usage(tmp_path):
     table, recorder = recorded(tmp_path, busy_jobs())
-    data = run_data(table, recorder, 16)
+    data = run_data(table, recorder)
     site = {"history": tmp_path / "jobs.jsonl", "conf": tmp_path / "slurm.conf"}
     listed = replay(**site, until=table.first + data["fairShare"]["times"][-1]).shares()
     (row,) = (row for row in listed if (row["account"], row["user"]) == ("big", "ann"))
@@ -97,4 +98,4 @@ def test_requeued_and_suspended_jobs_are_drawn(tmp_path):
         ]
         table, recorder = recorded(tmp_path, jobs, conf)
         assert rectangles(table, [4] * 4).shape == (3, boxes)
-        assert sum(run_data(table, recorder, 16)["waits"]) == 2
+        assert sum(run_data(table, recorder)["waits"]) == 2

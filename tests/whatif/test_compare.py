@@ -88,7 +88,20 @@ def test_it_says_what_it_rests_on(tmp_path):
     result = rota("compare", history, "--with", "load=2", "--repeats", 1, "--report", report)
     for text in (result.output, report.read_text()):
         assert "1 job: were cancelled while pending" in text and "inferred from the history" in text
-        assert "where 60.0 min was recorded" in text and "do not rely on this comparison" in text
+        assert "where 60.0 min was recorded" in text and "do not rely on these waits" in text
+    for command in ("sweep", "tune"):
+        args = (
+            command,
+            history,
+            "--vary",
+            "load=2",
+            "--repeats",
+            1,
+            "--resume",
+            tmp_path / command,
+        )
+        for _ in ("afresh", "resumed"):
+            assert "do not rely on these waits" in rota(*args).stdout
 
 
 def test_it_says_when_the_baseline_itself_refuses_jobs(tmp_path):
@@ -121,6 +134,17 @@ def test_more_and_fewer_nodes_equal_a_conf_that_has_them(site, tmp_path):
     base, more, fewer, six, two = sides(site, "nodes=+2", "nodes.main=-50%", *files)
     assert (more["overall"], fewer["overall"]) == (six["overall"], two["overall"])
     assert value(more, "mean_wait") < value(base, "mean_wait") < value(fewer, "mean_wait")
+
+
+def test_the_lower_utilisation_of_a_larger_cluster_is_not_called_worse(site):
+    assert sides(site, "nodes=+8", repeats=3)[1]["overall"]["utilization"]["verdict"] == "lower"
+
+
+def test_added_nodes_take_nothing_from_a_later_default_line(tmp_path):
+    conf = CONF + "NodeName=DEFAULT Sockets=2 CoresPerSocket=32 State=FUTURE\n"
+    (tmp_path / "6.conf").write_text(conf.replace("1-4", "1-6"))
+    _, more, six = sides(write_site(tmp_path, conf=conf), "nodes=+2", tmp_path / "6.conf")
+    assert more["overall"] == six["overall"]
 
 
 def test_added_nodes_have_the_gpus_and_features_of_their_model(tmp_path):

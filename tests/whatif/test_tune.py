@@ -3,10 +3,8 @@
 import pytest
 
 from rota.formats.conf import parse_config
-from rota.options import SiteFiles
 from rota_replay.whatif.goals import Requirement
 from rota_replay.whatif.paste import conf_lines
-from rota_replay.whatif.scenario import Scenario
 from support.whatif import CONF, busy_jobs, refusal, rota, rota_json, write_site
 
 SEARCH = ("--vary", "PriorityWeightFairshare=1..100000", "--trials", 6, "--repeats", 1)
@@ -55,25 +53,40 @@ def test_it_searches_a_range_of_nodes(site):
 def test_a_resumed_search_retraces_its_steps_on_other_workers(site, tmp_path):
     file = tmp_path / "resume.jsonl"
     args = ("tune", *site, *SEARCH, "--maximize", "utilization", "--resume", file, "--json")
-    whole = rota(*args, "--batch", 2).stdout
+    whole = rota(*args).stdout
     file.write_text("".join(file.read_text().splitlines(keepends=True)[:6]))
-    again = rota(*args, "--workers", 2)
+    again = rota(*args, "--workers", 5)
     assert again.stdout == whole and "4 runs were taken from" in again.stderr
 
 
 def test_lines_that_slurm_reads_only_whole_are_given_whole():
-    changes = ["SchedulerParameters.bf_window=90", "Partition.main.MaxTime=30", "load=2"]
+    changes = ["SchedulerParameters.bf_window=90", "Partition.main.MaxTime=30"]
     changes += ["BackfillReserves=resources", "PriorityWeightAge=7"]
-    scenario = Scenario("", SiteFiles()).changed(changes)
-    assert conf_lines(scenario, parse_config(CONF, scenario.files.overrides)) == [
+    assert conf_lines(parse_config(CONF, changes), ["load=2"]) == [
         "# slurm.conf",
+        "PriorityWeightAge=7",
         "SchedulerParameters=bf_window=90,bf_continue",
         "PartitionName=main Nodes=n[1-4] Default=YES MaxTime=30",
-        "PriorityWeightAge=7",
         "# rota.conf, since Slurm does not know these",
         "BackfillReserves=resources",
         "# not a setting: load=2",
     ]
+
+
+@pytest.mark.parametrize(
+    ("change", "lines"),
+    [
+        ("SchedulerParameters.bf_continue=no", ["SchedulerParameters=bf_window=600"]),
+        ("SchedulerParameters=", ["# remove SchedulerParameters"]),
+        ("DefMemPerNode=9", ["# remove DefMemPerCPU", "DefMemPerNode=9"]),
+        ("Partition.main.MaxTime=", ["PartitionName=main Nodes=n[1-4] Default=YES"]),
+        ("PartitionName=new Nodes=n1", ["PartitionName=new Nodes=n1"]),
+        ("NodeName=g[1-2] CPUs=8", ["NodeName=g[1-2] CPUs=8"]),
+        ("Node.*.Weight=3", ["# on the NodeName line of n[1-4]: Weight=3"]),
+    ],
+)
+def test_the_lines_mean_in_slurm_what_the_change_meant_here(change, lines):
+    assert conf_lines(parse_config(CONF + "DefMemPerCPU=5", [change])) == ["# slurm.conf", *lines]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,7 @@ result.summary["mean_wait"]
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rota_replay.result import Result
-    from rota_replay.run import replay
+    from rota_replay.result import Result, replay
 
 __all__ = ["Result", "replay"]
 
@@ -18,6 +17,6 @@ def __getattr__(name: str) -> Any:
     # Every `rota` command imports this package, and most of them replay nothing.
     if name not in __all__:
         raise AttributeError(name)
-    from rota_replay import run
+    from rota_replay import result
 
-    return getattr(run, name)
+    return getattr(result, name)

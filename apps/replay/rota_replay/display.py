@@ -37,7 +37,7 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     if summary["warm_up_jobs"]:
         yield f"Warm-up        {summary['warm_up_jobs']:,} earlier jobs are not in these figures"
     if summary["trust"]:
-        yield from trust_lines(summary["trust"])
+        yield from _trust_lines(summary["trust"])
     if users := summary["longest_waiting_users"]:
         yield "\nUsers who waited longest"
         width = max(len(printable(user["user"])) for user in users)
@@ -54,27 +54,40 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     yield from _causes("Can never start" if summary["until"] is None else "Still waiting", waiting)
 
 
-def is_poor(trust: Mapping[str, Any]) -> bool:
+def _is_poor(trust: Mapping[str, Any]) -> bool:
     return bool(trust["error"] >= trust["naive_error"] and trust["error"] > _CLOSE_ENOUGH)
 
 
-def trust_lines(trust: Mapping[str, Any]) -> Iterator[str]:
+def trust_sentences(trust: Mapping[str, Any] | None, replay: str = "the replay") -> Iterator[str]:
+    """The gist of `_trust_lines`."""
+    if trust:
+        keys = ("predicted_mean_wait", "recorded_mean_wait", "error", "naive_error")
+        replayed, recorded, error, naive = (duration(trust[key]) for key in keys)
+        yield (
+            f"The mean wait in {replay} is {replayed} where {recorded} was recorded. Job by job it "
+            f"is {error} off on average; a guess of the median wait would be {naive} off."
+        )
+        if _is_poor(trust):
+            yield "That is no better than the guess, so do not rely on these waits."
+
+
+def _trust_lines(trust: Mapping[str, Any]) -> Iterator[str]:
     busiest = sorted(trust["by_partition"].items(), key=lambda item: -item[1]["jobs"])
     rows = [("All jobs", trust)]
     for groups in (busiest[:_CAUSES_SHOWN], list(trust["by_size"].items())):
         rows += [(printable(name, 24), figures) for name, figures in groups if len(groups) > 1]
-    yield f"\n{'Against the recorded waits':<37}{'mean wait':>20}{'error in a wait':>20}"
-    yield f"{'jobs':>37}{'recorded':>10}{'replayed':>10}{'replay':>10}{'guess':>10}"
+    yield f"\n{'Against the recorded waits':<37}{'mean wait':>22}{'error in a wait':>22}"
+    yield f"{'jobs':>37}{'recorded':>11}{'replayed':>11}{'replay':>11}{'guess':>11}"
     keys = ("recorded_mean_wait", "predicted_mean_wait", "error", "naive_error")
     for name, figures in rows:
-        times = "".join(f"{duration(figures[key]):>10}" for key in keys)
+        times = "".join(f"{duration(figures[key]):>11}" for key in keys)
         yield f"  {name:<26}{figures['jobs']:>9,}{times}"
-    guess = "the guess that every job waits the recorded median"
+    yield "  The guess is that every job of a row waits that row's recorded median."
     if trust["error"] < trust["naive_error"]:
         share = trust["error"] / trust["naive_error"]
-        yield f"  The replay's error is {share:.0%} of that of {guess}."
-    elif is_poor(trust):
-        yield f"  The replay does no better than {guess}."
+        yield f"  The replay's error is {share:.1%} of the guess's."
+    elif _is_poor(trust):
+        yield "  The replay does no better than the guess."
         yield "  If this is the configuration that really ran, do not rely on its waits."
     if trust["not_started"]:
         yield f"  {trust['not_started']:,} jobs that really started did not start here."

@@ -15,16 +15,18 @@ if TYPE_CHECKING:
 
 _R = TypeVar("_R")
 
+PATH = click.Path(path_type=Path, readable=False)
+"""Whoever opens it says what is wrong with it, and accepts a pipe."""
 EXPORT_HELP = f"""\
 \b
 To export a site, as a user who may see all jobs:
   {EXPORT_COMMAND}
-  sacctmgr -P show assoc > accounts.txt
+  sacctmgr dump CLUSTER file=accounts.cfg
   sacctmgr -P show qos > qos.txt
 
 \b
 Then:
-  rota replay history.txt -f slurm.conf --accounts accounts.txt --qos qos.txt
+  rota replay history.txt -f slurm.conf --accounts accounts.cfg --qos qos.txt
 
 Before Slurm 21.08, leave out SubmitLine.
 """
@@ -57,7 +59,7 @@ class HistoryFile:
 
 
 _OPTIONS = (
-    click.argument("path", metavar="HISTORY", type=click.Path(path_type=Path, readable=False)),
+    click.argument("path", metavar="HISTORY", type=PATH),
     click.option("--columns", metavar="LIST", help="The columns of sacct output with no header."),
     click.option(
         "--timezone", metavar="ZONE", help="The zone of sacct's times, if not this machine's."

@@ -1,20 +1,45 @@
-"""Writing a replay's records to files and to accounting storage."""
+"""What the commands write besides their result: notices, files and accounting storage."""
 
 import csv
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
+import click
+
 from rota.assembly import Choices
 from rota.errors import InputError
+from rota.formats.text import printable
 from rota.model.job import Job
 from rota.model.records import JobRecord, job_record
 from rota_replay.records import FIELDS, label
-from rota_replay.result import Result
+from rota_replay.run import Replay
 
 _BATCH = 5000
+
+
+def notify(text: str) -> None:
+    click.echo(f"rota: {printable(text)}", err=True)
+
+
+class Outputs(ExitStack):
+    """A command's output files. Open them first, so that a wrong path wastes no long replay."""
+
+    def __init__(self, inputs: Iterable[Path]) -> None:
+        super().__init__()
+        self.in_use = set(inputs)
+        """No output may overwrite one of these."""
+
+    def create(self, path: Path | None) -> TextIO | None:
+        if path is None:
+            return None
+        if path.is_file() and any(other.exists() and path.samefile(other) for other in self.in_use):
+            raise InputError(str(path), "the command already uses it", "Write to another file")
+        self.in_use.add(path)
+        return self.enter_context(path.open("w", encoding="utf-8", newline=""))
 
 
 def jobs_format(path: Path) -> str:
@@ -51,18 +76,18 @@ def open_store(choices: Choices, location: str) -> Any:
     return store
 
 
-def store_jobs(result: Result, store: Any) -> None:
-    records = _storage_records(result)
+def store_jobs(replay: Replay, store: Any) -> None:
+    records = _storage_records(replay)
     while batch := list(islice(records, _BATCH)):
         store.write(batch)
 
 
-def _storage_records(result: Result) -> Iterator[JobRecord]:
-    cluster = result._choices.site.cluster
+def _storage_records(replay: Replay) -> Iterator[JobRecord]:
+    cluster = replay.site.cluster
     earlier: dict[int, list[Job]] = {}
-    for attempt in result._clock.interrupted:
+    for attempt in replay.clock.interrupted:
         earlier.setdefault(attempt.id, []).append(attempt)
-    for submission, job in result._outcomes():
+    for submission, job in replay.outcomes():
         if isinstance(job, str):
             yield JobRecord(
                 id=submission.id,

@@ -1,65 +1,87 @@
-"""What a replay found."""
+"""A replay from Python, and what it found. All that is public here is promised."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import dropwhile
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-from rota.assembly import Choices
-from rota.engine import Engine
-from rota.model.job import Job
-from rota.model.shares import list_shares, shares_of
-from rota.model.tree import Tree
-from rota_replay.clock import Clock
-from rota_replay.history import History, Submission
+from rota.formats.text import printable
+from rota.options import SiteFiles
+from rota_replay.history import History
+from rota_replay.readers import read_history
 from rota_replay.records import Records
+from rota_replay.run import Replay, site_for
+from rota_replay.shares import FairShare
 from rota_replay.summary import summarise
-from rota_replay.trust import trust
+from rota_replay.window import moment, windowed
+
+File = str | PathLike[str]
 
 
 class Result:
     """`summary`, `jobs()` and `shares()` give what `--json`, `--jobs` and `--shares` write."""
 
-    def __init__(
-        self, history: History, choices: Choices, engine: Engine, clock: Clock, until: int | None
-    ) -> None:
-        self._history, self._choices, self._engine = history, choices, engine
-        self._clock, self._until = clock, until
-
-    def _outcomes(self) -> Iterator[tuple[Submission, Job | str]]:
-        """Each submission that was played, with each of its jobs or why it was refused."""
-        for submission, played in zip(self._history.submissions, self._clock.played, strict=False):
-            if isinstance(played, (Job, str)):
-                yield submission, played
-            else:
-                yield from ((submission, job) for job in played)
+    def __init__(self, replay: Replay, notices: list[str]) -> None:
+        self._replay, self._notices = replay, notices
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        history, clock = self._history, self._clock
-        summary = summarise(history, self._engine, self._outcomes(), clock.interrupted, self._until)
-        if clock.displaced:
-            cause = "were running at the start, did not fit this cluster, and queued again"
-            summary["adjusted_by_cause"][cause] = clock.displaced
-        return summary | {"trust": self.trust()}
-
-    def trust(self) -> dict[str, Any] | None:
-        """The waits against the recorded ones, or None if the history has none."""
-        measured = dropwhile(lambda pair: self._history.warms_up(pair[0]), self._outcomes())
-        return trust(measured, self._until)
+        return summarise(self._replay) | {"notices": self._notices}
 
     def jobs(self) -> Iterator[dict[str, Any]]:
         """A record of each submission, in order. `pandas.DataFrame(result.jobs())` takes them."""
-        records = Records(self._engine)
-        return (records.of(submission, outcome) for submission, outcome in self._outcomes())
+        records = Records(self._replay.engine)
+        return (records.of(submission, outcome) for submission, outcome in self._replay.outcomes())
 
     def shares(self) -> list[dict[str, Any]]:
         """Each association's shares, usage and factor at the end."""
-        choices, usage, now = self._choices, self._engine.assembly.usage.player, self._engine.now
-        algorithm = choices.build("fairshare", choices.chosen("fairshare") or "fairshare/fair_tree")
-        tree = Tree(choices.site.accounts).with_usage(
-            usage.calculated(now), lambda row: usage.tres_seconds(row, now)
+        return FairShare(self._replay).listed()
+
+
+def replay(
+    history: File | History,
+    *,
+    conf: File | None = None,
+    settings: Mapping[str, object] | Iterable[str] = (),
+    accounts: File | None = None,
+    qos: File | None = None,
+    usage: File | None = None,
+    columns: str | None = None,
+    timezone: str | None = None,
+    time_format: str | None = None,
+    cluster: str | None = None,
+    since: int | str | None = None,
+    warm_up: int | str | None = None,
+    until: int | str | None = None,
+) -> Result:
+    """Replay a history, as `rota replay` does with the options of the same names.
+
+    `settings` are what `--set` takes: a dict, or `KEY=VALUE` texts. A `warm_up` given as a
+    number is in seconds. Notices are warnings of the logger `rota`.
+    """
+    paths = [None if file is None else Path(file) for file in (conf, accounts, qos, usage)]
+    files = SiteFiles(paths[0], _overrides(settings), *paths[1:])
+    if not isinstance(history, History):
+        history = read_history(
+            history, columns=columns, timezone=timezone, time_format=time_format, cluster=cluster
         )
-        return list_shares(
-            tree, shares_of(algorithm.name, algorithm.player, tree), usage.current(now)
-        )
+    history = windowed(history, since, warm_up)
+    run = Replay(history, site_for(history, files))
+    for notice in (notices := run.notices()):
+        logging.getLogger("rota").warning("%s", printable(notice))
+    run.run(moment(history, until, "--until"))
+    return Result(run, notices)
+
+
+def _overrides(settings: Mapping[str, object] | Iterable[str]) -> tuple[str, ...]:
+    if isinstance(settings, Mapping):
+        return tuple(f"{key}={_spelt(value)}" for key, value in settings.items())
+    return (settings,) if isinstance(settings, str) else tuple(settings)
+
+
+def _spelt(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value)

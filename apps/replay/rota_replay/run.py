@@ -1,53 +1,24 @@
 """Setting up a replay from a history and a site's files, and running it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 
-from rota.assembly import Choices, Plugins, Timings, assemble
+from rota.assembly import Choices, Timings, assemble
+from rota.audit import site_notices
 from rota.engine import Engine
 from rota.errors import InputError
 from rota.formats.conf import Config, load_config
+from rota.model.cluster import Cluster
 from rota.model.core_settings import CoreSettings
+from rota.model.job import Job
+from rota.model.nodeset import NodeSet
 from rota.model.site import Site
 from rota.options import SiteFiles
 from rota_replay.clock import Clock, Watcher
 from rota_replay.collector import no_collection
 from rota_replay.display import counted
-from rota_replay.history import History
-from rota_replay.readers import read_history
-from rota_replay.result import Result
-from rota_replay.window import moment, windowed
-
-File = str | PathLike[str]
-
-
-def replay(
-    history: File | History,
-    *,
-    conf: File | None = None,
-    settings: Mapping[str, object] | Iterable[str] = (),
-    accounts: File | None = None,
-    qos: File | None = None,
-    usage: File | None = None,
-    since: int | str | None = None,
-    warm_up: int | str | None = None,
-    until: int | str | None = None,
-) -> Result:
-    """Replay a history, as `rota replay` does with the options of the same names.
-
-    `settings` are what `--set` takes: a dict, or `KEY=VALUE` texts. A `warm_up` given as a
-    number is in seconds. For options such as `--columns`, pass what `read_history` returns.
-    """
-    if isinstance(settings, Mapping):
-        settings = [f"{key}={value}" for key, value in settings.items()]
-    paths = [None if file is None else Path(file) for file in (conf, accounts, qos, usage)]
-    files = SiteFiles(paths[0], tuple(settings), *paths[1:])
-    if not isinstance(history, History):
-        history = read_history(Path(history))
-    history = windowed(history, since, warm_up)
-    return Replay(history, site_for(history, files)).run(moment(history, until, "--until"))
+from rota_replay.history import History, Submission
 
 
 def site_for(history: History, files: SiteFiles) -> Site:
@@ -78,22 +49,40 @@ def _pool(processors: int, files: SiteFiles) -> str:
     return one_node + ("BackfillReserves=resources\n" * (chosen.scheduler_type == "sched/backfill"))
 
 
+def config_of(site: Site) -> Config:
+    assert isinstance(site.config, Config)
+    return site.config
+
+
+def policy_files(choices: Choices) -> list[str]:
+    return [name for name in choices.settings.policies if name.endswith(".py")]
+
+
 def files_read(files: SiteFiles, choices: Choices) -> tuple[Path, ...]:
     """All that a site was made from, with what its slurm.conf includes and its policy files."""
-    config = choices.site.config
-    assert isinstance(config, Config)
-    policies = (Path(name) for name in choices.settings.policies if name.endswith(".py"))
-    return (*config.files, *filter(None, (files.accounts, files.qos, files.usage)), *policies)
+    exports = filter(None, (files.accounts, files.qos, files.usage))
+    return (*config_of(choices.site).files, *exports, *map(Path, policy_files(choices)))
 
 
-def inferred_notice(site: Site) -> str:
+def inferred_notices(history: History, site: Site) -> list[str]:
+    if not history.from_accounting or config_of(site).path:
+        return []
     nodes, partitions = site.cluster.nodes, site.cluster.partitions
-    return (
+    return [
         f"With no slurm.conf, the cluster is inferred from the history: "
         f"{counted(len(nodes), 'node')}, {counted(int(nodes.cpus.sum()), 'CPU')} and "
         f"{counted(len(partitions), 'partition')}, under the default policy. Give the real one "
         "with -f."
-    )
+    ]
+
+
+def usable_cpus(cluster: Cluster) -> int:
+    """A node that is in no partition, or has yet to be installed, is not an idle one."""
+    members = NodeSet()
+    for partition in cluster.partitions.values():
+        members |= partition.nodes
+    nodes = map(cluster.nodes.__getitem__, members)
+    return sum(node.cpus for node in nodes if node.state != "FUTURE")
 
 
 class Replay:
@@ -103,16 +92,34 @@ class Replay:
         self,
         history: History,
         site: Site,
-        plugins: Plugins | None = None,
         timings: Timings | None = None,
         log_decisions: bool = False,
     ) -> None:
-        self.history, self.choices = history, Choices(site, plugins)
+        self.history, self.site, self.choices = history, site, Choices(site)
         self.engine = Engine(assemble(site, self.choices, timings), log_decisions)
         self.clock = Clock(history, self.engine)
         self.watchers: list[Watcher] = []
+        self.until: int | None = None
 
-    def run(self, until: int | None = None) -> Result:
+    def notices(self) -> list[str]:
+        """What is not replayed as it was written."""
+        of_site = site_notices(self.site, self.choices)
+        return [*self.history.notices, *of_site, *inferred_notices(self.history, self.site)]
+
+    @property
+    def models_its_site(self) -> bool:
+        """A trace on a plain pool makes no claim to match the scheduler that it came from."""
+        return self.history.from_accounting or config_of(self.site).path is not None
+
+    def run(self, until: int | None = None) -> None:
+        self.until = until
         with no_collection():
             self.clock.run(until, self.watchers)
-        return Result(self.history, self.choices, self.engine, self.clock, until)
+
+    def outcomes(self) -> Iterator[tuple[Submission, Job | str]]:
+        """Each submission that was played, with each of its jobs or why it was refused."""
+        for submission, played in zip(self.history.submissions, self.clock.played, strict=False):
+            if isinstance(played, (Job, str)):
+                yield submission, played
+            else:
+                yield from ((submission, job) for job in played)

@@ -2,31 +2,32 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from rota.engine import Engine
+from rota.model.arrays import Floats, Ints
 from rota.model.job import Job
-from rota_replay.history import History, Submission
 from rota_replay.records import label
+from rota_replay.run import Replay, usable_cpus
+from rota_replay.trust import trust
 
-SLOWDOWN_BOUND = 10
+_SLOWDOWN_BOUND = 10
 _NAMED = 5
+_DISPLACED = "were running at the start, did not fit this cluster, and queued again"
 
 
-def summarise(
-    history: History,
-    engine: Engine,
-    outcomes: Iterable[tuple[Submission, Job | str]],
-    interrupted: Sequence[Job],
-    until: int | None,
-) -> dict[str, Any]:
+def bounded_slowdown(wait: Floats, run: Ints) -> Floats:
+    slowdown: Floats = np.maximum((wait + run) / np.maximum(run, _SLOWDOWN_BOUND), 1)
+    return slowdown
+
+
+def summarise(replay: Replay) -> dict[str, Any]:
     """Waits and slowdown are over the jobs that started, from their first submission.
 
     A job of the warm-up counts only for the CPUs that it holds once that is over.
     """
+    history, engine, interrupted = replay.history, replay.engine, replay.clock.interrupted
     now = engine.now
     waits, runs, users = array("q"), array("q"), array("q")
     user_codes: dict[str, int] = {}
@@ -37,7 +38,7 @@ def summarise(
         first_submit = history.measured_from
     cpu_seconds = sum(_cpu_seconds_from(first_submit, job, now) for job in interrupted)
     last_end, warm_up_jobs = first_submit, 0
-    for submission, job in outcomes:
+    for submission, job in replay.outcomes():
         if submission.at < first_submit:
             warm_up_jobs += 1
             if isinstance(job, Job) and job.start is not None:
@@ -59,9 +60,10 @@ def summarise(
             why = engine.wait_of(job)
             left_waiting.setdefault(why.reason, [0, label(submission, job), why.detail])[0] += 1
 
-    wait, run = np.asarray(waits, np.float64), np.asarray(runs, np.float64)
-    slowdown = np.maximum((wait + run) / np.maximum(run, SLOWDOWN_BOUND), 1)
-    capacity = int(engine.assembly.site.cluster.nodes.cpus.sum()) * (last_end - first_submit)
+    wait = np.asarray(waits, np.float64)
+    slowdown = bounded_slowdown(wait, np.asarray(runs))
+    adjusted = history.adjusted + Counter({_DISPLACED: replay.clock.displaced})
+    capacity = usable_cpus(replay.site.cluster) * (last_end - first_submit)
     median, tail = np.percentile(wait, (50, 95)).tolist() if len(wait) else (0, 0)
     return {
         "jobs": len(wait),
@@ -77,17 +79,18 @@ def summarise(
         "utilization": cpu_seconds / capacity if capacity else 0,
         "first_submit": first_submit,
         "last_end": last_end,
-        "until": until,
+        "until": replay.until,
         "requeues": len(interrupted),
         "states": dict(states.most_common()),
         "longest_waiting_users": _longest_waiting(list(user_codes), np.asarray(users), wait),
         "rejected_by_cause": dict(refusals.most_common()),
         "dropped_by_cause": dict(history.dropped.most_common()),
-        "adjusted_by_cause": dict(history.adjusted.most_common()),
+        "adjusted_by_cause": dict(adjusted.most_common()),
         "pending_by_reason": {
             reason: {"jobs": jobs, "example": example, "detail": detail}
             for reason, (jobs, example, detail) in left_waiting.items()
         },
+        "trust": trust(replay),
     }
 
 
@@ -96,7 +99,7 @@ def _cpu_seconds_from(time: int, job: Job, now: int) -> int:
     return job.cpus * max(min(job.elapsed(now), left), 0)
 
 
-def _longest_waiting(names: list[str], users: Any, wait: Any) -> list[dict[str, Any]]:
+def _longest_waiting(names: list[str], users: Ints, wait: Floats) -> list[dict[str, Any]]:
     if not names:
         return []
     jobs = np.bincount(users)

@@ -1,28 +1,22 @@
 """How close a replay came to the waits that the history records."""
 
 from array import array
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from rota.model.arrays import Floats, Ints
-from rota.model.job import Job
-from rota_replay.history import Submission
-
-_SIZES = np.array([1, 4, 16, 64, 256, 1024, 4096])
-"""The most CPUs in each class of job size."""
+from rota_replay.run import Replay
+from rota_replay.table import SIZE_NAMES, size_class
 
 
-def trust(
-    outcomes: Iterable[tuple[Submission, Job | str]], until: int | None
-) -> dict[str, Any] | None:
+def trust(replay: Replay) -> dict[str, Any] | None:
     """None if the history records no start. The naive guess for a group is its median wait."""
     columns = array("q")
     partitions: dict[str, int] = {}
-    missed = 0
-    for submission, job in outcomes:
-        if (start := submission.recorded_start) is None:
+    missed, until, warms_up = 0, replay.until, replay.history.warms_up
+    for submission, job in replay.outcomes():
+        if (start := submission.recorded_start) is None or warms_up(submission):
             continue
         if isinstance(job, str) or job.start is None:
             missed += until is None or start <= until
@@ -36,7 +30,7 @@ def trust(
     if not columns:
         return None
     recorded, predicted, partition_of, cpus = np.asarray(columns).reshape(-1, 4).T
-    size_of = _SIZES.searchsorted(cpus)
+    size_of = size_class(cpus)
 
     def group(members: Any) -> dict[str, float]:
         return _compared(recorded[members], predicted[members])
@@ -46,14 +40,8 @@ def trust(
         "by_partition": {
             name: group(partition_of == partitions[name]) for name in sorted(partitions)
         },
-        "by_size": {_size_name(size): group(size_of == size) for size in np.unique(size_of)},
+        "by_size": {SIZE_NAMES[size]: group(size_of == size) for size in np.unique(size_of)},
     }
-
-
-def _size_name(size: int) -> str:
-    if size == 0:
-        return "1 CPU"
-    return f"{_SIZES[size - 1] + 1}{'+' if size == len(_SIZES) else f'-{_SIZES[size]}'} CPUs"
 
 
 def _compared(recorded: Ints, predicted: Ints) -> dict[str, float]:

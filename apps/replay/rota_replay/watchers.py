@@ -1,7 +1,7 @@
 """Things that follow a replay step by step."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
@@ -19,10 +19,8 @@ from rota_replay.run import Replay
 class Story:
     """One job's history, with the engine's explanation whenever its reason changes."""
 
-    def __init__(
-        self, replay: Replay, wanted: str, format_time: Callable[[int], str] = str
-    ) -> None:
-        self._replay, self._format_time = replay, format_time
+    def __init__(self, replay: Replay, wanted: str) -> None:
+        self._replay, self._format_time = replay, replay.history.format_time
         ids = [submission.id for submission in replay.history.submissions]
         base, _, task = wanted.rpartition("_")
         if wanted not in ids and not (base in ids and task.isdigit()):
@@ -90,7 +88,7 @@ def decision_log(replay: Replay, out: TextIO) -> Watcher:
     """Write a JSON line for each start."""
     records = Records(replay.engine)
     ids = {submission.number: submission.id for submission in replay.history.submissions}
-    names = replay.engine.assembly.site.cluster.nodes.names
+    names = replay.site.cluster.nodes.names
 
     def log(now: int, step: Step) -> None:
         for decision in step.decisions:
@@ -139,5 +137,5 @@ def progress_bar(replay: Replay) -> Iterator[None]:
 
 
 def _hostlist(replay: Replay, nodes: tuple[int, ...]) -> str:
-    names = replay.engine.assembly.site.cluster.nodes.names
+    names = replay.site.cluster.nodes.names
     return compress_hostlist([names[node] for node in nodes])

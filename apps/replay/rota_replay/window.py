@@ -6,6 +6,7 @@ from dataclasses import replace
 from rota.errors import InputError
 from rota.formats.units import parse_time, quoted
 from rota.model.cluster import UNLIMITED
+from rota.model.request import Dependency
 from rota_replay.history import History, Submission
 from rota_replay.readers.sacct.clock import Clock
 
@@ -113,12 +114,15 @@ def _recorded_end(job: Submission) -> int | None:
     return None if job.recorded_start is None else job.recorded_start + job.runtime
 
 
+def dependencies(job: Submission) -> tuple[Dependency, ...]:
+    return tuple((job.own or {}).get("dependencies", job.spec.dependencies))
+
+
 def _without_links(job: Submission, gone: set[int]) -> Submission:
     """A dependency on a job that ended before the start has been met."""
-    links = job.own.get("dependencies", ()) if job.own else ()
+    links = dependencies(job)
     left = tuple(link for link in links if link.job not in gone)
-    if not job.own or len(left) == len(links):
+    if len(left) == len(links):
         return job
-    return replace(
-        job, own=job.own | {"dependencies": () if job.own.get("any_dependency") else left}
-    )
+    one_is_enough = job.request().any_dependency
+    return replace(job, own=(job.own or {}) | {"dependencies": () if one_is_enough else left})

@@ -6,9 +6,9 @@ import numpy as np
 
 from rota.engine.commands import Step
 from rota.model.arrays import Floats
-from rota.model.shares import shares_of
-from rota.model.tree import Tree, ratio
+from rota.model.tree import ratio
 from rota_replay.run import Replay
+from rota_replay.shares import FairShare
 
 SAMPLES = 300
 _LOOKS = 12
@@ -20,7 +20,7 @@ class Recorder:
 
     def __init__(self, replay: Replay) -> None:
         self.replay, self._engine = replay, replay.engine
-        history, choices = replay.history, replay.choices
+        history = replay.history
         times = [job.at for job in history.submissions[:1] + history.submissions[-1:]] or [0]
         self._begin = times[0] if history.measured_from is None else history.measured_from
 
@@ -30,13 +30,11 @@ class Recorder:
         """Each waiting job's reason and since when it has had it, the next to be asked first."""
         self._looks = 0
 
-        associations = choices.site.accounts.associations
+        associations = replay.site.accounts.associations
         self.accounts = list(dict.fromkeys(entry.account for entry in associations))
         position = {name: index for index, name in enumerate(self.accounts)}
         self._account_of = np.array([position[entry.account] for entry in associations])
-        self._tree = Tree(choices.site.accounts)
-        name = choices.chosen("fairshare") or "fairshare/fair_tree"
-        self._algorithm = choices.build("fairshare", name)
+        self._fair_share = FairShare(replay)
         self.shares: list[tuple[int, Floats, Floats]] = []
         """Times, with each account's fraction of the decayed usage and its users' mean factor."""
         self._period = max((times[-1] - self._begin) // SAMPLES, 1)
@@ -74,13 +72,11 @@ class Recorder:
             self._count(*self._reasons.popitem()[1], now)
 
     def _sample_shares(self, now: int) -> None:
-        ledger, algorithm = self._engine.assembly.usage.player, self._algorithm
-        own = ledger.calculated(now)
-        tree = self._tree.with_usage(own, lambda row: ledger.tres_seconds(row, now))
-        factor = shares_of(algorithm.name, algorithm.player, tree).factor
+        own, factor = self._fair_share.usage_and_factors(now)
+        is_user = self._fair_share.tree.is_user
         usage, factors, users = (
             np.bincount(self._account_of, weights).astype(np.float64)
-            for weights in (own, factor * tree.is_user, tree.is_user)
+            for weights in (own, factor * is_user, is_user)
         )
         self.shares.append((now, ratio(usage, float(usage.sum())), ratio(factors, users)))
         if len(self.shares) > 2 * SAMPLES:

@@ -11,17 +11,19 @@ import numpy as np
 from rota.model.arrays import Floats, Ints
 from rota_replay.report.layout import rectangles
 from rota_replay.report.recorder import SAMPLES, Recorder
-from rota_replay.whatif.measure import entitlements
-from rota_replay.whatif.table import JobTable
+from rota_replay.run import usable_cpus
+from rota_replay.shares import entitlements
+from rota_replay.table import JobTable
 
 WAIT_EDGES = (0, 10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
 _LATEST = 2**31 - 1
 
 
-def run_data(table: JobTable, recorder: Recorder, cpus: int) -> dict[str, Any]:
+def run_data(table: JobTable, recorder: Recorder) -> dict[str, Any]:
     """Times are seconds from the start of the measured period."""
     replay, first = recorder.replay, table.first
-    history, nodes = replay.history, replay.choices.site.cluster.nodes
+    history, nodes = replay.history, replay.site.cluster.nodes
+    cpus = usable_cpus(replay.site.cluster)
     # Jobs that can never start keep the clock going long after all else has happened.
     last = int(table.end[~table.pending].max(initial=max(table.last_arrival, first + 1)))
     edges = np.linspace(0, last - first, min(2 * SAMPLES, last - first) + 1)
@@ -82,7 +84,7 @@ def _fair_share(table: JobTable, recorder: Recorder) -> dict[str, Any]:
     if not recorder.shares:
         return {"times": [], "accounts": []}
     times, usage, factor = map(np.array, zip(*recorder.shares, strict=True))
-    due = entitlements(recorder.replay.choices.site.accounts, names)
+    due = entitlements(recorder.replay.site.accounts, names)
     accounts = [
         {
             "name": name,

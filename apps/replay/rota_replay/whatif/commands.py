@@ -8,9 +8,8 @@ from typing import Any
 import click
 
 from rota.options import SiteFiles, site_options
-from rota_replay.options import EXPORT_HELP, HistoryFile, history_options
+from rota_replay.options import EXPORT_HELP, PATH, HistoryFile, history_options
 
-_PATH = click.Path(path_type=Path, readable=False)
 _CHANGES_HELP = """\
 \b
 A change is any KEY=VALUE that --set takes, or one of:
@@ -38,6 +37,7 @@ def _common(repeats: int) -> Callable[[Callable[..., None]], Callable[..., None]
         click.option(
             "--repeats",
             type=click.IntRange(1, 1000),
+            metavar="N",
             default=repeats,
             show_default=True,
             help="Runs of each configuration, with shifted timers and run times.",
@@ -45,6 +45,7 @@ def _common(repeats: int) -> Callable[[Callable[..., None]], Callable[..., None]
         click.option(
             "--workers",
             type=click.IntRange(1, 4096),
+            metavar="N",
             help="Local processes; by default, one for each core.",
         ),
         click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
@@ -59,10 +60,10 @@ def _common(repeats: int) -> Callable[[Callable[..., None]], Callable[..., None]
     return decorate
 
 
-_csv = click.option("--csv", type=_PATH, metavar="FILE", help="Write the figures as CSV.")
+_csv = click.option("--csv", type=PATH, metavar="FILE", help="Write the figures as CSV.")
 _resume = click.option(
     "--resume",
-    type=_PATH,
+    type=PATH,
     metavar="FILE",
     help="Keep finished runs in FILE, and reuse those in it. Without it they are kept in "
     "~/.cache/rota until the command has finished.",
@@ -85,7 +86,7 @@ def _print(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
 )
 @_common(repeats=5)
 @_csv
-@click.option("--report", type=_PATH, metavar="FILE.html", help="Write a page with charts.")
+@click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with charts.")
 def compare_command(
     history_file: HistoryFile,
     site_files: SiteFiles,
@@ -97,9 +98,12 @@ def compare_command(
     csv: Path | None,
     report: Path | None,
 ) -> None:
-    """Replay HISTORY under the site as it is and with changes, and show who gains and loses."""
-    from rota_replay.report.page import comparison_page
+    """Show who gains and who loses by a change.
+
+    It replays HISTORY under the site as it is, and under each --with.
+    """
     from rota_replay.whatif.comparison import compare
+    from rota_replay.whatif.page import comparison_page
     from rota_replay.whatif.scenario import sides
     from rota_replay.whatif.session import Session
     from rota_replay.whatif.text import comparison_lines, write_csv
@@ -109,21 +113,16 @@ def compare_command(
         session.load(scenarios)
         table, page = session.create(csv), session.create(report)
         session.start(len(scenarios) * repeats, workers, scheduler)
-        runs = session.study.run(session.workers, scenarios, repeats, charted=bool(page))
-        result = compare(scenarios, [[run.measures for run in side] for side in runs])
-        # A trace on a plain pool makes no claim to match the scheduler that it came from.
-        comparable = session.study.history.from_accounting or site_files.conf
-        result["trust"] = runs[0][0].trust if comparable else None
-        result["notices"] = list(session.study.notices)
+        runs = session.run(scenarios, repeats, charted=bool(page))
+        result = compare(scenarios, runs) | session.basis()
         if table:
             write_csv(result, table)
         if page:
-            charts = [side[0].charts or {} for side in runs]
-            page.write(comparison_page(history_file.path.name, result, charts))
+            page.write(comparison_page(history_file.path.name, result, session.charts))
     _print(result, comparison_lines(result), as_json)
 
 
-@click.command("sweep", epilog=_CHANGES_HELP)
+@click.command("sweep", epilog=f"{_CHANGES_HELP}\n{EXPORT_HELP}")
 @click.option(
     "--vary",
     multiple=True,
@@ -145,7 +144,7 @@ def sweep_command(
     csv: Path | None,
     resume: Path | None,
 ) -> None:
-    """Replay HISTORY under every combination of some settings."""
+    """Replay a history under a grid of settings."""
     from rota_replay.whatif.session import Session
     from rota_replay.whatif.space import axes, grid
     from rota_replay.whatif.sweep import sweep, sweep_lines, write_sweep_csv
@@ -156,13 +155,13 @@ def sweep_command(
         session.resume(resume, ("sweep", site_files, vary))
         table = session.create(csv)
         session.start(len(scenarios) * repeats, workers, scheduler)
-        result = sweep(scenarios, session.run(scenarios, repeats))
+        result = sweep(scenarios, session.run(scenarios, repeats)) | session.basis()
         if table:
             write_sweep_csv(result, table)
     _print(result, sweep_lines(result), as_json)
 
 
-@click.command("tune", epilog=f"{_GOALS_HELP}\n{_CHANGES_HELP}")
+@click.command("tune", epilog=f"{_GOALS_HELP}\n{_CHANGES_HELP}\n{EXPORT_HELP}")
 @click.option(
     "--vary",
     multiple=True,
@@ -172,10 +171,13 @@ def sweep_command(
 )
 @click.option("--minimize", metavar="FIGURE", help="The objective; by default, p95_wait.")
 @click.option("--maximize", metavar="FIGURE", help="The objective, if more of it is better.")
-@click.option("--require", multiple=True, metavar="'FIGURE <= BOUND'", help="Repeatable.")
+@click.option(
+    "--require", multiple=True, metavar="'FIGURE <= BOUND'", help="What must hold. Repeatable."
+)
 @click.option(
     "--trials",
     type=click.IntRange(1, 10_000),
+    metavar="N",
     default=40,
     show_default=True,
     help="Candidates to try.",
@@ -183,15 +185,10 @@ def sweep_command(
 @click.option(
     "--split",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="FRACTION",
     default=0.6,
     show_default=True,
     help="The fraction of the jobs to search on. The rest test the result.",
-)
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Of the search.")
-@click.option(
-    "--batch",
-    type=click.IntRange(1, 10_000),
-    help="Candidates to try at once; by default at least 4, and enough for all workers.",
 )
 @_common(repeats=3)
 @_resume
@@ -204,21 +201,22 @@ def tune_command(
     require: tuple[str, ...],
     trials: int,
     split: float,
-    seed: int,
-    batch: int | None,
     repeats: int,
     workers: int | None,
     scheduler: str | None,
     as_json: bool,
     resume: Path | None,
 ) -> None:
-    """Search the first part of HISTORY for the best settings, and test them on the rest."""
+    """Search a history for the best settings.
+
+    It searches the first part of HISTORY, and tests its best candidate on the rest.
+    """
+    from rota_replay.run import config_of, site_for
     from rota_replay.whatif import tune
     from rota_replay.whatif.goals import NOBODY_SHUT_OUT, Objective, Requirement, Target
     from rota_replay.whatif.paste import conf_lines
     from rota_replay.whatif.session import Session
     from rota_replay.whatif.space import axes
-    from rota_replay.whatif.study import config_of
 
     if minimize and maximize:
         raise click.UsageError("Give --minimize or --maximize, and bound the other with --require.")
@@ -232,18 +230,22 @@ def tune_command(
         ends = [baseline.changed([f"{a.key}={value}"]) for a in space for value in a.values]
         session.load([baseline, *ends])
         cut = tune.split_at(session.study.history, split)
-        journal = session.resume(resume, ("tune", site_files, vary, objective, require, seed))
+        journal = session.resume(resume, ("tune", site_files, vary, objective, require))
         runs = (trials + 1) * repeats + 2 * (repeats + tune.MORE_TO_CONFIRM)
         session.start(runs, workers, scheduler)
         # A resumed search retraces its steps only with the same batches, whatever its workers.
-        batch = batch or journal.get("batch") or max(4, -(-session.workers.size // repeats))
+        batch = journal.get("batch") or max(4, -(-session.workers.size // repeats))
         journal.put("batch", batch)
-        search = tune.Search(space, objective, requirements, trials, batch, repeats, seed)
-        result = tune.tune(baseline, search, cut, session.run)
+        search = tune.Search(space, objective, requirements, trials, batch, repeats)
+        result = tune.tune(baseline, search, cut, session.run) | session.basis()
         result["lines"] = []
         if result["outcome"] == "confirmed":
             best = baseline.changed(result["best"]["settings"])
-            result["lines"] = conf_lines(best, config_of(session.study.site(best)[0]))
+            # The baseline's own --set are among the changes, since the result was found with them.
+            config = config_of(site_for(session.study.history, best.files))
+            result["lines"] = conf_lines(
+                config, (w for w in best.changes if w not in best.settings)
+            )
     _print(result, tune.tune_lines(result), as_json)
 
 

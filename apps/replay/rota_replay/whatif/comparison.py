@@ -5,13 +5,13 @@ from dataclasses import asdict
 from math import ceil
 from typing import Any
 
-from rota_replay.display import duration, is_poor
+from rota_replay.display import duration, trust_sentences
+from rota_replay.table import GROUPINGS, SIZE_NAMES
 from rota_replay.whatif.demand import JITTER
 from rota_replay.whatif.figures import FIGURES, FRACTIONS, alike
 from rota_replay.whatif.measure import ALL, Measures
 from rota_replay.whatif.noise import differences, margin, mean
 from rota_replay.whatif.scenario import Scenario
-from rota_replay.whatif.table import GROUPINGS, size_names
 
 Cell = dict[str, Any]
 """One figure of one group on one side: `value`, `margin` and, but on the baseline, `baseline`,
@@ -25,11 +25,13 @@ def compare(scenarios: Sequence[Scenario], runs: Sequence[Sequence[Measures]]) -
     sides = []
     for number, (scenario, repeats) in enumerate(zip(scenarios, runs, strict=True)):
         base = runs[0] if number else None
+        # With other nodes or another load, less utilisation is not a worse use of the cluster.
+        neutral = ("utilization",) if scenario.nodes or scenario.load != 1 else ()
         side: dict[str, Any] = {
             "name": scenario.name,
             "changes": list(scenario.changes),
             "finding": [],
-            "overall": _groups(ALL, repeats, base)[ALL],
+            "overall": _groups(ALL, repeats, base, neutral)[ALL],
             **{f"by_{kind}": _groups(kind, repeats, base) for kind in GROUPINGS},
         }
         if base:
@@ -39,9 +41,14 @@ def compare(scenarios: Sequence[Scenario], runs: Sequence[Sequence[Measures]]) -
     return {"repeats": len(runs[0]), "noise": _noise(runs), "sides": sides}
 
 
-def _groups(kind: str, runs: Sequence[Measures], base: Sequence[Measures] | None) -> Groups:
+def _groups(
+    kind: str,
+    runs: Sequence[Measures],
+    base: Sequence[Measures] | None,
+    neutral: Sequence[str] = (),
+) -> Groups:
     present = {name for run in runs for name in run[kind]}
-    names = [n for n in size_names() if n in present] if kind == "size" else sorted(present)
+    names = [n for n in SIZE_NAMES if n in present] if kind == "size" else sorted(present)
     groups: Groups = {name: {} for name in names}
     for key, figure in FIGURES.items():
         family = {}
@@ -53,7 +60,8 @@ def _groups(kind: str, runs: Sequence[Measures], base: Sequence[Measures] | None
             pairs = zip(before, values, strict=False)
             if both := [(a, b) for a, b in pairs if a is not None and b is not None]:
                 family[name] = both
-        found = differences([*family.values()], figure.better, figure.least)
+        better = 0 if key in neutral else figure.better
+        found = differences([*family.values()], better, figure.least)
         for name, difference in zip(family, found, strict=True):
             groups[name][key] |= asdict(difference)
     return groups
@@ -86,15 +94,7 @@ def caveats(comparison: Mapping[str, Any]) -> Iterator[str]:
             f"In the baseline itself, jobs are rejected or never start: {shut_out:,.0f}. "
             "rota replay says why."
         )
-    if trust := comparison["trust"]:
-        keys = ("predicted_mean_wait", "recorded_mean_wait", "error", "naive_error")
-        replayed, recorded, error, naive = (duration(trust[key]) for key in keys)
-        yield (
-            f"Against the history, the baseline's mean wait is {replayed} where {recorded} was "
-            f"recorded. A job's wait is {error} off on average, and guessing the median {naive}."
-        )
-        if is_poor(trust):
-            yield "That is no better than the guess, so do not rely on this comparison."
+    yield from trust_sentences(comparison["trust"], "the baseline")
 
 
 def relative(key: str, cell: Cell) -> str:
@@ -103,12 +103,12 @@ def relative(key: str, cell: Cell) -> str:
     if cell["verdict"] == "same":
         return "0"
     if key in FRACTIONS:
-        return f"{100 * change:+.1f}" + (f" ± {_up(100 * half, 1)}" if half else "") + " points"
+        return f"{100 * change:+z.1f}" + (f" ± {_up(100 * half, 1)}" if half else "") + " points"
     if key in ("jobs", "cancelled", "shut_out") or not before or change > 10 * before:
         show = FIGURES[key].show
         return ("+" if change > 0 else "") + show(change) + (f" ± {show(half)}" if half else "")
     digits = int(abs(change) < 0.1 * before)
-    return f"{change / before:+.{digits}%}" + (
+    return f"{change / before:+z.{digits}%}" + (
         f" ± {_up(100 * half / before, digits)}%" if half else ""
     )
 

@@ -6,8 +6,9 @@ from math import floor
 from operator import attrgetter
 
 from rota.model.cluster import UNLIMITED, Cluster
-from rota.model.request import Dependency, JobSpec
+from rota.model.request import JobSpec
 from rota_replay.history import History, Submission
+from rota_replay.window import dependencies
 
 JITTER = 0.05
 """How far a repeat moves a run time, as a fraction of it."""
@@ -42,7 +43,7 @@ def with_load(history: History, factor: float) -> History:
     if factor == 1 or not history.submissions:
         return history
     begin = history.submissions[0].at if history.since is None else history.since
-    awaited = {link.job for job in history.submissions for link in _links(job)}
+    awaited = {link.job for job in history.submissions for link in dependencies(job)}
     jobs = [job for job in history.submissions if job.at < begin]
     number = max(job.number for job in history.submissions)
     kept: set[int] = set()
@@ -56,10 +57,6 @@ def with_load(history: History, factor: float) -> History:
             copies.append(replace(job, id=f"{job.id}#{copy}", number=number, recorded_start=None))
     jobs += [job for job in history.submissions if id(job) in kept]
     return replace(history, submissions=sorted(jobs + copies, key=attrgetter("at")))
-
-
-def _links(job: Submission) -> tuple[Dependency, ...]:
-    return tuple((job.own or {}).get("dependencies", job.spec.dependencies))
 
 
 def _work(job: Submission) -> int:

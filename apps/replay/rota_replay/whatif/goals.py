@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from rota.assembly.plugins import suggest
 from rota.errors import InputError
 from rota.formats.units import quoted
+from rota_replay.table import GROUPINGS
 from rota_replay.whatif.figures import FIGURES, FRACTIONS, OF_ACCOUNTS, OF_GROUPS, OVERALL
 from rota_replay.whatif.measure import ALL, Measures
 from rota_replay.whatif.noise import NEGLIGIBLE, deviation, mean
-from rota_replay.whatif.table import GROUPINGS
 
 EVERY = "*"
 _UNITS = {"": 1, "s": 1, "min": 60, "h": 3600, "d": 86400, "%": 0.01}

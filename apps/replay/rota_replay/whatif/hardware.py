@@ -14,10 +14,10 @@ from rota_replay.whatif.scenario import NodeChange
 _NOT_COPIED = ("nodename", "nodeaddr", "nodehostname", "bcastaddr", "port", "state", "reason")
 
 
-def node_settings(config: Config, change: NodeChange) -> tuple[list[str], int]:
-    """Overrides that make the change, and how many CPUs they leave declared but out of use."""
+def node_settings(config: Config, change: NodeChange) -> list[str]:
+    """Overrides that make the change. Removed nodes stay declared, and are in no partition."""
     partition = _partition(config, change)
-    members = list(partition.nodes)
+    members = [node for node in partition.nodes if config.cluster.nodes[node].state != "FUTURE"]
     amount = change.count(len(members))
     if amount == 0 and change.amount:
         cause = f"of the {len(members):,} nodes of {quoted(partition.name)}, that is less than one"
@@ -26,7 +26,7 @@ def node_settings(config: Config, change: NodeChange) -> tuple[list[str], int]:
         cause = f"the partition {quoted(partition.name)} has {len(members):,} nodes"
         raise InputError(change.word, cause, f"Leave it between 1 and {MAX_HOSTS:,}")
     if amount > 0:
-        return _added(config, members, amount, change.word), 0
+        return _added(config, members, amount, change.word)
     return _removed(config, set(members[len(members) + amount :]))
 
 
@@ -53,12 +53,15 @@ def _added(config: Config, members: list[int], amount: int, word: str) -> list[s
     unused = (name for n in count(1) if (name := f"added{n}") not in nodes.index_of)
     names = compress_hostlist(list(islice(unused, amount)))
     record = config.document.nodes[model.name]
-    pairs = {e.key: e.value for key, e in record.items() if key not in (*_NOT_COPIED, "gres")}
+    # The file's last DEFAULT line may be about another kind of node.
+    pairs = dict.fromkeys(config.document.node_defaults, "")
+    pairs |= {key: entry.value for key, entry in record.items() if key not in _NOT_COPIED}
     # The types of GPUs may have come from gres.conf, which does not know the new names.
     gres = [f"{name}:{n}" for name, n in model.gres.items()]
     gres += [f"{name}:no_consume:{n}" for name, n in model.unconsumed_gres.items()]
-    pairs["Gres"] = ",".join(gres)
-    line = " ".join(f'{key}="{value}"' for key, value in pairs.items())
+    pairs["gres"] = ",".join(gres)
+    spelling = {key: entry.key for key, entry in record.items()}
+    line = " ".join(f'{spelling.get(key, key)}="{value}"' for key, value in pairs.items())
     return [
         f"NodeName={names} {line}",
         *(
@@ -69,10 +72,10 @@ def _added(config: Config, members: list[int], amount: int, word: str) -> list[s
     ]
 
 
-def _removed(config: Config, gone: set[int]) -> tuple[list[str], int]:
+def _removed(config: Config, gone: set[int]) -> list[str]:
     nodes, settings = config.cluster.nodes, []
     for partition in config.cluster.partitions.values():
         left = [nodes.names[index] for index in partition.nodes if index not in gone]
         if len(left) < len(partition.nodes):
             settings.append(f'PartitionName={partition.name} Nodes="{compress_hostlist(left)}"')
-    return settings, sum(nodes[index].cpus for index in gone)
+    return settings

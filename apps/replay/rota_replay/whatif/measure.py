@@ -1,15 +1,15 @@
 """One run, boiled down to the figures by which runs are compared."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from rota.model.accounts import Accounts
 from rota.model.arrays import Bools, Floats, Ints
-from rota.model.tree import Tree
-from rota_replay.summary import SLOWDOWN_BOUND
-from rota_replay.whatif.table import JobTable
+from rota.model.tree import ratio
+from rota_replay.shares import entitlements
+from rota_replay.summary import bounded_slowdown
+from rota_replay.table import JobTable
 
 Measures = dict[str, dict[str, dict[str, float]]]
 """By grouping, group and figure. The whole history is the group ALL of the grouping ALL."""
@@ -32,7 +32,7 @@ def measure(table: JobTable, accounts: Accounts, cpus: int) -> Measures:
 
     names, codes = table.groupings["account"].names, table.groupings["account"].codes
     billed = np.bincount(codes, seconds * table.billing, len(names)).astype(np.float64)
-    used, due = _fractions(billed), entitlements(accounts, names)
+    used, due = ratio(billed, float(billed.sum())), entitlements(accounts, names)
     for name, usage, share in zip(names, used.tolist(), due.tolist(), strict=True):
         figures = measures["account"].setdefault(name, {"jobs": 0})
         figures.update(usage=usage, share=share)
@@ -58,7 +58,6 @@ def _waits(wait: Floats, run: Ints) -> dict[str, float]:
     if not len(wait):
         return {"jobs": 0}
     median, p95, p99 = np.percentile(wait, (50, 95, 99)).tolist()
-    slowdown = np.maximum((wait + run) / np.maximum(run, SLOWDOWN_BOUND), 1)
     return {
         "jobs": len(wait),
         "mean_wait": float(wait.mean()),
@@ -66,30 +65,5 @@ def _waits(wait: Floats, run: Ints) -> dict[str, float]:
         "p95_wait": p95,
         "p99_wait": p99,
         "max_wait": float(wait.max()),
-        "mean_bounded_slowdown": float(slowdown.mean()),
+        "mean_bounded_slowdown": float(bounded_slowdown(wait, run).mean()),
     }
-
-
-def _fractions(amounts: Floats) -> Floats:
-    total = float(amounts.sum())
-    return amounts / total if total else np.zeros(len(amounts))
-
-
-def entitlements(accounts: Accounts, names: list[str]) -> Floats:
-    """The fraction of the cluster that each named account's shares give it, among those named.
-
-    What an idle account is due goes to its siblings, as it does under fair share.
-    """
-    tree, named = Tree(accounts), set(names)
-    entries = accounts.associations
-    busy = tree.sum_upward(np.array([float(entry.account in named) for entry in entries])) > 0
-    shares = tree.shares * busy
-    among = np.maximum(tree.sum_over_siblings(shares), 1)
-    due = np.ones(len(tree))
-    for rows, parents in tree.levels:
-        due[rows] = due[parents] * shares[rows] / among[rows]
-    own = due - np.bincount(tree.parent[1:], due[1:], len(tree))
-    totals = defaultdict[str, float](float)
-    for entry, fraction in zip(entries, own.tolist(), strict=True):
-        totals[entry.account] += fraction
-    return _fractions(np.array([max(totals[name], 0) for name in names], np.float64))

@@ -1,55 +1,94 @@
-"""A scenario's changes as the lines to put in slurm.conf."""
+"""What the overrides change in a configuration, as the lines to put in slurm.conf."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from rota.formats.conf import Config
 from rota.formats.conf.catalogue import CATALOGUE
-from rota.formats.conf.document import fold
+from rota.formats.conf.document import Document, Record
 from rota.formats.conf.lines import Entry
-from rota_replay.whatif.scenario import Scenario
+from rota.formats.hostlist import compress_hostlist
+
+_OFF = ("no", "n", "false", "off")
+_Lines = Iterator[tuple[bool, str]]
+"""Each with whether Slurm knows its keys."""
 
 
-def conf_lines(scenario: Scenario, config: Config) -> list[str]:
-    """`config` is the scenario's own. Slurm reads some lines only whole, so those are given whole.
-
-    The baseline's `--set` are among the changes, since the result was found with them.
-    """
-    document = config.document
-    slurm: list[str] = []
-    own: list[str] = []
-    for word in scenario.files.overrides:
-        key, _, value = word.partition("=")
-        kind, _, rest = key.strip("+ ").partition(".")
-        names, _, member_key = rest.rpartition(".")
-        if fold(kind) == "schedulerparameters":
-            options = [e.key if e.value == "yes" else _pair(e) for e in document.options.values()]
-            slurm.append(f"SchedulerParameters={','.join(options)}")
-        elif fold(kind) in ("partition", "partitionname") and names:
-            known = fold(member_key) in CATALOGUE["partition"]
-            for name, record in document.partitions.items():
-                if (entry := record.get(fold(member_key))) and entry.place.startswith("--set"):
-                    if known:
-                        slurm.append(_line(record.values(), "partition"))
-                    else:
-                        own.append(f"PartitionName={name} {_pair(entry)}")
-        elif fold(kind) in ("node", "nodename") and names:
-            slurm.append(f"# on the NodeName line of {names}: {member_key}={value}")
-        else:
-            entry = document.settings.get(fold(kind))
-            line = _pair(entry) if entry else word if value else f"# remove {key}"
-            (slurm if fold(kind) in CATALOGUE["global"] else own).append(line)
-    others = [word for word in scenario.changes if word not in scenario.settings]
+def conf_lines(config: Config, others: Iterable[str] = ()) -> list[str]:
+    """`others` are the changes that are no settings."""
+    before, after = config.as_written, config.document
+    lines = [*_settings(before, after), *_partitions(before, after), *_nodes(before, after)]
+    slurm = [line for known, line in lines if known]
+    own = [line for known, line in lines if not known]
     return [
-        *(["# slurm.conf", *dict.fromkeys(slurm)] if slurm else []),
-        *(["# rota.conf, since Slurm does not know these", *dict.fromkeys(own)] if own else []),
+        *(["# slurm.conf", *slurm] if slurm else []),
+        *(["# rota.conf, since Slurm does not know these", *own] if own else []),
         *(f"# not a setting: {word}" for word in others),
     ]
 
 
+def _changed(old: Record, new: Record) -> dict[str, Entry | None]:
+    """By key, with None for one that is gone."""
+    return {
+        key: new.get(key)
+        for key in old | new
+        if key not in old or key not in new or old[key].value != new[key].value
+    }
+
+
+def _settings(before: Document, after: Document) -> _Lines:
+    old, options = before.settings, after.options
+    for key, entry in _changed(old, after.settings).items():
+        if key != "schedulerparameters":
+            yield key in CATALOGUE["global"], _pair(entry) if entry else f"# remove {old[key].key}"
+    if _changed(before.options, options):
+        # Slurm reads this line only whole, and takes `bf_continue=no` to switch the option on.
+        words = [e.key if e.value == "yes" else _pair(e) for e in options.values() if not _off(e)]
+        yield (
+            True,
+            f"SchedulerParameters={','.join(words)}" if words else "# remove SchedulerParameters",
+        )
+
+
+def _off(option: Entry) -> bool:
+    return option.value.lower() in _OFF
+
+
+def _partitions(before: Document, after: Document) -> _Lines:
+    """Slurm reads a partition's line only whole, and rota.conf changes only the keys it has."""
+    known = CATALOGUE["partition"]
+    for name, record in after.partitions.items():
+        changed = _changed(before.partitions.get(name, {}), record)
+        head = f"PartitionName={name}"
+        if changed.keys() & known.keys():
+            entries = (e for key, e in record.items() if key in known and key != "partitionname")
+            yield True, " ".join([head, *map(_pair, entries)])
+        if own := [
+            _pair(e) if e else f'{key}=""' for key, e in changed.items() if key not in known
+        ]:
+            yield False, " ".join([head, *own])
+
+
+def _nodes(before: Document, after: Document) -> _Lines:
+    names: dict[tuple[bool, bool, str], list[str]] = {}
+    for name, record in after.nodes.items():
+        old = before.nodes.get(name, {})
+        changed = _changed(old, record)
+        changed.pop("nodename", None)
+        for known in (True, False):
+            pairs = [
+                _pair(entry) if entry else f'{old[key].key}=""'
+                for key, entry in changed.items()
+                if (key in CATALOGUE["node"]) == known
+            ]
+            if pairs or (known and not old):
+                names.setdefault((known, bool(old), " ".join(pairs)), []).append(name)
+    for (known, declared, text), group in names.items():
+        hosts = compress_hostlist(group)
+        if known and declared:
+            yield True, f"# on the NodeName line of {hosts}: {text}"
+        else:
+            yield known, f"NodeName={hosts} {text}".rstrip()
+
+
 def _pair(entry: Entry) -> str:
     return f'{entry.key}="{entry.value}"' if " " in entry.value else f"{entry.key}={entry.value}"
-
-
-def _line(entries: Iterable[Entry], section: str) -> str:
-    known = [e for e in entries if fold(e.key) in (*CATALOGUE[section], "partitionname")]
-    return " ".join(map(_pair, sorted(known, key=lambda e: fold(e.key) != "partitionname")))

@@ -5,18 +5,16 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TextIO
-
-import click
+from typing import Any
 
 from rota.errors import InputError
-from rota.formats.text import printable
 from rota.options import SiteFiles
 from rota_replay.options import HistoryFile
+from rota_replay.outputs import Outputs, notify
 from rota_replay.whatif.journal import Journal, cached_path
 from rota_replay.whatif.measure import Measures
 from rota_replay.whatif.scenario import BASELINE, Scenario
@@ -27,24 +25,22 @@ from rota_replay.whatif.workers import LocalWorkers, Workers, local_cores
 _LOG_SECONDS = 30
 
 
-def notify(text: str) -> None:
-    click.echo(f"rota: {printable(text)}", err=True)
-
-
-class Session(ExitStack):
-    """Use it in a `with`: check the scenarios, `create` the outputs, `start`, and `run`."""
+class Session(Outputs):
+    """Use it in a `with`: `load` the scenarios, `create` the outputs, `start`, and `run`."""
 
     workers: Workers
     study: Study
 
     def __init__(self, history_file: HistoryFile, files: SiteFiles) -> None:
-        super().__init__()
+        super().__init__([history_file.path])
         self._history_file = history_file
-        self.journal: Journal | None = None
+        self._journal: Journal | None = None
+        self.charts: list[dict[str, Any]] = []
+        """Of the first run of each scenario, if they were asked for."""
         names = ("conf", "accounts", "qos", "usage")
         paths: dict[str, Any] = {name: self._lasting(getattr(files, name)) for name in names}
         self.baseline = Scenario(BASELINE, replace(files, **paths))
-        self._inputs = [history_file.path]
+        self._trust: dict[str, Any] | None = None
 
     def _lasting(self, path: Path | None) -> Path | None:
         """Each scenario reads the files again, which a pipe would not allow."""
@@ -59,32 +55,23 @@ class Session(ExitStack):
         """Read the history, and every file of these scenarios."""
         self.study = Study(self._history_file.load(), notify)
         for scenario in scenarios:
-            self._inputs += self.study.setup(scenario).inputs
-
-    def create(self, path: Path | None) -> TextIO | None:
-        """Open an output now, so that a wrong path does not waste a long wait."""
-        if path is None:
-            return None
-        if path.is_file() and any(p.exists() and path.samefile(p) for p in set(self._inputs)):
-            raise InputError(str(path), "the command already uses it", "Write to another file")
-        self._inputs.append(path)
-        return self.enter_context(path.open("w", encoding="utf-8", newline=""))
+            self.in_use.update(self.study.setup(scenario).inputs)
 
     def resume(self, path: Path | None, question: object) -> Journal:
         """Keep finished runs: in `path` for good, or else in the cache until all are done."""
         name = hashlib.sha256(repr((self.study.digest, question)).encode()).hexdigest()[:20]
         try:
-            journal = self.journal = Journal(path or cached_path(name))
+            journal = self._journal = Journal(path or cached_path(name))
         except OSError as error:
             cause = f"finished runs cannot be kept here: {error.strerror}"
             raise InputError(str(error.filename), cause, "Name a file with --resume") from None
-        self._inputs.append(journal.path)
+        self.in_use.add(journal.path)
 
         def finish(error: type[BaseException] | None, *_: object) -> None:
             if error is KeyboardInterrupt:
                 notify("interrupted; the same command goes on from here")
             elif error is None:
-                if reused := sum("/" in key for key in journal.reused):
+                if reused := sum(key.startswith("run/") for key in journal.reused):
                     notify(f"{reused:,} runs were taken from {journal.path}")
                 if path is None:
                     journal.path.unlink(missing_ok=True)
@@ -107,10 +94,19 @@ class Session(ExitStack):
         workers.advance = self.enter_context(_bar(runs) if sys.stderr.isatty() else _log(runs))
 
     def run(
-        self, scenarios: Sequence[Scenario], repeats: int, part: Part = WHOLE
+        self, scenarios: Sequence[Scenario], repeats: int, part: Part = WHOLE, charted: bool = False
     ) -> list[list[Measures]]:
-        runs = self.study.run(self.workers, scenarios, repeats, part, journal=self.journal)
+        runs = self.study.run(
+            self.workers, scenarios, repeats, part, journal=self._journal, charted=charted
+        )
+        if scenarios[0] is self.baseline:
+            self._trust = self._trust or runs[0][0].trust
+        self.charts = [side[0].charts for side in runs if side[0].charts]
         return [[outcome.measures for outcome in side] for side in runs]
+
+    def basis(self) -> dict[str, Any]:
+        """What a result rests on: how like the history the baseline is, and the notices."""
+        return {"trust": self._trust, "notices": list(self.study.notices)}
 
 
 @contextmanager

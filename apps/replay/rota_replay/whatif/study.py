@@ -12,12 +12,11 @@ from pathlib import Path
 from rota.assembly import Choices, Plugins, assemble
 from rota.audit import Audit, site_notices
 from rota.errors import InputError, RotaError
-from rota.formats.conf import Config
 from rota.formats.units import quoted
 from rota.model.site import Site
 from rota_replay.display import counted
 from rota_replay.history import History
-from rota_replay.run import files_read, inferred_notice, site_for
+from rota_replay.run import config_of, files_read, inferred_notices, policy_files, site_for
 from rota_replay.whatif.hardware import node_settings
 from rota_replay.whatif.journal import Journal
 from rota_replay.whatif.scenario import Scenario
@@ -61,8 +60,7 @@ class Study:
             digest.update(repr((specs[id(job.spec)], own)).encode())
         return digest.hexdigest()[:20]
 
-    def site(self, scenario: Scenario) -> tuple[Site, int]:
-        """The scenario's site, and how many CPUs its jobs can have."""
+    def site(self, scenario: Scenario) -> Site:
         history, files, changes = self.history, scenario.files, scenario.nodes
         if history.processors and not (files.conf or history.inferred_conf):
             # A trace on its own runs on one pool, in which a processor stands for a node.
@@ -72,32 +70,31 @@ class Study:
                 if processors < 1:
                     raise InputError(change.word, f"the pool has {history.processors:,} processors")
             history, changes = replace(history, processors=processors), ()
-        site, out_of_use = site_for(history, files), 0
+        site = site_for(history, files)
         for change in changes:
-            settings, cpus = node_settings(config_of(site), change)
+            settings = node_settings(config_of(site), change)
             files = replace(files, overrides=(*files.overrides, *settings))
-            site, out_of_use = site_for(history, files), out_of_use + cpus
-        return site, int(site.cluster.nodes.cpus.sum()) - out_of_use
+            site = site_for(history, files)
+        return site
 
     def setup(self, scenario: Scenario) -> Setup:
         """Read and check a scenario's files, so that a mistake shows before anything has run."""
         if scenario not in self._setups:
-            site, cpus = self.site(scenario)
+            site = self.site(scenario)
             choices = Choices(site, self._plugins)
             # Plugins read their files, such as topology.conf, at assembly.
             assemble(site, choices)
             self._check_keys(scenario, site, choices)
             self._tell(site_notices(site, choices))
-            if self.history.from_accounting and not scenario.files.conf and not scenario.changes:
-                self._tell([inferred_notice(site)])
-            named = [name for name in choices.settings.policies if name.endswith(".py")]
-            policies = {name: Path(name).read_bytes() for name in named}
+            if not scenario.changes:
+                self._tell(inferred_notices(self.history, site))
+            policies = {name: Path(name).read_bytes() for name in policy_files(choices)}
             demand = scenario.load, scenario.exact_limits
             files = scenario.files
             inputs = files_read(files, choices)
             digest = _digest(inputs, (files.overrides, scenario.nodes, demand))
             packed = zlib.compress(pickle.dumps(site), 1)
-            self._setups[scenario] = Setup(packed, policies, cpus, *demand, inputs, digest)
+            self._setups[scenario] = Setup(packed, policies, *demand, inputs, digest)
         return self._setups[scenario]
 
     def _check_keys(self, scenario: Scenario, site: Site, choices: Choices) -> None:
@@ -131,21 +128,17 @@ class Study:
         names = {t.key: s.name for s, row in zip(scenarios, grid, strict=True) for t in row}
         done: dict[str, Outcome] = {}
         for key in trials:
-            if journal and (measures := journal.get(f"{self.digest}/{key}")):
-                done[key] = Outcome(measures)
+            if journal and (kept := journal.get(f"run/{self.digest}/{key}")):
+                done[key] = Outcome(**kept)
         workers.advance(len(scenarios) * repeats - len(trials) + len(done))
         for trial, outcome in workers.run([t for key, t in trials.items() if key not in done]):
             if isinstance(outcome, RotaError):
                 raise InputError(f"under {quoted(names[trial.key])}", str(outcome))
             done[trial.key] = outcome
             if journal:
-                journal.put(f"{self.digest}/{trial.key}", outcome.measures)
+                kept = {"measures": outcome.measures, "trust": outcome.trust}
+                journal.put(f"run/{self.digest}/{trial.key}", kept)
         return [[done[trial.key] for trial in row] for row in grid]
-
-
-def config_of(site: Site) -> Config:
-    assert isinstance(site.config, Config)
-    return site.config
 
 
 def _digest(files: Sequence[Path], changes: object) -> str:

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
+from rota_replay.display import trust_sentences
 from rota_replay.outputs import csv_cell
 from rota_replay.whatif.comparison import compare
 from rota_replay.whatif.figures import FIGURES, OVERALL
@@ -65,6 +66,7 @@ def sweep_lines(result: Mapping[str, Any]) -> Iterator[str]:
         yield f"\nMeans of {result['repeats']} runs. ~ cannot be told from the baseline."
     else:
         yield "\nEach ran once, so a difference cannot be told from noise. Give more --repeats."
+    yield from trust_sentences(result["trust"], "the baseline")
 
 
 def write_sweep_csv(result: Mapping[str, Any], out: TextIO) -> None:

@@ -2,7 +2,7 @@
 
 from array import array
 from dataclasses import dataclass
-from itertools import chain
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,12 +10,22 @@ from rota.model.arrays import Bools, Floats, Ints
 from rota.model.job import Job
 from rota_replay.history import Submission
 from rota_replay.records import label
-from rota_replay.result import Result
+from rota_replay.run import Replay
 
 NO_ACCOUNT = "(none)"
 GROUPINGS = ("account", "partition", "size", "user")
-_SIZES = np.array([1, 4, 16, 64, 256, 1024, 4096])
+_SIZES = (1, 4, 16, 64, 256, 1024, 4096)
 """The most CPUs in each class of job size."""
+SIZE_NAMES = [
+    "1 CPU",
+    *(f"{a + 1}-{b} CPUs" for a, b in pairwise(_SIZES)),
+    f"{_SIZES[-1] + 1}+ CPUs",
+]
+
+
+def size_class(cpus: Ints) -> Ints:
+    """Positions in SIZE_NAMES."""
+    return np.searchsorted(_SIZES, cpus)
 
 
 @dataclass(frozen=True)
@@ -28,21 +38,21 @@ class Grouping:
 class JobTable:
     """A row for each job that was accepted, and then one for each attempt that was requeued."""
 
-    def __init__(self, result: Result) -> None:
-        history, now = result._history, result._engine.now
+    def __init__(self, replay: Replay) -> None:
+        history, now = replay.history, replay.engine.now
         self.now = now
         """When the replay ended."""
         self.jobs: list[Job] = []
         self.rejected = 0
         submissions: list[Submission] = []
         self._submissions = submissions
-        for submission, outcome in result._outcomes():
+        for submission, outcome in replay.outcomes():
             if isinstance(outcome, str):
                 self.rejected += not history.warms_up(submission)
             else:
                 self.jobs.append(outcome)
                 submissions.append(submission)
-        accepted, attempts = len(self.jobs), result._clock.interrupted
+        accepted, attempts = len(self.jobs), replay.clock.interrupted
         if attempts:
             source = {job.id: s for job, s in zip(self.jobs, submissions, strict=True)}
             submissions += [source[attempt.id] for attempt in attempts]
@@ -86,7 +96,7 @@ class JobTable:
         self.groupings = {
             "account": Grouping(list(accounts), columns[10]),
             "partition": Grouping(list(partitions), columns[11]),
-            "size": Grouping(size_names(), _SIZES.searchsorted(columns[7])),
+            "size": Grouping(SIZE_NAMES, size_class(columns[7])),
             "user": Grouping(list(users), columns[9]),
         }
         self.measured: Bools = np.arange(len(self.jobs)) < accepted
@@ -106,9 +116,3 @@ class JobTable:
         overlap = (np.minimum(self.end, end) - np.maximum(self.start, begin)).clip(0)
         seconds: Floats = overlap * (self.run / np.maximum(self.end - self.start, 1))
         return seconds
-
-
-def size_names() -> list[str]:
-    lows = [2, *(_SIZES[1:] + 1).tolist()]
-    ranges = [f"-{high}" for high in _SIZES[1:]]
-    return ["1 CPU", *(f"{a}{b} CPUs" for a, b in zip(lows, chain(ranges, "+"), strict=True))]

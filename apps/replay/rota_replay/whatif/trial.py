@@ -7,16 +7,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from rota.formats.conf import Config
 from rota.model.core_settings import CoreSettings
 from rota.model.site import Site
 from rota_replay.history import History
 from rota_replay.report.recorder import Recorder
 from rota_replay.report.run_data import run_data
-from rota_replay.run import Replay
+from rota_replay.run import Replay, config_of, usable_cpus
+from rota_replay.table import JobTable
+from rota_replay.trust import trust
 from rota_replay.whatif.demand import with_exact_limits, with_jitter, with_load
 from rota_replay.whatif.measure import Measures, measure
-from rota_replay.whatif.table import JobTable
 
 _SHIFT = 71
 """Seconds between repeats' timers. Its multiples spread over periods of 30 s, 1 and 5 minutes."""
@@ -47,7 +47,6 @@ class Setup:
     """Pickled and deflated. Each run unpacks its own, and so inherits nothing from the last."""
     policies: dict[str, bytes]
     """The text of each policy file, by its path."""
-    cpus: int
     load: float
     exact_limits: bool
     inputs: tuple[Path, ...]
@@ -71,9 +70,9 @@ class Trial:
 @dataclass(frozen=True)
 class Outcome:
     measures: Measures
-    charts: dict[str, Any] | None = None
     trust: dict[str, Any] | None = None
     """As in a replay's summary. Only the first repeat has the run times that were recorded."""
+    charts: dict[str, Any] | None = None
 
 
 def run_trial(history: History, trial: Trial) -> Outcome:
@@ -91,10 +90,13 @@ def run_trial(history: History, trial: Trial) -> Outcome:
         replay = Replay(history, _with_policies(site, setup.policies, Path(folder)))
         recorder = Recorder(replay) if trial.charted else None
         replay.watchers += [recorder] if recorder else []
-        table = JobTable(result := replay.run())
-    charts = run_data(table, recorder, setup.cpus) if recorder else None
-    trust = None if trial.repeat else result.trust()
-    return Outcome(measure(table, site.accounts, setup.cpus), charts, trust)
+        replay.run()
+    table = JobTable(replay)
+    return Outcome(
+        measure(table, site.accounts, usable_cpus(site.cluster)),
+        trust(replay) if replay.models_its_site and not trial.repeat else None,
+        run_data(table, recorder) if recorder else None,
+    )
 
 
 def _with_policies(site: Site, policies: dict[str, bytes], folder: Path) -> Site:
@@ -108,9 +110,8 @@ def _with_policies(site: Site, policies: dict[str, bytes], folder: Path) -> Site
             copies[name] = str(copy)
     if not copies:
         return site
-    assert isinstance(site.config, Config)
     named = [copies.get(name, name) for name in site.settings(CoreSettings).policies]
-    site.config.document.override(f'Policies="{",".join(named)}"')
+    config_of(site).document.override(f'Policies="{",".join(named)}"')
     # A copy forgets the settings that have been read.
     fresh: Site = pickle.loads(pickle.dumps(site))
     return fresh

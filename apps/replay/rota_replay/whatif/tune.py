@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rota.errors import InputError
 from rota.formats.text import printable
+from rota_replay.display import counted, trust_sentences
 from rota_replay.history import History
 from rota_replay.whatif.comparison import compare, relative
 from rota_replay.whatif.figures import alike
@@ -37,7 +38,6 @@ class Search:
     batch: int
     """How many candidates are drawn before the results of any of them are known."""
     repeats: int
-    seed: int
 
 
 @dataclass(frozen=True)
@@ -120,10 +120,10 @@ def _candidates(
     before: Sequence[Measures],
     run: Callable[[Sequence[Scenario]], list[list[Measures]]],
 ) -> Iterator[Candidate]:
-    """The draws depend only on the seed and on earlier results, so a rerun retraces them."""
+    """The draws depend only on earlier results, so a rerun retraces them."""
     optuna, objective = import_optuna(), search.objective
     sampler = optuna.samplers.TPESampler(
-        seed=search.seed, n_startup_trials=min(10, max(search.trials // 3, 1)), constant_liar=True
+        seed=0, n_startup_trials=min(10, max(search.trials // 3, 1)), constant_liar=True
     )
     direction = "maximize" if objective.better > 0 else "minimize"
     study = optuna.create_study(sampler=sampler, direction=direction)
@@ -187,12 +187,14 @@ def tune_lines(result: Mapping[str, Any]) -> Iterator[str]:
 
 def _lines(result: Mapping[str, Any]) -> Iterator[str]:
     best, key, title = result["best"], result["figure"], result["objective"]
-    allowed = sum(all(r["holds"] for r in trial["requirements"]) for trial in result["trials"])
-    yield f"Search: {len(result['trials'])} candidates, of which {allowed} meet the requirements"
+    tried = {tuple(trial["settings"]): trial["requirements"] for trial in result["trials"]}
+    allowed = sum(all(check["holds"] for check in checks) for checks in tried.values())
+    yield f"Search: {counted(len(tried), 'candidate')}, {allowed} within the requirements"
     yield f"  {'best' if allowed else 'nearest'}: {' '.join(best['settings'])}"
     if best["value"] is not None:
         yield f"  {title}: {' -> '.join(alike(key, result['baseline'], best['value']))}"
     yield from _requirement_lines([r for r in best["requirements"] if not r["holds"]])
+    yield from (f"  {sentence}" for sentence in trust_sentences(result["trust"], "the baseline"))
     if confirmation := result["confirmation"]:
         yield from ("", "Test on the rest of the history")
         if cell := confirmation["objective"]:

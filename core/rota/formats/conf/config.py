@@ -66,6 +66,8 @@ class Config:
         if path is None or path.with_name("rota.conf") not in reader.files:
             for line in self.companion_lines("rota.conf") or ():
                 self.document.amend(line)
+        self.as_written = self.document.copy() if self.overrides else self.document
+        """What the files say, without the overrides."""
         for text in self.overrides:
             self.document.override(text)
         self._cluster = self._build_cluster()

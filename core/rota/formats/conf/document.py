@@ -111,7 +111,7 @@ class Document:
         self.notices: list[str] = []
         self.errors: list[InputError] = []
         """Faults that do not keep the rest from being checked."""
-        self._node_defaults: Record = {}
+        self.node_defaults: Record = {}
         self._partition_defaults: Record = {}
 
     def add(self, line: Line) -> None:
@@ -136,11 +136,15 @@ class Document:
         else:
             self.amend(_pairs_of_override(text, place, here))
 
+    def copy(self) -> "Document":
+        """The records of nodes and partitions are shared, since they are replaced, not changed."""
+        other = Document()
+        vars(other).update({name: copy.copy(value) for name, value in vars(self).items()})
+        return other
+
     def with_partition(self, name: str, entries: Line | None) -> "Document":
         """A copy in which a partition is changed or created, or with None deleted."""
-        changed = copy.copy(self)
-        changed.partitions, changed.errors = dict(self.partitions), []
-        changed.notices = list(self.notices)
+        changed = self.copy()
         if entries is None:
             if changed.partitions.pop(name, None) is None:
                 raise InputError("", *no_such("partition", name, self.partitions))
@@ -198,10 +202,10 @@ class Document:
     def _node(self, line: Line, amending: bool) -> None:
         head, rest = line[0], line[1:]
         if head.value.upper() == "DEFAULT":
-            self._node_defaults = _overlaid(self._node_defaults, rest)
+            self.node_defaults = _overlaid(self.node_defaults, rest)
             return
         names = hosts_of(head)
-        new = _overlaid(self._node_defaults, line)
+        new = _overlaid(self.node_defaults, line)
         amended: dict[int, tuple[Record, Record]] = {}
         repeated = ""
         for name in names:

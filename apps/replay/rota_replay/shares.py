@@ -1,0 +1,59 @@
+"""Fair share in a replay: where each association stands, and what each account is due."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from rota.model.accounts import Accounts
+from rota.model.arrays import Floats
+from rota.model.shares import list_shares, shares_of
+from rota.model.tree import Tree, ratio
+from rota_replay.run import Replay
+
+
+class FairShare:
+    """Under a priority that uses no fair share, it is what Fair Tree would give."""
+
+    def __init__(self, replay: Replay) -> None:
+        choices, self._engine = replay.choices, replay.engine
+        name = choices.chosen("fairshare") or "fairshare/fair_tree"
+        self._algorithm = choices.build("fairshare", name)
+        self._ledger = replay.engine.assembly.usage.player
+        self.tree = Tree(replay.site.accounts)
+
+    def _tree_at(self, now: int, usage: Floats) -> Tree:
+        return self.tree.with_usage(usage, lambda row: self._ledger.tres_seconds(row, now))
+
+    def usage_and_factors(self, now: int) -> tuple[Floats, Floats]:
+        """Each association's own decayed usage, and its factor."""
+        algorithm, usage = self._algorithm, self._ledger.calculated(now)
+        return usage, shares_of(algorithm.name, algorithm.player, self._tree_at(now, usage)).factor
+
+    def listed(self) -> list[dict[str, Any]]:
+        """As `rota shares --json` prints it."""
+        algorithm, now = self._algorithm, self._engine.now
+        tree = self._tree_at(now, self._ledger.calculated(now))
+        shares = shares_of(algorithm.name, algorithm.player, tree)
+        return list_shares(tree, shares, self._ledger.current(now))
+
+
+def entitlements(accounts: Accounts, names: list[str]) -> Floats:
+    """The fraction of the cluster that each named account's shares give it, among those named.
+
+    What an idle account is due goes to its siblings, as it does under fair share.
+    """
+    tree, named = Tree(accounts), set(names)
+    entries = accounts.associations
+    busy = tree.sum_upward(np.array([float(entry.account in named) for entry in entries])) > 0
+    shares = tree.shares * busy
+    among = np.maximum(tree.sum_over_siblings(shares), 1)
+    due = np.ones(len(tree))
+    for rows, parents in tree.levels:
+        due[rows] = due[parents] * shares[rows] / among[rows]
+    own = due - np.bincount(tree.parent[1:], due[1:], len(tree))
+    totals = defaultdict[str, float](float)
+    for entry, fraction in zip(entries, own.tolist(), strict=True):
+        totals[entry.account] += fraction
+    amounts = np.array([max(totals[name], 0) for name in names], np.float64)
+    return ratio(amounts, float(amounts.sum()))
