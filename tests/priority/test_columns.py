@@ -60,6 +60,8 @@ def test_answers_hold_as_the_queue_grows(question, answers, copies):
     ("body", "words"),
     [
         ("return jobs.of_user(['ann', 'bob'])", "give each user as a text of its own"),
+        ("return jobs.user == 'ann'", 'use jobs.of_user("NAME")'),
+        ("return jobs.partition == 'main'", 'use jobs.in_partition("NAME")'),
         ("jobs.cpus = jobs.nodes", "cannot assign"),
         ("jobs.cpus[0] = 9", "read-only"),
     ],

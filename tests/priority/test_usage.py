@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from rota.api import Accounts, Association, InputError, Limits, Placement, Qos, Site
+from rota.api import Accounts, Association, InputError, Placement, Qos, Site
 from rota.formats.conf import parse_config
 from rota_accounting.usage import rota_config_warnings
 from rota_accounting.usage.decay import DecayingUsage
@@ -21,11 +21,7 @@ Licenses=matlab:8
 NodeName=n1 CPUs=16 RealMemory=64000 Gres=gpu:a100:4
 PartitionName=main Nodes=n1 Default=YES
 """
-QOS = [
-    Qos(name="normal", limits=Limits(grp_tres_mins={"cpu": 1000})),
-    Qos(name="double", usage_factor=2),
-    Qos(name="budget", flags=frozenset({"NoDecay"})),
-]
+QOS = [Qos(name="double", usage_factor=2), Qos(name="budget", flags=frozenset({"NoDecay"}))]
 ACCOUNTS = Accounts(qos=QOS).including([("ann", "physics"), ("bob", "physics"), ("cat", "art")])
 ANN, BOB = ACCOUNTS.row("physics", "ann"), ACCOUNTS.row("physics", "bob")
 LIMITS = "AccountingStorageEnforce=limits"
@@ -133,6 +129,8 @@ def test_closed_forms_agree_with_making_every_calculation(seed):
         else:
             np.testing.assert_allclose(usage.calculated(now), calculated, rtol=1e-9)
             np.testing.assert_allclose(usage.current(now), totals, rtol=1e-9)
+            if choice > 0.95:  # Each CPU is billed 1.1, and ann began with nothing.
+                assert 1.1 * usage.tres_seconds(ANN, now)["cpu"] == pytest.approx(totals[ANN])
 
 
 def test_without_limits_a_job_between_two_calculations_is_free():
@@ -219,11 +217,19 @@ def test_state_of_version_1_outlives_changes_to_the_tree_and_charges_for_downtim
     assert usage.tres_seconds("normal", 1200)["cpu"] == 44 + 2 * 900
 
 
-def test_memory_stays_bounded_when_nobody_asks():
-    usage = DecayingUsage(site("PriorityDecayHalfLife=0", LIMITS, accounts=Accounts()))
+def test_a_job_that_ran_twice_before_anyone_asked_is_charged_for_both_runs():
+    usage = DecayingUsage(site("PriorityDecayHalfLife=0", LIMITS))
+    usage.start(run := job(usage, 1, 0), 0)
+    usage.stop(run, 400)
+    usage.start(job(usage, 1, 500, cpus=5), 500)
+    assert usage.tres_seconds(ANN, 900)["cpu"] == 2 * 400 + 5 * 400
+
+
+def test_live_memory_stays_bounded_when_nobody_asks():
+    usage = DecayingUsage(site("PriorityDecayHalfLife=0", LIMITS, replay=False))
     run = job(usage, 1, 0, association=1)
     for second in range(10_000):
         usage.start(run, second)
         usage.stop(run, second + 1)
-    assert len(usage._billing._closed) < 5000
+    assert max(len(usage._billing._closed), len(usage._tres._ended)) < 5000
     assert usage.current(10_000)[1] == pytest.approx(22_000)

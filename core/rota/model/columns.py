@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,10 +15,11 @@ OWN_COLUMNS = ("id", "sequence", "submit", "eligible", "nice", "deadline")
 COLUMNS = (
     *OWN_COLUMNS,
     *("time_limit", "time_min", "cpus", "nodes", "memory", "gpus"),
-    *("association", "partition", "qos", "_names", "_shape"),
+    *("association", "partition_index", "qos_index", "_names", "_shape"),
 )
 NOT_YET = 2**62
 _TRES_COLUMNS = {"cpu": "cpus", "node": "nodes", "mem": "memory"}
+_ASK = {"user": "of_user", "account": "in_account", "partition": "in_partition", "qos": "in_qos"}
 
 
 class Names(NamedTuple):
@@ -106,9 +107,9 @@ class Jobs:
     gpus = _Column()
     association = _Column()
     """Its row in the account tree, or -1."""
-    partition = _Column()
+    partition_index = _Column()
     """Its partition's position in `cluster.partitions`."""
-    qos = _Column()
+    qos_index = _Column()
     """Its QOS's position in `accounts.qos`, or -1."""
     _names = _Column()
     _shape = _Column()
@@ -119,6 +120,12 @@ class Jobs:
     def __iter__(self) -> Iterator[Job]:
         """Each row's job: the slow way, for what has no column."""
         return iter(self._rows[self._span])
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            instead = f'jobs.{_ASK[name]}("NAME")' if name in _ASK else "a loop over the jobs"
+            raise AttributeError(f"jobs has no column {name}; use {instead}")
 
     def of_user(self, *names: str) -> Bools:
         return self._name_codes.among("user", names, self._names)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rota.api import Floats, Job, Partition, RotaError, Site, Tree
+from rota.api import Floats, Job, Partition, RotaError, Site
 from rota_accounting.usage.billing import Tariff
 from rota_accounting.usage.ledger import Ledger
 from rota_accounting.usage.periods import NEVER, DecaySettings, Periods, resets_around
@@ -18,7 +18,7 @@ _BACKLOG = 4096
 
 class DecayingUsage:
     def __init__(self, site: Site) -> None:
-        settings, tree = site.settings(DecaySettings), Tree(site.accounts)
+        settings = site.settings(DecaySettings)
         self._site, self._reset_period = site, settings.priority_usage_reset_period
         self._periods = Periods(
             site.origin, settings.priority_calc_period, settings.priority_decay_half_life
@@ -28,13 +28,11 @@ class DecayingUsage:
 
         initial = site.accounts.own_usage({} if self._reset_period == "NOW" else site.usage)
         self._billing = Ledger(initial, self._periods, settings.charges_last_part)
-        self._ledgers = [self._billing]
-        self._tres = None
-        if _may_ask_for_tres(site, settings):
-            self._tres = TresUsage(site, self._periods, settings.charges_last_part, tree)
-            self._ledgers += [self._tres.fading, self._tres.lasting]
+        self._tres = TresUsage(site, self._periods, settings.charges_last_part)
+        self._ledgers = self._billing, self._tres.fading, self._tres.lasting
         self._backlog = 0
         self._carried: dict[int, int] = {}
+        """For each job that was running when the state was saved, how far it had been charged."""
         self._saved_at, self._cleared_at = NEVER, -NEVER
         # A live clock does not start at its origin, so there the first call marks the start.
         self._begun = False
@@ -49,19 +47,18 @@ class DecayingUsage:
         if now >= self._next_reset:
             self._settle(now)
         since = now if self._saved_at == NEVER else self._uncharged_since(job, now)
-        factor = self._factors.get(job.qos, 1)
         if job.association >= 0:
-            self._billing.open(job.id, job.association, job.billing * factor, since)
-        if self._tres:
-            self._tres.start(job, factor, since)
+            rate = job.billing * self._factors.get(job.qos, 1)
+            self._billing.open(job.id, job.association, rate, since)
+        self._tres.start(job, since)
 
     def stop(self, job: Job, now: int) -> None:
         self._backlog += 1
         if now >= self._next_reset or self._backlog > _BACKLOG:
-            self._settle(now)
+            # A replay keeps all of its jobs anyway, so its notes of them may wait.
+            self._settle(now, by_resource=not self._site.replay)
         self._billing.close(job.id, now)
-        if self._tres:
-            self._tres.stop(job, now)
+        self._tres.stop(job, now)
 
     def calculated(self, now: int) -> Floats:
         if now >= self._next_reset:
@@ -73,9 +70,7 @@ class DecayingUsage:
         return self.calculated(now) + self._billing.since
 
     def tres_seconds(self, owner: int | str, now: int) -> Mapping[str, float]:
-        if self._tres is None:
-            return {}
-        self._settle(now)
+        self._settle(now, by_resource=True)
         return self._tres.of(owner)
 
     def _begin(self, tick: int) -> None:
@@ -91,18 +86,21 @@ class DecayingUsage:
         on_time = [periods.time_of(periods.tick_at(time - 1) + 1) for time in (last, following)]
         return on_time[0], on_time[1]
 
-    def _settle(self, now: int) -> None:
+    def _settle(self, now: int, by_resource: bool = False) -> None:
         tick = self._periods.tick_at(now)
         if not self._begun:
             self._begin(tick)
         if now >= self._next_reset:
             last, self._next_reset = self._resets_around(tick)
-            for ledger in self._ledgers:
-                ledger.settle(self._periods.tick_at(last) - 1)
-                ledger.reset(ledger.tick, np.zeros_like(ledger.calculated))
             self._cleared_at = last - self._periods.length
-        for ledger in self._ledgers:
-            ledger.settle(tick)
+            self._tres.forget_ended()
+            for book in (self._billing, self._tres):
+                book.settle(self._periods.tick_at(self._cleared_at))
+            for ledger in self._ledgers:
+                ledger.reset(ledger.tick, np.zeros_like(ledger.calculated))
+        self._billing.settle(tick)
+        if by_resource:
+            self._tres.settle(tick)
         self._backlog = 0
 
     def _uncharged_since(self, job: Job, now: int) -> int:
@@ -117,23 +115,22 @@ class DecayingUsage:
         for row, entry in enumerate(self._site.accounts.associations):
             who = [entry.account, entry.user, entry.partition]
             yield ["billing", *who], self._billing, row
-            if self._tres:
-                yield ["tres", *who], self._tres.fading, row
-        for name, (ledger, row) in self._tres.qos_rows.items() if self._tres else ():
+            yield ["tres", *who], self._tres.fading, row
+        for name, (ledger, row) in self._tres.qos_rows.items():
             yield ["qos", name], ledger, row
 
     def save(self, now: int) -> Any:
-        self._settle(now)
-        both = {id(x): np.stack([x.calculated, x.since], axis=1) for x in self._ledgers}
+        self._settle(now, by_resource=True)
+        both = {x: np.stack([x.calculated, x.since], axis=1) for x in self._ledgers}
         return {
             "version": STATE_VERSION,
             "now": now,
             "calculated_at": self._periods.time_of(self._billing.tick),
-            "columns": list(self._tres.columns if self._tres else ()),
+            "columns": list(self._tres.columns),
             "totals": [
-                [name, *both[id(ledger)][row].tolist()]
+                [name, *both[ledger][row].tolist()]
                 for name, ledger, row in self._payers()
-                if both[id(ledger)][row].any()
+                if both[ledger][row].any()
             ],
             "running": [[job, since] for job, since in self._billing.uncharged().items()],
         }
@@ -146,27 +143,12 @@ class DecayingUsage:
         self._begin(self._periods.tick_at(state["calculated_at"]))
         self._saved_at, self._carried = state["now"], dict(state["running"])
         saved = {tuple(name): figures for name, *figures in state["totals"]}
-        both = {id(x): np.zeros((2, *x.calculated.shape)) for x in self._ledgers}
+        both = {x: np.zeros((2, *x.calculated.shape)) for x in self._ledgers}
         for name, ledger, row in () if self._reset_period == "NOW" else self._payers():
-            for totals, figure in zip(both[id(ledger)], saved.get(tuple(name), ()), strict=False):
-                if self._tres and ledger is not self._billing:
+            for totals, figure in zip(both[ledger], saved.get(tuple(name), ()), strict=False):
+                if ledger is not self._billing:
                     by_name = dict(zip(state["columns"], figure, strict=True))
                     figure = [by_name.get(column, 0) for column in self._tres.columns]
                 totals[row] = figure
         for ledger in self._ledgers:
-            ledger.reset(ledger.tick, *both[id(ledger)])
-
-
-def _may_ask_for_tres(site: Site, settings: DecaySettings) -> bool:
-    """Whether a limit or a site's policy could want usage by resource, now or, if live, later."""
-    accounts = site.accounts
-    limits = [
-        *(a.limits for a in accounts.associations),
-        *(q.limits for q in accounts.qos.values()),
-    ]
-    return (
-        not site.replay
-        or site.config.place("FairShareType") is not None
-        or any(not name.startswith("-") for name in settings.policies)
-        or any(limit.grp_tres_mins or limit.grp_wall is not None for limit in limits)
-    )
+            ledger.reset(ledger.tick, *both[ledger])

@@ -4,7 +4,9 @@ import math
 from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
-from rota.api import UNLIMITED, Flags, Honours, Settings, Site, WholeMinutes, Words
+from pydantic import Field
+
+from rota.api import UNLIMITED, Flags, Honours, Settings, Site, WholeMinutes
 
 NEVER = 2**62
 
@@ -15,14 +17,12 @@ _MONTHS = {"MONTHLY": 1, "QUARTERLY": 3, "YEARLY": 12}
 class DecaySettings(Settings):
     priority_decay_half_life: WholeMinutes = 7 * 86400
     """The time in which past usage halves; 0 is no decay."""
-    priority_calc_period: WholeMinutes = 300
+    priority_calc_period: Annotated[WholeMinutes, Field(gt=0)] = 300
     """How often priorities and usage are recalculated."""
     priority_usage_reset_period: ResetPeriod = "NONE"
     """When all usage is cleared: by the calendar, or `NOW` for each start and reconfiguration."""
     accounting_storage_enforce: Annotated[Flags, Honours()] = frozenset()
     """A job's last part period is charged only with `limits`, which `safe` and `all` imply."""
-    policies: Words = ()
-    """Policies to switch on, in order, by name or as `./file.py`; `-NAME` switches one off."""
 
     @property
     def charges_last_part(self) -> bool:
@@ -35,7 +35,7 @@ class Periods:
     """Calculations are numbered: number `tick` falls at `time_of(tick)`."""
 
     def __init__(self, origin: int, length: int, half_life: int) -> None:
-        self.origin, self.length = origin, max(length, 60)
+        self.origin, self.length = origin, length
         # Slurm's own approximation of 2 ** (-1 / half_life).
         self.per_second = 1 - 0.693 / half_life if 0 < half_life < UNLIMITED else 1.0
         self.per_period = self.per_second**self.length

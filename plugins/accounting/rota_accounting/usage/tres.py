@@ -1,57 +1,97 @@
-"""Past usage by trackable resource, which the limits on TRES minutes and wall time read."""
+"""Past usage by trackable resource, which the limits on TRES minutes and wall time read.
 
-from collections.abc import Hashable, Mapping
+It costs a replay far more than billing does, and few ever ask for it. So runs are only noted, and
+reach the ledgers when somebody does.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
-from rota.api import Job, Site, Tree, allocated_tres
+from rota.api import Job, Placement, Shape, Site, Tree, allocated_tres
 from rota_accounting.usage.ledger import Ledger
 from rota_accounting.usage.periods import Periods
+
+_Run = tuple[Shape, Placement | None, float, str, int, int]  # billing, QOS, association, since
+_PAST = -1
+"""The id under which an ended run is entered, since its job may be running again."""
 
 
 class TresUsage:
     """A row for each association and then for each QOS, and a column for each resource."""
 
-    def __init__(self, site: Site, periods: Periods, charges_last_part: bool, tree: Tree) -> None:
-        accounts, self._cluster = site.accounts, site.cluster
+    def __init__(self, site: Site, periods: Periods, charges_last_part: bool) -> None:
+        self._site, accounts = site, site.accounts
         self.columns = (*site.cluster.tres, "wall")
-        self._sizes = tree.sum_upward(np.ones(len(tree))).astype(int).tolist()
+        size, width = len(accounts.associations), len(self.columns)
         fading = [name for name, qos in accounts.qos.items() if "NoDecay" not in qos.flags]
         lasting = [name for name, qos in accounts.qos.items() if "NoDecay" in qos.flags]
-        self.fading = Ledger(
-            np.zeros((len(tree) + len(fading), len(self.columns))), periods, charges_last_part
-        )
-        self.lasting = Ledger(
-            np.zeros((len(lasting), len(self.columns))),
-            Periods(periods.origin, periods.length, half_life=0),
-            charges_last_part,
-        )
-        self.qos_rows = {name: (self.fading, row) for row, name in enumerate(fading, len(tree))}
+        no_decay = Periods(periods.origin, periods.length, half_life=0)
+        self.fading = Ledger(np.zeros((size + len(fading), width)), periods, charges_last_part)
+        self.lasting = Ledger(np.zeros((len(lasting), width)), no_decay, charges_last_part)
+        self.qos_rows = {name: (self.fading, row) for row, name in enumerate(fading, size)}
         self.qos_rows |= {name: (self.lasting, row) for row, name in enumerate(lasting)}
-        self._open: dict[int, list[tuple[Ledger, Hashable]]] = {}
+        self._started: dict[int, _Run] = {}
+        self._ended: list[tuple[*_Run, int]] = []
+        self._entered: dict[int, list[tuple[Ledger, int]]] = {}
+        """The rows that each running job is being charged to, once the ledgers know of it."""
 
-    def start(self, job: Job, factor: float, since: int) -> None:
-        held = allocated_tres(job.shape, job.placement, self._cluster) if job.placement else {}
-        held |= {"billing": int(job.billing), "wall": 1}
-        rate = np.array([held.get(name, 0) * factor for name in self.columns], np.float64)
-        names = {job.qos, job.shape.partition.qos or job.qos}
-        payers = [self.qos_rows[q] for q in names if q in self.qos_rows]
-        if job.association >= 0:
-            payers.append((self.fading, job.association))
-        for ledger, row in payers:
-            ledger.open((job.id, row), row, rate, since)
-        self._open[job.id] = [(ledger, (job.id, row)) for ledger, row in payers]
+    def start(self, job: Job, since: int) -> None:
+        run = job.shape, job.placement, job.billing, job.qos, job.association, since
+        self._started[job.id] = run
 
     def stop(self, job: Job, now: int) -> None:
-        for ledger, key in self._open.pop(job.id, ()):
-            ledger.close(key, now)
+        if run := self._started.pop(job.id, None):
+            self._ended.append(run + (now,))  # noqa: RUF005
+        else:
+            self._leave(job.id, now)
+
+    def forget_ended(self) -> None:
+        self._ended.clear()
+
+    def settle(self, tick: int) -> None:
+        for run in self._ended:
+            self._enter(_PAST, run[:-1])
+            self._leave(_PAST, run[-1])
+        for job_id, started in self._started.items():
+            self._enter(job_id, started)
+        self._ended.clear()
+        self._started.clear()
+        self.fading.settle(tick)
+        self.lasting.settle(tick)
+
+    def _enter(self, job_id: int, run: _Run) -> None:
+        shape, placement, billing, qos, association, since = run
+        held = allocated_tres(shape, placement, self._site.cluster) if placement else {}
+        held |= {"billing": int(billing), "wall": 1}
+        known = self._site.accounts.qos.get(qos)
+        factor = known.usage_factor if known else 1
+        rate = np.array([held.get(name, 0) * factor for name in self.columns], np.float64)
+        payers = [self.qos_rows[q] for q in {qos, shape.partition.qos} if q in self.qos_rows]
+        if association >= 0:
+            payers.append((self.fading, association))
+        for ledger, row in payers:
+            ledger.open((job_id, row), row, rate, since)
+        self._entered[job_id] = payers
+
+    def _leave(self, job_id: int, now: int) -> None:
+        for ledger, row in self._entered.pop(job_id, ()):
+            ledger.close((job_id, row), now)
+
+    @cached_property
+    def _subtree_sizes(self) -> list[int]:
+        tree = Tree(self._site.accounts)
+        return [int(size) for size in tree.sum_upward(np.ones(len(tree)))]
 
     def of(self, owner: int | str) -> Mapping[str, float]:
-        if isinstance(owner, str) and owner in self.qos_rows:
-            ledger, first = self.qos_rows[owner]
-            rows = slice(first, first + 1)
-        elif isinstance(owner, int) and owner >= 0:
-            ledger, rows = self.fading, slice(owner, owner + self._sizes[owner])
+        """As of the last `settle`."""
+        if isinstance(owner, str):
+            ledger, first = self.qos_rows.get(owner, (self.fading, -1))
+            size = 1
         else:
+            ledger, first, size = self.fading, owner, self._subtree_sizes[owner]
+        if first < 0:
             return dict.fromkeys(self.columns, 0.0)
-        return dict(zip(self.columns, ledger.current(rows).sum(axis=0).tolist(), strict=True))
+        totals = ledger.current(slice(first, first + size)).sum(axis=0)
+        return dict(zip(self.columns, totals.tolist(), strict=True))

@@ -15,6 +15,7 @@ from rota_priority.multifactor.settings import MultifactorSettings
 _ENDLESS_MINUTES = 2**32 - 1
 _LARGEST_TABLE = 2**20
 """On a short queue each numpy call costs more than its arithmetic, so points are looked up."""
+_ROW_COLUMNS = {"assoc": "association", "partition": "partition_index", "qos": "qos_index"}
 
 _Points = Callable[[Jobs, Floats | None, int], Floats]
 
@@ -57,8 +58,8 @@ class Multifactor:
             if name == "job_size":
                 return _job_size(settings, cluster)
             if name in ranks:
-                points, key = self.points_by_row[name], {"assoc": "association"}.get(name, name)
-                return lambda jobs, fairshare, now: points[getattr(jobs, key)]
+                points, row_of = self.points_by_row[name], attrgetter(_ROW_COLUMNS[name])
+                return lambda jobs, fairshare, now: points[row_of(jobs)]
             return _tres(name.removeprefix("tres/"), weight, settings.normalizes("TRES"), cluster)
 
         self._columns = [(name, column(name, w)) for name, w in self.weights.items() if w]
@@ -131,7 +132,7 @@ def _default_limit(partition: Partition) -> int:
 def _first_partitions_limit(jobs: Jobs, default_limits: Ints, cluster: Cluster) -> Ints:
     """Time limits, except that a job with none of its own has its first partition's in all."""
     limits = jobs.time_limit
-    suspects = np.flatnonzero(limits == default_limits[jobs.partition])
+    suspects = np.flatnonzero(limits == default_limits[jobs.partition_index])
     if len(suspects) < 2 or len(default_limits) < 2:
         return limits
     _, job_of, rows_of_job = np.unique(jobs.id[suspects], return_inverse=True, return_counts=True)
@@ -147,7 +148,7 @@ def _tres(name: str, weight: float, normalized: bool, cluster: Cluster) -> _Poin
     if not normalized:
         return lambda jobs, fairshare, now: jobs.tres(name) * weight
     totals = np.array([tres_total(name, p, cluster) or np.inf for p in cluster.partitions.values()])
-    return lambda jobs, fairshare, now: jobs.tres(name) / totals[jobs.partition] * weight
+    return lambda jobs, fairshare, now: jobs.tres(name) / totals[jobs.partition_index] * weight
 
 
 def tres_total(name: str, partition: Partition, cluster: Cluster) -> float:
