@@ -6,47 +6,23 @@ A job goes through `prolog`, `running`, `stopping`, `epilog` and `ended`, in tha
 
 import resource
 import signal
-import socket
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from rota.model.dispatch import (
-    Adjust,
-    Ended,
-    Kill,
-    Launch,
-    LaunchStep,
-    Order,
-    Outcome,
-    Signal,
-    StepEnded,
-)
+from rota.model.dispatch import Adjust, Ended, Kill, Launch, Order, Outcome, Signal, StepEnded
 from rota_node import processes
-from rota_node.loop import Loop, Peer, Timer
+from rota_node.loop import Loop, Timer
 from rota_node.memory import MemoryGuard
-from rota_node.reports import about, cancellation_notice, ended, stamped, step_ended
-from rota_node.shepherd import Shepherd
+from rota_node.reports import about, cancellation_notice, ended, stamped
 from rota_node.site_scripts import SiteScripts
 from rota_node.spawn import Child, append_as, interpreter, spawn, spawn_quickly
 from rota_node.spool import Key, Spool
+from rota_node.steps import Steps
 
 FIRST_POLL = 0.5
 UNLIMITED_POLL = 30
 """With no limit to enforce, memory is looked at only for the record."""
 KILL_AGAIN = 0.2
-
-
-@dataclass(slots=True)
-class StepPart:
-    """A step on one node, as seen from outside its shepherd."""
-
-    step: int
-    node: str
-    pid: int
-    peer: Peer
-    peak_memory: int = 0
-    outcome: Outcome | None = None
 
 
 class Keeper:
@@ -61,23 +37,24 @@ class Keeper:
         self._launch, self._spool, self._loop = launch, spool, loop
         self._descendants, self._tell = descendants, tell
         self.key = Key(launch["job"], launch["attempt"])
+        self._mark = spool.mark(self.key)
         self._batch = launch["batch"]
         if self._batch and self._batch["node"] not in launch["nodes"]:
             self._batch = None
         limits = {node: launch["shares"][node]["memory"] for node in launch["nodes"]}
-        self._memory = MemoryGuard(limits, launch["rules"]["cgroup"], spool.mark(self.key))
+        self._memory = MemoryGuard(limits, launch["rules"]["cgroup"], self._mark)
+        self._steps = Steps(launch, loop, self._memory.cgroups, self._mark, tell, self._step_ended)
 
-        self._phase = "prolog"
+        self._phase: Literal["prolog", "running", "stopping", "epilog", "ended"] = "prolog"
         self._scripts: SiteScripts | None = None
         self._shell: Child | None = None
         self._usage: Outcome | None = None
-        self._parts: dict[tuple[int, str], StepPart] = {}
         self._result = ended(launch, "COMPLETED")
         self._deferred: list[Order] = []
-        self._seen: set[object] = set()
-        self._revision, self._suspended, self._warned = 0, False, False
+        self._signal_tokens: set[str] = set()
+        self._revision = 0
+        self._suspended = self._warned = self._in_grace = False
         self._alarms: list[Timer] = []
-        self._shepherds: set[int] = set()
         self._sweep_up = False
         """The script has ended by itself, so what it left behind gets no KillWait."""
 
@@ -89,7 +66,7 @@ class Keeper:
             self._finish({})
         else:
             self._set_alarms(self._launch["time_left"])
-            self._run_site_scripts(self._launch["rules"]["prolog"], "prolog", self._start)
+            self._run_site_scripts("prolog", self._start)
 
     # Orders
 
@@ -100,19 +77,18 @@ class Keeper:
             self._kill(order)
         elif self._phase == "prolog":
             self._deferred.append(order)
-        elif order["kind"] == "kill":
-            self._kill_step(order)
+        elif order["kind"] == "kill" and order["step"] is not None:
+            self._steps.kill(order["step"], order)
         elif order["kind"] == "adjust":
             self._adjust(order)
         elif order["kind"] == "signal":
             self._signal_once(order)
+        elif order["kind"] == "launch_step" and self._phase == "running":
+            self._steps.start(order, suspended=self._suspended)
         elif order["kind"] == "launch_step":
-            for node in order["nodes"]:
-                self._start_step(order, node)
+            self._steps.rule_out(order["step"], order["nodes"])
         elif order["kind"] == "stream":
-            for node in order["nodes"]:
-                if part := self._parts.get((order["step"], node)):
-                    part.peer.send(order)
+            self._steps.pass_on(order)
 
     def _report(self, report: Ended | StepEnded) -> None:
         self._tell(stamped(report))
@@ -120,17 +96,10 @@ class Keeper:
     def _kill(self, order: Kill) -> None:
         if not order["grace"]:
             self._stop("CANCELLED", order["cause"])
-        elif "grace" not in self._seen:
-            self._seen.add("grace")
+        elif not self._in_grace:
+            self._in_grace = True
             self._signal(signal.SIGTERM, "steps")
             self._loop.later(order["grace"], lambda: self._stop("CANCELLED", order["cause"]))
-
-    def _kill_step(self, order: Kill) -> None:
-        assert order["step"] is not None
-        self._tell_steps({**order, "kind": "stop", "state": "CANCELLED"}, order["step"])
-        for key in {(order["step"], node) for node in order["nodes"]} - self._seen:
-            self._seen.add(key)  # it has not started, and now never will
-            self._report(step_ended(order, *key, "CANCELLED"))
 
     def _adjust(self, order: Adjust) -> None:
         if order["revision"] <= self._revision or self._phase != "running":
@@ -139,12 +108,12 @@ class Keeper:
         if order["suspended"] != self._suspended:
             self._suspended = order["suspended"]
             self._signal(signal.SIGSTOP if self._suspended else signal.SIGCONT, "all")
-            self._tell_steps({"kind": "pause", "paused": self._suspended})
+            self._steps.send({"kind": "pause", "paused": self._suspended})
         self._set_alarms(None if self._suspended else order["time_left"])
 
     def _signal_once(self, order: Signal) -> None:
-        if order["token"] not in self._seen:
-            self._seen.add(order["token"])
+        if order["token"] not in self._signal_tokens:
+            self._signal_tokens.add(order["token"])
             self._signal(order["signal"], order["target"])
 
     def _signal(self, number: int, target: str | int) -> None:
@@ -153,22 +122,23 @@ class Keeper:
                 processes.send_signal(self._shell.pid, number)
             return
         step = target if isinstance(target, int) else None
-        self._tell_steps({"kind": "signal", "signal": number}, step)
+        self._steps.send({"kind": "signal", "signal": number}, step)
         if target == "all":
             self._signal_batch_tree(number)
 
     def _signal_batch_tree(self, number: int) -> None:
         if self._phase in ("running", "stopping") and processes.has_children():
-            self._descendants.signal(number, spare=self._shepherds)
+            self._descendants.signal(number, spare=self._steps.shepherds)
 
     # Starting
 
-    def _run_site_scripts(self, path: str | None, which: str, then: Any) -> None:
-        if path is None:
+    def _run_site_scripts(
+        self, which: Literal["prolog", "epilog"], then: Callable[[dict[str, str]], None]
+    ) -> None:
+        if (path := self._launch["rules"][which]) is None:
             then({})
             return
-        variables = {"SLURM_SCRIPT_CONTEXT": f"{which}_slurmd"}
-        variables["ROTA_RUN"] = self._spool.mark(self.key)
+        variables = {"SLURM_SCRIPT_CONTEXT": f"{which}_slurmd", "ROTA_RUN": self._mark}
         self._scripts = SiteScripts(self._loop, then)
         self._scripts.start(path, self._launch, variables)
 
@@ -200,7 +170,7 @@ class Keeper:
             path = self._spool.write_script(self.key, batch["script"], launch["owner"])
             argv = [*interpreter(batch["script"]), path, *batch["argv"]]
             variables = launch["variables"] | launch["shares"][node]["variables"]
-            variables["ROTA_RUN"] = self._spool.mark(self.key)
+            variables["ROTA_RUN"] = self._mark
             files = batch["stdin"], batch["stdout"], batch["stderr"]
             cgroup = self._memory.cgroups.get(node)
             if not cgroup and "SLURM_TASK_PID" not in batch["script"]:
@@ -208,61 +178,6 @@ class Keeper:
             if not self._shell:
                 self._shell = spawn(launch["owner"], batch, argv, variables, files, cgroup=cgroup)
             self._usage = self._result["batch"] = processes.new_outcome()
-
-    # Steps
-
-    def _start_step(self, order: LaunchStep, node: str) -> None:
-        key = order["step"], node
-        if key in self._seen:
-            return
-        self._seen.add(key)
-        if self._phase != "running":
-            self._report(step_ended(order, *key, "CANCELLED"))
-            return
-        owner, mark = self._launch["owner"], self._spool.mark(self.key)
-        wait, cgroup = self._launch["rules"]["kill_wait"], self._memory.cgroups.get(node)
-        try:
-            ours, theirs = socket.socketpair()
-            with ours, theirs:
-                link = theirs.fileno()
-                pid = processes.fork(
-                    "rota-step",
-                    lambda: Shepherd(order, node, owner, link, wait, cgroup, mark).run(),
-                    keep=[link],
-                )
-                peer = Peer(
-                    self._loop,
-                    ours.detach(),
-                    lambda message: self._from_step(self._parts[key], message),
-                    lambda: self._step_ended(self._parts.pop(key)),
-                )
-        except OSError:
-            self._report(step_ended(order, *key, "FAILED"))
-            return
-        self._parts[key] = StepPart(*key, pid, peer)
-        self._shepherds.add(pid)
-        if self._suspended:
-            peer.send({"kind": "signal", "signal": signal.SIGSTOP})
-
-    def _tell_steps(self, message: dict[str, Any], step: int | None = None) -> None:
-        for part in self._parts.values():
-            if step in (None, part.step):
-                part.peer.send(message)
-
-    def _from_step(self, part: StepPart, message: dict[str, Any]) -> None:
-        if message["kind"] == "stream":
-            self._tell(message)
-        else:
-            part.outcome = message["outcome"]
-
-    def _step_ended(self, part: StepPart) -> None:
-        report = step_ended(self._launch, part.step, part.node, "FAILED")
-        outcome = report["outcome"] = part.outcome or report["outcome"]
-        outcome["peak_memory"] = max(outcome["peak_memory"], part.peak_memory)
-        if self._check_memory({}):
-            outcome["state"] = "OUT_OF_MEMORY"
-        self._report(report)
-        self.check_for_end()
 
     # Limits
 
@@ -301,11 +216,7 @@ class Keeper:
     def _measure(self) -> dict[str, list[int]]:
         """Note the peaks, and return the job's processes by node."""
         families = self._descendants.by_child()
-        by_node: dict[str, list[int]] = {}
-        for part in self._parts.values():
-            pids = families.pop(part.pid, [])[1:]
-            part.peak_memory = max(part.peak_memory, sum(map(processes.resident, pids)))
-            by_node.setdefault(part.node, []).extend(pids)
+        by_node = self._steps.measure(families)
         if self._batch and self._usage:
             pids = [pid for family in families.values() for pid in family]
             used = sum(map(processes.resident, pids))
@@ -343,7 +254,7 @@ class Keeper:
     def _begin_stopping(self, state: str, cause: str) -> None:
         self._phase = "stopping"
         self._set_alarms(None)
-        self._tell_steps({"kind": "stop", "state": state, "cause": cause})
+        self._steps.send({"kind": "stop", "state": state, "cause": cause})
         self._loop.later(self._launch["rules"]["kill_wait"], self._lose_patience)
 
     def _lose_patience(self) -> None:
@@ -354,8 +265,8 @@ class Keeper:
     def child_ended(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
         if self._scripts and pid in self._scripts.running:
             self._scripts.ended(pid, status)
-        elif pid in self._shepherds or not self._usage:
-            self._shepherds.discard(pid)
+        elif pid in self._steps.shepherds or not self._usage:
+            self._steps.shepherds.discard(pid)
         else:
             processes.add_usage(self._usage, usage)
             if self._shell and pid == self._shell.pid:
@@ -368,13 +279,19 @@ class Keeper:
                     self._sweep_up = True
                     self._begin_stopping("CANCELLED", "")
 
+    def _step_ended(self, report: StepEnded) -> None:
+        if self._check_memory({}):
+            report["outcome"]["state"] = "OUT_OF_MEMORY"
+        self._report(report)
+        self.check_for_end()
+
     def check_for_end(self) -> None:
-        if self._phase != "stopping" or self._parts:
+        if self._phase != "stopping" or self._steps.running:
             return
         if not processes.has_children():
             self._phase = "epilog"
             self._memory.release()
-            self._run_site_scripts(self._launch["rules"]["epilog"], "epilog", self._finish)
+            self._run_site_scripts("epilog", self._finish)
         elif self._sweep_up:
             self._sweep_up = False
             self._lose_patience()
