@@ -217,3 +217,15 @@ def test_a_keeper_carries_nothing_from_one_job_to_the_next(agent, here):
 
 def test_script_that_asks_for_its_task_pid_gets_it(agent):
     assert agent.run('[ "$SLURM_TASK_PID" = $$ ]')["state"] == "COMPLETED"
+
+
+@pytest.mark.parametrize("name", ["/dev/stderr", "/proc/self/fd/2"])
+def test_output_never_goes_to_the_agents_log(here, name):
+    (here / "log").write_text("kept\n")
+    with open(here / "log", "a") as log:
+        agent = Agent(here, log)
+    agent.launch(f"echo mine; echo $$ >pid; {GATE}", batch={"stdout": name, "stderr": name})
+    pid_in("pid")
+    agent.cancel()
+    agent.close()
+    assert (here / "log").read_text() == "kept\n"

@@ -49,8 +49,8 @@ def program(path, body):
 
 
 class Agent:
-    def __init__(self, folder):
-        self.folder, self.spool = folder, folder / "spool"
+    def __init__(self, folder, log=None):
+        self.folder, self.spool, self.log = folder, folder / "spool", log
         self.start()
 
     def start(self):
@@ -59,7 +59,7 @@ class Agent:
         self.link.settimeout(PATIENCE)
         with theirs:
             command = [sys.executable, "-m", "rota_node", self.spool]
-            self.process = subprocess.Popen(command, stdin=theirs)
+            self.process = subprocess.Popen(command, stdin=theirs, stderr=self.log)
         self.lines, self.unread = self.link.makefile("rb"), []
         return self.inventory()
 

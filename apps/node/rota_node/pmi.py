@@ -4,6 +4,7 @@ Each rank puts its address under a key, enters a barrier, and gets the others'. 
 this node have entered, their pairs go to srun, which sends every node the pairs of all.
 """
 
+import json
 import socket
 from collections.abc import Callable
 from functools import partial
@@ -14,6 +15,8 @@ from rota_node.loop import Loop, Outlet, read_some
 
 MAX_LINE = 4096
 MAX_KEYS_FOR_EACH_RANK = 4096
+MAX_FENCE = 4 * 2**20
+"""Bytes of JSON that a node's ranks may put between two barriers: they travel as one report."""
 
 
 class PmiServer:
@@ -30,7 +33,7 @@ class PmiServer:
         self._partial: dict[int, bytes] = {}
         self._in_barrier: set[int] = set()
         self._in_mpi: set[int] = set()
-        self._fences = 0
+        self._fences = self._fresh_bytes = 0
 
     def open(self, rank: int, variables: dict[str, str]) -> int:
         """The descriptor for a task to inherit, which is also entered in its variables."""
@@ -67,6 +70,14 @@ class PmiServer:
     def _reply(self, rank: int, text: str) -> None:
         self._outlets[rank].write(f"cmd={text}\n".encode("latin-1", "replace"))
 
+    def _put(self, key: str, value: str) -> bool:
+        total = self._fresh_bytes + len(json.dumps({key: value}))
+        if total > MAX_FENCE or len(self._pairs) >= MAX_KEYS_FOR_EACH_RANK * self._size:
+            return False
+        self._pairs[key] = self._fresh[key] = value
+        self._fresh_bytes = total
+        return True
+
     def _answer(self, rank: int, fields: dict[str, str], value: str) -> None:
         reply, key = partial(self._reply, rank), fields.get("key", "")
         match fields.get("cmd"):
@@ -82,9 +93,10 @@ class PmiServer:
                 reply(f"my_kvsname kvsname={self._space}")
             case "get_universe_size":
                 reply(f"universe_size size={self._size}")
-            case "put" if len(self._pairs) < MAX_KEYS_FOR_EACH_RANK * self._size:
-                self._pairs[key] = self._fresh[key] = value
+            case "put" if self._put(key, value):
                 reply("put_result rc=0 msg=success")
+            case "put":
+                reply("put_result rc=-1 msg=no_room")
             case "get" if key in self._pairs:
                 reply(f"get_result rc=0 msg=success value={self._pairs[key]}")
             case "get":
@@ -93,7 +105,7 @@ class PmiServer:
                 self._in_barrier.add(rank)
                 if len(self._in_barrier) == self._local:
                     self._post({"fence": self._fences, "pairs": self._fresh})
-                    self._fresh = {}
+                    self._fresh, self._fresh_bytes = {}, 0
             case "finalize":
                 self._in_mpi.discard(rank)
                 reply("finalize_ack")

@@ -62,6 +62,7 @@ def spawn(
     status, redirected = 1, False
     try:
         os.setsid()
+        _leave_the_log()
         if cgroup:
             with open(f"{cgroup}/cgroup.procs", "w") as members:
                 members.write(str(os.getpid()))
@@ -132,6 +133,11 @@ def _is_plain(path: str) -> bool:
     return not path.startswith(("/dev/", "/proc/")) and (
         os.path.isfile(path) or not os.path.exists(path)
     )
+
+
+def _leave_the_log() -> None:
+    """Or a job whose output is /dev/stderr would write over it. Standard output is /dev/null."""
+    os.dup2(1, 2)
 
 
 def become(owner: Owner) -> None:
@@ -206,10 +212,11 @@ def append_as(owner: Owner, path: str, text: str) -> None:
     """Add to a job's output file, if that can be done within a moment."""
     with contextlib.suppress(OSError):
         if pid := os.fork():
-            os.waitpid(pid, 0)
+            os.waitpid(pid, os.WUNTRACED)  # it is the owner's, who may stop it
             return
         try:
             signal.alarm(2)
+            _leave_the_log()
             become(owner)
             os.write(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), os.fsencode(text))
         finally:
