@@ -1,7 +1,9 @@
 """A job runs once and is reported, whatever is killed, repeated or late."""
 
+import json
 import os
 import signal
+import sys
 from base64 import b64decode
 from pathlib import Path
 
@@ -40,10 +42,10 @@ def test_end_is_repeated_until_acknowledged(agent):
 
 
 def test_launch_that_is_repeated_after_the_end_is_ignored(agent):
-    agent.run("true")
+    agent.run("echo ran >>runs")
+    agent.launch("echo ran >>runs")
     agent.send("acknowledge")
-    agent.launch("true")
-    assert agent.inventory() == []
+    assert (agent.inventory(), Path("runs").read_text()) == ([], "ran\n")
 
 
 def test_launch_meant_for_an_earlier_boot_is_ignored(agent):
@@ -151,3 +153,30 @@ def test_spool_of_the_first_format_is_read(agent):
     assert agent.start() == [[7, 2]]
     report = agent.expect("ended")
     assert report["state"] == "TIMEOUT" and report["age"] > 86400
+
+
+def test_an_id_that_a_restored_controller_gives_out_again_runs(agent):
+    agent.run("true")
+    agent.send("acknowledge")
+    agent.send("signal", token="for the first", signal=signal.SIGKILL, target="all")
+    assert agent.inventory() == []
+    assert agent.run("sleep 0.1; exit 4")["batch"]["exit_code"] == 4
+
+
+def test_ranks_cannot_put_more_than_a_report_holds(agent):
+    Path("rank.py").write_text(
+        """import os
+fd = int(os.environ["PMI_FD"])
+for key in range(1000):
+    os.write(fd, b"cmd=put key=%d value=%s\\n" % (key, b"\\xff" * 2000))
+    answer = os.read(fd, 100)
+open("answer", "wb").write(answer)
+os.write(fd, b"cmd=barrier_in\\n")
+os.read(fd, 100)"""
+    )
+    agent.launch(None)
+    agent.launch_step(f"{sys.executable} -IS rank.py", pmi="(vector,(0,1,1))")
+    while "fence" not in (frame := agent.expect("stream")["frame"]):
+        pass
+    assert 2**21 < len(json.dumps(frame["pairs"])) <= 2**22
+    assert Path("answer").read_text() == "cmd=put_result rc=-1 msg=no_room\n"

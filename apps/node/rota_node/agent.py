@@ -20,10 +20,8 @@ from rota_node.memory import MB, delegated_cgroup
 from rota_node.reports import about, aged, ended, stamped
 from rota_node.spool import Key, Spool
 
-REMEMBERED = 10_000
-"""How many finished attempts are kept in mind, in case their launch is repeated late."""
 EARLY = 100
-"""For how many attempts orders are kept that have overtaken their launch."""
+"""For how many attempts orders are kept that come before their launch, as a signal may."""
 SHUTDOWN_SECONDS = 10
 SPARE_SECONDS = 5
 """How long a keeper with no job waits for another."""
@@ -45,7 +43,6 @@ class Agent:
         self._spool, self._loop = spool, Loop()
         self._dispatcher = Peer(self._loop, link, self._obey, self._disconnected)
         self._held: dict[Key, Held] = {}
-        self._finished: OrderedDict[Key, None] = OrderedDict()
         self._early: OrderedDict[Key, list[Order]] = OrderedDict()
         self._spares: dict[Key, tuple[Peer, Timer]] = {}
         self._shutting_down = False
@@ -79,8 +76,6 @@ class Agent:
         elif held:
             if held.keeper and order["kind"] != "launch":
                 held.keeper.send(order)
-        elif key in self._finished:
-            pass
         elif order["kind"] == "launch":
             if all(order["shares"][node]["boot"] == self._spool.boot for node in order["nodes"]):
                 self._launch(key, order)
@@ -96,6 +91,7 @@ class Agent:
             self._report(_health(order["nodes"]))
             return
         if order["kind"] == "take_inventory":
+            self._early.clear()  # a controller restored from a backup gives ids out again
             jobs = [list(key) for key in self._held]
             boot = self._spool.boot
             self._report(Inventory(kind="inventory", nodes=order["nodes"], boot=boot, jobs=jobs))
@@ -198,9 +194,6 @@ class Agent:
             if not held.reusable:
                 dismiss()
         self._spool.drop(key)
-        self._finished[key] = None
-        if len(self._finished) > REMEMBERED:
-            self._finished.popitem(last=False)
 
     def _dismiss(self, last_job: Key, keeper: Peer) -> None:
         self._spares.pop(last_job)[1].cancel()

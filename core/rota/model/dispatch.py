@@ -2,11 +2,12 @@
 
 Both are plain JSON objects, told apart by `kind`. An order is for the `nodes` that it lists, and
 is delivered once to each agent that plays any of them; a report lists the nodes that it speaks
-for. Whatever concerns a job is keyed on its id and attempt, and repeating it does no harm. Times
-are spans, never moments, so clocks need not agree. Bytes that are not UTF-8 travel as surrogate
-escapes.
+for. Whatever concerns a job is keyed on its id and attempt, so the controller may repeat an order
+until it acknowledges the job's end. Times are spans, never moments, so clocks need not agree. Bytes
+that are not UTF-8 travel as surrogate escapes.
 
-Node agents import this module, so it uses nothing beyond the standard library.
+Only what `DispatchType` mentions is public. The rest is between a controller and its agents.
+Agents import this module, so it uses nothing beyond the standard library.
 """
 
 from collections.abc import Callable
@@ -15,11 +16,6 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired, Protocol, TypedDict
 if TYPE_CHECKING:
     from pathlib import Path
     from socket import socket
-
-__all__ = ["DispatchType", "Order", "Report"]
-
-BATCH_STEP = -1
-"""The step number of a batch script. srun's steps count from 0."""
 
 
 class ToNodes(TypedDict):
@@ -274,8 +270,17 @@ Report = Ended | StepEnded | Stream | Inventory | Health | Silent | Unenrolled |
 class DispatchType(Protocol):
     """Sends orders to nodes and yields their reports, on the controller's asyncio loop.
 
-    Orders and reports may be repeated, or late. They may be lost too, provided that an
-    `Inventory` of that node follows, from which the controller works out what to send again.
+    A node's agent is `python -m rota_node SPOOL`, which reads orders and writes reports as lines
+    of JSON on its standard input, a socket. Each has a `kind` and a list of `nodes`. The agent
+    plays all that an order lists, so narrow the list to its own, and pass the rest on unread.
+
+    For each node, keep orders and reports in their order, and repeat none. Any may be lost if the
+    agent is then sent `{"kind": "take_inventory", "nodes": [...]}`, as it must be on every new
+    connection: from its answer the controller works out what to send again. Only a `signal` is
+    not made good so; it alone may be kept, and sent again afterwards.
+
+    With the kind `check_health` an agent reports its hardware and load. A report of the kind
+    `silent`, from the dispatcher itself, takes its nodes DOWN.
     """
 
     async def start(self, home: "Path", deliver: Callable[[Report], None]) -> None:

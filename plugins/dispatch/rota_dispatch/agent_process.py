@@ -37,7 +37,7 @@ class AgentProcess:
     def send(self, order: Order) -> None:
         if self._writer and not self._writer.is_closing():
             self._writer.write(json.dumps(order).encode() + b"\n")
-        else:
+        elif order["kind"] != "launch":  # by then the job may be another node's
             self._backlog.append(order)
 
     async def stop(self) -> None:
