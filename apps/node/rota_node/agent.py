@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
 
-from rota.model.dispatch import Ask, Health, Inventory, JobOrder, Launch, OfJob, Order
+from rota.model.dispatch import Ask, Health, Inventory, JobOrder, Launch, NodeOrder, OfJob
 from rota_node import processes
 from rota_node.keeper_process import KeeperProcess
 from rota_node.loop import Loop, Peer, Timer
@@ -43,7 +43,7 @@ class Agent:
         self._spool, self._loop = spool, Loop()
         self._dispatcher = Peer(self._loop, link, self._obey, self._disconnected)
         self._held: dict[Key, Held] = {}
-        self._early: OrderedDict[Key, list[Order]] = OrderedDict()
+        self._early: OrderedDict[Key, list[NodeOrder]] = OrderedDict()
         self._spares: dict[Key, tuple[Peer, Timer]] = {}
         self._shutting_down = False
 
@@ -61,7 +61,7 @@ class Agent:
     def _report(self, report: Mapping[str, Any]) -> None:
         self._dispatcher.send(aged(report))
 
-    def _obey(self, order: Order) -> None:
+    def _obey(self, order: NodeOrder) -> None:
         if "job" in order:
             self._act(cast(JobOrder, order))
         else:

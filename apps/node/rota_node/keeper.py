@@ -9,7 +9,7 @@ import signal
 from collections.abc import Callable
 from typing import Any, Literal
 
-from rota.model.dispatch import Adjust, Ended, Kill, Launch, Order, Outcome, Signal, StepEnded
+from rota.model.dispatch import Adjust, Ended, Kill, Launch, NodeOrder, Outcome, Signal, StepEnded
 from rota_node import processes
 from rota_node.loop import Loop, Timer
 from rota_node.memory import MemoryGuard
@@ -50,7 +50,7 @@ class Keeper:
         self._shell: Child | None = None
         self._usage: Outcome | None = None
         self._result = ended(launch, "COMPLETED")
-        self._deferred: list[Order] = []
+        self._deferred: list[NodeOrder] = []
         self._signal_tokens: set[str] = set()
         self._revision = 0
         self._suspended = self._warned = self._in_grace = False
@@ -70,7 +70,7 @@ class Keeper:
 
     # Orders
 
-    def obey(self, order: Order) -> None:
+    def obey(self, order: NodeOrder) -> None:
         if order["kind"] == "shut_down":
             self._stop("CANCELLED", at_once=True)
         elif order["kind"] == "kill" and order["step"] is None:

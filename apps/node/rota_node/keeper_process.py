@@ -8,7 +8,7 @@ import resource
 import socket
 from typing import Any
 
-from rota.model.dispatch import Order
+from rota.model.dispatch import NodeOrder
 from rota_node import processes
 from rota_node.keeper import Keeper
 from rota_node.loop import Loop, Peer
@@ -43,7 +43,7 @@ class KeeperProcess:
         if self._agent.closed and (self._saved or self._keeper is None):
             self._loop.stop()
 
-    def _obey(self, order: Order) -> None:
+    def _obey(self, order: NodeOrder) -> None:
         if order["kind"] == "launch":
             self._saved = False
             keeper = Keeper(order, self._spool, self._loop, self._descendants, self._report)

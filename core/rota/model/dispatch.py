@@ -176,7 +176,7 @@ class Ask(ToNodes):
 
 
 JobOrder = Launch | LaunchStep | Adjust | Signal | Kill | Acknowledge | Stream
-Order = JobOrder | Ask
+NodeOrder = JobOrder | Ask
 
 
 class Outcome(TypedDict):
@@ -264,7 +264,7 @@ class Relayed(TypedDict):
     """The caller's soft resource limits, in the kernel's order."""
 
 
-Report = Ended | StepEnded | Stream | Inventory | Health | Silent | Unenrolled | Relayed
+NodeReport = Ended | StepEnded | Stream | Inventory | Health | Silent | Unenrolled | Relayed
 
 
 class DispatchType(Protocol):
@@ -283,13 +283,13 @@ class DispatchType(Protocol):
     `silent`, from the dispatcher itself, takes its nodes DOWN.
     """
 
-    async def start(self, home: "Path", deliver: Callable[[Report], None]) -> None:
+    async def start(self, home: "Path", deliver: Callable[[NodeReport], None]) -> None:
         """Connect, and from now on call `deliver` with each report. `home` is the cluster's.
 
         What the dispatcher keeps in `home/hosts` is part of a backup.
         """
 
-    def send(self, order: Order) -> None:
+    def send(self, order: NodeOrder) -> None:
         """Pass an order on, without waiting and without raising."""
 
     async def stop(self) -> None:

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rota.api import Order, Report
+from rota.api import NodeOrder, NodeReport
 
 log = logging.getLogger(__name__)
 
@@ -26,15 +26,15 @@ class AgentProcess:
     """
 
     def __init__(
-        self, spool: Path, nodes: Sequence[str], deliver: Callable[[Report], None]
+        self, spool: Path, nodes: Sequence[str], deliver: Callable[[NodeReport], None]
     ) -> None:
         self._spool, self._nodes, self._deliver = spool, list(nodes), deliver
         self._writer: asyncio.StreamWriter | None = None
-        self._backlog: deque[Order] = deque(maxlen=BACKLOG)
+        self._backlog: deque[NodeOrder] = deque(maxlen=BACKLOG)
         self._stopping = False
         self._task = asyncio.create_task(self._keep_running())
 
-    def send(self, order: Order) -> None:
+    def send(self, order: NodeOrder) -> None:
         if self._writer and not self._writer.is_closing():
             self._writer.write(json.dumps(order).encode() + b"\n")
         elif order["kind"] != "launch":  # by then the job may be another node's

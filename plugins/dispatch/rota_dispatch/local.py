@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rota.api import DispatchType, Order, Report, Site, hookimpl
+from rota.api import DispatchType, NodeOrder, NodeReport, Site, hookimpl
 
 if TYPE_CHECKING:
     from rota_dispatch.agent_process import AgentProcess
@@ -15,12 +15,12 @@ class LocalDispatch:
         self._site = site
         self._agent: AgentProcess | None = None
 
-    async def start(self, home: Path, deliver: Callable[[Report], None]) -> None:
+    async def start(self, home: Path, deliver: Callable[[NodeReport], None]) -> None:
         from rota_dispatch.agent_process import AgentProcess  # a replay has no need of asyncio
 
         self._agent = AgentProcess(home / "spool", self._site.cluster.nodes.names, deliver)
 
-    def send(self, order: Order) -> None:
+    def send(self, order: NodeOrder) -> None:
         if self._agent:
             self._agent.send(order)
 

@@ -22,7 +22,7 @@ from rota.engine import events
 from rota.engine.commands import Command
 from rota.errors import Refused
 from rota.formats.hostlist import compress_hostlist
-from rota.model.dispatch import DispatchType, Ended, Inventory, OfJob, Order, Report
+from rota.model.dispatch import DispatchType, Ended, Inventory, NodeOrder, NodeReport, OfJob
 from rota.model.job import Job
 from rota.model.records import StepRecord
 from rota_live.running import health
@@ -49,7 +49,7 @@ class News:
     """What to journal, and the orders that wait for that."""
 
     states: dict[int, Any] = field(default_factory=dict)
-    orders: list[Order] = field(default_factory=list)
+    orders: list[NodeOrder] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.states or self.orders)
@@ -63,7 +63,7 @@ class Runner:
         self.job_steps = Steps(self)
         self._dispatcher: DispatchType | None = None
         self._connecting = asyncio.Lock()
-        self._delayed: list[Order] = []
+        self._delayed: list[NodeOrder] = []
         self._launches: Launches | None = None
         self._superseded: dict[int, Run] = {}
         """Attempts that were requeued and started again in the engine's last step."""
@@ -74,7 +74,7 @@ class Runner:
         self._strays: dict[str, set[tuple[int, int]]] = {}
         """Attempts that a returning node must be rid of before it takes work."""
         self._changed: set[int] = set()
-        self._orders: list[Order] = []
+        self._orders: list[NodeOrder] = []
 
     @property
     def launches(self) -> Launches:
@@ -139,13 +139,13 @@ class Runner:
         self._changed.add(run.job)
         self.controller.wake()
 
-    def send(self, order: Order) -> None:
+    def send(self, order: NodeOrder) -> None:
         """Send it once all that has happened so far is on disk."""
         if order["nodes"]:
             self._orders.append(order)
             self.controller.wake()
 
-    def send_now(self, order: Order) -> None:
+    def send_now(self, order: NodeOrder) -> None:
         if self._connecting.locked():
             self._delayed.append(order)
         elif self._dispatcher:
@@ -291,7 +291,7 @@ class Runner:
 
     # The nodes' reports
 
-    def receive(self, report: Report) -> None:
+    def receive(self, report: NodeReport) -> None:
         if self._dispatcher is None:  # stopping: whatever matters is repeated to the next one
             return
         if report["kind"] == "stream":

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rota.api import Order, Report
+from rota.api import NodeOrder, NodeReport
 from rota_dispatch.nats.broker import FROM_HOST, ROLL_CALL, TO_HOST
 from rota_dispatch.nats.credentials import Credentials, public_key
 from rota_dispatch.nats.link import Broken, Link
@@ -39,7 +39,7 @@ class Host:
         self,
         credentials: Credentials,
         home: Path,
-        obey: Callable[[Order], None],
+        obey: Callable[[NodeOrder], None],
         relay: Relay | None = None,
     ) -> None:
         self._credentials, self._home, self._obey, self._relay = credentials, home, obey, relay
@@ -54,7 +54,7 @@ class Host:
         self.on_change: Callable[[str | Broken], object] = lambda state: None
         """Is told `connected`, `joined`, or what went wrong."""
 
-    def report(self, report: Report) -> None:
+    def report(self, report: NodeReport) -> None:
         if self._session:
             self._session.send("report", report=report)
 

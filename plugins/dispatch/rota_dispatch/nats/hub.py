@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from rota.api import Order, Report, RotaError, Site
+from rota.api import NodeOrder, NodeReport, RotaError, Site
 from rota_dispatch.nats import NatsSettings
 from rota_dispatch.nats.authority import Authority
 from rota_dispatch.nats.broker import FROM_HOST, ROLL_CALL
@@ -35,7 +35,7 @@ class Hub:
         self._by_name: dict[str, Remote] = {}
         self._by_subject: dict[str, Remote] = {}
         self._revision: object = None
-        self._unhurried: list[Report] = []
+        self._unhurried: list[NodeReport] = []
         self._link: Link | None = None
         self._task: asyncio.Task[None] | None = None
         self._clock = 0.0
@@ -43,7 +43,7 @@ class Hub:
         self._heard = dict.fromkeys(self._nodes, 0.0)
         self._anyone_heard = time.monotonic()
 
-    async def start(self, home: Path, deliver: Callable[[Report], None]) -> None:
+    async def start(self, home: Path, deliver: Callable[[NodeReport], None]) -> None:
         self._home, self._authority, self._deliver = home, Authority(home), deliver
         if self._authority.exists():
             self._read_authority()
@@ -67,13 +67,13 @@ class Hub:
         self._read_enrolment()
         return credentials
 
-    def _report(self, report: Report) -> None:
+    def _report(self, report: NodeReport) -> None:
         try:
             self._deliver(report)
         except Exception:
             log.exception("Could not act on a node's report")
 
-    def send(self, order: Order) -> None:
+    def send(self, order: NodeOrder) -> None:
         for name in order["nodes"]:
             if remote := self._by_name.get(name):
                 remote.order(order)

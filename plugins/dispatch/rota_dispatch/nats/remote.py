@@ -10,7 +10,7 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from rota.api import Node, Order, Report
+from rota.api import Node, NodeOrder, NodeReport
 from rota_dispatch.nats import vetting
 from rota_dispatch.nats.authority import Enrolled
 from rota_dispatch.nats.broker import FROM_HOST, MAX_MESSAGE, TO_HOST
@@ -44,8 +44,8 @@ class Terms:
     timeout: int
     trust_conf: bool
     publish: Callable[[str, bytes], None]
-    deliver: Callable[[Report], None]
-    deliver_soon: Callable[[Report], None]
+    deliver: Callable[[NodeReport], None]
+    deliver_soon: Callable[[NodeReport], None]
     """With others, since each turn of the controller costs far more than a report does."""
 
 
@@ -58,16 +58,16 @@ class Remote:
         self._session: Session | None = None
         self._offer = ""
         """It replaces the session once the host uses it, so a stale hello disturbs nothing."""
-        self._signals: deque[tuple[float, Order]] = deque(maxlen=SIGNALS_KEPT)
+        self._signals: deque[tuple[float, NodeOrder]] = deque(maxlen=SIGNALS_KEPT)
         """No inventory shows that a signal was lost, so each session begins with the latest."""
-        self._health: Report | None = None
+        self._health: NodeReport | None = None
         self._complaint = ""
 
     def _post(self, message: Message) -> None:
         subject = TO_HOST + self.enrolled.identity
         self._terms.publish(subject, seal(self._terms.key, subject, message))
 
-    def order(self, order: Order) -> None:
+    def order(self, order: NodeOrder) -> None:
         if order["kind"] == "signal":
             self._signals.append((time.monotonic(), order))
         if self._session:
@@ -76,7 +76,7 @@ class Remote:
             except TooLarge:
                 self._give_up(order)
 
-    def _give_up(self, order: Order) -> None:
+    def _give_up(self, order: NodeOrder) -> None:
         problem = f"Its launch takes more than {MAX_MESSAGE // 2**20} MiB"
         if order["kind"] == "launch":
             failed = {"kind": "ended", "state": "FAILED", "problem": problem, "age": 0}
@@ -150,7 +150,7 @@ class Remote:
         self._session = Session(offer, self._post)
         log.info("%s has joined%s", self.name, "" if self._node else "; it is no node")
 
-    def _report(self, session: Session, report: Report) -> None:
+    def _report(self, session: Session, report: NodeReport) -> None:
         if report["kind"] == "health":
             session.send("beat")
         if (node := self._node) is None:
@@ -197,7 +197,7 @@ class Remote:
         )
 
 
-def _narrowed(order: Order, node: str) -> dict[str, Any]:
+def _narrowed(order: NodeOrder, node: str) -> dict[str, Any]:
     """The order without what only the job's other nodes need."""
     narrow: dict[str, Any] = {**order, "nodes": [node]}
     if order["kind"] == "launch":

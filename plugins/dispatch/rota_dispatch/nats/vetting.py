@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
-from rota.api import Report
+from rota.api import NodeReport
 
 
 def _tidy(text: object) -> str:
@@ -90,6 +90,6 @@ _REPORT: TypeAdapter[_Strict] = TypeAdapter(
 )
 
 
-def report_of(node: str, claim: object) -> Report:
+def report_of(node: str, claim: object) -> NodeReport:
     """A node speaks for itself alone, whichever nodes it lists. Raises ValueError."""
-    return cast(Report, {**_REPORT.validate_python(claim).model_dump(), "nodes": [node]})
+    return cast(NodeReport, {**_REPORT.validate_python(claim).model_dump(), "nodes": [node]})
