@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rota.errors import InputError
-from rota.formats.conf.lines import nearest
+from rota.formats.spelling import nearest
 from rota.formats.text import printable
 from rota.model.arrays import Floats
 from rota.model.tree import Tree

@@ -7,10 +7,11 @@ from typing import Any
 import pluggy
 
 from rota.assembly.choices import POLICY_HOOKS, ROLES, Choices
-from rota.assembly.plugins import ARGUMENTS, Plugins, hooks_of, suggest
+from rota.assembly.plugins import ARGUMENTS, Plugins, hooks_of
 from rota.assembly.timing import Timed, Timings
 from rota.engine.assembled import Assembly, Hook, Role
 from rota.errors import PluginError, RotaError
+from rota.formats.spelling import suggest
 from rota.model.request import PLUGIN_FIELDS
 from rota.model.site import Site
 

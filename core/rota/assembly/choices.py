@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rota.assembly.plugins import Plugin, Plugins, load_file, suggest
+from rota.assembly.plugins import Plugin, Plugins, load_file
 from rota.engine.assembled import Role
 from rota.errors import InputError, PluginError, RotaError, blame
+from rota.formats.spelling import suggest
 from rota.model.core_settings import CoreSettings
 from rota.model.settings import Settings
 from rota.model.site import Site

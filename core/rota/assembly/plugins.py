@@ -1,9 +1,8 @@
 """Loading plugins from entry points and files, and checking their hooks."""
 
-import difflib
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from itertools import count
@@ -15,6 +14,7 @@ import pluggy
 
 from rota import hooks
 from rota.errors import InputError, PluginError, blame
+from rota.formats.spelling import suggest
 
 if TYPE_CHECKING:
     import click
@@ -139,13 +139,6 @@ def hooks_of(plugin: str, source: object) -> dict[str, pluggy.HookImpl]:
                     plugin, name, f"{place}it takes `{argument}`, but the hook offers {offered}"
                 )
     return found
-
-
-def suggest(name: str, known: Iterable[str]) -> str:
-    """The nearest of the known names, or all of them."""
-    choices = sorted(known)
-    nearest = difflib.get_close_matches(name, choices, n=1, cutoff=0.75)
-    return f"Did you mean {nearest[0]}?" if nearest else f"The choices are {', '.join(choices)}"
 
 
 def _place(function: object) -> str:

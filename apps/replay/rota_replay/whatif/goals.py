@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rota.assembly.plugins import suggest
 from rota.errors import InputError
+from rota.formats.spelling import suggest
 from rota.formats.units import quoted
 from rota_replay.table import GROUPINGS
 from rota_replay.whatif.figures import FIGURES, FRACTIONS, OF_ACCOUNTS, OF_GROUPS, OVERALL

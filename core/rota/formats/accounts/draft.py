@@ -1,11 +1,11 @@
 """Associations as a file lists them, checked line by line and then made into a tree."""
 
-import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rota.errors import InputError
 from rota.formats.accounts.settings import NotKept, Record, find_setting, with_setting
+from rota.formats.spelling import nearest
 from rota.formats.units import quoted
 from rota.model.accounts import DEFAULT_QOS, ROOT, Accounts, Association, Qos, User
 
@@ -117,11 +117,11 @@ class Draft:
         defined = {key[0]: entry for key, entry in self._entries.items() if entry.user is None}
         for place, account in self._mentions:
             if account.lower() not in defined:
-                close = difflib.get_close_matches(account.lower()[:100], defined, 1)
+                close = nearest(account, defined)
                 raise InputError(
                     place,
                     f"unknown parent account {quoted(account)}",
-                    f"Did you mean {quoted(close[0])}?" if close else "Add a line that defines it",
+                    f"Did you mean {quoted(close)}?" if close else "Add a line that defines it",
                 )
         below: dict[str | None, list[_Entry]] = {}
         for entry in self._entries.values():

@@ -51,7 +51,7 @@ def of_cluster(table: Table, rows: list[Row], cluster: str | None) -> list[Row]:
 
 
 def parse_qos(lines: Iterable[str], name: str, notices: Notices) -> list[Qos]:
-    table = Table(lines, name, ["Name", "Priority", *SETTINGS[Qos]])
+    table = Table(lines, name, ["Name", "Priority", "Flags", "MaxWall", *SETTINGS[Qos]])
     require_columns(table, ["Name"], "sacctmgr -P show qos")
     columns = _Columns(table, (Qos,), ("Name", *_DESCRIPTIVE), notices)
     listed = QosList(notices)

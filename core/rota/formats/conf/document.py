@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from rota.errors import InputError
-from rota.formats.conf.lines import Entry, Line, nearest, split_pairs
+from rota.formats.conf.lines import Entry, Line, split_pairs
 from rota.formats.hostlist import MAX_HOSTS, compress_hostlist, expand_hostlist
+from rota.formats.spelling import nearest
 from rota.formats.units import YES, quoted, split_list
 
 Record = dict[str, Entry]

@@ -8,9 +8,10 @@ from rota.formats.conf.binding import Key, keys_of
 from rota.formats.conf.catalogue import CATALOGUE, FLAGS, Known
 from rota.formats.conf.config import ClusterKeys, Config
 from rota.formats.conf.document import Record, fold
-from rota.formats.conf.lines import Entry, nearest
+from rota.formats.conf.lines import Entry
 from rota.formats.conf.nodes import NodeKeys
 from rota.formats.conf.partitions import JobDefaults, PartitionKeys
+from rota.formats.spelling import nearest
 from rota.formats.text import printable
 from rota.formats.units import split_list
 from rota.model.core_settings import CoreSettings

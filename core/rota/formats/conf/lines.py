@@ -1,14 +1,14 @@
 """The syntax that slurm.conf, gres.conf and topology.conf share: lines of `Key=value` pairs."""
 
-import difflib
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from rota.errors import InputError
+from rota.formats.spelling import nearest
 from rota.formats.text import read_text
 from rota.formats.units import quoted
 
@@ -36,13 +36,6 @@ class Entry:
 
 
 Line = list[Entry]
-
-
-def nearest(word: str, choices: Iterable[str]) -> str | None:
-    """The choice that a misspelt word most likely meant."""
-    spellings = {choice.lower(): choice for choice in choices}
-    found = difflib.get_close_matches(word.lower()[:100], spellings, 1, 0.6)
-    return spellings[found[0]] if found else None
 
 
 def split_pairs(text: str, place: str, directory: Path) -> Line:
