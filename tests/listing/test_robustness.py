@@ -41,7 +41,7 @@ def test_odd_scontrol_values(sh):
     forms = [
         *(f"update JobId={job} {key}=" for job in (held, running) for key in JOB_KEYS.split()),
         *(
-            f"create res Start=now+1day Duration=1 Users=a Nodes=n1 Flags=OVERLAP {key}="
+            f"create res Start=now+1day Duration=1 Users=root Nodes=n1 Flags=OVERLAP {key}="
             for key in RESERVATION_KEYS.split()
         ),
         *(

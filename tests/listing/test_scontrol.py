@@ -179,7 +179,8 @@ def test_reservations(sh):
     assert sh.out("sinfo -hT").split()[-2:] == ["01:30:00", "n2,g1"]
     assert json.loads(sh.out("scontrol --json show res"))["reservations"][0]["node_count"] == 2
     sh.out("scontrol delete ReservationName=root_1")
-    assert sh.out("scontrol show reservations") == "No reservations in the system\n"
+    for line in ("scontrol show reservations", "sinfo -T"):
+        assert sh.out(line) == "No reservations in the system\n"
 
 
 def test_commands_on_standard_input(lab):
@@ -203,7 +204,11 @@ def test_commands_on_standard_input(lab):
         ("update PartitionName=main foo=1", "not supported: foo=1"),
         ("update PartitionName=main MaxTime=x", "is not a time"),
         ("create reservation Duration=5 Users=a Nodes=n1", "A start time must be given"),
-        ("create res Start=now Duration=5 Users=a Nodes=n1 Flags=DAILY", "DAILY is not supported"),
+        ("create res Start=now Duration=5 Users=0 Nodes=n1 Flags=DAILY", "DAILY is not supported"),
+        ("create res Start=now Duration=5 Users=rooot Nodes=n1", "there is no user rooot"),
+        ("update JobId=1 Partition=", "Invalid partition name"),
+        ("shutdown tomorrow", "invalid shutdown argument:tomorrow"),
+        ("wait_job 1 2", "too many arguments for keyword:wait_job"),
     ],
 )
 def test_refusals(lab, line, message):

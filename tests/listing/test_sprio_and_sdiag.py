@@ -14,6 +14,8 @@ def test_factors_add_up_to_the_priority(sh):
     assert sh.out("sprio -hn -p main").split()[3:5] == ["0.5000000", "cpu=0.06"]
     assert sh.out(f"sprio -h -j {job} -S -y -o '%r %N'") == "short 5\nmain 5\n"
     assert "NICE" in sh.out("sprio -l")
+    assert sh.out("sprio -u ''").split()[:3] == ["JOBID", "PARTITION", "USER"]
+    assert sh.out("sprio -hu ''") == sh.out("sprio -hp ''") == ""
     assert json.loads(sh.out("sprio --json"))["jobs"][0]["factors"]["urgent"] == 70
 
 

@@ -29,6 +29,7 @@ def test_format_strings(sh):
     ]
     assert sh.out("squeue -h", env={"SQUEUE_FORMAT": "%j"}) == "abcdef\n"
     assert sh.out("squeue -h -O name:", env={"SQUEUE_FORMAT": "%i"}) == "abcdef\n"
+    assert sh.out("squeue -hl", env={"SQUEUE_FORMAT": "%i"}).endswith("(JobHeldUser)\n")
     done = sh.run("squeue -h -o '%! %j'")
     assert (done.stdout, done.returncode) == ("%! abcdef\n", 0)
     assert done.stderr == "squeue: error: Invalid job format specification: !\n"
@@ -72,6 +73,13 @@ def test_filters_and_order(sh):
         (f"--job={short}", [short]),
         ("-A nobody", []),
         ("-P -t PD", [both, short, both]),
+        ("--sort=-JobID", [both, short, running]),
+        ("-S qos,-name", [both, short, running]),
+        ("-n a -t PD -n b", [short]),
+        ("-u nobody --me -t R", [running]),
+        ("--me -u nobody", []),
+        # A variable that is unset must not hand every job to `xargs scancel`.
+        *((f"-{letter} ''", []) for letter in "ALRjnpqstuw"),
     ]:
         assert sh.lines(f"squeue -ho %i {options}") == expected, options
 
@@ -102,6 +110,9 @@ def test_expected_starts(sh):
 def test_times_are_in_the_callers_zone(sh):
     sh.submit("-b uts4102444800")
     assert sh.out("squeue -ho %S", env={"TZ": "Asia/Tokyo"}) == "2100-01-01T09:00:00\n"
+    done = sh.run("squeue -ho %S", env={"TZ": "UTC", "SLURM_TIME_FORMAT": "iso"})
+    assert (done.stdout, done.returncode) == ("2100-01-01T00:00:00\n", 0)
+    assert "invalid SLURM_TIME_FORMAT" in done.stderr
 
 
 def test_steps(sh):
@@ -139,6 +150,8 @@ def test_iterate_goes_on_until_the_client_leaves(sh):
         ("-o %i -O jobid", "incompatible"),
         ("-o %999999999j", "a format may have"),
         ("-1", "squeue: invalid option -- '1'"),
+        ("-i 0", "give a number of seconds"),
+        ("-S submit", "Invalid sort specification: submit"),
         ("stray", "Unrecognized option: stray"),
     ],
 )

@@ -33,6 +33,9 @@ PERIOD = "start=2023-11-15 end=2023-11-16"
         ("-S 2023-11-15T01:00 -E 2023-11-15T01:59 -s cd", ""),
         ("-j 5_1 -j 2,99999", "2 5_1"),
         ("-j 6", "5_0"),
+        ("-j 1.batch", "1"),
+        (f"{THAT_DAY} -u -1", "1 2 3 4 5_0 5_1"),
+        *((f"{THAT_DAY} {option} ''", "") for option in ("--name", "-A", "-q", "-r", "-N", "-g")),
         ("-j 5,2 -s cd", "5_0 5_1"),
     ],
 )
@@ -49,7 +52,7 @@ def test_steps_and_what_they_used(lab):
         "1.9||01:00:00|62320K||",
         "1.10||00:01.500|62320K||",
     ]
-    assert output(lab, "sacct -nP -j 1.9 -o JobID,MaxRSS --units=G") == ["1.9|0.06G"]
+    assert output(lab, "sacct -nP -j 1.9 -o JobID,MaxRSS --units=GB") == ["1.9|0.06G"]
     assert output(lab, "sacct -nXp -j 1 -o ReqMem --noconvert --delimiter=,") == ["1536M,"]
 
 
@@ -133,6 +136,8 @@ def test_a_running_job_shows_all_of_its_many_steps(lab):
         ("sacct -S bogus", "Invalid time specification"),
         ("sacct -S now -E now-1hour", "is after end time"),
         ("sacct -u no-such-user", "Invalid user id: no-such-user"),
+        ("sacct -u ''", "Invalid user id"),
+        ("sacct -K 10", "give its start with -k"),
         ("sacct -I many", "not a whole number"),
         ("sacct --units=X", "Invalid unit type"),
         ("sacct -o JobID%999999999", "a format may have"),

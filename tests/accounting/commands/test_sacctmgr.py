@@ -139,6 +139,12 @@ def test_a_dump_loads_back(lab, manage):
     manage("load file=more.cfg")
     assert manage("show assoc account=hpc format=parent,user,share") == ["uni||1", "|cy|7", "|di|1"]
     assert manage("show user cy") == ["cy|hpc|Administrator"]
+    manage("modify qos normal set priority=3")
+    Path("qos.cfg").write_text("QOS - 'low':Priority=2\nParent - 'hpc'\nUser - 'di':QOS='low'\n")
+    manage("load qos.cfg")
+    assert manage("show qos format=name,priority") == ["normal|3", "low|2"]
+    manage("modify qos normal set priority=0")
+    manage("delete qos low")
     Path("bad.cfg").write_text("Parent - 'hpc'\nUser - 'ed':Fairshare=x\n")
     assert "bad.cfg:2" in complaint(lab, "sacctmgr -i load bad.cfg")
     Path("empty.cfg").write_text("# nothing\n")
@@ -174,6 +180,7 @@ def test_sshare(lab, manage):
         "   hpc                       cy          1    0.500000           0      0.000000   1.000000 ",  # noqa: E501
     ]
     assert output(lab, "sshare -aUhP -A hpc -o account,user") == ["hpc|cy", "hpc|di"]
+    assert output(lab, "sshare -n -A ''") == []
     assert "LevelFS" in output(lab, "sshare -l")[0]
     [hpc] = json.loads(lab.run("sshare --json -A hpc").stdout)["shares"]
     assert (hpc["raw_shares"], hpc["level_fs"]) == (1, "inf")

@@ -2,7 +2,7 @@
 
 from rota.errors import Refused
 from rota_live.calls.call import Call, Failure, decode
-from rota_live.commands.common.usage import write_json
+from rota_live.commands.common.output import write_json
 from rota_live.controller import Controller
 from rota_live.controller.records import final_records
 from rota_live.stored.submission import Payload

@@ -1,47 +1,52 @@
 """scancel: cancel or signal jobs and steps."""
 
-import pwd
+import re
 import signal
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from rota.engine.events import Cancel
 from rota.errors import Refused
-from rota.formats.getopt import Grammar, Parsed
-from rota.formats.hostlist import expand_hostlist
-from rota.formats.sbatch import HelpRequested
+from rota.formats.getopt import Parsed
 from rota.formats.sbatch.values import signal_number
+from rota.formats.states import STATE_OF_CODE
 from rota.model.job import Job
-from rota_live.calls.call import Call, Failure, FileProblem, decode, printable
+from rota_live.calls.call import Call, Failure, printable
+from rota_live.commands.common.ids import user_id
+from rota_live.commands.common.usage import Usage, hosts_or_file, split_ids
+from rota_live.commands.listing.jobs import partitions_of
 from rota_live.controller import Controller
 
-_OPTIONS = {
-    "A|account=": "only jobs of this account",
-    "b|batch": "signal only the batch shell",
-    "M|clusters|cluster=": "this cluster's name",
-    "ctld": "accepted: every signal goes through the controller",
-    "f|full": "signal the batch shell and all of its processes too",
-    "H|hurry": "accepted: there are no burst buffers",
-    "i|interactive": "ask about each job",
-    "me": "only your own jobs",
-    "n|name|jobname=": "only jobs with this name",
-    "w|nodelist=": "only jobs on these nodes",
-    "p|partition=": "only jobs in this partition",
-    "q|qos=": "only jobs with this QOS",
-    "Q|quiet": "say nothing of jobs that have ended",
-    "R|reservation=": "only jobs in this reservation",
-    "s|signal=": "send this signal instead of cancelling",
-    "t|state=": "only PENDING, RUNNING or SUSPENDED jobs",
-    "u|user=": "only this user's jobs",
-    "v|verbose": "say what is done",
-    "V|version": "print the version",
-    "wckey=": "only jobs with this wckey",
-    "help|usage": "print this",
-}
-_GRAMMAR = Grammar(_OPTIONS)
-_FROM_ENVIRONMENT = ("account", "name", "partition", "qos", "state", "user", "wckey")
-_SWITCHES_FROM_ENVIRONMENT = ("batch", "full", "interactive", "verbose")
-_STATES = {"PD": "PENDING", "R": "RUNNING", "S": "SUSPENDED"}
+_FILTERS = ("account", "name", "partition", "qos", "state", "user", "wckey")
+_SWITCHES = ("batch", "full", "interactive", "verbose")
+"""The options that variables can give."""
+
+USAGE = Usage(
+    {
+        "A|account=": "only jobs of this account",
+        "b|batch": "signal only the batch shell",
+        "ctld": "accepted: every signal goes through the controller",
+        "f|full": "signal the batch shell and all of its processes too",
+        "H|hurry": "accepted: there are no burst buffers",
+        "i|interactive": "ask about each job",
+        "me": "only your own jobs",
+        "n|name|jobname=": "only jobs with this name",
+        "w|nodelist=": "only jobs on these nodes",
+        "p|partition=": "only jobs in this partition",
+        "q|qos=": "only jobs with this QOS",
+        "Q|quiet": "say nothing of jobs that have ended",
+        "R|reservation=": "only jobs in this reservation",
+        "s|signal=": "send this signal instead of cancelling",
+        "t|state=": "only PENDING, RUNNING or SUSPENDED jobs",
+        "u|user=": "only this user's jobs",
+        "v|verbose": "say what is done",
+        "wckey=": "only jobs with this wckey",
+    },
+    {f"SCANCEL_{name.upper()}": name for name in (*_FILTERS, *_SWITCHES)},
+    "[JOB[_TASK][.STEP]...]",
+    reports=False,
+)
+_NUMBER = re.compile("[0-9]{1,10}")
 
 Test = Callable[[Job], bool]
 
@@ -52,11 +57,7 @@ class Target(NamedTuple):
 
 
 async def run(call: Call, controller: Controller) -> int:
-    options = _GRAMMAR.parse([*_inherited(call), *call.args])
-    if "help" in options or "version" in options:
-        raise HelpRequested(_help())
-    if (cluster := options.get("clusters")) not in (None, "all", controller.site.cluster.name):
-        raise Failure(f"No cluster '{cluster}' known by database")
+    options = _options(call, controller)
     try:
         sent = None if (name := options.get("signal")) is None else signal_number(name)
     except ValueError:
@@ -83,22 +84,15 @@ async def run(call: Call, controller: Controller) -> int:
     return status
 
 
-def _inherited(call: Call) -> list[str]:
-    given = {name: call.env.get(f"SCANCEL_{name.upper()}") for name in _FROM_ENVIRONMENT}
-    return [f"--{name}={value}" for name, value in given.items() if value] + [
-        f"--{name}"
-        for name in _SWITCHES_FROM_ENVIRONMENT
-        if call.env.get(f"SCANCEL_{name.upper()}", "").lower() in ("true", "t", "1")
+def _options(call: Call, controller: Controller) -> Parsed:
+    """Without the switches whose variables say no."""
+    options = USAGE.read(call, controller)
+    given = [
+        (name, value)
+        for name, value in options.given
+        if name not in _SWITCHES or value is None or value.lower() in ("true", "t", "1")
     ]
-
-
-def _help() -> str:
-    lines = ["Usage: scancel [OPTIONS] [job_id[_array_id][.step_id]]..."]
-    for spelling, meaning in _OPTIONS.items():
-        names = spelling.rstrip("=").split("|")
-        spelt = ", ".join(f"-{name}" if len(name) == 1 else f"--{name}" for name in names)
-        lines.append(f"  {spelt + ('=VALUE' if '=' in spelling else ''):<34}{meaning}")
-    return "\n".join(lines) + "\n"
+    return Parsed(given, options.operands)
 
 
 async def _filters(call: Call, controller: Controller, options: Parsed) -> list[Test]:
@@ -108,53 +102,49 @@ async def _filters(call: Call, controller: Controller, options: Parsed) -> list[
         if (wanted := options.get(option)) is not None:
             tests.append(lambda job: read(job) == wanted)
 
-    only("account", lambda job: job.account)
+    def in_any_case(option: str, read: Callable[[Job], str | None]) -> None:
+        if (wanted := options.get(option)) is not None:
+            tests.append(lambda job: bool(wanted) and (read(job) or "").lower() == wanted.lower())
+
+    in_any_case("account", lambda job: job.account)
+    in_any_case("qos", lambda job: job.qos)
     only("name", lambda job: job.name)
-    only("qos", lambda job: job.qos)
     only("reservation", lambda job: job.spec.reservation)
     only("wckey", lambda job: job.spec.wckey)
     if (partition := options.get("partition")) is not None:
-        tests.append(lambda job: partition in _partitions(job))
+        tests.append(lambda job: partition in partitions_of(job))
     if "me" in options:
         tests.append(lambda job: controller.details(job).uid == call.caller.uid)
     if (user := options.get("user")) is not None:
         uid = call.caller.uid if user == call.caller.user else _uid(user)
         tests.append(lambda job: controller.details(job).uid == uid)
     if (given := options.get("state")) is not None:
-        state = _STATES.get(given.upper(), given.upper())
-        if state not in _STATES.values():
+        state = STATE_OF_CODE.get(given.upper(), given.upper())
+        if state not in ("PENDING", "RUNNING", "SUSPENDED"):
             valid = "Valid job states are PENDING, RUNNING, and SUSPENDED"
             raise Failure(f"Invalid job state specified: {given}\n{valid}", bare=True)
         tests.append(lambda job: job.state == state)
     if (listed := options.get("nodelist")) is not None:
-        hosts = await _hosts(call, listed)
-        tests.append(lambda job: not hosts.isdisjoint(_nodes(controller, job)))
+        hosts = set(await hosts_or_file(call, listed))
+        names = controller.site.cluster.nodes.names
+        nodes = {index for index, name in enumerate(names) if name in hosts}
+        tests.append(lambda job: bool(job.placement and nodes.intersection(job.placement.nodes)))
     return tests
 
 
-def _partitions(job: Job) -> list[str]:
-    return [job.partition] if job.placement else (job.spec.partition or job.partition).split(",")
-
-
-def _nodes(controller: Controller, job: Job) -> list[str]:
-    names = controller.site.cluster.nodes.names
-    return [names[node] for node in job.placement.nodes] if job.placement else []
-
-
 def _uid(user: str) -> int:
-    try:
-        return int(user) if user.isdecimal() else pwd.getpwnam(user).pw_uid
-    except (KeyError, ValueError):
-        raise Failure(f"Invalid user name: {user}") from None
+    uid = int(user) if _NUMBER.fullmatch(user) else user_id(user)
+    if uid is None:
+        raise Failure(f"Invalid user name: {user}")
+    return uid
 
 
-async def _hosts(call: Call, listed: str) -> set[str]:
-    try:
-        if "/" in listed:
-            listed = ",".join(decode(await call.read_file(listed)).split())
-        return set(expand_hostlist(listed))
-    except (FileProblem, ValueError) as problem:
-        raise Failure(f"Invalid node list: {problem}") from None
+def _step(text: str) -> int | Literal["batch"]:
+    if _NUMBER.fullmatch(text):
+        return int(text)
+    if text != "batch":
+        raise ValueError(text)
+    return "batch"
 
 
 def _targets(
@@ -170,31 +160,20 @@ def _targets(
             and (named or controller.may_change(call.caller, job))
         ]
     targets: list[Target] = []
-    for word in (word for operand in options.operands for word in _words(operand)):
+    for word in (word for operand in options.operands for word in split_ids(operand) or [operand]):
         text, dot, step = word.partition(".")
         try:
             jobs = controller.find(text)
-            which = None if not dot else "batch" if step == "batch" else int(step)
+            which = _step(step) if dot else None
         except ValueError:
             raise Failure(f"Invalid job id {word}") from None
-        if "verbose" in options and all(job.finished for job in jobs):
+        if "verbose" in options and "quiet" not in options and all(job.finished for job in jobs):
             cause = (
                 "Job/step already completing or completed" if jobs else "Invalid job id specified"
             )
             call.err(f"scancel: error: Kill job error on job id {word}: {cause}\n")
-        targets += (Target(job.id, which) for job in jobs if all(test(job) for test in tests))  # type: ignore[arg-type]
+        targets += (Target(job.id, which) for job in jobs if all(test(job) for test in tests))
     return targets
-
-
-def _words(operand: str) -> list[str]:
-    """Split at the commas outside brackets."""
-    words = [""]
-    for part in operand.split(","):
-        if words[-1].rfind("[") > words[-1].rfind("]"):
-            words[-1] += f",{part}"
-        else:
-            words.append(part)
-    return [word for word in words if word] or [operand]
 
 
 async def _confirmed(call: Call, job: Job, sent: int | None) -> bool:
@@ -222,6 +201,9 @@ def _act(
         return
     if job.state == "PENDING":
         raise Refused("Job is pending execution")
+    running = [step.step for step in controller.runner.steps(job) if step.end is None]
+    if isinstance(target.step, int) and str(target.step) not in running:
+        raise Refused("Invalid job id specified", f"it has no running step {target.step}")
     controller.require_writable()
     if isinstance(target.step, int) and sent is None:
         controller.runner.cancel_step(job, target.step)

@@ -6,7 +6,8 @@ from typing import Any
 
 from rota_live.calls.call import Call, Failure, printable
 from rota_live.commands.common.clock import Clock
-from rota_live.commands.common.usage import Usage, no_operands, write_json
+from rota_live.commands.common.output import write_json
+from rota_live.commands.common.usage import Usage, no_operands
 from rota_live.controller import Controller
 
 USAGE = Usage(

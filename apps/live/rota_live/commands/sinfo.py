@@ -7,12 +7,20 @@ from rota.formats.hostlist import compress_hostlist
 from rota.formats.units import format_time
 from rota.model.cluster import Partition
 from rota_live.calls.call import Call, Failure, printable
-from rota_live.commands.common.columns import Layout, write
-from rota_live.commands.common.usage import Usage, hosts, is_hidden, no_operands, repeat, write_json
-from rota_live.commands.listing.jobs import View
+from rota_live.commands.common.columns import Layout
+from rota_live.commands.common.output import write_json
+from rota_live.commands.common.usage import (
+    Usage,
+    chosen,
+    hosts,
+    last_of_each,
+    no_operands,
+    repeat,
+)
 from rota_live.commands.listing.node_fields import NODE_FIELDS, Group, separators
 from rota_live.commands.listing.nodes import COMPACT, NodeLine, Survey
 from rota_live.commands.listing.partitions import reservation_json, reservation_state
+from rota_live.commands.listing.view import View
 from rota_live.controller import Controller
 
 USAGE = Usage(
@@ -44,6 +52,7 @@ USAGE = Usage(
         "SINFO_PARTITION": "partition",
         "SINFO_SORT": "sort",
     },
+    layouts=("summarize", "Node", "list-reasons"),
 )
 
 _UNUSED_STATES = """unknown unk no_respond npc perfctrs cloud powering_down powered_down power_down
@@ -56,7 +65,7 @@ _STATES = {
 
 
 async def run(call: Call, controller: Controller) -> None:
-    options = USAGE.read(call, controller)
+    options = last_of_each(USAGE.read(call, controller))
     no_operands(options.operands)
     await repeat(call, options, lambda: _show(call, controller, options))
 
@@ -66,34 +75,21 @@ async def _show(call: Call, controller: Controller, options: Parsed) -> None:
     if "reservation" in options:
         return await _reservations(call, view, options)
     survey, wanted = Survey(view), _filter(options)
-    named = options.items("partition")
+    named = chosen(options, "partition")
     partitions = [
         part
         for part in view.cluster.partitions.values()
-        if (
-            part.name in named
-            if named
-            else "all" in options or not is_hidden(part, call, controller)
-        )
+        if (("all" in options or not view.hides(part)) if named is None else part.name in named)
     ]
     members = {part: [survey[i] for i in part.nodes if wanted(survey[i])] for part in partitions}
     if "json" in options:
         nodes = {line.index: line for lines in members.values() for line in lines}
         return await write_json(call, nodes=(nodes[index].as_json() for index in sorted(nodes)))
 
-    if "Format" in options and "format" not in options:
-        layout = NODE_FIELDS.long(options.get("Format") or "", call)
-    else:
-        layout = NODE_FIELDS.short(options.get("format") or _default(options, members), call)
+    layout = NODE_FIELDS.layout(call, options, _default(options, members))
     groups = _groups(view, layout, members, options)
     NODE_FIELDS.sort(groups, options.get("sort") or ("N" if "Node" in options else "#P,-t"))
-    if "noheader" not in options:
-        if "clusters" in options:
-            call.out(f"CLUSTER: {view.cluster.name}\n")
-        if "long" in options or "iterate" in options or "verbose" in options:
-            call.out(f"{view.clock.ctime()}\n")
-        call.out(layout.header())
-    await write(call, layout.lines(groups))
+    await view.print(options, layout, groups)
 
 
 def _default(options: Parsed, members: dict[Partition, list[NodeLine]]) -> str:
@@ -112,7 +108,7 @@ def _default(options: Parsed, members: dict[Partition, list[NodeLine]]) -> str:
 
 
 def _filter(options: Parsed) -> Callable[[NodeLine], bool]:
-    names = set(hosts(",".join(options.all("nodes")))) if "nodes" in options else None
+    names = set(hosts(options.get("nodes") or "")) if "nodes" in options else None
     asked = options.items("states") or ["down", "drain"] * ("list-reasons" in options)
     choices = [item.lower().rstrip("*~#").split("&") for item in asked if item.lower() != "all"]
     for word in (word for choice in choices for word in choice):
@@ -167,6 +163,8 @@ async def _reservations(call: Call, view: View, options: Parsed) -> None:
         return await write_json(
             call, reservations=[reservation_json(view, r) for r in reservations]
         )
+    if not reservations:
+        return call.out("No reservations in the system\n")
     stamp = view.clock.stamp
     rows = [
         (
@@ -178,6 +176,6 @@ async def _reservations(call: Call, view: View, options: Parsed) -> None:
     ]
     if "noheader" not in options:
         rows.insert(0, ("RESV_NAME", "STATE", "START_TIME", "END_TIME", "DURATION", "NODELIST"))
-    width = max((len(row[0]) for row in rows), default=0)
+    width = max(len(row[0]) for row in rows)
     for name, state, start, end, duration, nodes in rows:
         call.out(f"{name:{width}}  {state:>8}  {start:>19}  {end:>19}  {duration:>11}  {nodes}\n")

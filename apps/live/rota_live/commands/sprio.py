@@ -6,16 +6,16 @@ from operator import attrgetter
 from rota.engine.explain import Standing
 from rota.formats.getopt import Parsed
 from rota_live.calls.call import Call, Failure
-from rota_live.commands.common.columns import Catalogue, Column, Field, Layout, write
+from rota_live.commands.common.columns import Catalogue, Column, Field, Layout
+from rota_live.commands.common.output import write, write_json
 from rota_live.commands.common.usage import (
     Usage,
-    no_operands,
-    split_ids,
-    user_names,
-    visible_jobs,
-    write_json,
+    chosen,
+    job_ids,
+    last_of_each,
 )
 from rota_live.commands.listing.job_fields import MAX_PRIORITY
+from rota_live.commands.listing.view import View
 from rota_live.controller import Controller
 
 USAGE = Usage(
@@ -107,11 +107,13 @@ class _Fields:
             if amount
         )
 
-    def default(self, call: Call, *, long: bool, normal: bool) -> Layout[Standing | None]:
+    def default(
+        self, call: Call, *, long: bool, normal: bool, user: bool
+    ) -> Layout[Standing | None]:
         letters = [
             letter for name, (letter, _) in _FACTORS.items() if long or self.weights.get(name)
         ]
-        parts = ["%.15i %9r", *["%.8u"] * long, "%10y" if normal else "%.10Y %.10S"]
+        parts = ["%.15i %9r", *["%.8u"] * (long or user), "%10y" if normal else "%.10Y %.10S"]
         parts += [f"%10{letter.lower()}" if normal else f"%.10{letter}" for letter in letters]
         parts += ["%.11N"] * (long and not normal)
         parts += ["%20t" if normal else "%.20T"] * (long or bool(self.tres))
@@ -129,50 +131,48 @@ def _number(row: Standing) -> int:
 
 
 async def run(call: Call, controller: Controller) -> None:
-    options = USAGE.read(call, controller)
-    detached = "jobs" in options
-    no_operands(options.operands[detached:])
-    ids = split_ids(",".join(options.all("jobs") + options.operands[:detached]))
+    typed = USAGE.read(call, controller)
+    ids, options = job_ids(typed, "jobs"), last_of_each(typed)
     standings = controller.engine.priorities()
     fields = _Fields(controller, standings)
     weights = "weights" in options
     rows: list[Standing | None] = [None]
     if not weights:
-        rows = list(_chosen(call, controller, options, ids, standings))
+        rows = list(_selected(View(call, controller), options, ids, standings))
         fields.catalogue.sort(rows, options.get("sort") or "i")
     if "json" in options:
         if weights:
             return await write_json(call, weights=dict(fields.weights))
         return await write_json(call, jobs=[_as_json(row) for row in rows if row])
-    if not rows and (ids or "user" in options):
+    if not rows and ids is not None:
         return call.out("Unable to find jobs matching user/id(s) specified\n")
     if text := options.get("format"):
         layout = fields.catalogue.short(text, call)
     else:
         normal = "norm" in options and not weights
-        layout = fields.default(call, long="long" in options, normal=normal)
+        layout = fields.default(call, long="long" in options, normal=normal, user="user" in options)
     if "noheader" not in options:
         call.out(layout.header())
     await write(call, layout.lines(rows))
 
 
-def _chosen(
-    call: Call, controller: Controller, options: Parsed, ids: list[str], standings: list[Standing]
+def _selected(
+    view: View, options: Parsed, ids: list[str] | None, standings: list[Standing]
 ) -> list[Standing]:
     """Eligible jobs, with one line for the like tasks of an array."""
     try:
-        named = [job for item in dict.fromkeys(ids) for job in controller.find(item)]
+        named = [job for item in dict.fromkeys(ids or ()) for job in view.controller.find(item)]
     except ValueError as error:
         raise Failure(str(error)) from None
-    jobs = named if ids else visible_jobs(controller.engine.jobs.values(), call, controller)
+    jobs = view.visible(view.engine.jobs.values()) if ids is None else named
     wanted = {job.id for job in jobs if job.eligible is not None and not job.held}
-    users, partitions = user_names(call, options.items("user")), options.items("partition")
+    users, partitions = view.users(options), chosen(options, "partition")
     rows = {
         (_number(row), row.job.partition, row.priority): row
         for row in standings
         if row.job.id in wanted
-        and (not users or row.job.user in users)
-        and (not partitions or row.job.partition in partitions)
+        and (users is None or row.job.user in users)
+        and (partitions is None or row.job.partition in partitions)
     }
     return list(rows.values())
 

@@ -5,27 +5,33 @@ from collections.abc import Callable, Iterable
 from rota.formats.getopt import Parsed
 from rota.model.job import Job
 from rota_live.calls.call import Call, Failure
-from rota_live.commands.common.columns import Catalogue, Layout, R, write
+from rota_live.commands.common.output import write_json
 from rota_live.commands.common.usage import (
     Usage,
+    chosen,
     hosts,
-    no_operands,
+    job_ids,
+    last_of_each,
     repeat,
-    split_ids,
-    user_names,
-    visible_jobs,
-    write_json,
 )
 from rota_live.commands.listing.job_fields import JOB_FIELDS
 from rota_live.commands.listing.job_record import job_json
-from rota_live.commands.listing.jobs import STATE_CODES, JobLine, View, lines_of, still_known
+from rota_live.commands.listing.jobs import (
+    STATE_CODES,
+    JobLine,
+    lines_of,
+    partitions_of,
+    still_known,
+)
 from rota_live.commands.listing.steps import STEP_FIELDS, running_steps
+from rota_live.commands.listing.view import View
 from rota_live.controller import Controller
 
 DEFAULT = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
 START = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R"
 STEPS = "%.15i %.8j %.9P %.8u %.9M %N"
+_UNFINISHED = frozenset(("PENDING", "RUNNING", "SUSPENDED", "COMPLETING"))
 
 USAGE = Usage(
     {
@@ -72,41 +78,38 @@ USAGE = Usage(
         "SQUEUE_STATES": "states",
         "SQUEUE_USERS": "user",
     },
+    layouts=("long", "start", "steps"),
 )
 
 
 async def run(call: Call, controller: Controller) -> None:
-    options = USAGE.read(call, controller)
-    # The lists of -j and -s are optional, so one that stands apart arrives as an operand.
-    lists = options.all("jobs") + options.all("steps")
-    detached = "jobs" in options or "steps" in options
-    lists += options.operands[:detached]
-    no_operands(options.operands[detached:])
-    ids = [item for text in lists for item in split_ids(text)]
+    typed = USAGE.read(call, controller)
+    ids = job_ids(typed, "jobs", "steps")
+    given = [("user", call.caller.user) if pair[0] == "me" else pair for pair in typed.given]
+    options = last_of_each(Parsed(given, []))
     await repeat(call, options, lambda: _show(call, controller, options, ids))
 
 
-async def _show(call: Call, controller: Controller, options: Parsed, ids: list[str]) -> None:
+async def _show(call: Call, controller: Controller, options: Parsed, ids: list[str] | None) -> None:
     view = View(call, controller)
     view.convert_units = "noconvert" not in options
     states = _states(options)
-    jobs = _named(controller, ids) if ids else _visible(call, controller, options, states)
+    jobs = _visible(view, options, states) if ids is None else _named(controller, ids)
     jobs = [job for job in jobs if job.state in states]
-    for test in _filters(call, controller, options):
+    for test in _filters(view, options):
         jobs = list(filter(test, jobs))
 
     if "steps" in options:
         steps = running_steps(view, jobs)
-        if named := [item.partition(".") for item in ids]:
+        if named := [item.partition(".") for item in ids or ()]:
             wanted = {(job.id, step) for text, _, step in named for job in controller.find(text)}
             steps = [s for s in steps if {(s.job.id, ""), (s.job.id, s.step.step)} & wanted]
         STEP_FIELDS.sort(steps, options.get("sort") or "P,i")
         if "json" in options:
             return await write_json(call, steps=[step.as_json() for step in steps])
-        layout = _layout(call, options, STEP_FIELDS, STEPS)
-        return await _print(call, view, options, layout, steps)
+        return await view.print(options, STEP_FIELDS.layout(call, options, STEPS), steps)
 
-    fold = "array" not in options and not any("_" in item and "[" not in item for item in ids)
+    fold = "array" not in options and not any("_" in item and "[" not in item for item in ids or ())
     lines = lines_of(view, jobs, fold=fold)
     if "priority" in options:
         lines = _by_partition(view, lines, set(options.items("partition")))
@@ -114,28 +117,12 @@ async def _show(call: Call, controller: Controller, options: Parsed, ids: list[s
     if "json" in options:
         return await write_json(call, jobs=map(job_json, still_known(lines)))
     default = START if "start" in options else LONG if "long" in options else DEFAULT
-    await _print(call, view, options, _layout(call, options, JOB_FIELDS, default), lines)
-
-
-def _layout(call: Call, options: Parsed, fields: Catalogue[R], default: str) -> Layout[R]:
-    if "Format" in options and "format" not in options:
-        return fields.long(options.get("Format") or "", call)
-    return fields.short(options.get("format") or default, call)
-
-
-async def _print(call: Call, view: View, options: Parsed, layout: Layout[R], rows: list[R]) -> None:
-    if "noheader" not in options:
-        if "clusters" in options:
-            call.out(f"CLUSTER: {view.cluster.name}\n")
-        if "long" in options or "iterate" in options or "verbose" in options:
-            call.out(f"{view.clock.ctime()}\n")
-        call.out(layout.header())
-    await write(call, layout.lines(rows))
+    await view.print(options, JOB_FIELDS.layout(call, options, default), lines)
 
 
 def _states(options: Parsed) -> set[str]:
     asked = [item.upper() for item in options.items("states")]
-    if not asked:
+    if "states" not in options:
         return {"PENDING"} if "start" in options else set(_UNFINISHED)
     if "ALL" in asked:
         return set(STATE_CODES)
@@ -147,9 +134,6 @@ def _states(options: Parsed) -> set[str]:
                 + ",".join(STATE_CODES)
             )
     return {known[item] for item in asked}
-
-
-_UNFINISHED = frozenset(("PENDING", "RUNNING", "SUSPENDED", "COMPLETING"))
 
 
 def _named(controller: Controller, ids: list[str]) -> Iterable[Job]:
@@ -164,52 +148,39 @@ def _named(controller: Controller, ids: list[str]) -> Iterable[Job]:
     return jobs.values()
 
 
-def _visible(
-    call: Call, controller: Controller, options: Parsed, states: set[str]
-) -> Iterable[Job]:
-    jobs = controller.engine.jobs.values() if states <= _UNFINISHED else controller.jobs()
-    if "all" in options or "partition" in options:
-        return jobs
-    return visible_jobs(jobs, call, controller)
+def _visible(view: View, options: Parsed, states: set[str]) -> Iterable[Job]:
+    jobs = view.engine.jobs.values() if states <= _UNFINISHED else view.controller.jobs()
+    return jobs if "all" in options or "partition" in options else view.visible(jobs)
 
 
-def _filters(
-    call: Call, controller: Controller, options: Parsed
-) -> Iterable[Callable[[Job], object]]:
-    if users := user_names(call, options.items("user")) | (
-        {call.caller.user} if "me" in options else set()
-    ):
+def _filters(view: View, options: Parsed) -> Iterable[Callable[[Job], object]]:
+    if (users := view.users(options)) is not None:
         yield lambda job: job.user in users
-    if accounts := {name.lower() for name in options.items("account")}:
+    if (accounts := chosen(options, "account", lower=True)) is not None:
         yield lambda job: (job.account or "").lower() in accounts
-    if qos := {name.lower() for name in options.items("qos")}:
+    if (qos := chosen(options, "qos", lower=True)) is not None:
         yield lambda job: job.qos.lower() in qos
-    if names := {name.lower() for name in options.items("name")}:
+    if (names := chosen(options, "name", lower=True)) is not None:
         yield lambda job: job.spec.name.lower() in names
-    if reservations := set(options.items("reservation")):
+    if (reservations := chosen(options, "reservation")) is not None:
         yield lambda job: job.spec.reservation in reservations
-    if licenses := set(options.items("licenses")):
+    if (licenses := chosen(options, "licenses")) is not None:
         yield lambda job: any(name in licenses for name, _ in job.spec.licenses)
-    if partitions := set(options.items("partition")):
-        yield lambda job: not partitions.isdisjoint(_partitions_of(job))
-    if text := options.get("nodelist"):
-        index_of = controller.site.cluster.nodes.index_of
+    if (partitions := chosen(options, "partition")) is not None:
+        yield lambda job: not partitions.isdisjoint(partitions_of(job))
+    if (text := options.get("nodelist")) is not None:
         try:
-            nodes = {index_of[name] for name in hosts(text)}
+            nodes = {view.cluster.nodes.index_of[name] for name in hosts(text)}
         except KeyError as unknown:
             raise Failure(f"Invalid node name {unknown.args[0]}") from None
         yield lambda job: job.placement and not nodes.isdisjoint(job.placement.nodes)
-
-
-def _partitions_of(job: Job) -> tuple[str, ...]:
-    return (job.start is None and job.spec.partitions) or (job.partition,)
 
 
 def _by_partition(view: View, lines: list[JobLine], wanted: set[str]) -> list[JobLine]:
     priorities = {(s.job.id, s.job.partition): s.priority for s in view.engine.priorities()}
     split = []
     for line in lines:
-        for name in _partitions_of(line.job):
+        for name in partitions_of(line.job):
             if not wanted or name in wanted:
                 each = JobLine(view, line.job)
                 each.tasks, each.partition = line.tasks, name

@@ -11,6 +11,7 @@ from rota.model.cluster import UNLIMITED
 from rota.model.shares import list_shares, shares_of
 from rota.model.tree import Tree
 from rota_live.calls.call import Call
+from rota_live.commands.common.output import write_json
 from rota_live.commands.common.table import (
     STYLE_OPTIONS,
     Field,
@@ -19,7 +20,7 @@ from rota_live.commands.common.table import (
     invalid_field,
     list_fields,
 )
-from rota_live.commands.common.usage import Usage, no_operands, write_json
+from rota_live.commands.common.usage import Usage, chosen, no_operands
 from rota_live.controller import Controller
 
 USAGE = Usage(
@@ -85,7 +86,7 @@ def _format(options: Parsed, rows: list[Row]) -> list[str]:
 
 def _selected(rows: list[Row], options: Parsed, caller: str) -> list[Row]:
     """Each account's users and then its accounts, by name. Depth counts those that are shown."""
-    accounts = {name.lower() for name in options.items("accounts")}
+    accounts = chosen(options, "accounts", lower=True)
     users = set(options.items("users")) or {caller}
     below: defaultdict[int, list[Row]] = defaultdict(list)
     path: list[int] = []
@@ -99,7 +100,7 @@ def _selected(rows: list[Row], options: Parsed, caller: str) -> list[Row]:
         wanted = (
             ("all" in options or row["user"] in users) if row["user"] else "Users" not in options
         )
-        if shown := wanted and (not accounts or row["account"].lower() in accounts):
+        if shown := wanted and (accounts is None or row["account"].lower() in accounts):
             selected.append(row | {"depth": depth})
         children = sorted(
             below[row["id"]], key=lambda r: (not r["user"], r["user"] or r["account"])

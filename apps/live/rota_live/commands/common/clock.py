@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from rota.formats.moments import LAST_MOMENT, format_moment
-from rota_live.calls.call import Call, Failure
+from rota_live.calls.call import Call
 
 MAX_TIME_FORMAT = 32
 
@@ -16,9 +16,10 @@ class Clock:
         self.now = now
         self._style = call.env.get("SLURM_TIME_FORMAT") or "standard"
         if self._style not in ("standard", "relative") and not _is_a_format(self._style):
-            raise Failure(
-                "invalid SLURM_TIME_FORMAT: write standard, relative or a strftime format"
-                f" of at most {MAX_TIME_FORMAT} characters"
+            self._style = "standard"
+            call.err(
+                f"{call.name}: error: invalid SLURM_TIME_FORMAT: write standard, relative or a"
+                f" strftime format of at most {MAX_TIME_FORMAT} characters\n"
             )
         self._zone = call.timezone
 

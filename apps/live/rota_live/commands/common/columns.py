@@ -1,11 +1,11 @@
 """Format strings, such as `%.18i %j` and `JobID:.18,Name`, and the tables that they describe."""
 
-import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from rota.formats.getopt import Parsed
 from rota_live.calls.call import Call, Failure, printable
 
 R = TypeVar("R")
@@ -13,8 +13,6 @@ R = TypeVar("R")
 MAX_LINE = 65536
 """The most characters that a format may have, and that its widths may add up to."""
 MAX_COLUMNS = 500
-PAGE = 2**18
-"""How much output gathers before the client has to take some."""
 
 _SHORT = re.compile(r"%(\.?)([0-9]{0,9})(.?)([^%]*)", re.DOTALL)
 _LONG = re.compile(r"([^:]*)(?::(\.?)([0-9]{0,9})(.*))?", re.DOTALL)
@@ -71,40 +69,25 @@ def _safe(values: list[object]) -> list[object]:
     return [printable(str(value)) for value in values]
 
 
-async def write(call: Call, pieces: Iterable[str]) -> None:
-    """Send output a page at a time, so that a long listing holds up nobody."""
-    page: list[str] = []
-    size = 0
-    for piece in pieces:
-        page.append(piece)
-        size += len(piece)
-        if size > PAGE:
-            call.out("".join(page))
-            await call.flush()
-            await asyncio.sleep(0)
-            page, size = [], 0
-    call.out("".join(page))
-
-
 class Catalogue(Generic[R]):
     """The fields of one kind of row. As in Slurm, an unknown one is named and passed over."""
 
     def __init__(self, kind: str, fields: Iterable[Field[R]], everything: str = "") -> None:
         self._kind, self._everything = kind, everything
         self._fields: Mapping[str, Field[R]] = {
-            name if len(name) == 1 else name.lower(): each
-            for each in fields
-            for name in each.names.split()
+            _key(name): each for each in fields for name in each.names.split()
         }
 
-    def __getitem__(self, name: str) -> Field[R]:
-        return self._fields[name]
+    def layout(self, call: Call, options: Parsed, default: str) -> Layout[R]:
+        if "Format" in options and "format" not in options:
+            return self._long(options.get("Format") or "", call)
+        return self.short(options.get("format") or default, call)
 
     def short(self, text: str, call: Call) -> Layout[R]:
         """From `--format`."""
         if text.lower() == "%all" and self._everything:
             text = "|".join(f"%{letter}" for letter in self._everything)
-        _within_limits(len(text), text.count("%"))
+        within_limits(len(text), text.count("%"))
         layout: Layout[R] = Layout(prefix=text.partition("%")[0])
         for match in _SHORT.finditer(text.replace("%%", "%").rstrip("%")):
             right, width, letter, suffix = match.groups()
@@ -116,11 +99,11 @@ class Catalogue(Generic[R]):
                 self._add_text(layout, match[0])
         return _checked(layout)
 
-    def long(self, text: str, call: Call) -> Layout[R]:
+    def _long(self, text: str, call: Call) -> Layout[R]:
         """From `--Format`."""
         if text.lower() == "all":
             return self.short("%all", call)
-        _within_limits(len(text), text.count(","))
+        within_limits(len(text), text.count(","))
         layout: Layout[R] = Layout()
         for item in filter(None, text.split(",")):
             match = _LONG.fullmatch(item)
@@ -144,25 +127,31 @@ class Catalogue(Generic[R]):
         call.err(f"{call.name}: error: Invalid {self._kind} format specification: {name}\n")
 
     def sort(self, rows: list[R], order: str) -> None:
-        """By a list such as `P,t,-p`. Rows that tie stay as they were."""
+        """By a list such as `P,t,-p` or `-SubmitTime`. Rows that tie stay as they were."""
         keys: dict[str, bool] = {}
-        for sign, name in re.findall(r"([+-]?)(#?[^,+-])", order):
-            if name.lower() in self._fields and len(name) > 1:
-                name = name.lower()
-            if name not in self._fields:
-                raise Failure(f"Invalid sort specification: {name}")
-            keys.setdefault(name, sign == "-")
+        for item in order.split(","):
+            # Slurm lets letters run together, as in `Pt`. Four of them are more likely a name.
+            is_name = _key(item.lstrip("+-")) in self._fields or re.search("[A-Za-z]{4}", item)
+            for sign, name in re.findall("([+-]?)" + ("(.+)" if is_name else "(#?[^+-])"), item):
+                if _key(name) not in self._fields:
+                    raise Failure(f"Invalid sort specification: {name}")
+                keys.setdefault(_key(name), sign == "-")
         for name, falling in reversed(keys.items()):
             by = self._fields[name]
             key: Callable[[R], Any] = by.key or by.read
             rows.sort(key=key, reverse=falling)
 
 
-def _within_limits(characters: int, columns: int) -> None:
+def _key(name: str) -> str:
+    """Case tells letters apart, but not names."""
+    return name if len(name) == 1 else name.lower()
+
+
+def within_limits(characters: int, columns: int) -> None:
     if characters > MAX_LINE or columns > MAX_COLUMNS:
         raise Failure(f"a format may have {MAX_COLUMNS} fields and {MAX_LINE} characters a line")
 
 
 def _checked(layout: Layout[R]) -> Layout[R]:
-    _within_limits(sum(column.width for column in layout.columns), len(layout.columns))
+    within_limits(sum(column.width for column in layout.columns), len(layout.columns))
     return layout

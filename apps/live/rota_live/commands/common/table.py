@@ -4,11 +4,12 @@ import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from rota.formats.getopt import Parsed
 from rota_live.calls.call import Call, Failure, printable
-from rota_live.commands.common.columns import MAX_COLUMNS, MAX_LINE
+from rota_live.commands.common.columns import within_limits
+from rota_live.commands.common.output import write_json
 
 R = TypeVar("R")
 
@@ -49,8 +50,7 @@ def choose(
         if not (field := named.get(name) or next(fitting, None)):
             raise unknown(printable(match[1]))
         chosen.append(replace(field, width=int(match[2])) if match[2] else field)
-        if len(chosen) > MAX_COLUMNS or sum(abs(each.width) for each in chosen) > MAX_LINE:
-            raise Failure(f"a format may have {MAX_COLUMNS} fields and {MAX_LINE} characters")
+        within_limits(sum(abs(each.width) for each in chosen), len(chosen))
     return chosen
 
 
@@ -112,7 +112,15 @@ def _padded(text: str, width: int) -> str:
     return text.rjust(width) if width > 0 else text.ljust(-width)
 
 
-def tres_ids(tracked: Sequence[str]) -> Mapping[str, int]:
-    """Slurm's numbers: fixed for its own resources, and from 1001 for a site's."""
-    own = {"cpu": 1, "mem": 2, "energy": 3, "node": 4, "billing": 5}
-    return own | {name: n for n, name in enumerate((t for t in tracked if t not in own), 1001)}
+async def print_table(
+    call: Call, options: Parsed, name: str, fields: list[Field[R]], rows: Iterable[R]
+) -> None:
+    """As text, or under `--json` as a list of objects with a member for each column."""
+    if "json" in options:
+        members: Mapping[str, Any] = {
+            name: ({field.names[0]: field.read(row) for field in fields} for row in rows)
+        }
+        return await write_json(call, **members)
+    table = Table(fields, options)
+    call.out(table.header())
+    await table.write(call, rows)

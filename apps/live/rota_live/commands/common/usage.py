@@ -1,46 +1,52 @@
-"""What the listing commands' command lines have in common."""
+"""What the command lines of all but sbatch, srun and salloc have in common."""
 
 import asyncio
-import json
-import pwd
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any
 
 from rota.formats.getopt import Grammar, Parsed
 from rota.formats.hostlist import expand_hostlist
 from rota.formats.sbatch import HelpRequested
 from rota.formats.sbatch.parse import VERSION_LINE
-from rota.formats.sbatch.submission import SLURM_VERSION
-from rota.model.cluster import Partition
-from rota.model.job import Job
-from rota_live.calls.call import Call, Failure
-from rota_live.commands.common.columns import write
+from rota_live.calls.call import Call, Failure, FileProblem, decode
 from rota_live.controller import Controller
-
-MAX_USERS = 1000
 
 _COMMON = {
     "M|clusters|cluster=": "this cluster's name, or all",
-    "json": "print JSON",
     "help": "show this help",
     "usage": "",
     "V|version": "show the version",
-    # With one cluster and no debugging output, these change nothing.
-    **dict.fromkeys(("v|verbose", "local", "federation", "sibling"), ""),
+    "v|verbose": "",
+}
+_OF_REPORTS = {
+    "json": "print JSON",
     "yaml": "",
+    # With one cluster, these change nothing.
+    **dict.fromkeys(("local", "federation", "sibling"), ""),
 }
 
 
 class Usage:
-    """A command's options: spellings, each with its line of help."""
+    """A command's options: spellings, each with its line of help.
+
+    `variables` stand for options that are not typed. `layouts` are the options that bring columns
+    of their own, and so outrank a format in a variable.
+    """
 
     def __init__(
-        self, options: Mapping[str, str], variables: Mapping[str, str] = {}, operands: str = ""
+        self,
+        options: Mapping[str, str],
+        variables: Mapping[str, str] = {},
+        operands: str = "",
+        *,
+        layouts: Iterable[str] = (),
+        reports: bool = True,
     ) -> None:
-        self._options = {**options, **_COMMON}
+        self._options = {**options, **(_OF_REPORTS if reports else {})}
+        self._options |= {key: text for key, text in _COMMON.items() if key not in options}
         if "h|help" in options:
             del self._options["help"]
+        self._layouts = ("format", "Format", *layouts)
         self._variables = {"SLURM_CLUSTERS": "clusters", **variables}
         self._operands = operands
         self._grammar = Grammar(self._options)
@@ -57,9 +63,9 @@ class Usage:
             for variable, name in self._variables.items()
             if variable in call.env and name not in typed
         ]
-        if "format" in typed or "Format" in typed:
-            if "format" in typed and "Format" in typed:
-                raise Failure("-O (--Format) is incompatible with -o (--format)")
+        if "format" in typed and "Format" in typed:
+            raise Failure("-O (--Format) is incompatible with -o (--format)")
+        if any(name in typed for name in self._layouts):
             inherited = [pair for pair in inherited if pair[0].lower() != "format"]
         # YAML is a superset of JSON.
         given = [("json" if name == "yaml" else name, value) for name, value in typed.given]
@@ -80,6 +86,26 @@ class Usage:
         return "\n".join(lines) + "\n"
 
 
+def last_of_each(options: Parsed) -> Parsed:
+    """In squeue, sinfo and sprio an option replaces an earlier one, such as that of an alias."""
+    return Parsed(list(dict(options.given).items()), options.operands)
+
+
+def chosen(options: Parsed, name: str, *, lower: bool = False) -> set[str] | None:
+    """What a filter names, or None without it. `-u "$UNSET"` names nobody, and not everybody."""
+    if name not in options:
+        return None
+    return {item.lower() if lower else item for item in options.items(name)}
+
+
+def job_ids(options: Parsed, *names: str) -> list[str] | None:
+    """The list of `-j` is optional, so one that stands apart arrives as the only operand."""
+    detached = any(name in options for name in names)
+    no_operands(options.operands[detached:])
+    lists = [text for name in names for text in options.all(name)] + options.operands
+    return split_ids(",".join(lists)) if lists else None
+
+
 def no_operands(operands: list[str]) -> None:
     if operands:
         raise Failure(f"Unrecognized option: {operands[0]}")
@@ -88,29 +114,14 @@ def no_operands(operands: list[str]) -> None:
 async def repeat(call: Call, options: Parsed, show: Callable[[], Awaitable[None]]) -> None:
     """Once, or until the client goes away under `--iterate`."""
     pause = options.get("iterate")
-    if pause is not None and not (pause.isascii() and pause.isdigit() and 0 < len(pause) < 9):
+    if pause is not None and not re.fullmatch("0*[1-9][0-9]{0,7}", pause):
         raise Failure(f"--iterate={pause}: give a number of seconds")
     await show()
     while pause is not None:
         call.out("\n")
         await call.flush()
-        await asyncio.sleep(max(int(pause), 1))
+        await asyncio.sleep(int(pause))
         await show()
-
-
-def user_names(call: Call, items: list[str]) -> set[str]:
-    """Users given by name or by number. One whom this host does not know is named, and kept."""
-    if len(items) > MAX_USERS:
-        raise Failure(f"at most {MAX_USERS} users can be named")
-    names = set()
-    for item in dict.fromkeys(items):
-        try:
-            names.add((pwd.getpwuid(int(item)) if item.isdigit() else pwd.getpwnam(item)).pw_name)
-        except (ValueError, KeyError, OverflowError):
-            if item != call.caller.user:
-                call.err(f"{call.name}: error: Invalid user: {item}\n")
-            names.add(item)
-    return names
 
 
 def hosts(text: str) -> list[str]:
@@ -120,44 +131,14 @@ def hosts(text: str) -> list[str]:
         raise Failure(f"Invalid hostlist: {error}") from None
 
 
-def is_hidden(partition: Partition, call: Call, controller: Controller) -> bool:
-    """Whether it takes `--all` for this caller to see a partition."""
-    groups = partition.allow_groups
-    closed = groups is not None and groups.isdisjoint((call.caller.group, *call.caller.groups))
-    return (partition.hidden or closed) and not controller.is_operator(call.caller)
-
-
-def visible_jobs(jobs: Iterable[Job], call: Call, controller: Controller) -> Iterable[Job]:
-    """Without other people's jobs in hidden partitions."""
-    partitions = controller.site.cluster.partitions.values()
-    hidden = {part.name for part in partitions if is_hidden(part, call, controller)}
-    if not hidden:
-        return jobs
-    return [job for job in jobs if job.partition not in hidden or job.user == call.caller.user]
-
-
-async def write_json(call: Call, **members: Any) -> None:
-    """In the envelope of Slurm's v0.0.38 schema. Each item of a list has a line to itself."""
-    major, minor, micro = map(int, SLURM_VERSION.split("."))
-    version = {"major": major, "minor": minor, "micro": micro}
-    meta = {
-        "plugin": {"type": "openapi/v0.0.38", "name": "rota"},
-        "Slurm": {"version": version, "release": SLURM_VERSION},
-    }
-
-    def pieces() -> Iterable[str]:
-        yield f'{{"meta": {json.dumps(meta)},\n"errors": []'
-        for name, value in members.items():
-            if isinstance(value, dict | str | int):
-                yield f',\n"{name}": {json.dumps(value)}'
-                continue
-            yield f',\n"{name}": ['
-            for position, item in enumerate(value):
-                yield f"{',' * bool(position)}\n{json.dumps(item)}"
-            yield "\n]"
-        yield "}\n"
-
-    await write(call, pieces())
+async def hosts_or_file(call: Call, text: str) -> list[str]:
+    """A list with a `/` in it is a file of the caller's, and `-` is standard input."""
+    if "/" in text or text == "-":
+        try:
+            text = decode(await call.read_file(None if text == "-" else text))
+        except FileProblem as problem:
+            raise Failure(f"Unable to open file {text} ({problem})") from None
+    return hosts(text.removeprefix("\ufeff"))
 
 
 def split_ids(text: str) -> list[str]:

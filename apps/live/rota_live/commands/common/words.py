@@ -1,16 +1,11 @@
-"""The keyword language of sacctmgr and sreport: any letter case, and words cut short."""
+"""The keyword language of scontrol, sacctmgr and sreport: any letter case, and words cut short."""
 
 import shlex
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterable
 
 from rota.errors import RotaError
 from rota.formats.getopt import Parsed
 from rota_live.calls.call import Call, Failure, printable
-from rota_live.commands.common.table import Field, Table
-from rota_live.commands.common.usage import write_json
-
-R = TypeVar("R")
 
 
 class NothingToDo(RotaError):
@@ -25,39 +20,32 @@ def keyword(word: str, known: Iterable[str], shortest: int = 1) -> str | None:
     return next((name for name in known if len(word) >= shortest and name.startswith(word)), None)
 
 
+def only_keyword(word: str, known: Iterable[str]) -> str | None:
+    """The same, but None if it could as well be another. `req` is requeue, not requeuehold."""
+    fitting = [name for name in known if word and name.startswith(word.lower())]
+    shortest = min(fitting, key=len, default=None)
+    return shortest if shortest and all(name.startswith(shortest) for name in fitting) else None
+
+
 def values_of(text: str) -> list[str]:
     return [value for item in text.split(",") if (value := item.strip().strip("'\""))]
 
 
 def refusal(message: str) -> Failure:
+    """Most messages of these commands come without the command's name."""
     return Failure("\n".join(map(printable, message.split("\n"))), bare=True)
 
 
-async def print_table(
-    call: Call, options: Parsed, name: str, fields: list[Field[R]], rows: Iterable[R]
-) -> None:
-    """As text, or under `--json` as a list of objects with a member for each column."""
-    if "json" in options:
-        members: Mapping[str, Any] = {
-            name: ({field.names[0]: field.read(row) for field in fields} for row in rows)
-        }
-        return await write_json(call, **members)
-    table = Table(fields, options)
-    call.out(table.header())
-    await table.write(call, rows)
-
-
 async def obey(
-    call: Call, options: Parsed, carry_out: Callable[[list[str]], Awaitable[None]]
+    call: Call, options: Parsed, carry_out: Callable[[list[str]], Awaitable[int | None]]
 ) -> int:
     """The command on the command line or, if there is none, each line of standard input."""
     if options.operands:
         try:
-            await carry_out(options.operands)
+            return await carry_out(options.operands) or 0
         except NothingToDo as nothing:
             call.out(f" {nothing}\n")
             return 1
-        return 0
     status = 0
     while True:
         call.out(f"{call.name}: " * (0 in call.terminals))
@@ -66,7 +54,7 @@ async def obey(
             return status
         try:
             if words := _split(line):
-                await carry_out(words)
+                status = await carry_out(words) or status
         except RotaError as error:
             call.err(f"{error}\n")
             status = 1

@@ -1,47 +1,27 @@
 """Jobs as lines of a listing. The pending tasks of an array share one."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from copy import copy
-from functools import cached_property
 from itertools import pairwise
 
 from rota.formats.hostlist import compress_hostlist
-from rota.model.cluster import UNLIMITED, Partition
-from rota.model.core_settings import CoreSettings
+from rota.formats.states import STATE_OF_CODE
+from rota.model.cluster import UNLIMITED
 from rota.model.job import Job
 from rota.model.placement import allocated_tres
-from rota_live.calls.call import Call
-from rota_live.commands.common.clock import Clock
-from rota_live.controller import Controller
+from rota_live.commands.listing.view import View
 from rota_live.running.file_patterns import output_paths
 
-STATE_CODES = {
-    "PENDING": "PD",
-    "RUNNING": "R",
-    "SUSPENDED": "S",
-    "COMPLETED": "CD",
-    "CANCELLED": "CA",
-    "FAILED": "F",
-    "TIMEOUT": "TO",
-    "NODE_FAIL": "NF",
-    "PREEMPTED": "PR",
-    "BOOT_FAIL": "BF",
-    "DEADLINE": "DL",
-    "OUT_OF_MEMORY": "OOM",
-    "COMPLETING": "CG",
-    "CONFIGURING": "CF",
-    "RESIZING": "RS",
+STATE_CODES = {state: code for code, state in STATE_OF_CODE.items()} | {
     "RESV_DEL_HOLD": "RD",
-    "REQUEUED": "RQ",
     "REQUEUE_FED": "RF",
     "REQUEUE_HOLD": "RH",
-    "REVOKED": "RV",
     "SIGNALING": "SI",
     "SPECIAL_EXIT": "SE",
     "STAGE_OUT": "SO",
     "STOPPED": "ST",
 }
-"""All of Slurm's, since clients filter by states that rota never has."""
+"""With those that only Slurm's queue has, since clients filter by states that rota never has."""
 _END_REASONS = {
     "FAILED": "NonZeroExitCode",
     "TIMEOUT": "TimeLimit",
@@ -49,35 +29,6 @@ _END_REASONS = {
     "OUT_OF_MEMORY": "OutOfMemory",
     "DEADLINE": "DeadLine",
 }
-
-
-class View:
-    """What the lines of one listing share. It stays with the engine that it began with."""
-
-    def __init__(self, call: Call, controller: Controller) -> None:
-        self.controller, self.engine = controller, controller.engine
-        self.cluster = controller.site.cluster
-        self.clock = Clock(call, controller.now)
-        self.now = self.clock.now
-        self.convert_units = True
-        length = call.env.get("SLURM_BITSTR_LEN", "")
-        valid = length.isascii() and length.isdigit() and len(length) < 10
-        self.task_list_length = (int(length) or UNLIMITED) if valid else 64
-
-    def bill(self, tres: Mapping[str, int], partition: Partition) -> int:
-        return int(self.controller.assembly.usage.player.bill(tres, partition))
-
-    def in_order(self, tres: Mapping[str, int]) -> dict[str, int]:
-        """The tracked resources among these, as Slurm lists them."""
-        return {name: tres[name] for name in self.cluster.tres if tres.get(name)}
-
-    @cached_property
-    def expected_starts(self) -> dict[int, int]:
-        return self.engine.expected_starts()
-
-    @cached_property
-    def requeue_by_default(self) -> bool:
-        return self.controller.site.settings(CoreSettings).job_requeue
 
 
 class JobLine:
@@ -127,7 +78,7 @@ class JobLine:
         return _END_REASONS.get(job.state, "None")
 
     def nodes_or_reason(self) -> str:
-        if self.job.state == "PENDING" or self.job.state in ("FAILED", "TIMEOUT", "DEADLINE"):
+        if self.job.state in ("PENDING", "FAILED", "TIMEOUT", "DEADLINE"):
             return f"({self.reason()})"
         return self.node_list()
 
@@ -261,6 +212,11 @@ def lines_of(view: View, jobs: Iterable[Job], *, fold: bool = True) -> list[JobL
         if line.tasks and len(line.tasks) == 1 and line.job.id != line.job.array_id:
             line.tasks = None
     return lines
+
+
+def partitions_of(job: Job) -> tuple[str, ...]:
+    """Those in which it waits, or the one in which it started."""
+    return (job.start is None and job.spec.partitions) or (job.partition,)
 
 
 def still_known(lines: Iterable[JobLine]) -> Iterator[JobLine]:

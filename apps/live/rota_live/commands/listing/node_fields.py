@@ -1,6 +1,5 @@
 """sinfo's fields. Each of its lines is a group of nodes."""
 
-import pwd
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
@@ -9,10 +8,11 @@ from rota.formats.hostlist import compress_hostlist
 from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.model.cluster import UNLIMITED, Partition
 from rota_live.commands.common.columns import Catalogue, Field
+from rota_live.commands.common.ids import user_id
 from rota_live.commands.listing.job_fields import NULL, duration
-from rota_live.commands.listing.jobs import View
 from rota_live.commands.listing.nodes import COMPACT, NodeLine, natural_order
 from rota_live.commands.listing.partitions import allowed, limit, preempt_mode, sharing, written
+from rota_live.commands.listing.view import View
 
 _STATE_ORDER = "future down idle allocated mixed completing reserved drained draining n/a"
 """`-t` in a sort list gives these from the last to the first, as Slurm does."""
@@ -99,10 +99,8 @@ def _load(group: Group) -> str:
 
 
 def _user_and_id(line: NodeLine) -> str:
-    try:
-        return f"{line.reason.user}({pwd.getpwnam(line.reason.user).pw_uid})"
-    except KeyError:
-        return line.reason.user
+    uid = user_id(line.reason.user)
+    return line.reason.user if uid is None else f"{line.reason.user}({uid})"
 
 
 def _starred(group: Group) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.formats.units import format_size, format_tres
 from rota.model.cluster import count_gres
-from rota_live.commands.listing.jobs import View
+from rota_live.commands.listing.view import View
 
 COMPACT = {
     "allocated": "alloc",

@@ -10,8 +10,8 @@ from rota.formats.hostlist import compress_hostlist
 from rota.formats.units import format_time, format_tres
 from rota.model.cluster import UNLIMITED, Partition
 from rota.model.reservation import Reservation
-from rota_live.commands.listing.jobs import View
 from rota_live.commands.listing.nodes import Survey, natural_order
+from rota_live.commands.listing.view import View
 
 
 def limit(amount: int | None) -> str:

@@ -9,7 +9,7 @@ from rota.model.job import Job
 from rota.model.records import StepRecord
 from rota_live.commands.common.columns import Catalogue, Field
 from rota_live.commands.listing.job_fields import duration
-from rota_live.commands.listing.jobs import View
+from rota_live.commands.listing.view import View
 
 
 class StepLine(NamedTuple):

@@ -1,21 +1,15 @@
 """`sacct --json`, under the names of Slurm's dbv0.0.38 schema."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from rota.formats.hostlist import expand_hostlist
-from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.model.records import StepRecord
-from rota_live.commands.common.table import tres_ids
+from rota_live.commands.common.ids import tres_ids
+from rota_live.commands.common.output import json_opening
 from rota_live.commands.sacct.fields import Fields, Row, reason_of
 
-_VERSION = dict(zip(("major", "minor", "micro"), map(int, SLURM_VERSION.split(".")), strict=True))
-_META = {
-    "plugin": {"type": "openapi/dbv0.0.38", "name": "rota"},
-    "Slurm": {"version": _VERSION, "release": SLURM_VERSION},
-}
-OPENING = f'{{"meta": {json.dumps(_META)},\n"errors": [],\n"jobs": ['
+OPENING = json_opening("dbv0.0.38") + ',\n"jobs": ['
 
 
 def job_as_json(row: Row, fields: Fields) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """sacct's columns."""
 
-import grp
-import pwd
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +11,7 @@ from rota.model.accounts import Accounts
 from rota.model.records import JobRecord, StepRecord
 from rota_live.calls.call import Call, Failure
 from rota_live.commands.common.clock import Clock
+from rota_live.commands.common.ids import group_name, user_id
 from rota_live.commands.common.table import Field
 from rota_live.controller import Controller
 
@@ -100,20 +100,6 @@ def _cpu_time(seconds: float) -> str:
     return format_time(whole)
 
 
-def _user_id(name: str) -> object:
-    try:
-        return pwd.getpwnam(name).pw_uid
-    except (KeyError, ValueError):
-        return name
-
-
-def _group_name(gid: int | None) -> str:
-    try:
-        return "" if gid is None else grp.getgrgid(gid).gr_name
-    except KeyError:
-        return str(gid)
-
-
 def _of_job(read: Callable[[JobRecord], object]) -> Callable[[Row], object]:
     return lambda row: None if row.step else read(row.job)
 
@@ -126,10 +112,10 @@ class Fields:
     def __init__(self, call: Call, controller: Controller, options: Parsed) -> None:
         self.site, self._clock = controller.site, Clock(call, controller.now)
         self._unit, self._converting = options.get("units"), "noconvert" not in options
-        if self._unit is not None and self._unit.upper() not in list(_UNITS):
+        if self._unit is not None and not re.fullmatch(f"(?i)[{_UNITS}]B?", self._unit):
             raise Failure(f"Invalid unit type {self._unit!r}. Possible options are '{_UNITS}'")
         self._reader = None if controller.is_operator(call.caller) else call.caller.uid
-        self.group_name, self._user_id = cache(_group_name), cache(_user_id)
+        self.group_name, self._user_id = cache(group_name), cache(user_id)
         empty = (item.split(":") for item in _NOT_MEASURED.split())
         fields = [Field[Row](name, int(width), lambda row: None) for name, width in empty]
         fields += self._names() + self._times() + self._resources() + self._usage()
@@ -147,7 +133,7 @@ class Fields:
     def _size(self, kilobytes: int) -> str:
         amount, power = float(kilobytes), 0
         if self._unit:
-            power = _UNITS.index(self._unit.upper())
+            power = _UNITS.index(self._unit[0].upper())
             amount /= 1024**power
         while not self._unit and amount >= 1024 and amount % 512 == 0 and power < 4:
             amount, power = amount / 1024, power + 1
@@ -171,7 +157,8 @@ class Fields:
 
     def _state(self, row: Row) -> str:
         if not row.step and row.job.state == "CANCELLED" and row.job.cancelled_by:
-            return f"CANCELLED by {self._user_id(row.job.cancelled_by)}"
+            uid = self._user_id(row.job.cancelled_by)
+            return f"CANCELLED by {row.job.cancelled_by if uid is None else uid}"
         return row.own.state
 
     def _submit_line(self, row: Row) -> str | None:

@@ -1,7 +1,5 @@
 """Which jobs and steps sacct's options ask for."""
 
-import grp
-import pwd
 import re
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
@@ -9,12 +7,14 @@ from typing import TypeVar
 
 from rota.formats.getopt import OptionError, Parsed
 from rota.formats.moments import format_moment, parse_moment
+from rota.formats.states import STATE_OF_CODE
 from rota.formats.units import parse_count, parse_time
 from rota.model.cluster import UNLIMITED
 from rota.model.records import JobRecord, StepRecord
 from rota.model.storage import JobQuery
 from rota_live.calls.call import Call, Failure, printable
-from rota_live.commands.common.usage import MAX_USERS, hosts, split_ids
+from rota_live.commands.common.ids import group_id, user_names
+from rota_live.commands.common.usage import chosen, hosts, split_ids
 from rota_live.commands.sacct.fields import Row, association_id, reason_of
 from rota_live.controller import Controller
 from rota_live.controller.job_ids import parse_id
@@ -25,7 +25,7 @@ FILTERS = {
     "E|endtime=": "jobs up to this time",
     "s|state=": "jobs in these states during the period",
     "a|allusers": "everyone's jobs",
-    "u|user|uid=": "these users' jobs",
+    "u|user|uid=": "these users' jobs; -1 is everyone",
     "g|group|gid=": "these groups' jobs",
     "A|accounts=": "jobs of these accounts",
     "x|associations=": "jobs of the associations with these ids",
@@ -40,25 +40,6 @@ FILTERS = {
     "C|constraints=": "jobs that asked for all of these features",
     "R|reason=": "jobs that last waited for one of these reasons",
     "W|wckeys=": "jobs with these wckeys",
-}
-_STATES = {
-    "PD": "PENDING",
-    "R": "RUNNING",
-    "S": "SUSPENDED",
-    "CD": "COMPLETED",
-    "F": "FAILED",
-    "CA": "CANCELLED",
-    "TO": "TIMEOUT",
-    "NF": "NODE_FAIL",
-    "OOM": "OUT_OF_MEMORY",
-    "PR": "PREEMPTED",
-    "DL": "DEADLINE",
-    "RQ": "REQUEUED",
-    "BF": "BOOT_FAIL",
-    "RS": "RESIZING",
-    "RV": "REVOKED",
-    "CG": "COMPLETING",
-    "CF": "CONFIGURING",
 }
 _STEP = re.compile(r"batch|extern|interactive|[0-9]{1,10}")
 
@@ -77,24 +58,22 @@ class Selection:
         for item in split_ids(",".join(options.all("jobs"))):
             self._add_id(item)
         self._states = set(map(_state, options.items("state")))
-        self._truncating = "truncate" in options
+        self._truncating, self._jobs_only = "truncate" in options, "allocations" in options
         self.since, self.until = self._period(call, controller.now, options)
 
-        def names(option: str) -> set[str] | None:
-            return set(options.items(option)) or None
-
         def either_case(option: str) -> set[str] | None:
-            return {n for name in options.items(option) for n in (name, name.lower())} or None
+            names = chosen(options, option)
+            return names and names | set(map(str.lower, names))
 
-        users = _users(options.items("user"), controller)
-        if not (users or self._ids or call.caller.uid == 0):
+        users = _users(options, controller)
+        if users is None and not ("user" in options or self._ids or call.caller.uid == 0):
             users = {call.caller.user}
         self.query = JobQuery(
             numbers=self._ids.keys() or None,
-            users=None if "allusers" in options else users or None,
+            users=None if "allusers" in options else users,
             accounts=either_case("accounts"),
             qos=either_case("qos"),
-            names=names("name"),
+            names=chosen(options, "name"),
             states=None if self._states & {"PENDING", "RUNNING"} else self._states or None,
             since=self.since,
             until=self.until,
@@ -166,7 +145,7 @@ class Selection:
     def lines(self, row: Row) -> Iterator[Row]:
         """The job's own line and its steps', as far as they were asked for."""
         asked = self._asked(row.job)
-        if "" in asked:
+        if "" in asked or self._jobs_only:
             yield row
         for step in sorted(row.steps, key=lambda s: (s.step.isdigit(), len(s.step), s.step)):
             if "" in asked or step.step in asked:
@@ -182,32 +161,20 @@ class Selection:
 
 
 def _state(text: str) -> str:
-    state = _STATES.get(text.upper(), text.upper())
-    if state not in _STATES.values():
+    state = STATE_OF_CODE.get(text.upper(), text.upper())
+    if state not in STATE_OF_CODE.values():
         raise _fatal(f"unrecognized job state value '{text}'")
     return state
 
 
-def _users(items: list[str], controller: Controller) -> set[str]:
-    if len(items) > MAX_USERS:
-        raise Failure(f"at most {MAX_USERS} users can be named")
-    names = set()
-    for item in items:
-        try:
-            names.add((pwd.getpwuid(int(item)) if item.isdigit() else pwd.getpwnam(item)).pw_name)
-        except (KeyError, ValueError, OverflowError):
-            # Someone who has left keeps their history.
-            if not controller.site.accounts.has_user(item):
-                raise Failure(f"Invalid user id: {printable(item)}") from None
-            names.add(item)
-    return names
+def _users(options: Parsed, controller: Controller) -> set[str] | None:
+    def unknown(name: str) -> None:
+        # Someone who has left keeps their history.
+        if not controller.site.accounts.has_user(name):
+            raise Failure(f"Invalid user id: {printable(name)}")
 
-
-def group_id(text: str) -> int:
-    try:
-        return int(text) if text.isdigit() else grp.getgrnam(text).gr_gid
-    except (KeyError, ValueError):
-        raise Failure(f"Invalid group id: {printable(text)}") from None
+    named = chosen(options, "user")
+    return None if named is None or "-1" in named else user_names(named or {""}, unknown)
 
 
 def _range(text: str) -> range:
@@ -217,26 +184,31 @@ def _range(text: str) -> range:
 
 def _tests(options: Parsed, controller: Controller) -> Iterator[Callable[[JobRecord], bool]]:
     """What the storage is not asked to test."""
-    if partitions := set(options.items("partition")):
+    if (partitions := chosen(options, "partition")) is not None:
         yield lambda job: not partitions.isdisjoint(job.partition.split(","))
-    if groups := set(map(group_id, options.items("group"))):
+    if "group" in options:
+        groups = set(map(group_id, options.items("group")))
         yield lambda job: job.gid in groups
-    if ids := set(map(parse_count, options.items("associations"))):
+    if "associations" in options:
+        ids = set(map(parse_count, options.items("associations")))
         yield lambda job: association_id(job, controller.site.accounts) in ids
-    if nodes := {name for text in options.all("nodelist") for name in hosts(text)}:
+    if "nodelist" in options:
+        nodes = {name for text in options.all("nodelist") for name in hosts(text)}
         yield lambda job: bool(job.node_list) and not nodes.isdisjoint(hosts(job.node_list))
-    if text := options.get("nnodes"):
+    if (text := options.get("nnodes")) is not None:
         node_counts = _range(text)
         yield lambda job: job.nodes in node_counts
-    if text := options.get("ncpus"):
+    if (text := options.get("ncpus")) is not None:
         cpu_counts = _range(text)
         yield lambda job: job.cpus in cpu_counts
-    if text := options.get("timelimit-min"):
+    if (text := options.get("timelimit-min")) is not None:
         shortest, longest = parse_time(text), parse_time(options.get("timelimit-max") or text)
         yield lambda job: shortest <= (job.time_limit or UNLIMITED) <= longest
+    elif "timelimit-max" in options:
+        raise ValueError("-K is the end of a range: give its start with -k")
     if features := set(options.items("constraints")):
         yield lambda job: features.issubset(re.split(r"[&|,()\[\]*]", job.constraints))
-    if reasons := {reason.lower() for reason in options.items("reason")}:
+    if (reasons := chosen(options, "reason", lower=True)) is not None:
         yield lambda job: reason_of(job).lower() in reasons
-    if wckeys := set(options.items("wckeys")):
+    if (wckeys := chosen(options, "wckeys")) is not None:
         yield lambda job: job.wckey in wckeys

@@ -2,22 +2,32 @@
 
 import asyncio
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from tempfile import NamedTemporaryFile
+from typing import NamedTuple
 
 from rota.errors import InputError
 from rota.formats.accounts import format_dump, parse_dump
 from rota.formats.accounts.dump import DUMP_LINE
 from rota.formats.text import read_lines
-from rota.model.accounts import Accounts
+from rota.model.accounts import Accounts, Qos
 from rota_live.calls.call import Call, FileProblem, encode, printable
 from rota_live.commands.common.words import keyword, refusal
 from rota_live.commands.sacctmgr.edit import Edit, key_of
 from rota_live.controller import Controller
 
 _NAME = re.compile(r"['\"\u2018\u201c]?([^:'\"\u2019\u201d#]*)")
+
+
+class _Loaded(NamedTuple):
+    tree: Accounts
+    borrowed: set[str]
+    """The accounts in the tree that the file does not define, and the cluster has."""
+    qos: list[Qos]
+    """Those that the file defines. The tree has `normal` in any case."""
 
 
 def _options(words: list[str], bare: str, own: str) -> dict[str, str]:
@@ -57,15 +67,12 @@ async def load(call: Call, controller: Controller, words: list[str]) -> Callable
         raise refusal(f' Unable to read "{path}": {problem}') from None
     notices: list[str] = []
     known = Accounts() if "clean" in given else controller.site.accounts
-    loaded, borrowed = await asyncio.to_thread(_parse, data, printable(path), known, notices)
+    loaded = await asyncio.to_thread(_parse, data, printable(path), known, notices)
     call.err("".join(f"sacctmgr: {printable(notice)}\n" for notice in notices))
-    return partial(_merge, loaded, borrowed, "clean" in given)
+    return partial(_merge, loaded, "clean" in given)
 
 
-def _parse(
-    data: bytes, path: str, known: Accounts, notices: list[str]
-) -> tuple[Accounts, set[str]]:
-    """The file's tree, and the accounts in it that are only borrowed from the cluster's own."""
+def _parse(data: bytes, path: str, known: Accounts, notices: list[str]) -> _Loaded:
     with NamedTemporaryFile() as copy:
         copy.write(data)
         copy.flush()
@@ -76,18 +83,27 @@ def _parse(
     heads = [head for line in lines if (head := DUMP_LINE.match(line))]
     if not heads and not any(line.strip() for line in lines if "#" not in line):
         raise InputError(path, "there are no associations in it", "Check that it is the right file")
-    kinds = {head[1].lower() for head in heads}
-    names = (_NAME.match(h.string, h.end()) for h in heads if h[1].lower() == "account")
-    defined = {name[1].strip().lower() for name in names if name}
+    defined: defaultdict[str, set[str]] = defaultdict(set)
+    for head in heads:
+        if name := _NAME.match(head.string, head.end()):
+            defined[head[1].lower()].add(name[1].strip().lower())
     # A file may add to accounts that it does not repeat.
-    others = [e for e in known.associations[1:] if not e.user and e.account.lower() not in defined]
+    others = [
+        e
+        for e in known.associations[1:]
+        if not e.user and e.account.lower() not in defined["account"]
+    ]
     plain = [entry.account for entry in others if re.fullmatch(r"[\w.@+-]+", entry.account)]
     lines += ["Parent - root", *(f"Account - '{name}'" for name in plain)]
-    borrowed = {*plain, *["root"] * ("cluster" not in kinds)}
-    return parse_dump(lines, path, notices=notices), borrowed
+    borrowed = {*plain, *["root"] * (not defined["cluster"])}
+    tree = parse_dump(lines, path, notices=notices)
+    return _Loaded(
+        tree, borrowed, [q for q in tree.qos.values() if q.name.lower() in defined["qos"]]
+    )
 
 
-def _merge(loaded: Accounts, borrowed: set[str], clean: bool, edit: Edit) -> None:
+def _merge(file: _Loaded, clean: bool, edit: Edit) -> None:
+    loaded, borrowed, qos = file
     before = dict(edit.associations), dict(edit.users)
     if clean:
         edit.associations.clear()
@@ -111,6 +127,9 @@ def _merge(loaded: Accounts, borrowed: set[str], clean: bool, edit: Edit) -> Non
             user, default_account=default or old.default_account, admin_level=level
         )
     edit.report.append(f"For cluster {edit.cluster.name}")
+    if differing := {each.name: each for each in qos if edit.qos.get(each.name) != each}:
+        edit.qos |= differing
+        edit.report += [" Setting QOS(s)...", *(f"  {name}" for name in differing)]
     edit.mend_users()
     old_entries, new_entries = before[0], edit.associations
     for title, entries in {

@@ -7,8 +7,9 @@ from rota.formats.getopt import Parsed
 from rota.model.accounts import Accounts
 from rota.model.site import Site
 from rota_live.calls.call import Call, Failure
-from rota_live.commands.common.table import Field, choose, tres_ids
-from rota_live.commands.common.words import print_table, refusal
+from rota_live.commands.common.ids import tres_ids
+from rota_live.commands.common.table import Field, choose, print_table
+from rota_live.commands.common.words import refusal
 from rota_live.commands.sacctmgr.lines import Line, association_lines, fields, picker
 from rota_live.commands.sacctmgr.request import Request
 from rota_live.controller import Controller

@@ -1,14 +1,15 @@
 """scontrol: show and change jobs, nodes, partitions and reservations."""
 
-import shlex
 from collections.abc import Awaitable, Callable
+from math import inf
 
 from rota.errors import RotaError
 from rota.formats.sbatch.parse import VERSION_LINE
 from rota_live.calls.call import Call, Failure, printable
 from rota_live.commands.common.usage import Usage
+from rota_live.commands.common.words import keyword, obey, only_keyword, refusal
 from rota_live.commands.scontrol import jobs, nodes, partitions, reservations, updates
-from rota_live.commands.scontrol.request import Request, complete, refusal
+from rota_live.commands.scontrol.request import Request
 from rota_live.commands.scontrol.show import ping, show
 from rota_live.controller import Controller
 
@@ -42,34 +43,22 @@ _UNSUPPORTED = """abort cancel_reboot cluster errnumstr fsdampeningfactor listpi
 async def run(call: Call, controller: Controller) -> int | None:
     options = USAGE.read(call, controller)
     flags = frozenset(name for name, _ in options.given)
-    if options.operands:
-        return await _obey(Request(call, controller, flags, options.operands))
-    status = 0
-    while True:
-        if 0 in call.terminals:
-            call.out("scontrol: ")
-        line = await call.read_line()
-        if not line or line.strip().lower() in ("exit", "quit"):
-            return status
-        try:
-            if words := shlex.split(line, comments=True):
-                status = await _obey(Request(call, controller, flags, words)) or status
-        except (RotaError, ValueError) as error:
-            call.err(f"{error}\n")
-            status = 1
+    return await obey(
+        call, options, lambda words: _carry_out(Request(call, controller, flags, words))
+    )
 
 
-async def _obey(request: Request) -> int | None:
+async def _carry_out(request: Request) -> int | None:
     word, *rest = request.words
-    verb = complete(word, [*_VERBS, *_UNSUPPORTED.split()])
+    verb = only_keyword(word, [*_VERBS, *_UNSUPPORTED.split()])
     if verb is None:
         raise refusal(f"invalid keyword: {word}")
     if verb not in _VERBS:
         raise Failure(f"{verb} is not supported")
-    obey, fewest_words = _VERBS[verb]
-    if len(rest) < fewest_words:
-        raise refusal(f"too few arguments for keyword:{verb}")
-    return await obey(request._replace(words=rest))
+    carry_out, fewest, most = _VERBS[verb]
+    if not fewest <= len(rest) <= most:
+        raise refusal(f"too {'few' if len(rest) < fewest else 'many'} arguments for keyword:{verb}")
+    return await carry_out(request._replace(words=rest))
 
 
 async def _update(request: Request) -> int | None:
@@ -90,9 +79,7 @@ async def _update(request: Request) -> int | None:
 
 async def _create(request: Request) -> None:
     first, *rest = request.words
-    unnamed = complete(first, ["reservations", "reservationname"], first=True) and "=" in "".join(
-        rest[:1]
-    )
+    unnamed = keyword(first, ["reservations", "reservationname"]) and rest and "=" in rest[0]
     pairs = (request._replace(words=rest) if unnamed else request).pairs()
     name = pairs.take("reservationname")
     if unnamed or name is not None:
@@ -124,6 +111,8 @@ async def _reconfigure(request: Request) -> None:
 
 
 async def _shutdown(request: Request) -> None:
+    if request.words and not keyword(request.words[0], ("slurmctld", "controller")):
+        raise refusal(f"invalid shutdown argument:{request.words[0]}")
     request.require_admin("slurm_shutdown error")
     await request.call.flush()
     request.controller.shut_down()
@@ -137,23 +126,24 @@ async def _help(request: Request) -> None:
     request.call.out(USAGE.help("scontrol"))
 
 
-_VERBS: dict[str, tuple[Callable[[Request], Awaitable[int | None]], int]] = {
-    "show": (show, 1),
-    "update": (_update, 1),
-    "create": (_create, 1),
-    "delete": (_delete, 1),
-    "hold": (jobs.hold, 1),
-    "uhold": (jobs.user_hold, 1),
-    "release": (jobs.release, 1),
-    "requeue": (jobs.requeue, 1),
-    "requeuehold": (jobs.requeue_and_hold, 1),
-    "suspend": (jobs.suspend, 1),
-    "resume": (jobs.resume, 1),
-    "wait_job": (jobs.wait, 1),
-    "write": (jobs.write_script, 2),
-    "reconfigure": (_reconfigure, 0),
-    "shutdown": (_shutdown, 0),
-    "ping": (ping, 0),
-    "version": (_version, 0),
-    "help": (_help, 0),
+_VERBS: dict[str, tuple[Callable[[Request], Awaitable[int | None]], int, float]] = {
+    "show": (show, 1, 2),
+    "update": (_update, 1, inf),
+    "create": (_create, 1, inf),
+    "delete": (_delete, 1, inf),
+    "hold": (jobs.hold, 1, inf),
+    "uhold": (jobs.user_hold, 1, inf),
+    "release": (jobs.release, 1, inf),
+    "requeue": (jobs.requeue, 1, inf),
+    "requeuehold": (jobs.requeue_and_hold, 1, inf),
+    "suspend": (jobs.suspend, 1, inf),
+    "resume": (jobs.resume, 1, inf),
+    "wait_job": (jobs.wait, 1, 1),
+    "write": (jobs.write_script, 2, 3),
+    "reconfigure": (_reconfigure, 0, 0),
+    "shutdown": (_shutdown, 0, 1),
+    "ping": (ping, 0, 0),
+    "version": (_version, 0, 0),
+    "help": (_help, 0, inf),
 }
+"""Each with the fewest and the most words that may follow it."""

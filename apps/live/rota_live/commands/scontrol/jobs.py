@@ -9,7 +9,8 @@ from rota.model.job import Job
 from rota_live.calls.call import Failure, FileProblem, encode, printable
 from rota_live.calls.rights import Denied
 from rota_live.commands.common.usage import split_ids
-from rota_live.commands.scontrol.request import Request, complete, refusal
+from rota_live.commands.common.words import only_keyword, refusal
+from rota_live.commands.scontrol.request import Request
 
 
 def _find(request: Request, item: str) -> list[Job]:
@@ -19,7 +20,7 @@ def _find(request: Request, item: str) -> list[Job]:
         named = (job for job in controller.engine.jobs.values() if job.name == value)
         return [job for job in named if controller.may_change(caller, job)]
     try:
-        return controller.find(value) if not equals or complete(key, ["jobid"]) else []
+        return controller.find(value) if not equals or only_keyword(key, ["jobid"]) else []
     except ValueError:
         return []
 
@@ -138,7 +139,7 @@ async def wait(request: Request) -> None:
 async def write_script(request: Request) -> None:
     what, item, *path = request.words
     call, controller = request.call, request.controller
-    if complete(what, ["batch_script"]) is None:
+    if only_keyword(what, ["batch_script"]) is None:
         raise refusal(f"invalid write argument:{what}")
     failed = "job script retrieval failed"
     job = next(iter(_find(request, item)), None)

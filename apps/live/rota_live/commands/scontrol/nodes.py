@@ -4,8 +4,9 @@ from rota.engine.events import SetNodes
 from rota.formats.sbatch.values import text
 from rota.model.cluster import NodeState
 from rota_live.commands.common.usage import hosts
+from rota_live.commands.common.words import only_keyword, refusal
 from rota_live.commands.listing.nodes import Reason
-from rota_live.commands.scontrol.request import Pairs, Request, complete, refusal
+from rota_live.commands.scontrol.request import Pairs, Request
 
 MAX_REASON = 1024
 
@@ -27,7 +28,7 @@ def update(request: Request, names: str, pairs: Pairs) -> int:
     if not given:
         raise refusal("No changes specified")
     word = None
-    if "state" in given and not (word := complete(given["state"].value, _STATES)):
+    if "state" in given and not (word := only_keyword(given["state"].value, _STATES)):
         valid = " ".join(_STATES).upper()
         raise refusal(
             f"Invalid input: state={given['state'].value}\nRequest aborted\n"

@@ -9,7 +9,8 @@ from rota.formats.conf.document import fold
 from rota.formats.hostlist import compress_hostlist
 from rota_live.calls.call import printable
 from rota_live.commands.common.usage import hosts
-from rota_live.commands.scontrol.request import Pair, Pairs, Request, complete, refusal
+from rota_live.commands.common.words import only_keyword, refusal
+from rota_live.commands.scontrol.request import Pair, Pairs, Request
 from rota_live.controller import Controller
 
 _INVALID = "Invalid partition name specified"
@@ -51,7 +52,7 @@ def _change(request: Request, name: str, pairs: Pairs, failed: str) -> None:
     known = _keys(controller)
     settings = {}
     for pair in pairs:
-        key = complete(fold(pair.key), known)
+        key = only_keyword(fold(pair.key), known)
         if key is None or key == "partitionname" or (pair.sign and key != "nodes"):
             raise pair.unsupported()
         value = _amended_nodes(request, name, pair) if pair.sign else pair.value

@@ -4,24 +4,8 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from rota_live.calls.call import Call, Failure
+from rota_live.commands.common.words import only_keyword, refusal
 from rota_live.controller import Controller
-
-
-def refusal(message: str) -> Failure:
-    """Most of scontrol's messages come without its name."""
-    return Failure(message, bare=True)
-
-
-def complete(word: str, choices: Collection[str], *, first: bool = False) -> str | None:
-    """The choice that a word spells or abbreviates. Of several, only the `first` will do."""
-    word = word.lower()
-    if word in choices:
-        return word
-    matches = [choice for choice in choices if word and choice.startswith(word)]
-    # `req` means requeue, not requeuehold.
-    if matches and (first or all(match.startswith(matches[0]) for match in matches)):
-        return matches[0]
-    return None
 
 
 class Pair(NamedTuple):
@@ -50,7 +34,7 @@ class Pairs(list[Pair]):
         """By their full keys. Any other key is refused, and so is a sign but on `signed`."""
         found = {}
         for pair in self:
-            key = complete(pair.key, keys) if len(pair.key) >= 3 else None
+            key = only_keyword(pair.key, keys) if len(pair.key) >= 3 else None
             if key is None or (pair.sign and key not in signed):
                 raise pair.unsupported()
             found[key] = pair

@@ -11,8 +11,10 @@ from rota.formats.units import parse_time, whole_minutes
 from rota.model.cluster import UNLIMITED
 from rota.model.reservation import Reservation
 from rota_live.calls.call import Failure
+from rota_live.commands.common.ids import user_name
 from rota_live.commands.common.usage import hosts
-from rota_live.commands.scontrol.request import Pair, Pairs, Request, refusal
+from rota_live.commands.common.words import refusal
+from rota_live.commands.scontrol.request import Pair, Pairs, Request
 
 ENDLESS = 365 * 86400
 """What Slurm makes of Duration=UNLIMITED."""
@@ -70,7 +72,8 @@ def delete(request: Request, name: str) -> None:
 def _reserve(request: Request, old: Reservation, given: dict[str, Pair], failed: str) -> None:
     try:
         start, end = _span(request, old, given)
-        users = _amended(old.users, given.get("users"))
+        pair = given.get("users")
+        users = _amended(old.users, pair, _users(request, old, pair.value) if pair else ())
         accounts = tuple(name.lower() for name in _amended(old.accounts, given.get("accounts")))
         if not users + accounts or any(name.startswith("-") for name in users + accounts):
             raise Refused(_INVALID, "name the users or accounts that may use it")
@@ -84,6 +87,23 @@ def _reserve(request: Request, old: Reservation, given: dict[str, Pair], failed:
         )
     except (ValueError, Refused) as error:
         raise refusal(f"{failed}: {error}") from None
+
+
+def _users(request: Request, old: Reservation, text: str) -> tuple[str, ...]:
+    """A misspelt name would keep the nodes from everyone."""
+
+    def known(name: str) -> str:
+        if (
+            name in old.users
+            or name.startswith("-")
+            or request.controller.site.accounts.has_user(name)
+        ):
+            return name
+        if (found := user_name(name)) is None:
+            raise Refused("Invalid user id", f"there is no user {name}")
+        return found
+
+    return tuple(map(known, values.names(text)))
 
 
 def _amended(

@@ -9,37 +9,24 @@ from rota.audit import show_config
 from rota.formats.hostlist import compress_hostlist
 from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.model.job import Job
-from rota_live.calls.call import Failure, FileProblem, decode, printable
-from rota_live.commands.common.columns import write
-from rota_live.commands.common.usage import hosts, is_hidden, visible_jobs, write_json
+from rota_live.calls.call import Failure, printable
+from rota_live.commands.common.clock import Clock
+from rota_live.commands.common.output import write, write_json
+from rota_live.commands.common.usage import hosts, hosts_or_file
+from rota_live.commands.common.words import keyword, refusal
 from rota_live.commands.listing import partitions
 from rota_live.commands.listing.job_record import describe_job, job_json
-from rota_live.commands.listing.jobs import View, lines_of, still_known
+from rota_live.commands.listing.jobs import lines_of, still_known
 from rota_live.commands.listing.nodes import NodeLine, Survey, natural_order
 from rota_live.commands.listing.steps import StepLine, running_steps
-from rota_live.commands.scontrol.request import Request, complete, refusal
+from rota_live.commands.listing.view import View
+from rota_live.commands.scontrol.request import Request
 
 T = TypeVar("T")
 
-_UNITS = {
-    **dict.fromkeys(
-        [
-            "BatchStartTimeout",
-            "CompleteWait",
-            "InactiveLimit",
-            "KillWait",
-            "MessageTimeout",
-            "MinJobAge",
-            "SchedulerTimeSlice",
-            "SlurmctldTimeout",
-            "SlurmdTimeout",
-            "UnkillableStepTimeout",
-            "WaitTime",
-        ],
-        "sec",
-    ),
-    **dict.fromkeys(("OverTimeLimit", "ResvOverRun"), "min"),
-}
+_IN_SECONDS = """BatchStartTimeout CompleteWait InactiveLimit KillWait MessageTimeout MinJobAge
+    SchedulerTimeSlice SlurmctldTimeout SlurmdTimeout UnkillableStepTimeout WaitTime"""
+_UNITS = dict.fromkeys(_IN_SECONDS.split(), "sec") | {"OverTimeLimit": "min", "ResvOverRun": "min"}
 
 
 class NotFound(Exception):
@@ -50,7 +37,7 @@ async def show(request: Request) -> int:
     word, *rest = request.words
     word, equals, value = word.partition("=")
     names = [value] * bool(equals) + rest
-    entity = complete(word, _ENTITIES, first=True)
+    entity = keyword(word, _ENTITIES)
     if entity is None:
         raise refusal(f"invalid entity:{word} for keyword:show")
     if len(names) > 1:
@@ -79,11 +66,11 @@ async def _records(
     await write(request.call, texts)
 
 
-def _jobs_named(request: Request, name: str | None, failed: str) -> Iterable[Job]:
-    call, controller = request.call, request.controller
+def _jobs_named(request: Request, view: View, name: str | None, failed: str) -> Iterable[Job]:
+    controller = request.controller
     if name is None:
         jobs = controller.jobs()
-        return jobs if "all" in request.flags else visible_jobs(jobs, call, controller)
+        return jobs if "all" in request.flags else view.visible(jobs)
     try:
         if found := controller.find(name):
             return found
@@ -93,8 +80,9 @@ def _jobs_named(request: Request, name: str | None, failed: str) -> Iterable[Job
 
 
 async def _jobs(request: Request, name: str | None) -> None:
-    jobs = _jobs_named(request, name, "slurm_load_jobs")
-    lines = lines_of(View(request.call, request.controller), jobs, fold="_" not in (name or ""))
+    view = View(request.call, request.controller)
+    jobs = _jobs_named(request, view, name, "slurm_load_jobs")
+    lines = lines_of(view, jobs, fold="_" not in (name or ""))
     lines.sort(key=lambda line: line.number)
     describe = partial(describe_job, detailed="details" in request.flags)
     await _records(request, "jobs", still_known(lines) if lines else [], describe, job_json)
@@ -102,8 +90,8 @@ async def _jobs(request: Request, name: str | None) -> None:
 
 async def _steps(request: Request, name: str | None) -> None:
     job, _, step = (name or "").partition(".")
-    jobs = _jobs_named(request, job or None, "slurm_get_job_steps")
-    steps = running_steps(View(request.call, request.controller), jobs)
+    view = View(request.call, request.controller)
+    steps = running_steps(view, _jobs_named(request, view, job or None, "slurm_get_job_steps"))
     if step and not (steps := [line for line in steps if line.step.step == step]):
         raise refusal(f"Job step {name} not found")
     known = (line for line in steps if request.controller.job(line.job.id))
@@ -131,7 +119,7 @@ async def _partitions(request: Request, name: str | None) -> None:
         raise NotFound("Partition", name)
     shown = [known[name]] if name else list(known.values())
     if not name and "all" not in request.flags:
-        shown = [part for part in shown if not is_hidden(part, request.call, request.controller)]
+        shown = [part for part in shown if not survey.view.hides(part)]
     describe = partial(partitions.describe_partition, survey)
     await _records(
         request, "partitions", shown, describe, partial(partitions.partition_json, survey)
@@ -160,6 +148,8 @@ async def _licenses(request: Request, name: str | None) -> None:
         for each, total in request.controller.site.cluster.licenses.items()
         if name in (None, each)
     ]
+    if name is not None and not counts:
+        raise NotFound("License", name)
 
     def describe(count: Mapping[str, object]) -> Iterable[str]:
         yield f"LicenseName={count['LicenseName']}"
@@ -170,7 +160,7 @@ async def _licenses(request: Request, name: str | None) -> None:
 
 async def _config(request: Request, name: str | None) -> None:
     call, controller = request.call, request.controller
-    clock = View(call, controller).clock
+    clock = Clock(call, controller.now)
     config = show_config(controller.site, controller.choices) | {
         "BOOT_TIME": clock.stamp(controller.started_at),
         "SLURM_CONF": str(controller.sources.conf),
@@ -219,12 +209,7 @@ async def _hostnames(request: Request, text: str | None) -> None:
 async def _hostlist(request: Request, text: str | None, *, in_order: bool = False) -> None:
     if not text:
         raise Failure("host list is empty")
-    if "/" in text or text == "-":
-        try:
-            text = decode(await request.call.read_file(None if text == "-" else text))
-        except FileProblem as problem:
-            raise Failure(f"Unable to open file {text} ({problem})") from None
-    names = hosts(text.removeprefix("\ufeff"))
+    names = await hosts_or_file(request.call, text)
     hostlist = compress_hostlist(sorted(names, key=natural_order) if in_order else names)
     if "json" in request.flags:
         return await write_json(request.call, hostlist=hostlist)

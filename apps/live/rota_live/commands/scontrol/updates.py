@@ -16,8 +16,9 @@ from rota.model.job import Job
 from rota.model.request import Array, JobSpec
 from rota_live.calls.call import Failure
 from rota_live.calls.rights import Denied
+from rota_live.commands.common.words import refusal
 from rota_live.commands.scontrol.jobs import for_each, hold_job
-from rota_live.commands.scontrol.request import Pair, Pairs, Request, refusal
+from rota_live.commands.scontrol.request import Pair, Pairs, Request
 
 _Changes = dict[str, Any]
 
@@ -98,6 +99,8 @@ class _Update:
 
     def _read(self, key: str, pair: Pair) -> None:
         call, value, now = self._request.call, pair.value, self._request.controller.now
+        if key == "partition" and not value:
+            raise Refused("Invalid partition name specified")
         if key in _OF_SPEC:
             self.changes |= _OF_SPEC[key](value)
         elif key in _MOMENTS:

@@ -7,9 +7,9 @@ from rota.formats.getopt import Parsed
 from rota.formats.sbatch.parse import VERSION_LINE
 from rota_live.calls.call import Call
 from rota_live.commands.common.search import search
-from rota_live.commands.common.table import STYLE_OPTIONS, choose
+from rota_live.commands.common.table import STYLE_OPTIONS, choose, print_table
 from rota_live.commands.common.usage import Usage
-from rota_live.commands.common.words import keyword, obey, print_table, refusal
+from rota_live.commands.common.words import keyword, obey, refusal
 from rota_live.commands.sreport.reports import REPORTS
 from rota_live.commands.sreport.request import Request
 from rota_live.controller import Controller

@@ -1,6 +1,7 @@
 """sreport's reports. Each is shown the jobs one by one, and keeps only totals."""
 
 import pwd
+from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -31,7 +32,7 @@ def _proper_name(user: str) -> str:
         return ""
 
 
-class Report:
+class Report(ABC):
     notice = ""
 
     def __init__(self, request: Request) -> None:
@@ -39,21 +40,21 @@ class Report:
         self.lineage = cache(request.site.accounts.account_lineage)
         self.seconds = request.end - request.start
 
-    def add(self, job: JobRecord) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def add(self, job: JobRecord) -> None: ...
 
-    def heading(self) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def heading(self) -> str: ...
 
+    @abstractmethod
     def columns(self) -> tuple[list[Field[Row]], list[str]]:
         """Those that a format may name, and the usual format."""
-        raise NotImplementedError
 
     def extra_columns(self) -> list[Field[Row]]:
         return []
 
-    def rows(self) -> Iterable[Row]:
-        raise NotImplementedError
+    @abstractmethod
+    def rows(self) -> Iterable[Row]: ...
 
     def _unit(self) -> str:
         request = self.request
@@ -64,7 +65,8 @@ class Report:
 
     def _figure(self, header: str, aliases: str = "", *, largest: float) -> Field[Row]:
         width = max(len(str(self.request.amount(largest, largest))), 8)
-        return _column(header, max(width, 17) if self.request.percent else width, aliases)
+        both = self.request.percent and self.request.unit
+        return _column(header, max(width, 17) if both else width, aliases)
 
     def _common(self) -> list[Field[Row]]:
         cluster = Field[Row]("Cluster", 9, lambda row: self.request.site.cluster.name, "clusters")
@@ -141,7 +143,7 @@ class Utilization(Report):
             yield row | {"TRES Name": name, "TRES Count": count}
 
 
-class Usage(Report):
+class ByUser(Report):
     """Usage by user, and by account or wckey. The reports differ in how they order it."""
 
     def __init__(self, title: str, by: str, order: str, request: Request) -> None:
@@ -312,7 +314,7 @@ class Sizes(Report):
 
 
 def _usage(columns: str, by: str, order: str) -> Callable[[Request], Report]:
-    return partial(Usage, f"Cluster/{columns} Utilization", by, order)
+    return partial(ByUser, f"Cluster/{columns} Utilization", by, order)
 
 
 REPORTS: Mapping[str, Mapping[str, Callable[[Request], Report]]] = {
@@ -328,5 +330,5 @@ REPORTS: Mapping[str, Mapping[str, Callable[[Request], Report]]] = {
         "SizesByAccountAndWckey": partial(Sizes, "Both"),
         "SizesByWckey": partial(Sizes, "WCKey"),
     },
-    "user": {"TopUsage": partial(Usage, "Top {} Users", "Account", "top")},
+    "user": {"TopUsage": partial(ByUser, "Top {} Users", "Account", "top")},
 }

@@ -8,9 +8,9 @@ from rota.formats.units import tres_name
 from rota.model.records import JobRecord
 from rota.model.storage import JobQuery
 from rota_live.calls.call import Call
+from rota_live.commands.common.ids import group_id
 from rota_live.commands.common.usage import hosts
 from rota_live.commands.common.words import keyword, refusal, values_of
-from rota_live.commands.sacct.selection import group_id
 from rota_live.controller import Controller
 
 _UNITS = {

@@ -1,0 +1,56 @@
+"""Users, groups and resources, by name and by number."""
+
+import grp
+import pwd
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from rota_live.calls.call import Failure, printable
+
+MAX_USERS = 1000
+
+
+def user_name(text: str) -> str | None:
+    """Of a user who is given by name or by number, if this host knows them."""
+    try:
+        return (pwd.getpwuid(int(text)) if text.isdigit() else pwd.getpwnam(text)).pw_name
+    except (KeyError, ValueError, OverflowError):
+        return None
+
+
+def user_names(texts: Collection[str], unknown: Callable[[str], None]) -> set[str]:
+    """One whom this host does not know is kept as given, unless `unknown` raises."""
+    if len(texts) > MAX_USERS:
+        raise Failure(f"at most {MAX_USERS} users can be named")
+    names = set()
+    for text in sorted(texts):
+        if (name := user_name(text)) is None:
+            unknown(text)
+        names.add(name or text)
+    return names
+
+
+def user_id(name: str) -> int | None:
+    try:
+        return pwd.getpwnam(name).pw_uid
+    except (KeyError, ValueError):
+        return None
+
+
+def group_id(text: str) -> int:
+    try:
+        return int(text) if text.isdigit() else grp.getgrnam(text).gr_gid
+    except (KeyError, ValueError):
+        raise Failure(f"Invalid group id: {printable(text)}") from None
+
+
+def group_name(gid: int | None) -> str:
+    try:
+        return "" if gid is None else grp.getgrgid(gid).gr_name
+    except KeyError:
+        return str(gid)
+
+
+def tres_ids(tracked: Sequence[str]) -> Mapping[str, int]:
+    """Slurm's numbers: fixed for its own resources, and from 1001 for a site's."""
+    own = {"cpu": 1, "mem": 2, "energy": 3, "node": 4, "billing": 5}
+    return own | {name: n for n, name in enumerate((t for t in tracked if t not in own), 1001)}
