@@ -5,7 +5,9 @@ own time, so the result is the same.
 """
 
 from collections.abc import Mapping
+from functools import reduce
 from math import isfinite
+from operator import itemgetter
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from rota.model.tree import Tree
 from rota.model.verdicts import Wait
 
 _Column = tuple[str, str, str, Floats]  # plugin, hook, name, values
+_VALUES = itemgetter(3)
 
 
 class Priorities:
@@ -116,11 +119,10 @@ class Priorities:
         return _bounded(int(total - jobs.nice.item()))
 
     def _total(self, jobs: Jobs, now: int) -> Ints:
-        total, columns = np.zeros(len(jobs.id)), self._columns(jobs, now, now)
-        for column in columns:
-            total += column[3]
+        columns = self._columns(jobs, now, now)
+        total = reduce(np.add, map(_VALUES, columns)) if columns else np.zeros(len(jobs))
         if self._queue.has_nice:
-            total -= jobs.nice
+            total = total - jobs.nice
         # argmin and argmax find a NaN too, and cost far less than min and max on short arrays.
         if not (total[total.argmin()] >= 1 and total[total.argmax()] <= MAX_PRIORITY):
             if not np.isfinite(total).all():

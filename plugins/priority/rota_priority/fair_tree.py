@@ -15,17 +15,23 @@ def fair_tree(tree: Tree) -> Shares:
 
     Of N users, the first that is reached gets N / N, the next (N - 1) / N, and so on.
     """
-    # Among siblings, rising usage for each share is falling LevelFS. Being one division of raw
-    # figures, it comes out equal for equal ratios, so that they tie.
-    shares, penalty = tree.derived(_shares_and_penalty)
-    factor = tree.derived(Walk).rank(by=tree.usage / shares + penalty)
+    walk, usage_per_share = tree.derived(_prepared)
+    factor = walk.rank(by=usage_per_share(tree.usage))
     return Shares(factor, lambda: _sshare_columns(tree, factor))
 
 
-def _shares_and_penalty(tree: Tree) -> tuple[Floats, Floats]:
-    """A user with `fairshare=parent` comes first, and one with no shares last, whatever is used."""
+def _prepared(tree: Tree) -> tuple[Walk, Callable[[Floats], Floats]]:
+    """Among siblings, rising usage for each share is falling LevelFS.
+
+    Being one division of raw figures, it comes out equal for equal ratios, so that they tie.
+    """
+    if (tree.shares[1:] == 1).all():
+        return Walk(tree), lambda usage: usage
+    # A user with `fairshare=parent` comes first, and one with no shares last, whatever is used.
     shareless = tree.shares == 0
-    return np.where(shareless, np.inf, tree.shares), _LAST * (shareless & ~tree.uses_parent)
+    shares = np.where(shareless, np.inf, tree.shares)
+    penalty = _LAST * (shareless & ~tree.uses_parent)
+    return Walk(tree), lambda usage: usage / shares + penalty
 
 
 def _sshare_columns(tree: Tree, factor: Floats) -> Mapping[str, Floats]:

@@ -27,6 +27,7 @@ class Walk:
         counts = self._users_below[self._rows]
         self._users_in_earlier_families = (counts.cumsum() - counts)[self._is_eldest][family]
         self._users = np.flatnonzero(tree.is_user)
+        self._factor_of_place = np.arange(len(self._users), 0, -1) / len(self._users)
         ends = np.cumsum([len(rows) for rows in levels]).tolist()
         slots = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         self._levels = [(level, parents[level], self._is_eldest[level]) for level in slots]
@@ -50,7 +51,7 @@ class Walk:
 
     def _factors(self, order: Ints, keys: Floats) -> Floats:
         counts = self._users_below[order]
-        below_elder_siblings = counts.cumsum() - counts - self._users_in_earlier_families
+        before = np.add.accumulate(counts) - counts - self._users_in_earlier_families
         ties_elder_sibling = self._is_younger.copy()
         ties_elder_sibling[1:] &= keys[1:] == keys[:-1]
 
@@ -59,16 +60,16 @@ class Walk:
         tied = np.zeros(len(ahead), np.bool_)
         for level, parents, is_eldest in self._levels:
             rows = order[level]
-            ahead[rows] = ahead[parents] + below_elder_siblings[level]
+            ahead[rows] = ahead[parents] + before[level]
             tied[rows] = ties_elder_sibling[level] | (is_eldest & tied[parents])
 
         # A tied user repeats the last place that was given out.
-        turn, everyone = ahead[self._users], len(self._users)
-        places = np.empty(everyone, np.int64)
-        places[turn] = turn * ~tied[self._users]
+        turn = ahead[self._users]
+        places = np.arange(len(turn))
+        places[turn[tied[self._users]]] = 0
         factor = np.zeros(len(ahead))
-        factor[self._users] = (everyone - np.maximum.accumulate(places)[turn]) / everyone
-        factor.flags.writeable = False
+        factor[self._users] = self._factor_of_place[np.maximum.accumulate(places)[turn]]
+        factor.setflags(write=False)
         return factor
 
 
