@@ -109,6 +109,7 @@ def test_why_decisions_and_profile():
     assert "10  waits: Resources" in result.stdout and "100  started on n1" in result.stdout
     assert [(line["time"], line["id"]) for line in lines_of("log.jsonl")] == [(0, "1"), (100, "2")]
     assert "sched/fcfs" in result.stderr
+    assert "submitted after" in run(*SITE, "--why", "2", "--until", "5").stdout
 
 
 @pytest.mark.parametrize("scheduler", ["fcfs", "backfill"])

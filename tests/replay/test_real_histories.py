@@ -33,7 +33,7 @@ def play(files):
     def play(*rows, settings=(), scheduler="builtin", **options):
         path, conf = files(*rows)
         settings = [f"SchedulerType=sched/{scheduler}", *settings]
-        return replay(read_history(path, timezone="UTC"), conf=conf, settings=settings, **options)
+        return replay(path, timezone="UTC", conf=conf, settings=settings, **options)
 
     return play
 
@@ -171,6 +171,7 @@ def test_a_warm_up_is_played_and_not_measured(play):
         ({"since": "soon"}, "--since: 'soon' is not a time"),
         ({"since": "2030-01-01"}, "--since: no job is submitted after it"),
         ({"warm_up": "a week"}, "--warm-up: 'a week' is not a time"),
+        ({"since": EPOCH + 100, "until": EPOCH + 99}, "--until: the measured period only begins"),
         ({"warm_up": "7-0"}, "--warm-up: no job"),
     ],
 )

@@ -215,8 +215,9 @@ def test_shares_follow_the_tree_and_skip_idle_accounts():
     assert entitlements(accounts, ["a", "b", "y"]) == pytest.approx([0.5, 0.25, 0.25])
 
 
-def test_the_warm_up_is_left_out(site):
-    base, _ = sides([*site, "--warm-up", "60"], FAIR)
+@pytest.mark.parametrize("length", ["60", "1h", "0.04 d"])
+def test_the_warm_up_is_left_out(site, length):
+    base, _ = sides([*site, "--warm-up", length], FAIR)
     assert value(base, "jobs") == 36
 
 
@@ -245,7 +246,7 @@ def test_names_stay_text_in_csv_and_on_a_terminal(tmp_path):
     ("change", "words"),
     [
         ("PriorityWeightFairshar=1", "Did you mean PriorityWeightFairshare?"),
-        ("PriorityWeightAge=lots", "PriorityWeightAge"),
+        ("PriorityWeightAge=lots", "error: 'PriorityWeightAge=lots': "),
         ("missing.conf", "neither KEY=VALUE nor a file"),
         ("accounts=", "names no file"),
         ("load=0", "a factor above 0"),

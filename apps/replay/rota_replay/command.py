@@ -48,11 +48,11 @@ def replay_command(
     from rota_replay import display, outputs, watchers
     from rota_replay.result import Result
     from rota_replay.run import Replay, files_read, site_for
-    from rota_replay.window import moment
+    from rota_replay.window import last_moment
 
     jobs_format = outputs.jobs_format(jobs) if jobs else ""
     history = history_file.load()
-    last = moment(history, until, "--until")
+    last = last_moment(history, until)
     timings = Timings() if profile else None
     replay = Replay(history, site_for(history, site_files), timings, decisions is not None)
     for notice in (notices := replay.notices()):
@@ -91,7 +91,7 @@ def replay_command(
     if as_json:
         click.echo(json.dumps(result.summary | ({"why": told} if story else {}), indent=2))
     elif told is not None:
-        click.echo("\n".join(told))
+        click.echo("\n".join(told) or "It is submitted after the replay has ended.")
     else:
         click.echo("\n".join(display.summary_lines(shown)))
     if timings is not None:

@@ -6,7 +6,7 @@ from typing import Any
 from rota.assembly import Timings
 from rota.formats.text import printable
 
-_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+UNITS = {"d": 86400, "h": 3600, "min": 60}
 _CAUSES_SHOWN = 8
 _CLOSE_ENOUGH = 5
 """Seconds of error that need no warning, however well a guess does."""
@@ -14,7 +14,7 @@ _CLOSE_ENOUGH = 5
 
 def duration(seconds: float) -> str:
     """Such as `42 s` or `3.5 h`."""
-    for unit, size in _UNITS:
+    for unit, size in UNITS.items():
         if abs(seconds) >= 2 * size:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds:.0f} s"
@@ -85,7 +85,8 @@ def _trust_lines(trust: Mapping[str, Any]) -> Iterator[str]:
     yield "  The guess is that every job of a row waits that row's recorded median."
     if trust["error"] < trust["naive_error"]:
         share = trust["error"] / trust["naive_error"]
-        yield f"  The replay's error is {share:.1%} of the guess's."
+        part = f"{share:.0%}" if share >= 0.01 else "under 1%"
+        yield f"  The replay's error is {part} of the guess's."
     elif _is_poor(trust):
         yield "  The replay does no better than the guess."
         yield "  If this is the configuration that really ran, do not rely on its waits."

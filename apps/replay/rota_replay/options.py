@@ -75,8 +75,7 @@ _OPTIONS = (
     click.option(
         "--warm-up",
         metavar="LENGTH",
-        help="Leave the jobs of this first period out of the figures: 2-0 is two days, and 90 is "
-        "minutes.",
+        help="Leave the jobs of this first period, such as 2d or 12h, out of the figures.",
     ),
 )
 

@@ -15,7 +15,7 @@ from rota_replay.records import Records
 from rota_replay.run import Replay, site_for
 from rota_replay.shares import FairShare
 from rota_replay.summary import summarise
-from rota_replay.window import moment, windowed
+from rota_replay.window import last_moment, windowed
 
 File = str | PathLike[str]
 
@@ -71,7 +71,7 @@ def replay(
     run = Replay(history, site_for(history, files))
     for notice in (notices := run.notices()):
         logging.getLogger("rota").warning("%s", printable(notice))
-    run.run(moment(history, until, "--until"))
+    run.run(last_moment(history, until))
     return Result(run, notices)
 
 

@@ -7,6 +7,7 @@ from rota.errors import InputError
 from rota.formats.units import parse_time, quoted
 from rota.model.cluster import UNLIMITED
 from rota.model.request import Dependency
+from rota_replay.display import UNITS
 from rota_replay.history import History, Submission
 from rota_replay.readers.sacct.clock import Clock
 
@@ -28,6 +29,14 @@ def moment(history: History, given: int | str | None, option: str) -> int | None
     return time
 
 
+def last_moment(history: History, until: int | str | None) -> int | None:
+    time, first = moment(history, until, "--until"), history.measured_from
+    if time is not None and first is not None and time < first:
+        cause = f"the measured period only begins at {history.format_time(first)}"
+        raise InputError("--until", cause, "Give a later time")
+    return time
+
+
 def _read_moment(history: History, text: str, option: str) -> int:
     if re.fullmatch(r"-?[0-9]{1,12}", text):
         return int(text)
@@ -44,7 +53,7 @@ def _read_moment(history: History, text: str, option: str) -> int:
 
 
 def windowed(history: History, since: int | str | None, warm_up: int | str | None) -> History:
-    """The history from `since`, with its first `warm_up` (seconds, or as `2-0`) not measured."""
+    """The history from `since`, with its first `warm_up` not measured."""
     start = moment(history, since, "--since")
     if start is not None:
         history = _starting_at(history, start)
@@ -76,10 +85,16 @@ def _advice(history: History) -> str | None:
 
 
 def _length(given: int | str) -> int:
+    """Seconds, from such seconds, from `2d` or from one of Slurm's spellings."""
+    if isinstance(given, int):
+        return given
+    if found := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?(s|min|h|d)", given.strip().lower()):
+        return round(float(found[1]) * UNITS.get(found[2], 1))
     try:
-        return given if isinstance(given, int) else parse_time(given)
-    except ValueError as error:
-        raise InputError("--warm-up", str(error)) from None
+        return parse_time(given)
+    except ValueError:
+        fix = "Write, say, 2d, 12h or 90min, or a time as for sbatch -t"
+        raise InputError("--warm-up", f"{quoted(given)} is not a time", fix) from None
 
 
 def _starting_at(history: History, start: int) -> History:

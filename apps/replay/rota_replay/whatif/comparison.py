@@ -94,7 +94,7 @@ def caveats(comparison: Mapping[str, Any]) -> Iterator[str]:
             f"In the baseline itself, jobs are rejected or never start: {shut_out:,.0f}. "
             "rota replay says why."
         )
-    yield from trust_sentences(comparison["trust"], "the baseline")
+    yield from trust_sentences(comparison["trust"], "the baseline's first run")
 
 
 def relative(key: str, cell: Cell) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rota_replay.display import duration
+from rota_replay.display import UNITS, duration
 
 
 class Figure(NamedTuple):
@@ -49,7 +49,7 @@ FRACTIONS = {key for key, figure in FIGURES.items() if figure.show is _percent}
 def alike(key: str, *values: float) -> list[str]:
     """Values of one figure as text, in one unit where that serves: not `2.0 h` and `81.3 min`."""
     if key.endswith("_wait"):
-        for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        for unit, size in UNITS.items():
             if max(values) >= 2 * size and min(values) >= size / 2:
                 close = 0 < max(values) - min(values) < size / 10
                 return [f"{value / size:.{1 + close}f} {unit}" for value in values]

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from rota.errors import InputError
 from rota.formats.spelling import suggest
 from rota.formats.units import quoted
+from rota_replay.display import UNITS
 from rota_replay.table import GROUPINGS
 from rota_replay.whatif.figures import FIGURES, FRACTIONS, OF_ACCOUNTS, OF_GROUPS, OVERALL
 from rota_replay.whatif.measure import ALL, Measures
 from rota_replay.whatif.noise import NEGLIGIBLE, deviation, mean
 
 EVERY = "*"
-_UNITS = {"": 1, "s": 1, "min": 60, "h": 3600, "d": 86400, "%": 0.01}
+_UNITS = {"": 1, "s": 1, **UNITS, "%": 0.01}
 _NUMBER = r"[0-9]{0,15}\.?[0-9]{1,15}"
 _BOUND = re.compile(rf"(?:({_NUMBER})x(?:\+(?=.)|$))?(?:({_NUMBER})(s|min|h|d|%|))?")
 
@@ -127,7 +128,9 @@ class Requirement:
             slack = max(deviation(base), NEGLIGIBLE * mean(base))
             bound = self.times * (mean(base) + sign * slack) + self.plus
             excess = sign * (mean(values) - bound) / (abs(bound) or 1)
-            detail = f"{self.target.title(name)} is {show(mean(values))}, against {show(bound)}"
+            detail = (
+                f"{self.target.title(name)} is {show(mean(values))}; the bound is {show(bound)}"
+            )
             checks.append(Check(self.text, excess, detail))
         nothing = Check(self.text, 1, "none of these jobs starts")
         return max(checks, key=lambda check: check.excess, default=nothing)

@@ -80,10 +80,15 @@ class Study:
     def setup(self, scenario: Scenario) -> Setup:
         """Read and check a scenario's files, so that a mistake shows before anything has run."""
         if scenario not in self._setups:
-            site = self.site(scenario)
-            choices = Choices(site, self._plugins)
-            # Plugins read their files, such as topology.conf, at assembly.
-            assemble(site, choices)
+            try:
+                site = self.site(scenario)
+                choices = Choices(site, self._plugins)
+                # Plugins read their files, such as topology.conf, at assembly.
+                assemble(site, choices)
+            except InputError as error:
+                # A change is applied as a --set, which is not what its author wrote.
+                place = _places(scenario).get(error.place, error.place)
+                raise InputError(place, error.cause, error.fix) from None
             self._check_keys(scenario, site, choices)
             self._tell(site_notices(site, choices))
             if not scenario.changes:
@@ -99,7 +104,7 @@ class Study:
 
     def _check_keys(self, scenario: Scenario, site: Site, choices: Choices) -> None:
         """A misspelt key would otherwise pass for a setting that makes no difference."""
-        places = {f"--set {quoted(word)}": word for word in scenario.settings}
+        places = _places(scenario)
         for finding in Audit(site, choices).findings:
             for word in (places[place] for place in finding.places if place in places):
                 if finding.effect == "unknown":
@@ -139,6 +144,11 @@ class Study:
                 kept = {"measures": outcome.measures, "trust": outcome.trust}
                 journal.put(f"run/{self.digest}/{trial.key}", kept)
         return [[done[trial.key] for trial in row] for row in grid]
+
+
+def _places(scenario: Scenario) -> dict[str, str]:
+    """Its settings, by the place that the configuration gives each."""
+    return {f"--set {quoted(word)}": quoted(word) for word in scenario.settings}
 
 
 def _digest(files: Sequence[Path], changes: object) -> str:

@@ -66,7 +66,7 @@ def sweep_lines(result: Mapping[str, Any]) -> Iterator[str]:
         yield f"\nMeans of {result['repeats']} runs. ~ cannot be told from the baseline."
     else:
         yield "\nEach ran once, so a difference cannot be told from noise. Give more --repeats."
-    yield from trust_sentences(result["trust"], "the baseline")
+    yield from trust_sentences(result["trust"], "the baseline's first run")
 
 
 def write_sweep_csv(result: Mapping[str, Any], out: TextIO) -> None:

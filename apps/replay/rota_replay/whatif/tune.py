@@ -194,7 +194,9 @@ def _lines(result: Mapping[str, Any]) -> Iterator[str]:
     if best["value"] is not None:
         yield f"  {title}: {' -> '.join(alike(key, result['baseline'], best['value']))}"
     yield from _requirement_lines([r for r in best["requirements"] if not r["holds"]])
-    yield from (f"  {sentence}" for sentence in trust_sentences(result["trust"], "the baseline"))
+    yield from (
+        f"  {sentence}" for sentence in trust_sentences(result["trust"], "the baseline's first run")
+    )
     if confirmation := result["confirmation"]:
         yield from ("", "Test on the rest of the history")
         if cell := confirmation["objective"]:
