@@ -1,1 +1,1 @@
-"""Schedulers, preemption and gang turns."""
+"""Schedulers. `fcfs` is the shortest, and the one to copy."""

@@ -11,11 +11,13 @@ from pydantic import Field
 
 from rota.api import UNLIMITED, Count, Cycle, Job, SchedulerType, Settings, Site, hookimpl
 from rota_sched.builtin import MainLoop, MainLoopSettings
-from rota_sched.filling import Filling, Rules
-from rota_sched.node_plan import NodePlan
-from rota_sched.plan import NEVER, Plan
-from rota_sched.resource_plan import resource_plan
-from rota_sched.sharing import SharingSettings, with_sharing
+from rota_sched.common import NEVER
+from rota_sched.planning.backfill_pass import BackfillPass, Rules
+from rota_sched.planning.plan import Plan
+from rota_sched.planning.resource_plan import resource_plan
+from rota_sched.planning.whole_node_plan import WholeNodePlan
+from rota_sched.preempt.settings import PreemptionSettings
+from rota_sched.preempt.wrapper import with_preemption
 from rota_sched.timer import Timer, arm
 
 Positive = Annotated[int, Field(ge=1)]
@@ -90,27 +92,27 @@ class Backfill:
         arm(cycle, self._main.timer, timer)
 
     def _fill(self, cycle: Cycle) -> None:
-        filling, jobs = self._filling(cycle), self._tested(cycle)
+        backfill, jobs = self._backfill_pass(cycle), self._tested(cycle)
         self._reconsider_at = NEVER
-        starts = filling.run(jobs)
+        starts = backfill.run(jobs)
         # After a start, other jobs may come within the caps, or the plan fall on other nodes.
         if not starts or (
             self._one_pool and jobs is cycle.queue and starts < self._rules.max_starts
         ):
-            self._timer.settled(cycle, min(filling.stale_at, self._reconsider_at))
+            self._timer.settled(cycle, min(backfill.stale_at, self._reconsider_at))
 
     def plan(self, cycle: Cycle) -> None:
-        self._filling(cycle).foresee(self._tested(cycle))
+        self._backfill_pass(cycle).foresee(self._tested(cycle))
 
-    def _filling(self, cycle: Cycle) -> Filling:
+    def _backfill_pass(self, cycle: Cycle) -> BackfillPass:
         rules = self._rules
         if self._picky:
             rules = replace(rules, deserves_room=partial(self._deserves_room, cycle))
-        return Filling(cycle, partial(self._plan, cycle), rules)
+        return BackfillPass(cycle, partial(self._plan, cycle), rules)
 
     def _plan(self, cycle: Cycle, sample: Job) -> Plan:
         if self._whole_nodes:
-            return NodePlan(cycle, self._settings.bf_resolution)
+            return WholeNodePlan(cycle, self._settings.bf_resolution)
         return resource_plan(cycle, sample)
 
     def _deserves_room(self, cycle: Cycle, job: Job) -> bool:
@@ -156,9 +158,9 @@ class Backfill:
 
 @hookimpl
 def rota_scheduler_types() -> dict[str, Callable[[Site], SchedulerType]]:
-    return {"sched/backfill": lambda site: with_sharing(Backfill(site), site)}
+    return {"sched/backfill": lambda site: with_preemption(Backfill(site), site)}
 
 
 @hookimpl
 def rota_config_models() -> list[type[Settings]]:
-    return [MainLoopSettings, BackfillSettings, PlanSettings, SharingSettings]
+    return [MainLoopSettings, BackfillSettings, PlanSettings, PreemptionSettings]

@@ -8,19 +8,20 @@ from collections.abc import Callable
 from functools import partial
 
 from rota.api import Cycle, SchedulerType, Settings, Site, hookimpl
-from rota_sched.filling import Filling, Rules
-from rota_sched.plan import holds_up
-from rota_sched.resource_plan import resource_plan
-from rota_sched.sharing import SharingSettings, with_sharing
+from rota_sched.common import holds_up
+from rota_sched.planning.backfill_pass import BackfillPass, Rules
+from rota_sched.planning.resource_plan import resource_plan
+from rota_sched.preempt.settings import PreemptionSettings
+from rota_sched.preempt.wrapper import with_preemption
 
 
 class Conservative:
     def schedule(self, cycle: Cycle) -> None:
         if _start_until_one_waits(cycle) and not cycle.crowded:
-            Filling(cycle, partial(resource_plan, cycle), Rules()).run(cycle.queue)
+            BackfillPass(cycle, partial(resource_plan, cycle), Rules()).run(cycle.queue)
 
     def plan(self, cycle: Cycle) -> None:
-        Filling(cycle, partial(resource_plan, cycle), Rules()).foresee(cycle.queue)
+        BackfillPass(cycle, partial(resource_plan, cycle), Rules()).foresee(cycle.queue)
 
 
 def _start_until_one_waits(cycle: Cycle) -> bool:
@@ -34,9 +35,9 @@ def _start_until_one_waits(cycle: Cycle) -> bool:
 
 @hookimpl
 def rota_scheduler_types() -> dict[str, Callable[[Site], SchedulerType]]:
-    return {"sched/conservative": lambda site: with_sharing(Conservative(), site)}
+    return {"sched/conservative": lambda site: with_preemption(Conservative(), site)}
 
 
 @hookimpl
 def rota_config_models() -> list[type[Settings]]:
-    return [SharingSettings]
+    return [PreemptionSettings]

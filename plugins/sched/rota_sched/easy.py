@@ -14,9 +14,10 @@ from rota.api import (
     Site,
     hookimpl,
 )
+from rota_sched.common import give_back, holds_up, is_pool, reservation_ends
 from rota_sched.fcfs import start_in_order
-from rota_sched.plan import give_back, holds_up, is_pool, reserved_until
-from rota_sched.sharing import SharingSettings, with_sharing
+from rota_sched.preempt.settings import PreemptionSettings
+from rota_sched.preempt.wrapper import with_preemption
 
 _SHORT_QUEUE = 48
 _FEW = 32
@@ -151,7 +152,7 @@ def _start_beside(cycle: Cycle, jobs: Sequence[Job], gap: int, extra: int) -> in
 def _reserve(cycle: Cycle, head: Job) -> tuple[int, ImaginedFree | None]:
     """The earliest time at which the head fits, and what is free beside it then."""
     future, running, ended = cycle.free.imagine(), cycle.running, 0
-    times = {max(job.due, cycle.now + 1) for job in running}.union(reserved_until(cycle))
+    times = {max(job.due, cycle.now + 1) for job in running}.union(reservation_ends(cycle))
     for time in sorted(times):
         while ended < len(running) and running[ended].due <= time:
             give_back(future, running[ended])
@@ -167,9 +168,9 @@ def _reserve(cycle: Cycle, head: Job) -> tuple[int, ImaginedFree | None]:
 
 @hookimpl
 def rota_scheduler_types() -> dict[str, Callable[[Site], SchedulerType]]:
-    return {"sched/easy": lambda site: with_sharing(Easy(), site)}
+    return {"sched/easy": lambda site: with_preemption(Easy(), site)}
 
 
 @hookimpl
 def rota_config_models() -> list[type[Settings]]:
-    return [SharingSettings]
+    return [PreemptionSettings]

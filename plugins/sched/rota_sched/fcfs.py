@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from rota.api import Cycle, Job, SchedulerType, Settings, Site, hookimpl
-from rota_sched.plan import holds_up
-from rota_sched.sharing import SharingSettings, with_sharing
+from rota_sched.common import holds_up
+from rota_sched.preempt.settings import PreemptionSettings
+from rota_sched.preempt.wrapper import with_preemption
 
 
 def start_in_order(cycle: Cycle) -> Job | None:
@@ -23,9 +24,9 @@ class Fcfs:
 
 @hookimpl
 def rota_scheduler_types() -> dict[str, Callable[[Site], SchedulerType]]:
-    return {"sched/fcfs": lambda site: with_sharing(Fcfs(), site)}
+    return {"sched/fcfs": lambda site: with_preemption(Fcfs(), site)}
 
 
 @hookimpl
 def rota_config_models() -> list[type[Settings]]:
-    return [SharingSettings]
+    return [PreemptionSettings]

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from rota.api import Cycle, SchedulerType, Settings, Site, Wait, hookimpl
-from rota_sched.sharing import SharingSettings, with_sharing
+from rota_sched.preempt.settings import PreemptionSettings
+from rota_sched.preempt.wrapper import with_preemption
 
 
 class Greedy:
@@ -19,9 +20,9 @@ class Greedy:
 
 @hookimpl
 def rota_scheduler_types() -> dict[str, Callable[[Site], SchedulerType]]:
-    return {"sched/greedy": lambda site: with_sharing(Greedy(), site)}
+    return {"sched/greedy": lambda site: with_preemption(Greedy(), site)}
 
 
 @hookimpl
 def rota_config_models() -> list[type[Settings]]:
-    return [SharingSettings]
+    return [PreemptionSettings]

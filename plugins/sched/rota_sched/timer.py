@@ -1,7 +1,7 @@
 """A periodic pass that sleeps through the ticks at which it could change nothing."""
 
 from rota.api import Cycle
-from rota_sched.plan import NEVER
+from rota_sched.common import NEVER
 
 
 class Timer:

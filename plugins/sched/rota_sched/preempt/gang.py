@@ -9,7 +9,7 @@ class Gang:
     def __init__(self, origin: int, time_slice: int) -> None:
         self._origin, self._slice = origin, time_slice
         self._line: dict[int, None] = {}
-        """Sharing jobs by id, in the order in which they get CPUs."""
+        """_Preempting jobs by id, in the order in which they get CPUs."""
         self._turn_ends: int | None = None
 
     def turn(self, cycle: Cycle) -> None:

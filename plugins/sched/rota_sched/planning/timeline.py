@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 
 
-class Profile:
+class Timeline:
     """A step function from now on."""
 
     def __init__(self, now: int, free: int, returns: Iterable[tuple[int, int]]) -> None:

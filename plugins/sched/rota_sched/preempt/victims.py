@@ -1,62 +1,33 @@
-"""preempt/partition_prio and preempt/qos: who may displace whom, and how."""
+"""Who may displace whom, and how."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import permutations
-from typing import Annotated, Literal
 
 from rota.api import (
     UNLIMITED,
-    Count,
-    Duration,
-    Flags,
-    Honours,
     InputError,
     Job,
-    PreemptType,
     Qos,
-    Settings,
     Site,
     Victim,
-    hookimpl,
 )
-from rota_sched.sharing import SharingSettings
-
-Mode = Literal["CANCEL", "REQUEUE", "SUSPEND"]
-_MODES: tuple[Mode, ...] = ("CANCEL", "REQUEUE", "SUSPEND")
-_Modes = Annotated[Flags, Honours("OFF", *_MODES)]
-
-
-class PreemptSettings(Settings):
-    preempt_mode: _Modes = frozenset()
-    """What happens to a displaced job: CANCEL, REQUEUE or SUSPEND."""
-    preempt_exempt_time: Duration = 0
-    """How long a job runs before it may be cancelled or requeued."""
-
-
-class PartitionPreemptSettings(Settings):
-    section = "partition"
-
-    preempt_mode: _Modes | None = None
-    """What happens to this partition's jobs, in place of the cluster's mode; OFF spares them."""
-    grace_time: Count = 0
-    """Seconds for which a displaced job may run on."""
-
-
-class VictimOrderSettings(Settings):
-    section = "SchedulerParameters"
-
-    preempt_youngest_first: bool = False
-    """Displace the latest starts first, instead of the smallest jobs of the lowest rank."""
+from rota_sched.preempt.settings import (
+    MODES,
+    Mode,
+    PartitionVictimSettings,
+    VictimOrderSettings,
+    VictimSettings,
+)
 
 
 def _mode(flags: frozenset[str]) -> Mode | None:
-    return next((mode for mode in _MODES if mode in flags), None)
+    return next((mode for mode in MODES if mode in flags), None)
 
 
 class _Preemption:
     def __init__(self, site: Site) -> None:
-        self._settings = site.settings(PreemptSettings)
+        self._settings = site.settings(VictimSettings)
         self._youngest_first = site.settings(VictimOrderSettings).preempt_youngest_first
 
     def _victim(self, job: Job, mode: Mode, grace: int, exempt: int | None = None) -> Victim:
@@ -87,7 +58,7 @@ class ByPartition(_Preemption):
         partitions = site.cluster.partitions
         self._treatment: dict[str, tuple[Mode, int]] = {}
         for name in partitions:
-            own = site.settings(PartitionPreemptSettings, name)
+            own = site.settings(PartitionVictimSettings, name)
             if mode := _mode(own.preempt_mode or self._settings.preempt_mode):
                 self._treatment[name] = (mode, own.grace_time)
         self._below: dict[str, set[str]] = {name: set() for name in partitions}
@@ -145,31 +116,3 @@ class ByQos(_Preemption):
             if j.qos in below
         ]
         return self._ordered(victims, lambda job: self._qos[job.qos].priority)
-
-
-@hookimpl
-def rota_preempt_types() -> dict[str, Callable[[Site], PreemptType]]:
-    return {"preempt/partition_prio": ByPartition, "preempt/qos": ByQos}
-
-
-@hookimpl
-def rota_config_warnings(site: Site) -> Iterator[str]:
-    chosen = site.settings(SharingSettings).preempt_type.lower()
-    if chosen == "preempt/partition_prio" and ByPartition(site).inert:
-        yield (
-            f"{chosen} displaces nothing here: it needs partitions that share nodes and differ in "
-            "PriorityTier, and a PreemptMode of CANCEL, REQUEUE or SUSPEND for the lower"
-        )
-    elif chosen == "preempt/qos" and ByQos(site).inert:
-        yield (
-            f"{chosen} displaces nothing here: it needs a QOS (see --qos) that lists another under "
-            "Preempt, and a PreemptMode of CANCEL, REQUEUE or SUSPEND for that one"
-        )
-    modes = [mode for mode in _MODES if mode in site.settings(PreemptSettings).preempt_mode]
-    if len(modes) > 1:
-        yield f"PreemptMode names {' and '.join(modes)}, and only {modes[0]} is used"
-
-
-@hookimpl
-def rota_config_models() -> list[type[Settings]]:
-    return [PreemptSettings, PartitionPreemptSettings, VictimOrderSettings]

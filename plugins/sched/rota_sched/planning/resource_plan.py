@@ -1,61 +1,21 @@
-"""Plans that reserve just the resources that a job needs, and leave the rest of its nodes open."""
+"""A plan that reserves just the resources that a job needs, and leaves its nodes open."""
 
 from bisect import bisect_left, bisect_right, insort
 from operator import itemgetter
 
 from rota.api import Cycle, ImaginedFree, Job, Placement, Wait
-from rota_sched.plan import (
-    NEVER,
-    RESERVED,
-    RESERVED_FROM_ALL,
-    Plan,
-    is_pool,
-    reserved_until,
-    shortest_limit,
-)
-from rota_sched.profile import Profile
+from rota_sched.common import NEVER, is_pool, reservation_ends
+from rota_sched.planning.plan import RESERVED, RESERVED_FROM_ALL, Plan, shortest_limit
+from rota_sched.planning.pool_plan import PoolPlan
+from rota_sched.planning.timeline import Timeline
 
 _Change = tuple[int, bool, Placement, tuple[tuple[str, int], ...]]  # time, taken?, what
 _time = itemgetter(0)
 
 
 def resource_plan(cycle: Cycle, sample: Job) -> Plan:
+    """A `ResourcePlan`, or its quick equal where that will do."""
     return PoolPlan(cycle) if is_pool(cycle, sample) else ResourcePlan(cycle)
-
-
-class PoolPlan:
-    """For one node on which only CPUs count."""
-
-    def __init__(self, cycle: Cycle) -> None:
-        self._cycle = cycle
-        returns = [(job.due, job.placement.held[0]) for job in cycle.running if job.placement]
-        self._cpus = Profile(cycle.now, cycle.free.total_cpus, returns)
-
-    def place_now(self, job: Job, duration: int) -> Placement | Wait:
-        cycle = self._cycle
-        placement = cycle.alone(job)
-        room = self._cpus.room(placement.held[0])
-        if (room is not None and room < cycle.now + duration) or not cycle.candidates(job):
-            return RESERVED_FROM_ALL
-        return placement
-
-    def longest(self, job: Job, placement: Placement, least: int) -> int:
-        room = self._cpus.room(placement.held[0])
-        return job.time_limit if room is None else min(job.time_limit, room - self._cycle.now)
-
-    def started(self, job: Job, placement: Placement) -> None:
-        self._cpus.take(self._cycle.now, job.due, placement.held[0])
-
-    def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
-        return True
-
-    def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
-        cycle = self._cycle
-        cpus = cycle.alone(job).held[0]
-        start = self._cpus.earliest(cpus, duration, cycle.now)
-        if start is not None and start <= horizon:
-            self._cpus.take(start, start + duration, cpus)
-        return start
 
 
 class ResourcePlan:
@@ -70,8 +30,8 @@ class ResourcePlan:
         ]
         # A bound on the CPUs in all, which rules most times out without the selector.
         returns = [(time, sum(placement.held)) for time, _, placement, _ in self._changes]
-        self._cpus = Profile(cycle.now, cycle.free.total_cpus, returns)
-        for time in reserved_until(cycle):
+        self._cpus = Timeline(cycle.now, cycle.free.total_cpus, returns)
+        for time in reservation_ends(cycle):
             self._cpus.take(time, time, 0)
         self._shares = any(p.share > 1 for p in cycle.free.cluster.partitions.values())
         self._last_take = 0

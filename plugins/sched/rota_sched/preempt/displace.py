@@ -16,7 +16,7 @@ from rota.api import (
     SchedulerType,
     Victim,
 )
-from rota_sched.plan import give_back, holds_up
+from rota_sched.common import give_back, holds_up
 
 
 class Displacing:

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from rota.api import Cycle, ImaginedFree, Ints, Job, NodeSet, Placement
-from rota_sched.plan import NEVER, give_back
+from rota_sched.common import NEVER, give_back
 
 _FEW = 16
 
 
-class Outlook:
+class JobEnds:
     """The running jobs of one pass, by node. It ignores reservations."""
 
     def __init__(self, cycle: Cycle) -> None:

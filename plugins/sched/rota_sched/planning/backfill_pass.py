@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from rota.api import UNLIMITED, Cycle, Job, Placement, Wait
-from rota_sched.plan import NEVER, Plan, holds_up, shortest_limit
+from rota_sched.common import NEVER, holds_up
+from rota_sched.planning.plan import Plan, shortest_limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +21,7 @@ class Rules:
     deserves_room: Callable[[Job], bool] | None = None
 
 
-class Filling:
+class BackfillPass:
     def __init__(self, cycle: Cycle, make_plan: Callable[[Job], Plan], rules: Rules) -> None:
         self._cycle, self._make_plan, self._rules = cycle, make_plan, rules
         self._plan: Plan | None = None

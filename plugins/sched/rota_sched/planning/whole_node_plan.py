@@ -11,28 +11,29 @@ from operator import or_
 import numpy as np
 
 from rota.api import Cycle, Job, NodeSet, Placement, Wait
-from rota_sched.outlook import Outlook
-from rota_sched.plan import NEVER, RESERVED, RESERVED_FROM_ALL, reserved_until
-from rota_sched.profile import Profile
+from rota_sched.common import NEVER, reservation_ends
+from rota_sched.planning.job_ends import JobEnds
+from rota_sched.planning.plan import RESERVED, RESERVED_FROM_ALL
+from rota_sched.planning.timeline import Timeline
 
 
-class NodePlan:
+class WholeNodePlan:
     def __init__(self, cycle: Cycle, resolution: int) -> None:
         self._cycle, self._resolution = cycle, resolution
         self._times = [cycle.now, NEVER]
         self._closed = [0, 0]
         """The nodes that are reserved from each time until the next."""
         self._timed = bool(cycle.reservations)
-        for time in reserved_until(cycle):
+        for time in reservation_ends(cycle):
             self._split(time)
-        self._licenses: dict[str, Profile] = {}
+        self._licenses: dict[str, Timeline] = {}
         self._within_reach: dict[tuple[int, int], NodeSet] = {}
         self._not_before: dict[int, int] = {}
         """For each kind, the start of its last job. Reservations only grow, so none is sooner."""
 
     @cached_property
-    def _outlook(self) -> Outlook:
-        return Outlook(self._cycle)
+    def _ends(self) -> JobEnds:
+        return JobEnds(self._cycle)
 
     def place_now(self, job: Job, duration: int) -> Placement | Wait:
         cycle = self._cycle
@@ -50,14 +51,14 @@ class NodePlan:
         ends = [
             time for time, closed in zip(self._times, self._closed, strict=True) if closed & bits
         ]
-        ends += [self._profile(name).room(count) or NEVER for name, count in job.shape.licenses]
+        ends += [self._timeline(name).room(count) or NEVER for name, count in job.shape.licenses]
         return max(min(job.time_limit, min(ends, default=NEVER) - self._cycle.now), least)
 
     def started(self, job: Job, placement: Placement) -> None:
-        if "_outlook" in vars(self):
-            self._outlook.started(job)
+        if "_ends" in vars(self):
+            self._ends.started(job)
         for name, count in job.shape.licenses:
-            self._profile(name).take(self._cycle.now, job.due, count)
+            self._timeline(name).take(self._cycle.now, job.due, count)
 
     def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
         cycle = self._cycle
@@ -69,7 +70,7 @@ class NodePlan:
             return False
         key = (ahead.kind, end)
         if key not in self._within_reach:
-            ready, times, nodes = self._outlook.readiness(ahead, cycle.alone(ahead))
+            ready, times, nodes = self._ends.readiness(ahead, cycle.alone(ahead))
             ready |= int(NodeSet.of(nodes[: times.searchsorted(end)].tolist()))
             self._within_reach[key] = NodeSet(ready) & cycle.candidates(ahead)
         return bool(self._within_reach[key] & cycle.candidates(job) & cycle.free.open)
@@ -86,7 +87,7 @@ class NodePlan:
             for slot in range(self._split(max(first, self._cycle.now)), self._split(last)):
                 closed[slot] |= bits
             for name, count in job.shape.licenses:
-                self._profile(name).take(start, end, count)
+                self._timeline(name).take(start, end, count)
         return start
 
     def _earliest(self, job: Job, duration: int, horizon: int) -> tuple[int, Placement | None]:
@@ -94,12 +95,12 @@ class NodePlan:
 
         Past the horizon it gives up, with the time that it had reached.
         """
-        cycle, outlook, shape = self._cycle, self._outlook, job.shape
+        cycle, ends, shape = self._cycle, self._ends, job.shape
         times, closed = self._times, self._closed
         time = self._not_before.get(job.kind, cycle.now)
         if time > horizon or time == NEVER:
             return time, None
-        ready, ready_times, ready_nodes = outlook.readiness(job, cycle.alone(job))
+        ready, ready_times, ready_nodes = ends.readiness(job, cycle.alone(job))
         gained = int(ready_times.searchsorted(time, "right"))
         if gained:
             ready |= int(NodeSet.of(ready_nodes[:gained].tolist()))
@@ -155,7 +156,7 @@ class NodePlan:
         """Ask the selector about a time. On failure, also say when these nodes may do."""
         if not self._licensed(job, time, duration):
             return RESERVED_FROM_ALL, self._next_chance(job, time, nodes)
-        future = self._outlook.state_at(time, nodes, bool(job.shape.licenses))
+        future = self._ends.state_at(time, nodes, bool(job.shape.licenses))
         answer = self._cycle.place(job, future, nodes)
         if isinstance(answer, Placement):
             return answer, time
@@ -163,26 +164,28 @@ class NodePlan:
         if job.shape.max_nodes != 1 and job.shape.share == 1:
             cpus = np.asarray(future.cpus)
             lacking = job.shape.cpus - int(np.maximum(cpus[nodes.mask(len(cpus))], 0).sum())
-            chance = max(chance, self._outlook.when_returned(lacking, time))
+            chance = max(chance, self._ends.when_returned(lacking, time))
         return answer, chance
 
     def _next_chance(self, job: Job, time: int, nodes: NodeSet) -> int:
-        steps = (t for name, _ in job.shape.licenses for t in self._profile(name).times if t > time)
-        return min(self._outlook.next_end_on(nodes, time), min(steps, default=NEVER))
+        steps = (
+            t for name, _ in job.shape.licenses for t in self._timeline(name).times if t > time
+        )
+        return min(self._ends.next_end_on(nodes, time), min(steps, default=NEVER))
 
     def _licensed(self, job: Job, start: int, duration: int) -> bool:
         return all(
-            self._profile(name).least(start, start + duration) >= count
+            self._timeline(name).least(start, start + duration) >= count
             for name, count in job.shape.licenses
         )
 
-    def _profile(self, name: str) -> Profile:
+    def _timeline(self, name: str) -> Timeline:
         if name not in self._licenses:
             cycle = self._cycle
             returns = [
                 (j.due, n) for j in cycle.running for held, n in j.shape.licenses if held == name
             ]
-            self._licenses[name] = Profile(cycle.now, cycle.free.licenses[name], returns)
+            self._licenses[name] = Timeline(cycle.now, cycle.free.licenses[name], returns)
         return self._licenses[name]
 
     def _split(self, time: int) -> int:

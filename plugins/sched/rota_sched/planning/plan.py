@@ -1,10 +1,9 @@
-"""What the two kinds of plan have in common."""
+"""What a backfill pass needs of the plan in which it keeps its reservations."""
 
 from typing import Protocol
 
-from rota.api import Cycle, ImaginedFree, Job, Placement, Wait
+from rota.api import Job, Placement, Wait
 
-NEVER = 2**62
 RESERVED = Wait("Priority", "the resources that it needs are kept for jobs of higher priority")
 RESERVED_FROM_ALL = Wait(RESERVED.reason, RESERVED.detail, alike=True)
 
@@ -31,32 +30,6 @@ class Plan(Protocol):
         """
 
 
-def holds_up(wait: Wait) -> bool:
-    """Whether a job is waiting for what running jobs hold, and not for a limit or a repair."""
-    return wait.reason in ("Resources", "Licenses")
-
-
 def shortest_limit(job: Job) -> int:
     least = job.spec.time_min
     return least if least and least < job.time_limit else job.time_limit
-
-
-def is_pool(cycle: Cycle, job: Job) -> bool:
-    """Whether CPUs are all that there is to count, as when a trace has no slurm.conf."""
-    cluster = cycle.free.cluster
-    return (
-        len(cluster.nodes) == 1
-        and not (cluster.licenses or cluster.nodes[0].gres or cycle.alone(job).memory)
-        and all(partition.share == 1 for partition in cluster.partitions.values())
-        and not cycle.reservations
-    )
-
-
-def reserved_until(cycle: Cycle) -> list[int]:
-    """The ends of advance reservations, at which more nodes become candidates."""
-    return sorted(reservation.end for reservation in cycle.reservations.values())
-
-
-def give_back(future: ImaginedFree, job: Job) -> None:
-    assert job.placement is not None
-    future.release(job.placement, job.shape.licenses)

@@ -1,0 +1,36 @@
+"""Small things that several schedulers need."""
+
+from rota.api import Cycle, ImaginedFree, Job, Wait
+
+NEVER = 2**62
+"""A time later than any other, even than the end of a job with no time limit."""
+
+
+def holds_up(wait: Wait) -> bool:
+    """Whether a job is waiting for what running jobs hold, and not for a limit or a repair."""
+    return wait.reason in ("Resources", "Licenses")
+
+
+def is_pool(cycle: Cycle, sample: Job) -> bool:
+    """Whether CPUs are all that there is to count, as when a trace has no slurm.conf.
+
+    Any queued job will do as the sample: its placement shows whether memory is tracked.
+    """
+    cluster = cycle.free.cluster
+    return (
+        len(cluster.nodes) == 1
+        and not (cluster.licenses or cluster.nodes[0].gres or cycle.alone(sample).memory)
+        and all(partition.share == 1 for partition in cluster.partitions.values())
+        and not cycle.reservations
+    )
+
+
+def reservation_ends(cycle: Cycle) -> list[int]:
+    """The ends of advance reservations, at which more nodes become candidates."""
+    return sorted(reservation.end for reservation in cycle.reservations.values())
+
+
+def give_back(future: ImaginedFree, job: Job) -> None:
+    """Imagine that a running job has ended."""
+    assert job.placement is not None
+    future.release(job.placement, job.shape.licenses)

@@ -1,0 +1,45 @@
+"""preempt/partition_prio and preempt/qos, and carrying out what they allow.
+
+`victims` says who may displace whom. A scheduler calls `wrapper.with_preemption`, and then
+`displace` stops and suspends jobs before its pass, and `gang` gives out turns after it.
+"""
+
+from collections.abc import Callable, Iterator
+
+from rota.api import PreemptType, Settings, Site, hookimpl
+from rota_sched.preempt.settings import (
+    MODES,
+    PartitionVictimSettings,
+    PreemptionSettings,
+    VictimOrderSettings,
+    VictimSettings,
+)
+from rota_sched.preempt.victims import ByPartition, ByQos
+
+
+@hookimpl
+def rota_preempt_types() -> dict[str, Callable[[Site], PreemptType]]:
+    return {"preempt/partition_prio": ByPartition, "preempt/qos": ByQos}
+
+
+@hookimpl
+def rota_config_warnings(site: Site) -> Iterator[str]:
+    chosen = site.settings(PreemptionSettings).preempt_type.lower()
+    if chosen == "preempt/partition_prio" and ByPartition(site).inert:
+        yield (
+            f"{chosen} displaces nothing here: it needs partitions that share nodes and differ in "
+            "PriorityTier, and a PreemptMode of CANCEL, REQUEUE or SUSPEND for the lower"
+        )
+    elif chosen == "preempt/qos" and ByQos(site).inert:
+        yield (
+            f"{chosen} displaces nothing here: it needs a QOS (see --qos) that lists another under "
+            "Preempt, and a PreemptMode of CANCEL, REQUEUE or SUSPEND for that one"
+        )
+    modes = [mode for mode in MODES if mode in site.settings(VictimSettings).preempt_mode]
+    if len(modes) > 1:
+        yield f"PreemptMode names {' and '.join(modes)}, and only {modes[0]} is used"
+
+
+@hookimpl
+def rota_config_models() -> list[type[Settings]]:
+    return [VictimSettings, PartitionVictimSettings, VictimOrderSettings]

@@ -1,0 +1,45 @@
+"""The keys of slurm.conf for preemption and gang turns."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from rota.api import Count, Duration, Flags, Honours, Settings
+
+Mode = Literal["CANCEL", "REQUEUE", "SUSPEND"]
+MODES: tuple[Mode, ...] = ("CANCEL", "REQUEUE", "SUSPEND")
+_Modes = Annotated[Flags, Honours("OFF", *MODES)]
+
+
+class PreemptionSettings(Settings):
+    """Those that a scheduler honours, through `with_preemption`."""
+
+    preempt_type: str = "preempt/none"
+    """The plugin that says who may displace whom."""
+    preempt_mode: Annotated[Flags, Honours("GANG", "OFF")] = frozenset()
+    """With GANG, jobs that share CPUs take turns."""
+    scheduler_time_slice: Annotated[int, Field(ge=1)] = 30
+    """The seconds in a turn."""
+
+
+class VictimSettings(Settings):
+    preempt_mode: _Modes = frozenset()
+    """What happens to a displaced job: CANCEL, REQUEUE or SUSPEND."""
+    preempt_exempt_time: Duration = 0
+    """How long a job runs before it may be cancelled or requeued."""
+
+
+class PartitionVictimSettings(Settings):
+    section = "partition"
+
+    preempt_mode: _Modes | None = None
+    """What happens to this partition's jobs, in place of the cluster's mode; OFF spares them."""
+    grace_time: Count = 0
+    """Seconds for which a displaced job may run on."""
+
+
+class VictimOrderSettings(Settings):
+    section = "SchedulerParameters"
+
+    preempt_youngest_first: bool = False
+    """Displace the latest starts first, instead of the smallest jobs of the lowest rank."""
