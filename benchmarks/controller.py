@@ -50,7 +50,7 @@ def main(pending: int = 5000, rounds: int = 8) -> None:
             share, size = (spent()[1] - before) / IDLE_SECONDS, controller.memory_info().rss
             print(f"{name}: {share:.2%} of a CPU, {size / 2**20:.0f} MB")
 
-        python = (cluster.home.bin / "sbatch").read_text().split()[0].removeprefix("#!")
+        python = (cluster.home / "bin/sbatch").read_text().split()[0].removeprefix("#!")
         bare = cost([python, "-ISc", ""])[0]
         print(f"bare Python: {bare * 1000:.1f} ms")
         sbatch = ["sbatch", "-t30", "-o/dev/null", "--wrap"]

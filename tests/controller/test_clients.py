@@ -10,13 +10,14 @@ import pytest
 
 from rota_live import testing, thin
 from rota_live.calls.call import printable
+from rota_live.home import Home
 from support.live import GATE, PATIENCE, background, eventually, sbatch
 
 
 def connect(cluster):
     raw = socket.socket(socket.AF_UNIX)
     raw.settimeout(PATIENCE)
-    raw.connect(str(cluster.home.socket))
+    raw.connect(str(Home(cluster.home).socket))
     return raw
 
 
@@ -27,7 +28,7 @@ def frame(kind, payload):
 def test_clients_that_stop_halfway_hold_up_nobody(cluster):
     with connect(cluster) as _silent, connect(cluster) as halfway:
         halfway.sendall(frame(thin.CALL, b"x" * 100)[:50])
-        command = [cluster.home.bin / "sbatch"]
+        command = [cluster.home / "bin/sbatch"]
         with background(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as typing:
             assert cluster.wait(sbatch(cluster, ""), PATIENCE).state == "COMPLETED"
             assert typing.poll() is None
@@ -58,7 +59,7 @@ def test_garbled_requests_get_an_error_and_harm_nothing(cluster):
             raw.sendall(frame(dice.choice([thin.CALL] * 9 + [b"?"]), bytes(request)))
             answer = raw.makefile("rb").read()
         assert answer[-6:-1] == b"X\0\0\0\1", request
-    assert "Traceback" not in cluster.home.log.read_text()
+    assert "Traceback" not in (cluster.home / "controller.log").read_text()
 
 
 def test_an_oversized_request_is_refused_before_it_is_sent(cluster):
@@ -68,7 +69,7 @@ def test_an_oversized_request_is_refused_before_it_is_sent(cluster):
 
 
 def test_a_job_outlives_the_client_that_waited_for_it(cluster):
-    command = [cluster.home.bin / "sbatch", "--parsable", "--wait", "--wrap", GATE]
+    command = [cluster.home / "bin/sbatch", "--parsable", "--wait", "--wrap", GATE]
     with background(command, stdout=subprocess.PIPE) as waiting:
         job = int(waiting.stdout.readline())
         waiting.kill()
@@ -77,7 +78,7 @@ def test_a_job_outlives_the_client_that_waited_for_it(cluster):
 
 
 def test_the_client_imports_nothing_from_the_disk_but_itself(cluster):
-    wrapper = cluster.home.bin / "sbatch"
+    wrapper = cluster.home / "bin/sbatch"
     python = wrapper.read_text().split()[0].removeprefix("#!")
 
     def imported(*args):

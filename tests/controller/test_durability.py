@@ -13,6 +13,7 @@ import pytest
 
 from rota.errors import RotaError
 from rota_live.client import Refused
+from rota_live.home import Home
 from support.live import CONF, GATE, PATIENCE, Lasting, background, eventually, sbatch, text_of
 
 
@@ -85,7 +86,7 @@ def test_finished_jobs_leave_the_journal_and_ids_go_on(lasting):
     eventually(lambda: lasting.run("squeue -h -t all").stdout, "")
     assert [task.array_task for task in lasting.wait_all(array)] == list(range(1, 21))
     lasting.down()
-    with closing(sqlite3.connect(lasting.home.journal)) as journal:
+    with closing(sqlite3.connect(Home(lasting.home).journal)) as journal:
         for table in ("jobs", "runs", "submissions"):
             assert journal.execute(f"SELECT * FROM {table}").fetchall() == []
     lasting.up()
@@ -143,9 +144,9 @@ def test_a_full_disk_refuses_new_jobs_and_lets_the_others_end(small_disk):
 
 
 def restore_sample(cluster, version):
-    cluster.home.prepare()
+    Home(cluster.home).prepare()
     sample = Path(__file__).with_name("journal-format-1.sql").read_text()
-    with closing(sqlite3.connect(cluster.home.journal)) as journal:
+    with closing(sqlite3.connect(Home(cluster.home).journal)) as journal:
         journal.executescript(f"{sample}\nPRAGMA user_version = {version};")
 
 
@@ -166,10 +167,10 @@ def test_the_frozen_journal_of_format_1_opens(lasting):
 
 def test_a_newer_or_damaged_journal_is_refused_and_left_alone(lasting):
     restore_sample(lasting, 99)
-    before = lasting.home.journal.read_bytes()
+    before = Home(lasting.home).journal.read_bytes()
     with pytest.raises(RotaError, match="format 99"):
         lasting.up()
-    assert lasting.home.journal.read_bytes() == before
-    lasting.home.journal.write_bytes(b"not a database" * 100)
+    assert Home(lasting.home).journal.read_bytes() == before
+    Home(lasting.home).journal.write_bytes(b"not a database" * 100)
     with pytest.raises(RotaError, match="cannot be opened"):
         lasting.up()

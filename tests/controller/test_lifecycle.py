@@ -23,6 +23,20 @@ from rota.api import Reject, hookimpl
 def rota_job_submit(request):
     return Reject("{0}") if request.name == "no" else None
 """
+BROKEN_DISPATCH = """\
+from rota.api import hookimpl
+
+class Broken:
+    def __init__(self, site): ...
+    def send(self, order): ...
+    async def stop(self): ...
+    async def start(self, home, deliver):
+        raise OSError("no broker")
+
+@hookimpl
+def rota_dispatch_types():
+    return {"dispatch/broken": Broken}
+"""
 
 
 def test_up_env_status_and_down_in_a_home_with_an_awkward_name(tmp_path):
@@ -112,6 +126,45 @@ def test_reconfigure_reloads_files_and_policies_and_keeps_the_old_when_broken(la
     ended = lasting.wait(running, PATIENCE)
     assert (ended.state, ended.node_list, text_of("marks")) == ("COMPLETED", "n1", "ran\n")
     assert lasting.job(done).node_list == "n2"
+
+
+def test_a_busy_node_cannot_be_reconfigured_away_and_a_restart_without_it_requeues(lasting):
+    lasting.up()
+    job = sbatch(lasting, "--exclusive", f"echo $SLURMD_NODENAME >> nodes; {GATE}")
+    eventually(lambda: text_of("nodes").endswith("\n"))
+    first = text_of("nodes").strip()
+    (other,) = {"n1", "n2"} - {first}
+    lasting.conf.write_text(CONF.replace("n[1-2]", other))
+    refused = lasting.run("scontrol reconfigure", check=False)
+    assert refused.returncode and f"{first}, where jobs are running" in refused.stderr
+    assert lasting.job(job).state == "RUNNING"
+    lasting.down()
+    assert f"job {job}: {first} left the configuration while the job ran" in lasting.up()
+    eventually(lambda: text_of("nodes").split(), [first, other])
+
+
+def test_a_dispatcher_that_does_not_start_on_a_reconfigure_is_reported(lasting):
+    Path("broken.py").write_text(BROKEN_DISPATCH)
+    lasting.conf.write_text(f"{CONF}Prolog=/bin/pwd\n")
+    lasting.up()
+    lasting.wait(sbatch(lasting, ""), PATIENCE)
+    assert "\n/" in text_of(lasting.home / "controller.log")
+    lasting.conf.write_text(f"{CONF}Policies=./broken.py\nDispatchType=dispatch/broken\n")
+    lasting.run("scontrol reconfigure")
+    eventually(lambda: "no broker" in "".join(lasting.status()["problems"]))
+    job = sbatch(lasting, "")
+    lasting.conf.write_text(CONF)
+    lasting.run("scontrol reconfigure")
+    assert lasting.wait(job, PATIENCE).state == "COMPLETED"
+    assert lasting.status()["problems"] == []
+
+
+def test_a_first_start_takes_only_its_own_cluster_from_the_accounts(lasting):
+    rows = ["here|root|||1", "here|lab||root|7", "there|root|||1", "there|lab||root|99"]
+    Path("assoc").write_text("\n".join(["Cluster|Account|User|ParentName|Share", *rows, ""]))
+    lasting.conf.write_text(f"{CONF}ClusterName=here\n")
+    lasting.up(accounts=Path("assoc").absolute())
+    assert lasting.run("sshare -nP -A lab -o RawShares").stdout.split() == ["7"]
 
 
 def test_installing_rota_shadows_no_command_of_slurm():

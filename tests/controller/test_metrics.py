@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from rota.errors import RotaError
-from rota_live.metrics import split_address
+from rota_live.settings import split_address
 from support.live import CONF, GATE, Lasting, eventually, sbatch
 
 parser = pytest.importorskip("prometheus_client.parser", reason="needs rota[metrics]")
@@ -114,7 +114,7 @@ def test_silent_and_garbled_scrapers_hold_up_no_job(watched, tmp_path):
     eventually(answers)
     with pytest.raises(urllib.error.HTTPError, match="404"):
         scrape(port, "/")
-    assert "Traceback" not in cluster.home.log.read_text()
+    assert "Traceback" not in (cluster.home / "controller.log").read_text()
 
 
 def test_metrics_are_off_unless_asked_for_and_say_what_stops_them(tmp_path, monkeypatch):
@@ -123,8 +123,7 @@ def test_metrics_are_off_unless_asked_for_and_say_what_stops_them(tmp_path, monk
         assert listening(cluster) == []
         cluster.conf.write_text(f"{CONF}MetricsListen={taken.getsockname()[1]}\n")
         assert "next started" in cluster.run("scontrol reconfigure").stderr
-        cluster.request("shut_down", kill_jobs=True)
-        cluster.process.wait()
+        cluster.shut_down()
         with pytest.raises(RotaError, match=r"slurm\.conf.*6.*already in use"):
             cluster.up()
         hide = "import sys; sys.modules['prometheus_client'] = None"

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from rota.api import Array, Gres, JobSpec
+from rota_live import testing
 from rota_live.client import Client, Refused, Unreachable
-from support.live import GATE, PATIENCE, eventually, rota, text_of
+from support.live import CONF, GATE, PATIENCE, eventually, rota, text_of
 
 
 def test_submit_wait_query_and_cancel(cluster):
@@ -41,9 +42,20 @@ def test_bad_requests_are_refused(cluster, fields, message):
         cluster.submit("true", **fields)
 
 
+def test_a_request_that_is_cut_short_for_its_size_is_told_why(cluster):
+    with pytest.raises(Refused, match="larger than 16 MiB"):
+        cluster.submit("#" * 2**24)
+
+
+def test_a_shape_beside_a_configuration_is_refused():
+    with pytest.raises(ValueError, match="either"), testing.cluster(CONF, gpus=2):
+        pass
+
+
 def test_unknown_jobs_and_clusters(cluster, tmp_path):
-    with pytest.raises(Refused, match="Invalid job id"):
-        cluster.wait(999999)
+    for ask in (cluster.wait, cluster.cancel):
+        with pytest.raises(Refused, match="Invalid job id"):
+            ask(999999)
     with pytest.raises(Unreachable, match="no controller answers"):
         Client(tmp_path).jobs()
 

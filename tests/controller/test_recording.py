@@ -1,20 +1,23 @@
 """Live and replay are one engine: the events of a live run give the same decisions again."""
 
 import random
-from pathlib import Path
+import subprocess
+import sys
 
 from rota.api import Array, Dependency, Site
 from rota.formats.conf import parse_config
-from rota_live import testing
-from rota_live.controller import recording
-from support.live import CONF, PATIENCE
+from support import recording
+from support.live import CONF, PATIENCE, Lasting, eventually
 
 FAIR = f"{CONF}PriorityType=priority/multifactor\nPriorityWeightFairshare=1000\n"
 
 
 def test_a_live_run_replays_to_the_same_decisions(tmp_path):
-    dice, record, jobs = random.Random(5), tmp_path / "run.jsonl", []
-    with testing.cluster(FAIR, record=record) as cluster:
+    dice, record, jobs = random.Random(5), tmp_path / "run", []
+    with Lasting(tmp_path, FAIR) as cluster:
+        up = ["up", "--foreground", "--home", cluster.home, "-f", cluster.conf]
+        cluster.process = subprocess.Popen([sys.executable, "-P", recording.__file__, record, *up])
+        eventually((cluster.home / "controller.sock").exists)
         for number in range(24):
             fields = {
                 "tasks": dice.choice([1, 1, 2, 4]),
@@ -37,4 +40,4 @@ def test_a_live_run_replays_to_the_same_decisions(tmp_path):
     assert [again for _, again in steps] == [live for live, _ in steps]
 
     other = Site(config=parse_config(FAIR, ["PriorityType=priority/basic"]))
-    assert any(live != again for live, again in recording.play(Path(record), other))
+    assert any(live != again for live, again in recording.play(record, other))

@@ -24,7 +24,7 @@ def test_bytes_that_are_not_utf8_reach_the_job_unchanged(cluster):
 
 
 def test_the_client_adds_nothing_to_the_environment(cluster):
-    command = [cluster.home.bin / "sbatch", "-W", "-o", "log", "--wrap", "echo ${LC_CTYPE-unset}"]
+    command = [cluster.home / "bin/sbatch", "-W", "-o", "log", "--wrap", "echo ${LC_CTYPE-unset}"]
     subprocess.run(command, env={}, check=True, capture_output=True)
     assert text_of("log") == "unset\n"
 

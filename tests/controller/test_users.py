@@ -12,6 +12,7 @@ import pytest
 from rota.errors import RotaError
 from rota_live import testing
 from rota_live.controller.sources import Sources
+from rota_live.home import Home
 from support.live import CONF, GATE, PATIENCE, eventually, text_of
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="acting as two users needs root")
@@ -77,10 +78,10 @@ def test_a_job_gets_its_owners_limits(cluster, users):
 def test_the_python_client_shows_a_submit_line_only_to_its_owner(cluster, users):
     ann, bob = users
     job = ann.sbatch("-H", "echo in-her-line")
-    python = (cluster.home.bin / "sbatch").read_text().split()[0].removeprefix("#!")
+    python = (cluster.home / "bin/sbatch").read_text().split()[0].removeprefix("#!")
     program = "import sys; sys.path[0] = sys.argv.pop(); import rota_thin"
     program += "; rota_thin.main('api', sys.argv.pop())"
-    home = cluster.home
+    home = Home(cluster.home)
     ask = [
         python,
         "-ISc",
@@ -124,7 +125,7 @@ def test_only_the_owner_changes_a_job_or_reads_its_script(cluster, users):
         done = bob.run(command.format(job))
         assert done.returncode != 0 and "in-her" not in done.stdout, command
     assert bob.run("scancel --state=RUNNING").returncode == 0
-    assert bob.run(["grep", "-rls", "-Dskip", "in-her", str(cluster.home.path)]).stdout == ""
+    assert bob.run(["grep", "-rls", "-Dskip", "in-her", str(cluster.home)]).stdout == ""
     assert (cluster.job(job).state, cluster.job(job).name) == ("RUNNING", "job.sh")
     assert ann.run(f"scancel {job}").returncode == 0
     assert cluster.wait(job, PATIENCE).cancelled_by == str(ann.entry.pw_uid)

@@ -1,13 +1,14 @@
 import pytest
 
 from rota_live import thin
+from rota_live.home import Home
 from support.live import GATE, PATIENCE, sbatch
 
 
 @pytest.fixture
 def why(cluster, capfd):
     def ask(job):
-        thin.run("why", [str(job).encode()], str(cluster.home.socket))
+        thin.run("why", [str(job).encode()], str(Home(cluster.home).socket))
         return "".join(capfd.readouterr())
 
     return ask

@@ -78,7 +78,7 @@ def test_after_a_reboot_jobs_are_requeued_or_fail(site):
         eventually(lambda: is_gone(agent.pid))
         process.kill()
     # The spool is never synced, so a crash may take all that it held.
-    for path in (site.home.path / "spool").rglob("*"):
+    for path in (site.home / "spool").rglob("*"):
         if not path.is_dir():
             path.unlink()
     Path("go").touch()

@@ -18,7 +18,7 @@ def run_in_cluster(command, folder):
         environment = cluster.environment()
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
-        assert "Traceback" not in cluster.home.log.read_text()
+        assert "Traceback" not in (cluster.home / "controller.log").read_text()
     return done.stdout
 
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rota.options import SiteFiles
+from rota_live.calls.api_client import ask
 from rota_live.daemon import control
-from rota_live.home import Home
 from rota_live.testing import Cluster
 
 GATE = "until [ -e go ]; do sleep 0.05; done"
@@ -57,7 +57,7 @@ class Lasting(Cluster):
         self.process = None
 
     def up(self, **files):
-        start = control.Start(Home(self.home.path), SiteFiles(self.conf, **files))
+        start = control.Start(self._home, SiteFiles(self.conf, **files))
         self.process, notices = control.up(start)
         return notices
 
@@ -66,16 +66,20 @@ class Lasting(Cluster):
         self.process.wait()
 
     def down(self):
-        control.down(self.home)
+        control.down(self._home)
         self.process.wait()
+
+    def shut_down(self):
+        """End its jobs too."""
+        ask(self._home, "shut_down", kill_jobs=True)
+        self.process.wait(PATIENCE)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *error):
         if self.process and self.process.poll() is None:
-            self.request("shut_down", kill_jobs=True)
-            self.process.wait(PATIENCE)
+            self.shut_down()
 
 
 @contextmanager

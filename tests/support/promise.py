@@ -24,7 +24,6 @@ MADE_BY_ROTA = {
     *("JobQuery", "PluginError", "Refused"),
 }
 """Plugins are given these, so how one is constructed is not promised."""
-UNDOCUMENTED = ("rota_live.client.Client.request", "rota_live.testing.Cluster.request")
 NEEDS = " needs only: "
 
 
@@ -38,7 +37,7 @@ def public_facts():
             arguments = inspect.signature(hook).parameters
             facts.update([f"hook {name}", *(f"hook {name}({a}=)" for a in arguments)])
     facts.update(f"fixture {name}" for name in vars(fixture) if name.endswith("rota_cluster"))
-    return {fact for fact in facts if not fact.startswith(UNDOCUMENTED)}
+    return facts
 
 
 def broken(promised, facts):

@@ -1,11 +1,11 @@
-"""pytest fixtures that give a test a cluster of its own.
+"""The pytest fixture that gives a test a cluster of its own.
 
 pytest loads this wherever rota is installed, so it imports the rest of rota only on use.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -18,29 +18,20 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def make_rota_cluster(monkeypatch: pytest.MonkeyPatch) -> Iterator[Callable[..., "Cluster"]]:
-    """Call it, as `rota_live.testing.cluster`, for a cluster whose commands are first on PATH."""
-    import os
+def rota_cluster(
+    request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch
+) -> Iterator["Cluster"]:
+    """A cluster whose commands are first on PATH.
 
+    Its shape comes from a mark such as `@pytest.mark.rota_cluster(nodes=4, gpus=2)`.
+    """
     from rota_live import testing
 
-    def make(*arguments: Any, **shape: Any) -> "Cluster":
-        made = clusters.enter_context(testing.cluster(*arguments, **shape))
-        environment = made.environment()
+    mark = request.node.get_closest_marker("rota_cluster") or pytest.mark.rota_cluster.mark
+    with testing.cluster(*mark.args, **mark.kwargs) as cluster:
+        environment = cluster.environment()
         for name in os.environ.keys() - environment.keys():
             monkeypatch.delenv(name)
         for name in ("PATH", "ROTA_HOME"):
             monkeypatch.setenv(name, environment[name])
-        return made
-
-    with ExitStack() as clusters:
-        yield make
-
-
-@pytest.fixture
-def rota_cluster(
-    request: pytest.FixtureRequest, make_rota_cluster: Callable[..., "Cluster"]
-) -> "Cluster":
-    """A cluster of the shape that `@pytest.mark.rota_cluster(nodes=4, gpus=2)` gives."""
-    marker = request.node.get_closest_marker("rota_cluster")
-    return make_rota_cluster(*marker.args, **marker.kwargs) if marker else make_rota_cluster()
+        yield cluster

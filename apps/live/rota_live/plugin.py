@@ -22,7 +22,6 @@ def rota_register_commands(cli: "click.Group") -> None:
 
 @hookimpl
 def rota_config_models() -> Iterable[type["Settings"]]:
-    from rota_live.metrics import MetricsSettings
-    from rota_live.settings import ControllerSettings, SubmissionSettings
+    from rota_live.settings import ControllerSettings, MetricsSettings, SubmissionSettings
 
     return ControllerSettings, SubmissionSettings, MetricsSettings

@@ -1,8 +1,13 @@
 """The keys of slurm.conf that the controller honours."""
 
+import re
 from typing import Annotated
 
+from pydantic import field_validator
+
 from rota.model.settings import Count, Flags, Honours, Settings
+
+_ADDRESS = re.compile(r"(?:\[([0-9A-Za-z:.%]+)\]:|([0-9A-Za-z_.-]+):)?([0-9]{1,5})")
 
 
 class ControllerSettings(Settings):
@@ -26,3 +31,22 @@ class SubmissionSettings(Settings):
 
     max_script_size: Count = 4 * 2**20
     """The largest batch script, in bytes."""
+
+
+def split_address(text: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(text)
+    if not match or not 0 < int(match[3]) < 2**16:
+        raise ValueError("it must be a port, such as 9341, or ADDRESS:PORT, such as 10.0.0.1:9341")
+    return match[1] or match[2] or "127.0.0.1", int(match[3])
+
+
+class MetricsSettings(Settings):
+    metrics_listen: str = ""
+    """Where Prometheus metrics are served: a port on loopback, or ADDRESS:PORT."""
+
+    @field_validator("metrics_listen")
+    @classmethod
+    def _is_address(cls, text: str) -> str:
+        if text:
+            split_address(text)
+        return text

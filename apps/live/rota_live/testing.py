@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from rota.options import SiteFiles
+from rota_live.calls.api_client import ask
 from rota_live.client import Client, JobId
 from rota_live.daemon import control
 
 __all__ = ["Cluster", "cluster"]
 
 _PATIENCE = 60
+_NODES, _CPUS, _MEMORY = 2, 4, 16000
 _CONF = """\
 SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU={memory_per_cpu}
@@ -31,7 +33,7 @@ class Cluster(Client):
 
     def environment(self) -> dict[str, str]:
         """This process's, with the cluster's commands first on PATH."""
-        return self.home.environment(os.environ)
+        return self._home.environment(os.environ)
 
     def run(
         self, command: str | Sequence[str], *, check: bool = True, **options: Any
@@ -54,36 +56,34 @@ class Cluster(Client):
     def force_timeout(self, job: JobId) -> None:
         """Once the job has started, end it as its time limit would."""
         self.wait_for_start(job, _PATIENCE)
-        self.request("force", job=str(job), outcome="TIMEOUT")
+        ask(self._home, "force", job=str(job), outcome="TIMEOUT")
 
     def preempt(self, job: JobId, *, requeue: bool = True) -> None:
         """Once the job has started, displace it as a job of higher rank would."""
         self.wait_for_start(job, _PATIENCE)
-        self.request("force", job=str(job), outcome="PREEMPTED", requeue=requeue)
+        ask(self._home, "force", job=str(job), outcome="PREEMPTED", requeue=requeue)
 
     def fail_node(self, *nodes: str) -> None:
         """Take nodes down. Their jobs are requeued, or end as NODE_FAIL."""
-        self.request("set_nodes", nodes=nodes, state="DOWN")
+        ask(self._home, "set_nodes", nodes=nodes, state="DOWN")
 
     def restore_node(self, *nodes: str) -> None:
-        self.request("set_nodes", nodes=nodes, state="UP")
+        ask(self._home, "set_nodes", nodes=nodes, state="UP")
 
 
 @contextmanager
 def cluster(
     conf: str | Path | None = None,
     *,
-    nodes: int = 2,
-    cpus: int = 4,
-    memory: int = 16000,
+    nodes: int = _NODES,
+    cpus: int = _CPUS,
+    memory: int = _MEMORY,
     gpus: int = 0,
     settings: Mapping[str, object] | None = None,
-    record: Path | None = None,
 ) -> Iterator[Cluster]:
     """A cluster with nodes n1, n2, ... in the partition `main`, or that of a slurm.conf.
 
-    `conf` is the file's text, or its `Path`. `settings` override keys, as `--set` does. `record`
-    is a file in which to note the scheduler's events and decisions.
+    `conf` is the file's text, or its `Path`. `settings` override keys, as `--set` does.
     """
     if conf is None:
         gres = f" Gres=gpu:{gpus}" if gpus else ""
@@ -91,7 +91,9 @@ def cluster(
         conf = _CONF.format(
             nodes=nodes, cpus=cpus, memory=memory, memory_per_cpu=per_cpu, gres=gres
         )
+    elif (nodes, cpus, memory, gpus) != (_NODES, _CPUS, _MEMORY, 0):
+        raise ValueError("give either `conf`, or `nodes`, `cpus`, `memory` and `gpus`")
     path, text = (conf, None) if isinstance(conf, Path) else (None, conf)
     overrides = tuple(f"{key}={value}" for key, value in (settings or {}).items())
-    with control.sandbox(SiteFiles(path, overrides), text, record) as (home, _):
+    with control.sandbox(SiteFiles(path, overrides), text) as (home, _):
         yield Cluster(home.path)

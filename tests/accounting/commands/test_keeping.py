@@ -9,6 +9,7 @@ from rota.api import JobQuery, RotaError
 from rota_accounting import postgres as postgres_plugin
 from rota_accounting import sqlite
 from rota_live.cli.storage import backup, copy_history, held_still
+from rota_live.home import Home
 from support.live import Lasting, eventually, rota, sbatch
 from support.postgres import postgres  # noqa: F401
 from support.storage import SITE, complaint, fill, output, past, storage_of
@@ -49,13 +50,13 @@ def test_without_storage_sacct_still_shows_the_queue(tmp_path):
         assert outcomes(cluster) == []
         job = sbatch(cluster, "--hold")
         assert outcomes(cluster) == [f"{job}|0:0"]
-        assert not list(cluster.home.path.glob("accounting*"))
+        assert not list(cluster.home.glob("accounting*"))
 
 
 def test_records_wait_out_a_locked_file_and_a_crash(tmp_path):
     with Lasting(tmp_path, FORGETFUL) as cluster:
         cluster.up()
-        file = cluster.home.path / "accounting.db"
+        file = cluster.home / "accounting.db"
         with closing(sqlite3.connect(file, timeout=60, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
             expected = [run_and_forget(cluster, 3)]
@@ -91,7 +92,7 @@ def test_scheduling_goes_on_while_postgres_is_away(tmp_path, postgres):  # noqa:
         accounts = "SELECT account FROM associations WHERE parent = 'root'"
         eventually(lambda: postgres.sql(url, accounts), [("physics",)])
         eventually(lambda: outcomes(cluster), [early, late])
-        invoke(backup, "--home", cluster.home.path, "saved")
+        invoke(backup, "--home", cluster.home, "saved")
         assert stored("saved/accounting.db") == stored(url, postgres_plugin)
 
 
@@ -131,15 +132,15 @@ def test_a_backup_of_a_busy_cluster_is_of_one_moment(tmp_path):
     with Lasting(tmp_path, FORGETFUL) as cluster:
         cluster.up()
         cluster.run("sacctmgr -i add account physics")
-        with held_still(cluster.home) as facts:
+        with held_still(Home(cluster.home)) as facts:
             first = run_and_forget(cluster, 4)
             assert outcomes(cluster) == [first] and not stored(facts["location"])[0]
         eventually(lambda: len(stored(facts["location"])[0]), 1)
         array = sbatch(cluster, "--array=1-15%1 -o /dev/null")
-        done = rota("backup", "--home", cluster.home.path, "again/home")
+        done = rota("backup", "--home", cluster.home, "again/home")
         assert done.returncode == 0, done.stderr
         with pytest.raises(RotaError, match="exists already"):
-            invoke(backup, "--home", cluster.home.path, "again")
+            invoke(backup, "--home", cluster.home, "again")
     assert (tmp_path / "again/home/conf/slurm.conf").read_text() == FORGETFUL
     with Lasting(tmp_path / "again", f"{FORGETFUL}PartitionName=extra Nodes=ALL\n") as restored:
         restored.up()
@@ -148,5 +149,5 @@ def test_a_backup_of_a_busy_cluster_is_of_one_moment(tmp_path):
         assert sorted(tasks) == sorted(f"{array}_{task}" for task in range(1, 16))
         assert output(restored, "sacctmgr -nP show account physics format=account") == ["physics"]
     with pytest.raises(RotaError, match="no controller answers"):
-        invoke(backup, "--home", cluster.home.path, "late")
+        invoke(backup, "--home", cluster.home, "late")
     assert not list(tmp_path.glob(".backup-*"))

@@ -1,22 +1,56 @@
-"""Decides how far to believe another host about who is calling."""
+"""Who is calling: the kernel's word on this host, and how far to believe another host."""
 
 import dataclasses
+import grp
 import os
 import pwd
-from typing import TYPE_CHECKING
+import socket
+import struct
+import time
+from functools import lru_cache
 
 from rota.errors import Refused
+from rota.model.accounts import Accounts
 from rota.model.dispatch import Relayed
 from rota_live.calls import rights
 from rota_live.calls.call import Caller
 from rota_live.home import serves_everyone
 
-if TYPE_CHECKING:
-    from rota_live.controller import Controller
+_HOST = os.uname().nodename.partition(".")[0]
 
 
-def caller_of(controller: "Controller", call: Relayed, named: Caller) -> Caller:
-    """`named` has the call's ids, with this host's names for them. Raises Refused."""
+@lru_cache(maxsize=1024)
+def _names(uid: int, gid: int, minute: int) -> tuple[str, str, tuple[str, ...]]:
+    """A user's name, group and groups. Directory services are slow, so these are kept a minute."""
+
+    def group_name(number: int) -> str:
+        try:
+            return grp.getgrgid(number).gr_name
+        except KeyError:
+            return str(number)
+
+    try:
+        user = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid), group_name(gid), (group_name(gid),)
+    return user, group_name(gid), tuple(map(group_name, os.getgrouplist(user, gid)))
+
+
+def of_peer(connection: socket.socket) -> Caller:
+    """Ask the kernel who is at the other end."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    pid, uid, gid = struct.unpack("iII", credentials)
+    return _caller(uid, gid, pid)
+
+
+def _caller(uid: int, gid: int, pid: int = 0) -> Caller:
+    user, group, groups = _names(uid, gid, int(time.monotonic() // 60))
+    return Caller(uid=uid, gid=gid, user=user, group=group, groups=groups, host=_HOST, pid=pid)
+
+
+def of_relayed(call: Relayed, accounts: Accounts) -> Caller:
+    """Raises Refused."""
+    named = _caller(call["uid"], call["gid"])
     caller = dataclasses.replace(
         named, host=call["host"], relayed=True, limits=call["limits"], cut_off=call["cut_off"]
     )
@@ -29,7 +63,7 @@ def caller_of(controller: "Controller", call: Relayed, named: Caller) -> Caller:
             " users need the same ids on every host",
         )
     # A job of an administrator's could do all that they can, so it is not enough to demote them.
-    if rights.level(caller, controller.site.accounts):
+    if rights.level(caller, accounts):
         whose = "for an administrator" if serves_everyone() else "for the cluster's owner"
         why = f"{caller.host} may not speak {whose}; enroll it with --admin"
     elif call["speaks_for"] == "jobs":

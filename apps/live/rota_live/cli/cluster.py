@@ -13,6 +13,7 @@ import click
 from rota.errors import InputError
 from rota.options import SiteFiles, site_options
 from rota_live import thin
+from rota_live.calls.api_client import Unreachable, ask
 from rota_live.daemon import control
 from rota_live.home import Home
 
@@ -47,7 +48,7 @@ def up(home: Home, site_files: SiteFiles, foreground: bool) -> None:
         _tell(notices)
         process.tell_systemd()
 
-    process.serve(start, ready, log_to_stderr=True)
+    process.serve(start, ready, foreground=True)
 
 
 @click.command()
@@ -55,10 +56,8 @@ def up(home: Home, site_files: SiteFiles, foreground: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def status(home: Home, as_json: bool) -> None:
     """Say whether the controller runs, and what it holds. Exits with 3 if it does not run."""
-    from rota_live.client import Client, Unreachable
-
     try:
-        report = {"running": True, "home": str(home.path), **Client(home.path, patience=0).status()}
+        report = ask(home, "status", patience=0)
     except Unreachable as problem:
         if isinstance(problem.__cause__, PermissionError):
             raise
@@ -81,10 +80,8 @@ def status(home: Home, as_json: bool) -> None:
 @click.option("--cancel-jobs", is_flag=True, help="Cancel every job first.")
 def down(home: Home, cancel_jobs: bool) -> None:
     """Stop the controller. Running jobs carry on, and the queue waits for the next `rota up`."""
-    from rota_live.client import Client
-
     if cancel_jobs:
-        Client(home.path, patience=0).request("shut_down", kill_jobs=True)
+        ask(home, "shut_down", patience=0, kill_jobs=True)
     if not control.down(home) and not cancel_jobs:
         _tell([f"no controller was running in {home.path}"])
 

@@ -1,6 +1,5 @@
 """`rota copy-history` and `rota backup`."""
 
-import json
 import os
 import re
 import shutil
@@ -19,6 +18,7 @@ from rota.model.site import Site
 from rota.model.storage import JobQuery, Store
 from rota.options import SiteFiles, site_options
 from rota_live import thin
+from rota_live.calls.api_client import read_output
 from rota_live.cli.cluster import home_option
 from rota_live.home import Home
 
@@ -92,12 +92,7 @@ def held_still(home: Home) -> Iterator[Any]:
     with closing(connection.socket):
         try:
             connection.call("backup", [])
-            said = {thin.OUT: b"", thin.ERR: b""}
-            while (frame := connection.receive())[0] in said:
-                said[frame[0]] += frame[1]
-            if frame[0] != thin.LINE:
-                raise RotaError(said[thin.ERR].decode().removeprefix("backup: error: ").strip())
-            yield json.loads(said[thin.OUT])
+            yield read_output(connection)
             connection.send(thin.DATA)
             connection.receive()
         except ConnectionError:

@@ -17,7 +17,7 @@ from rota.model.request import JobSpec
 from rota_live.calls.call import Call, Failure, encode
 from rota_live.controller import Controller
 from rota_live.controller.records import final_records, latest_records
-from rota_live.stored.ledger import as_json
+from rota_live.stored.journal import as_json
 from rota_live.stored.submission import Details, Payload
 from rota_live.submitting.command_line import limits_of
 
@@ -84,11 +84,14 @@ class Session:
         full = not controller.journal.has_room(0)
         problems = [
             controller.committer.stalled or (full and "the disk is full, so new jobs are refused"),
+            controller.dispatch_problem,
             controller.archive.problem
             and f"{controller.archive.backlog} records wait for the accounting storage:"
             f" {controller.archive.problem}",
         ]
         return {
+            "running": True,
+            "home": str(controller.home.path),
             "pid": os.getpid(),
             "started": controller.started_at,
             "cluster": controller.site.cluster.name,
@@ -145,12 +148,15 @@ class Session:
     async def wait_for_start(self, job: str, timeout: Seconds | None) -> Rows:
         async with asyncio.timeout(timeout):
             for number in [each.id for each in self.controller.find(job)]:
-                await self.controller.until(number, lambda each: each.state != "PENDING")
+                if self.controller.job(number):  # else it has ended, and been forgotten, meanwhile
+                    await self.controller.until(number, lambda each: each.state != "PENDING")
         return self._found(await latest_records(self.controller, job))
 
     @validate_call
-    def cancel(self, job: str) -> None:
-        for each in self.controller.find(job):
+    async def cancel(self, job: str) -> None:
+        if not (jobs := self.controller.find(job)):
+            self._found(await latest_records(self.controller, job))
+        for each in jobs:
             if not each.finished:
                 self.controller.require_owner(self.call.caller, each)
                 self.controller.handle(Cancel(each.id, by=str(self.call.caller.uid)))

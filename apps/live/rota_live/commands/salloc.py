@@ -10,13 +10,10 @@ from rota_live.controller import Controller
 from rota_live.running import variables
 from rota_live.submitting import allocation
 from rota_live.submitting.command_line import read_submission
-from rota_live.thin.session import STARTED
 
 
 async def run(call: Call, controller: Controller) -> int:
-    if started := call.args[:1] == [STARTED]:
-        del call.args[0]
-    token, again = await allocation.token_of(call)
+    token, again, started = await allocation.introduce(call)
     submission = await read_submission("salloc", call, controller)
     options, runner = submission.run, controller.runner
     number = runner.clients.job_of(token) if again else None
@@ -32,7 +29,7 @@ async def run(call: Call, controller: Controller) -> int:
             call.err(f"salloc: Granted job allocation {number}\n")
         if options.no_shell:
             run.client = ""
-            runner.changed(run)
+            runner.runs.changed(run)
             return 0
         setup = {
             "job": number,
@@ -48,7 +45,9 @@ async def run(call: Call, controller: Controller) -> int:
         def relinquish(message: dict[str, Any]) -> None:
             code = max(min(int(message["exit"]), 255), -64)
             if run.waiting:
-                runner.finish(run, "FAILED" if code else "COMPLETED", max(code, 0), max(-code, 0))
+                runner.runs.finish(
+                    run, "FAILED" if code else "COMPLETED", max(code, 0), max(-code, 0)
+                )
 
         async with allocation.listening(call, client, relinquish) as wait:
             while run.waiting:

@@ -19,7 +19,7 @@ async def run(call: Call, controller: Controller) -> int:
     spec, options = submission.spec, submission.run
     if options.test_only:
         return estimate(call, controller, spec)
-    details = details_of(call, options, spec.wckey)
+    details = details_of(call, options)
     payload = Payload(decode(options.script), options.environment(call.env))
     try:
         job = controller.submit(call.caller, spec, details, payload)[0]

@@ -16,20 +16,18 @@ from rota_live.calls.call import Call, Failure, printable
 from rota_live.calls.rights import Denied
 from rota_live.controller import Controller
 from rota_live.running.clients import Client
+from rota_live.running.runs import CAUSES
 from rota_live.running.state import Part, Run, Step
 from rota_live.submitting import allocation, step_layout
 from rota_live.submitting.command_line import MAX_SUBMIT_LINE, estimate, read_submission
 from rota_live.submitting.step_plan import StepPlan
-from rota_live.thin.session import STARTED
 
 _MPI_TYPES = ("none", "pmi2")
 _OVER = "Job/step already completing or completed"
 
 
 async def run(call: Call, controller: Controller) -> int:
-    if started := call.args[:1] == [STARTED]:
-        del call.args[0]
-    token, again = await allocation.token_of(call)
+    token, again, started = await allocation.introduce(call)
     if call.args in (["--mpi=list"], ["--mpi", "list"]):
         call.out("MPI plugin types are...\n" + "".join(f"\t{kind}\n" for kind in _MPI_TYPES))
         return 0
@@ -155,7 +153,9 @@ async def _see_through(
             nodes = list(set(message.get("nodes", step.waiting)).intersection(step.waiting))
             address, frame = run.address(nodes), dict(message["frame"])
             if nodes:
-                runner.send_now({"kind": "stream", **address, "step": step.number, "frame": frame})
+                runner.link.send_now(
+                    {"kind": "stream", **address, "step": step.number, "frame": frame}
+                )
         elif "signal" in message:
             runner.signal(job, signal.Signals(message["signal"]), step.number)
         else:
@@ -165,7 +165,7 @@ async def _see_through(
         while True:
             if order and client.after_break and step.waiting:
                 client.after_break = False
-                runner.send({**order, "nodes": list(step.waiting)})
+                runner.link.send({**order, "nodes": list(step.waiting)})
                 allocation.tell(call, {"again": True})
             for frame in client.take_frames():
                 allocation.tell(call, frame)
@@ -189,7 +189,7 @@ def _exit_status(call: Call, run: Run, step: Step) -> int:
         call.err(f"srun: error: {step.peak_node}: Out Of Memory\n")
         return 1
     status = outcome and max(outcome["exit_code"], outcome["signal"] and 128 + outcome["signal"])
-    if (run.verdict and run.verdict[0] == "NODE_FAIL") or run.cause == "DUE TO NODE FAILURE":
+    if (run.verdict and run.verdict[0] == "NODE_FAIL") or run.cause == CAUSES["NODE_FAIL"]:
         call.err(f"srun: error: Node failure. {printable(run.problem)}\n")
         return status or 1
     return 1 if status is None else status

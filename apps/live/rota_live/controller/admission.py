@@ -2,18 +2,16 @@
 
 import os
 import re
-from typing import TYPE_CHECKING
 
 from rota.errors import Refused
 from rota.model.accounts import Accounts
 from rota.model.request import JobSpec
+from rota.model.site import Site
+from rota_live.calls import rights
 from rota_live.calls.call import Caller
 from rota_live.home import Home
-from rota_live.settings import SubmissionSettings
+from rota_live.settings import ControllerSettings, SubmissionSettings
 from rota_live.stored.submission import Details, Payload
-
-if TYPE_CHECKING:
-    from rota_live.controller.controller import Controller
 
 MAX_SURROUNDINGS = 2 * 2**20
 """Characters in a job's environment and arguments: about what Linux lets a program start with."""
@@ -22,19 +20,18 @@ MAX_OWN_ACCOUNTS = 100
 """How many accounts a user can join merely by naming them."""
 
 
-def vetted(controller: "Controller", caller: Caller, spec: JobSpec) -> JobSpec:
+def vetted(site: Site, caller: Caller, spec: JobSpec) -> JobSpec:
     """The request as the caller's own."""
     if caller.confined:
         raise Refused("Access/permission denied", caller.confined)
-    if spec.nice < 0 and not controller.is_operator(caller):
+    if spec.nice < 0 and rights.level(caller, site.accounts) < rights.OPERATOR:
         raise Refused("Invalid --nice value", "only an operator may lower a job's nice")
     return spec.replace(user=caller.user, groups=caller.groups)
 
 
-def require_room(
-    controller: "Controller", spec: JobSpec, details: Details, payload: Payload
-) -> None:
-    limit = controller.site.settings(SubmissionSettings).max_script_size
+def require_room(site: Site, queued: int, spec: JobSpec, details: Details, payload: Payload) -> int:
+    """Refuse what is past a limit, with `queued` jobs already there. Returns about its bytes."""
+    limit = site.settings(SubmissionSettings).max_script_size
     if len(payload.script) > limit:
         raise Refused("Batch script is too large", f"max_script_size is {limit} bytes")
     paths = details.work_dir, details.submit_dir, details.command
@@ -53,30 +50,27 @@ def require_room(
             "Argument list too long",
             f"the environment and arguments have {size} bytes, and the limit is {MAX_SURROUNDINGS}",
         )
-    tasks, most = len(spec.array.tasks) if spec.array else 1, controller.settings.max_job_count
-    if len(controller.engine.jobs) + tasks > most:
+    tasks = len(spec.array.tasks) if spec.array else 1
+    most = site.settings(ControllerSettings).max_job_count
+    if queued + tasks > most:
         raise Refused(
             "Resource temporarily unavailable",
-            f"the queue holds {len(controller.engine.jobs)} jobs, and MaxJobCount is {most}",
+            f"the queue holds {queued} jobs, and MaxJobCount is {most}",
         )
-    controller.require_writable()
-    if not controller.journal.has_room(size + len(payload.script) + 2048 * tasks):
-        raise Refused(
-            "No space left on device",
-            f"the disk that holds {controller.home.path} is full; jobs already accepted are safe",
-        )
+    return size + len(payload.script) + 2048 * tasks
 
 
-def accounts_with(controller: "Controller", spec: JobSpec) -> Accounts | None:
+def accounts_with(site: Site, spec: JobSpec) -> Accounts | None:
     """The accounts with an association for this request added, if it needs and may have one."""
-    accounts = controller.site.accounts
-    if controller.settings.associations_enforced:
+    accounts = site.accounts
+    if site.settings(ControllerSettings).associations_enforced:
         return None
-    default = controller.site.cluster.default_partition
+    default = site.cluster.default_partition
     partition = (spec.partition or (default.name if default else "")).partition(",")[0]
-    if accounts.charge(spec.user, spec.account, partition, spec.qos).association >= 0:
+    charge = accounts.charge(spec.user, spec.account, partition, spec.qos)
+    if charge.association >= 0:
         return None
-    named = accounts.charge(spec.user, spec.account, partition, spec.qos).account
+    named = charge.account
     # Any other name would be one that sacctmgr cannot delete, or load from its own dump.
     if named and accounts.row(named) < 0 and not re.fullmatch(r"[\w.@+/-]{1,255}", named):
         raise Refused(

@@ -1,8 +1,8 @@
 """The live scheduler, as commands see it.
 
 A change takes effect in the engine at once. The next turn of the event loop commits all changes
-together (see `committer`), and only then does anything leave the controller: an answer, a launch
-or a record.
+together (see `stored.committer`), and only then does anything leave the controller: an
+answer, a launch or a record.
 
 Reconfiguring and changing accounts replace `site`, `assembly`, `engine` and every unfinished
 `Job`. Across an `await`, hold on to ids and not to these.
@@ -11,19 +11,23 @@ Reconfiguring and changing accounts replace `site`, `assembly`, `engine` and eve
 import asyncio
 import dataclasses
 import logging
+import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from math import inf
 from typing import Any, cast
 
 from rota.assembly import Assembly, Choices, assemble
 from rota.audit import site_notices
 from rota.engine import Engine
-from rota.engine.events import Event, Modify, Reserve, Revive, SetNodes, Submit, Unreserve
-from rota.errors import Refused
+from rota.engine.events import Cancel, Event, Modify, Reserve, Revive, SetNodes, Submit, Unreserve
+from rota.errors import InputError, Refused, RotaError
 from rota.formats.conf import Config
+from rota.formats.hostlist import compress_hostlist
 from rota.model.accounts import Accounts
-from rota.model.dispatch import Relayed
+from rota.model.dispatch import DispatchType
 from rota.model.job import Job
 from rota.model.records import JobRecord, StepRecord, job_record
 from rota.model.request import JobSpec
@@ -31,22 +35,38 @@ from rota.model.site import Site
 from rota_live.calls import rights
 from rota_live.calls.call import Caller
 from rota_live.controller import admission
-from rota_live.controller.committer import Committer, Passes
+from rota_live.controller.bookkeeper import Bookkeeper
 from rota_live.controller.job_ids import parse_id
-from rota_live.controller.recording import Recorder
 from rota_live.controller.recovery import Recovered
 from rota_live.controller.sources import Sources, accounts_to_json
 from rota_live.home import Home
-from rota_live.metrics import MetricsSettings
-from rota_live.running import Runner
 from rota_live.running.file_patterns import output_paths
-from rota_live.settings import ControllerSettings
+from rota_live.running.reports import Reports
+from rota_live.running.runner import Runner
+from rota_live.settings import ControllerSettings, MetricsSettings
 from rota_live.stored.archive import Archive
+from rota_live.stored.committer import Committer
 from rota_live.stored.journal import Journal
 from rota_live.stored.ledger import Ledger
 from rota_live.stored.submission import ArraySpan, Details, Payload
 
 log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(slots=True)
+class Passes:
+    """The time that the engine's steps have taken."""
+
+    count: int = 0
+    total_seconds: float = 0
+    last_seconds: float = 0
+    max_seconds: float = 0
+
+    def add(self, seconds: float) -> None:
+        self.count += 1
+        self.total_seconds += seconds
+        self.last_seconds = seconds
+        self.max_seconds = max(self.max_seconds, seconds)
 
 
 class Controller:
@@ -57,30 +77,43 @@ class Controller:
     engine: Engine
     settings: ControllerSettings
 
-    def __init__(
-        self, home: Home, journal: Journal, recovered: Recovered, recorder: Recorder | None = None
-    ) -> None:
-        self.home, self.journal, self.recorder = home, journal, recorder
+    def __init__(self, home: Home, journal: Journal, recovered: Recovered) -> None:
+        self.home, self.journal = home, journal
         self.archive: Archive = recovered.archive
         self.timings = recovered.timings
         self._clock = recovered.engine.now
         self.started_at = self.now
-        self.job_variables = {"ROTA_HOME": str(home.path)}
-        """What every job is given, so that commands inside it find this cluster."""
         self.stopping: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         """Done once it is to stop. The result says whether running jobs end too."""
         self.reset_statistics()
         self.ledger = Ledger(journal)
         self.ledger.recover(recovered.engine.jobs.values(), recovered.finished)
-        self.committer = Committer(self, journal)
-        self.runner = Runner(self)
-        self.take_relayed: Callable[[Relayed], None] = lambda call: call["socket"].close()
-        """The server's, once there is one."""
-        self._dispatching: asyncio.Task[None] | None = None
+        self.committer = Committer(journal, self._decide, self._release)
+        self.runner = Runner(self, recovered.choices.site, (run for _, run in journal.rows("runs")))
+        self.reports = Reports(self, self.runner)
+        self._books = Bookkeeper(journal, self.ledger, self.archive, self.runner, self.records)
+        self.dispatch_problem = ""
+        """Why the nodes have been out of reach since the last reconfigure, if they have."""
+        self._reconnecting: asyncio.Task[None] | None = None
         self._adopt(recovered.choices, recovered.engine)
         self._use(recovered.sources)
         self._storage = self._storage_of(recovered.choices)
-        self.runner.restore(dict(journal.rows("runs")))
+
+    async def start(self) -> list[str]:
+        """Connect to the nodes, and return notices."""
+        notices = self.reports.lose_unconfigured()
+        dispatcher = self.choices.build("dispatch").player
+        await self.runner.link.connect(dispatcher, self.home.path, self.reports.receive)
+        self.runner.clients.expect()
+        return notices
+
+    async def stop(self, *, kill_jobs: bool) -> None:
+        for job in list(self.engine.jobs.values()) if kill_jobs else ():
+            with suppress(Refused):
+                self.handle(Cancel(job.id, by=str(os.geteuid())))
+        self._books.want_state()
+        self.committer.stop()
+        await self.runner.stop(kill_jobs)
 
     @property
     def now(self) -> int:
@@ -144,7 +177,7 @@ class Controller:
 
     async def until(self, number: int, test: Callable[[Job], bool]) -> Job:
         """Wait for a job to pass a test, or to finish."""
-        job, changed, watchers = self.job(number), asyncio.Event(), self.committer.watchers
+        job, changed, watchers = self.job(number), asyncio.Event(), self._books.watchers
         if job is None:
             raise Refused("Invalid job id specified")
         watchers[number].add(changed)
@@ -193,7 +226,6 @@ class Controller:
 
     def wake(self) -> None:
         """Have the engine step, and commit, on the loop's next turn."""
-        self.committer.defer_answer()
         self.committer.wake()
 
     async def committed(self) -> None:
@@ -201,21 +233,19 @@ class Controller:
 
     def handle(self, event: Event) -> list[Job]:
         """Tell the engine. It checks no rights. Raises Refused."""
-        if self.committer.answering:
+        if self.committer.in_command:
             self.require_writable()
         if isinstance(event, Submit | Modify):
             self._associate(event.spec)
-        now = self.now
-        if self.recorder:
-            self.recorder.event(now, event)
-        jobs = list(self.engine.handle(event, now))
+        jobs = list(self.engine.handle(event, self.now))
         for job in jobs:
             if job.finished:
                 self.ledger.finished[job.id] = job
             else:
                 self.ledger.finished.pop(job.id, None)
-        self.committer.defer_answer()
-        self.committer.wake(save_state=isinstance(event, SetNodes | Reserve | Unreserve | Revive))
+        if isinstance(event, SetNodes | Reserve | Unreserve | Revive):
+            self._books.want_state()
+        self.wake()
         return jobs
 
     def submit(
@@ -223,8 +253,12 @@ class Controller:
     ) -> list[Job]:
         """Take on a job, or the tasks of an array, for the caller. Raises Refused."""
         payload = admission.with_commands(payload or Payload(), self.home)
-        spec = admission.vetted(self, caller, spec)
-        admission.require_room(self, spec, details, payload)
+        spec = admission.vetted(self.site, caller, spec)
+        size = admission.require_room(self.site, len(self.engine.jobs), spec, details, payload)
+        self.require_writable()
+        if not self.journal.has_room(size):
+            full = f"the disk that holds {self.home.path} is full; jobs already accepted are safe"
+            raise Refused("No space left on device", full)
         if spec.array:
             details = dataclasses.replace(details, array=ArraySpan.of(spec.array.tasks))
         jobs = self.handle(Submit(spec))
@@ -233,8 +267,8 @@ class Controller:
 
     def would_start(self, caller: Caller, spec: JobSpec) -> tuple[Job, int | None]:
         """Submit to a copy of the engine: the job as it would be, and when it would start."""
-        spec = admission.vetted(self, caller, spec)
-        accounts = admission.accounts_with(self, spec) or self.site.accounts
+        spec = admission.vetted(self.site, caller, spec)
+        accounts = admission.accounts_with(self.site, spec) or self.site.accounts
         choices = self._choices_for(accounts=accounts, replay=True)
         assembly = assemble(choices.site, choices)
         unobserved = {**assembly.hooks, "rota_on_events": []}
@@ -270,6 +304,14 @@ class Controller:
         sources = dataclasses.replace(self.sources, partitions=[])
         choices = Choices(dataclasses.replace(self.site, config=sources.load(self.home), usage={}))
         notices = site_notices(choices.site, choices)
+        kept = choices.site.cluster.nodes.index_of
+        if busy := [
+            node for node, jobs in self.runner.runs.on_node.items() if jobs and node not in kept
+        ]:
+            cause = f"it leaves out {compress_hostlist(sorted(busy))}, where jobs are running"
+            raise InputError(
+                sources.conf, cause, "Drain a node, or set it DOWN, before removing it"
+            )
         dispatcher = choices.build("dispatch").player
         if self._storage_of(choices) != self._storage:
             notices.append("the change of accounting storage applies when rota is next started")
@@ -277,7 +319,7 @@ class Controller:
             notices.append("the change of MetricsListen applies when rota is next started")
         self._replace(choices)
         self._use(sources)
-        self._dispatching = asyncio.create_task(self.runner.start(dispatcher, self.home.path))
+        self._reconnecting = asyncio.create_task(self._reconnect(dispatcher))
         log.info("reconfigured from %s", sources.conf)
         return notices
 
@@ -285,12 +327,40 @@ class Controller:
         if not self.stopping.done():
             self.stopping.set_result(kill_jobs)
 
+    def _decide(self) -> None:
+        """Step the engine, and put what it did into the journal's batch."""
+        now, started = self.now, time.perf_counter()
+        step = self.engine.step(now)
+        self.passes.add(time.perf_counter() - started)
+        for failure in step.failures:
+            log.error("%s", failure)
+        for event in step.events:
+            self.happenings[event.kind] += 1
+            if event.kind == "ended":
+                self.happenings[event.job.state] += 1
+        self.runner.carry_out(step.commands)
+        self._books.enter(self.engine, step.events, now, self.settings.min_job_age)
+
+    def _release(self) -> float:
+        self._books.release()
+        wake = self.engine.next_wake
+        tidying = self._books.plan_tidying(self.settings.min_job_age)
+        return min(tidying, inf if wake is None else wake - time.time())
+
+    async def _reconnect(self, dispatcher: DispatchType) -> None:
+        try:
+            await self.runner.link.connect(dispatcher, self.home.path, self.reports.receive)
+            self.dispatch_problem = ""
+        except Exception as error:
+            self.dispatch_problem = f"no node can be reached until the next reconfigure: {error}"
+            log.error("%s", self.dispatch_problem, exc_info=not isinstance(error, RotaError))
+
     def _storage_of(self, choices: Choices) -> tuple[str, str]:
         storage = choices.build("storage")
         return storage.name, storage.player.location(self.home.path)
 
     def _associate(self, spec: JobSpec) -> None:
-        if accounts := admission.accounts_with(self, spec):
+        if accounts := admission.accounts_with(self.site, spec):
             # A request that is refused anyway should leave no account behind.
             self.engine.trial(Submit(spec), self.now)
             self.set_accounts(accounts)
@@ -312,8 +382,7 @@ class Controller:
         self.require_writable()
         assembly = assemble(choices.site, choices, self.timings)
         # The old engine hands over what it has decided, which is committed with the change.
-        self.committer.decide()
-        self.committer.wake()
+        self.committer.decide_now()
         engine, finished = self._successor(assembly, edit_usage), self.ledger.finished
         moved = {}
         if choices.site.cluster.nodes.names != self.site.cluster.nodes.names:
@@ -325,13 +394,12 @@ class Controller:
         site = choices.site
         self.settings = site.settings(ControllerSettings)
         self.site, self.choices, self.assembly, self.engine = site, choices, engine.assembly, engine
-        accounts = self.ledger.batch.facts["accounts"] = accounts_to_json(site.accounts)
+        self.runner.set_site(site)
+        self.journal.batch.facts["accounts"] = accounts_to_json(site.accounts)
         self.archive.set_accounts(site.accounts)
-        if self.recorder:
-            self.recorder.accounts(self.now, accounts)
-        self.committer.defer_answer()
-        self.committer.wake(save_state=True)
+        self._books.want_state()
+        self.wake()
 
     def _use(self, sources: Sources) -> None:
         self.sources = sources
-        self.ledger.batch.facts["sources"] = dataclasses.asdict(sources)
+        self.journal.batch.facts["sources"] = dataclasses.asdict(sources)

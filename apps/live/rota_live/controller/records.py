@@ -24,7 +24,8 @@ async def latest_records(controller: Controller, text: str) -> list[JobRecord]:
         found += await connection.run(lambda store: list(store.jobs(query)))
     stored = {
         record.number: record
-        for record in sorted(found, key=lambda record: record.attempt)
+        # A job with many steps is also stored while it runs.
+        for record in sorted(found, key=lambda record: (record.attempt, record.end is not None))
         if tasks is None or (record.array_id == number and record.array_task in tasks)
     }
     return sorted((stored | latest).values(), key=lambda record: record.array_task or 0)

@@ -3,12 +3,14 @@
 import dataclasses
 import time
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 from rota.assembly import Choices, Timings, assemble
 from rota.audit import site_notices
 from rota.engine import Engine
-from rota.formats.accounts import read_accounts, read_usage
+from rota.formats.conf import Config
+from rota.formats.text import printable
 from rota.model.accounts import Accounts
 from rota.model.job import Job
 from rota.options import SiteFiles
@@ -40,7 +42,8 @@ def recover(home: Home, journal: Journal, files: SiteFiles) -> Recovered:
     # As of the last commit, so that jobs which have run on since are charged for that time.
     clock = journal.fact("clock", int(time.time()))
     if state is None:
-        choices, state = _first_start(choices, archive, files, clock)
+        files = dataclasses.replace(files, conf=Path(sources.conf), overrides=(*sources.overrides,))
+        choices, state = _first_start(choices, archive, files, clock, notices)
     elif files.accounts or files.qos or files.usage:
         notices.append(
             "this home keeps its own accounts and usage, so --accounts, --qos and --usage are"
@@ -69,18 +72,21 @@ def _sources(home: Home, journal: Journal, files: SiteFiles, notices: list[str])
 
 
 def _first_start(
-    choices: Choices, archive: Archive, files: SiteFiles, now: int
+    choices: Choices, archive: Archive, files: SiteFiles, now: int, notices: list[str]
 ) -> tuple[Choices, dict[str, Any]]:
     """Start from the files given, else from what the storage remembers of an earlier home."""
     last_number, accounts, usage = archive.first_contact()
-    if files.accounts or files.qos:
-        accounts = read_accounts(files.accounts, files.qos)
-    site = dataclasses.replace(choices.site, accounts=accounts or Accounts())
-    seeded = dataclasses.replace(site, usage=read_usage(files.usage) if files.usage else {})
+    seeded = dataclasses.replace(choices.site, accounts=accounts or Accounts())
+    if files.accounts or files.qos or files.usage:
+        inherited = {"accounts": accounts} if accounts and not (files.accounts or files.qos) else {}
+        given = files.load("", **inherited)
+        said = map(printable, cast(Config, given.config).notices)
+        notices += [text for text in said if text not in notices]
+        seeded = dataclasses.replace(seeded, accounts=given.accounts, usage=given.usage)
     blank = Engine(assemble(seeded, choices.for_site(seeded)))
     blank.restore(None, [], now)
     state = blank.save(now)
     state["next_id"] = max(state["next_id"], last_number + 1)
     if usage and not files.usage:
         state["usage"] = usage
-    return choices.for_site(site), state
+    return choices.for_site(dataclasses.replace(seeded, usage={})), state

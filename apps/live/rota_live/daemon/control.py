@@ -27,7 +27,6 @@ class Start:
 
     home: Home
     files: SiteFiles
-    record: Path | None = None
     lifeline: int | None = None
     """A pipe at whose end a throwaway cluster ends its jobs, stops and deletes its home."""
 
@@ -42,7 +41,6 @@ class Start:
         return cls(
             Home(Path(saved["home"]["path"])),
             SiteFiles(overrides=overrides, **paths),
-            saved["record"] and Path(saved["record"]),
             saved["lifeline"],
         )
 
@@ -67,7 +65,8 @@ def up(start: Start) -> tuple["subprocess.Popen[bytes]", list[str]]:
         process.wait()
         errors.seek(0)
         said = errors.read().decode(errors="replace").strip()
-        raise RotaError(report.get("error") or f"the controller did not start:\n{said}")
+        why = f":\n{said}" if said else f"; see {start.home.log}"
+        raise RotaError(report.get("error") or f"the controller did not start{why}")
 
 
 def down(home: Home) -> bool:
@@ -90,9 +89,7 @@ def down(home: Home) -> bool:
 
 
 @contextmanager
-def sandbox(
-    files: SiteFiles, conf_text: str | None = None, record: Path | None = None
-) -> Iterator[tuple[Home, list[str]]]:
+def sandbox(files: SiteFiles, conf_text: str | None = None) -> Iterator[tuple[Home, list[str]]]:
     """A cluster that goes, with its jobs and its home, even if this process is killed."""
     home = Home(Path(tempfile.mkdtemp(prefix="rota-")).resolve())
     if serves_everyone():
@@ -106,7 +103,7 @@ def sandbox(
     theirs, ours = os.pipe()
     process = None
     try:
-        process, notices = up(Start(home, files, record, lifeline=theirs))
+        process, notices = up(Start(home, files, lifeline=theirs))
         yield home, notices
     finally:
         os.close(theirs)

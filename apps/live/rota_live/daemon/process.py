@@ -11,25 +11,25 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from logging.handlers import RotatingFileHandler
+from typing import Any
 
-from rota.engine.events import Cancel
 from rota.errors import InputError, RotaError
 from rota_live import metrics
 from rota_live.controller import Controller
-from rota_live.controller.recording import Recorder
 from rota_live.controller.recovery import recover
 from rota_live.daemon import wrappers
 from rota_live.daemon.control import Start
 from rota_live.daemon.server import Server
+from rota_live.home import Home
 from rota_live.stored.journal import Journal
 
 log = logging.getLogger("rota_live.daemon")
 Ready = Callable[[list[str]], None]
 
 
-def serve(start: Start, ready: Ready, *, log_to_stderr: bool = False) -> None:
+def serve(start: Start, ready: Ready, *, foreground: bool = False) -> None:
     """Run until told to stop. `ready` is given the notices once commands are answered."""
     os.umask(0o077)
     start.home.prepare()
@@ -41,67 +41,78 @@ def serve(start: Start, ready: Ready, *, log_to_stderr: bool = False) -> None:
         )
     lock = start.home.lock()
     try:
-        file = RotatingFileHandler(
-            start.home.log, maxBytes=2**22, backupCount=1, errors="backslashreplace"
-        )
-        handlers: list[logging.Handler] = (
-            [file, logging.StreamHandler()] if log_to_stderr else [file]
-        )
-        logging.basicConfig(
-            level=logging.INFO, handlers=handlers, format="%(asctime)s %(levelname)s %(message)s"
-        )
-        logging.raiseExceptions = False
+        _start_log(start.home, foreground)
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
         os.chdir(start.home.path)
-        with closing(Journal(start.home.journal)) as journal, ExitStack() as extras:
-            asyncio.run(_run(start, journal, ready, extras))
+        with closing(Journal(start.home.journal)) as journal:
+            asyncio.run(_run(start, journal, ready))
     finally:
         os.close(lock)
 
 
-async def _run(start: Start, journal: Journal, ready: Ready, extras: ExitStack) -> None:
-    home = start.home
+def _start_log(home: Home, foreground: bool) -> None:
+    def copy_and_truncate(source: str, target: str) -> None:
+        shutil.copyfile(source, target)
+        os.truncate(source, 0)
+
+    file = RotatingFileHandler(home.log, maxBytes=2**22, backupCount=1, errors="backslashreplace")
+    # The node agent, and so each prolog, writes to the file that it has inherited.
+    file.rotator = copy_and_truncate
+    if not foreground:
+        with open(home.log, "ab") as log_file:
+            os.dup2(log_file.fileno(), 1)
+            os.dup2(log_file.fileno(), 2)
+    handlers: list[logging.Handler] = [file, logging.StreamHandler()] if foreground else [file]
+    logging.basicConfig(
+        level=logging.INFO, handlers=handlers, format="%(asctime)s %(levelname)s %(message)s"
+    )
+    logging.raiseExceptions = False
+
+
+async def _run(start: Start, journal: Journal, ready: Ready) -> None:
+    home, throwaway = start.home, start.lifeline is not None
     recovered = recover(home, journal, start.files)
     notices = recovered.notices + wrappers.install(home)
-    recorder = Recorder(start.record) if start.record else None
-    controller = Controller(home, journal, recovered, recorder)
-    del recovered
-    server = Server(controller)
-    await controller.runner.start(controller.choices.build("dispatch").player, home.path)
-    archiving = asyncio.create_task(controller.archive.run())
-    _take_signals(controller, start.lifeline)
+    controller = Controller(home, journal, recovered)
+    del recovered  # or the first engine would outlive every reconfigure
+    server, failure = Server(controller), controller.committer.failure
     try:
-        extras.enter_context(metrics.serving(controller))
-        await server.start()
-        # Modules never become garbage, so spare every collection the walk through them.
-        gc.collect()
-        gc.freeze()
-        log.info("started with %d unfinished jobs", len(controller.engine.jobs))
-        ready(notices)
-        failure = controller.committer.failure
-        await asyncio.wait([controller.stopping, failure], return_when=asyncio.FIRST_COMPLETED)  # type: ignore[type-var]
-        if failure.done():
-            # The socket stays, as after a kill, so that clients wait for the next controller.
-            log.critical("stopping on a fault; the journal is intact", exc_info=failure.exception())
-            raise RotaError(f"the controller stopped on a fault; see {home.log}")
+        with metrics.serving(controller):
+            notices += await controller.start()
+            archiving = asyncio.create_task(controller.archive.run())
+            _take_signals(controller, start.lifeline)
+            await server.start()
+            # Modules never become garbage, so spare every collection the walk through them.
+            gc.collect()
+            gc.freeze()
+            log.info("started with %d unfinished jobs", len(controller.engine.jobs))
+            await _either(asyncio.create_task(controller.committer.caught_up()), failure)
+            _require_sound(controller)
+            ready(notices)
+            await _either(controller.stopping, failure)
+        # After a fault the socket stays, as after a kill, so that clients wait for the next start.
+        _require_sound(controller)
         server.stop_listening()
     except BaseException:
-        await controller.runner.stop(kill_jobs=start.lifeline is not None)
+        await controller.runner.stop(kill_jobs=throwaway)
         raise
-    await _stop(controller, kill_jobs=controller.stopping.result() or start.lifeline is not None)
+    await controller.stop(kill_jobs=controller.stopping.result() or throwaway)
+    _require_sound(controller)
     archiving.cancel()
     await controller.archive.close()
     log.info("stopped")
 
 
-async def _stop(controller: Controller, *, kill_jobs: bool) -> None:
-    if kill_jobs:
-        for job in list(controller.engine.jobs.values()):
-            with suppress(RotaError):
-                controller.handle(Cancel(job.id, by=str(os.geteuid())))
-    controller.committer.stop()
-    await controller.runner.stop(kill_jobs=kill_jobs)
+async def _either(*futures: "asyncio.Future[Any]") -> None:
+    await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
+
+
+def _require_sound(controller: Controller) -> None:
+    failure = controller.committer.failure
+    if failure.done() and not failure.cancelled():
+        log.critical("stopping on a fault; the journal is intact", exc_info=failure.exception())
+        raise RotaError(f"the controller stopped on a fault; see {controller.home.log}")
 
 
 def _take_signals(controller: Controller, lifeline: int | None) -> None:
@@ -131,15 +142,12 @@ def tell_systemd() -> None:
 
 
 def main() -> None:
-    """In the background: say on standard output how the start went, then leave the terminal."""
+    """In the background: say on standard output how the start went, and then close it."""
     start = Start.from_json(sys.argv[1])
     report = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
 
     def ready(notices: list[str]) -> None:
-        with open(start.home.log, "ab") as file:
-            os.dup2(file.fileno(), 1)
-            os.dup2(file.fileno(), 2)
         with suppress(BrokenPipeError), report:
             json.dump({"notices": notices}, report)
 

@@ -2,15 +2,11 @@
 
 import asyncio
 import contextlib
-import grp
 import logging
 import os
-import pwd
 import socket
-import struct
 import time
 from collections import defaultdict, deque
-from functools import lru_cache
 from typing import cast
 
 from rota.errors import Refused, RotaError
@@ -21,7 +17,6 @@ from rota_live import commands, thin
 from rota_live.calls import identity
 from rota_live.calls.call import MAX_FRAME, Call, Caller, Failure, Link, encode, printable
 from rota_live.controller import Controller
-from rota_live.controller.committer import Answer, owed
 from rota_live.home import serves_everyone
 
 MAX_CONNECTIONS = 2048
@@ -29,7 +24,6 @@ MAX_HELD = 64 * 2**20
 """These two are for each user: open calls, and their bytes of input and unread output."""
 
 log = logging.getLogger(__name__)
-_HOST = os.uname().nodename.partition(".")[0]
 
 
 async def answer(controller: Controller, link: Link, caller: Caller) -> None:
@@ -46,7 +40,7 @@ async def answer(controller: Controller, link: Link, caller: Caller) -> None:
         return _turn_away(link, "the request did not arrive within MessageTimeout")
     except ConnectionError:
         return None
-    owed.set(Answer())
+    controller.committer.begin_command()
     with contextlib.suppress(ConnectionError):
         status = await _run(call, controller)
         call.send(thin.EXIT, b"%d" % (status & 0xFF))
@@ -93,35 +87,6 @@ async def _run(call: Call, controller: Controller) -> int:
     return 1
 
 
-@lru_cache(maxsize=1024)
-def _names(uid: int, gid: int, minute: int) -> tuple[str, str, tuple[str, ...]]:
-    """A user's name, group and groups. Directory services are slow, so these are kept a minute."""
-
-    def group_name(number: int) -> str:
-        try:
-            return grp.getgrgid(number).gr_name
-        except KeyError:
-            return str(number)
-
-    try:
-        user = pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid), group_name(gid), (group_name(gid),)
-    return user, group_name(gid), tuple(map(group_name, os.getgrouplist(user, gid)))
-
-
-def identify(connection: socket.socket) -> Caller:
-    """Ask the kernel who is at the other end."""
-    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    pid, uid, gid = struct.unpack("iII", credentials)
-    return _caller(uid, gid, pid)
-
-
-def _caller(uid: int, gid: int, pid: int = 0) -> Caller:
-    user, group, groups = _names(uid, gid, int(time.monotonic() // 60))
-    return Caller(uid=uid, gid=gid, user=user, group=group, groups=groups, host=_HOST, pid=pid)
-
-
 class _Connection(asyncio.Protocol):
     """The Link of a client on this host, or of one that another host relays."""
 
@@ -157,10 +122,9 @@ class _Connection(asyncio.Protocol):
         return None
 
     def _identify(self) -> Caller:
-        if call := self._relay:
-            named = _caller(call["uid"], call["gid"])
-            return identity.caller_of(self._server.controller, call, named)
-        return identify(self._transport.get_extra_info("socket"))
+        if self._relay:
+            return identity.of_relayed(self._relay, self._server.controller.site.accounts)
+        return identity.of_peer(self._transport.get_extra_info("socket"))
 
     def _over_budget(self) -> bool:
         return sum(peer._held() for peer in self._peers) > MAX_HELD
@@ -243,7 +207,7 @@ class Server:
         self.controller = controller
         self.connections: defaultdict[int, set[_Connection]] = defaultdict(set)
         self._accepting: set[asyncio.Task[object]] = set()
-        controller.take_relayed = self._take_relayed
+        controller.reports.take_relayed = self._take_relayed
 
     def _take_relayed(self, call: Relayed) -> None:
         accept = asyncio.get_running_loop().connect_accepted_socket

@@ -8,20 +8,19 @@ on this host names its process, and the job is kept for as long as that lives.
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rota.engine.events import Cancel
 from rota.model.dispatch import Stream
 from rota_live.calls.call import Caller
 from rota_live.running import presence
-from rota_live.running.state import Run
-
-if TYPE_CHECKING:
-    from rota_live.running.runner import Runner
+from rota_live.running.runs import Runs
+from rota_live.running.scheduler import Scheduler
+from rota_live.running.steps import Steps
 
 PATIENCE = 120
 """Seconds for which a client that was cut off is waited for, if its process cannot be seen."""
@@ -58,15 +57,15 @@ class Client:
 
 
 class Clients:
-    def __init__(self, runner: "Runner") -> None:
-        self._runner = runner
+    def __init__(self, scheduler: Scheduler, runs: Runs, steps: Steps) -> None:
+        self._scheduler, self._runs, self._steps = scheduler, runs, steps
         self._by_job: defaultdict[int, dict[str, Client]] = defaultdict(dict)
         self._awaited: dict[str, asyncio.TimerHandle] = {}
         self._closed = False
 
     def job_of(self, token: str) -> int | None:
         """The job that this client asked for, if it did."""
-        return next((run.job for run in self._runner.runs.values() if run.client == token), None)
+        return next((run.job for run in self._runs.values() if run.client == token), None)
 
     @contextmanager
     def connected(self, token: str, job: int, cut_off: Callable[[], bool]) -> Iterator[Client]:
@@ -85,9 +84,9 @@ class Clients:
                 else:
                     self._later(0, token, lambda: self._give_up(token, job))
 
-    def expect(self, runs: Iterable[Run]) -> None:
+    def expect(self) -> None:
         """Give the clients of restored jobs time to call again."""
-        for run in runs:
+        for run in self._runs.values():
             tokens = {run.client, *(step.client for step in run.steps if step.waiting)}
             for token in tokens - {"", *self._by_job.get(run.job, ()), *self._awaited}:
                 self._await(token, run.job, PATIENCE)
@@ -105,7 +104,7 @@ class Clients:
         self._later(LOOK_AGAIN, token, lambda: self._look_for(token, job, patience - LOOK_AGAIN))
 
     def _look_for(self, token: str, number: int, patience: float) -> None:
-        job = self._runner.controller.engine.jobs.get(number)
+        job = self._scheduler.engine.jobs.get(number)
         alive = presence.is_alive(token.partition("@")[2])
         if not job or alive is False:
             self._give_up(token, number)
@@ -118,15 +117,14 @@ class Clients:
 
     def _give_up(self, token: str, number: int) -> None:
         self._awaited.pop(token, None)
-        runner = self._runner
-        job, run = runner.controller.engine.jobs.get(number), runner.runs.get(number)
+        job, run = self._scheduler.engine.jobs.get(number), self._runs.get(number)
         if self._closed or not job or not run:
             return
         if run.client == token and not run.stopping:
-            runner.controller.handle(Cancel(number, str(runner.controller.details(job).uid)))
+            self._scheduler.handle(Cancel(number, str(self._scheduler.details(job).uid)))
         for step in run.steps:
             if step.client == token and step.waiting:
-                runner.job_steps.kill(run, step)
+                self._steps.kill(run, step)
 
     def nudge(self, job: int, *, after_break: bool = False) -> None:
         for client in self._by_job.get(job, {}).values():
@@ -134,7 +132,7 @@ class Clients:
             client.news.set()
 
     def deliver(self, report: Stream) -> None:
-        run = self._runner.runs.get(report["job"])
+        run = self._runs.get(report["job"])
         step = run.step(report["step"]) if run and run.attempt == report["attempt"] else None
         if step and report["nodes"][0] in step.waiting:
             client = self._by_job.get(report["job"], {}).get(step.client)

@@ -1,15 +1,12 @@
 """Takes nodes out of service and back, on their own reports or their silence."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from rota.engine.events import ReportLoad, SetNodes
 from rota.model.cluster import Node, NodeState
 from rota.model.dispatch import Health
 from rota_live.running.reasons import Reason
-
-if TYPE_CHECKING:
-    from rota_live.controller import Controller
+from rota_live.running.scheduler import Scheduler
 
 NOT_RESPONDING = "Not responding"
 NO_AGENT = "No agent has joined"
@@ -17,14 +14,14 @@ _AUTHOR = "rota"
 
 
 def _change(
-    controller: "Controller",
+    scheduler: Scheduler,
     names: Iterable[str],
     state: NodeState,
     reason: str,
     only_from: set[tuple[NodeState, str] | NodeState],
 ) -> None:
     """Change those nodes whose state, alone or with its reason, is one of `only_from`."""
-    index_of, away = controller.site.cluster.nodes.index_of, controller.engine.out_of_service
+    index_of, away = scheduler.site.cluster.nodes.index_of, scheduler.engine.out_of_service
     changing = []
     for name in filter(index_of.__contains__, names):
         present, signed = away.get(index_of[name], ("UP", ""))
@@ -32,32 +29,32 @@ def _change(
         if present in only_from or (why.user == _AUTHOR and (present, why.text) in only_from):
             changing.append(name)
     if changing:
-        signed = reason and Reason(reason, _AUTHOR, controller.now).signed()
-        controller.handle(SetNodes(tuple(changing), state, signed))
+        signed = reason and Reason(reason, _AUTHOR, scheduler.now).signed()
+        scheduler.handle(SetNodes(tuple(changing), state, signed))
 
 
-def drain(controller: "Controller", node: str, reason: str) -> None:
-    _change(controller, [node], "DRAIN", reason, {"UP"})
+def drain(scheduler: Scheduler, node: str, reason: str) -> None:
+    _change(scheduler, [node], "DRAIN", reason, {"UP"})
 
 
-def set_down(controller: "Controller", nodes: Iterable[str], busy: Iterable[str]) -> None:
+def set_down(scheduler: Scheduler, nodes: Iterable[str], busy: Iterable[str]) -> None:
     """A drained node keeps its administrator's reason, unless it has jobs to lose."""
-    _change(controller, nodes, "DOWN", NOT_RESPONDING, {"UP"})
-    _change(controller, busy, "DOWN", f"{NOT_RESPONDING} while draining", {"DRAIN"})
+    _change(scheduler, nodes, "DOWN", NOT_RESPONDING, {"UP"})
+    _change(scheduler, busy, "DOWN", f"{NOT_RESPONDING} while draining", {"DRAIN"})
 
 
-def await_agent(controller: "Controller", nodes: Iterable[str]) -> None:
-    _change(controller, nodes, "DOWN", NO_AGENT, {"UP"})
+def await_agent(scheduler: Scheduler, nodes: Iterable[str]) -> None:
+    _change(scheduler, nodes, "DOWN", NO_AGENT, {"UP"})
 
 
-def return_to_service(controller: "Controller", nodes: Iterable[str], after_silence: bool) -> None:
-    if controller.engine.out_of_service:
+def return_to_service(scheduler: Scheduler, nodes: Iterable[str], after_silence: bool) -> None:
+    if scheduler.engine.out_of_service:
         reasons = (NO_AGENT, NOT_RESPONDING) if after_silence else (NO_AGENT,)
-        _change(controller, nodes, "UP", "", {("DOWN", reason) for reason in reasons})
+        _change(scheduler, nodes, "UP", "", {("DOWN", reason) for reason in reasons})
 
 
-def check(controller: "Controller", node: Node, health: Health) -> None:
-    controller.handle(ReportLoad(node.name, health["load"]))
+def check(scheduler: Scheduler, node: Node, health: Health) -> None:
+    scheduler.handle(ReportLoad(node.name, health["load"]))
     claims = (
         ("Low CPUs", health["cpus"], node.cpus),
         ("Low RealMemory", health["memory"], node.memory),
@@ -67,4 +64,4 @@ def check(controller: "Controller", node: Node, health: Health) -> None:
         f"{what} (has {has}, slurm.conf says {says})" for what, has, says in claims if has < says
     ]
     if short:
-        drain(controller, node.name, "; ".join(short))
+        drain(scheduler, node.name, "; ".join(short))

@@ -1,7 +1,6 @@
 """Turns a job that the engine has started into the order that launches it."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from rota.model.cluster import UNLIMITED, Node
 from rota.model.dispatch import Batch, Launch, Rules, Share, TimeWarning
@@ -9,19 +8,16 @@ from rota.model.job import Job
 from rota.model.site import Site
 from rota_live.running import gpus, variables
 from rota_live.running.file_patterns import output_paths
+from rota_live.running.scheduler import Scheduler
 from rota_live.running.state import Part, Run
 from rota_node.plugin import NodeSettings
-
-if TYPE_CHECKING:
-    from rota_live.controller import Controller
 
 
 class Launches:
     """Made anew for each site."""
 
-    def __init__(self, controller: "Controller") -> None:
-        self._controller = controller
-        self.site: Site = controller.site
+    def __init__(self, scheduler: Scheduler, site: Site) -> None:
+        self._scheduler, self.site = scheduler, site
         self.settings = settings = self.site.settings(NodeSettings)
         self.nodes = {node.name: node for node in self.site.cluster.nodes}
         self._rules = Rules(
@@ -59,19 +55,20 @@ class Launches:
     def time_left(self, job: Job) -> float | None:
         if job.time_limit >= UNLIMITED:
             return None
-        return job.due - (job.suspended_at or self._controller.now)
+        return job.due - (job.suspended_at or self._scheduler.now)
 
     def job_variables(self, job: Job, run: Run) -> dict[str, str]:
-        details = self._controller.details(job)
+        details = self._scheduler.details(job)
         known = variables.of_job(job, run, details, self.site.cluster.name)
-        return known | self._controller.job_variables
+        # So that commands inside the job find this cluster.
+        return known | {"ROTA_HOME": str(self._scheduler.home.path)}
 
     def _enforces_memory(self, name: str) -> bool:
         """A node that declares no RealMemory has Slurm's 1 MB, which is no real limit."""
         return self.settings.enforce_memory and name in self.nodes and self.nodes[name].memory > 1
 
     def order(self, job: Job, run: Run, nodes: list[str]) -> Launch:
-        details, addressed = self._controller.details(job), set(nodes)
+        details, addressed = self._scheduler.details(job), set(nodes)
         shares = {
             part.node: Share(
                 boot=run.waiting[part.node],
@@ -81,26 +78,25 @@ class Launches:
             for index, part in enumerate(run.parts)
             if part.node in addressed
         }
-        head, warning = run.parts[0].node, details.signal
+        head, warning = run.parts[0].node, None
+        if asked := details.signal:
+            warning = TimeWarning(signal=asked.number, before=asked.before, batch=asked.batch)
+        runs_script = job.spec.type == "batch" and head in shares
         return {
             "kind": "launch",
             **run.address(nodes),
             "owner": {"user": job.user, "uid": details.uid, "gid": details.gid},
             "variables": self.job_variables(job, run),
             "shares": shares,
-            "batch": self._batch(job, head)
-            if job.spec.type == "batch" and head in shares
-            else None,
+            "batch": self._batch(job, head) if runs_script else None,
             "time_left": self.time_left(job),
-            "warning": TimeWarning(signal=warning[0], before=warning[1], batch=warning[2])
-            if warning
-            else None,
+            "warning": warning,
             "rules": self._rules,
         }
 
     def _batch(self, job: Job, node: str) -> Batch:
-        details = self._controller.details(job)
-        script, environment = self._controller.payload(job)
+        details = self._scheduler.details(job)
+        script, environment = self._scheduler.payload(job)
         stdin, stdout, stderr = output_paths(job, details, node)
         return Batch(
             node=node,

@@ -7,6 +7,7 @@ from rota.formats.hostlist import compress_hostlist
 from rota.model.dispatch import OfJob, Outcome
 from rota.model.records import StepRecord
 
+BATCH_STEP = -1
 OUT_OF_MEMORY_SIGNAL = 125
 """Slurm shows the exit code 0:125 for a job that ran out of memory."""
 _SEVERITY = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY")
@@ -51,6 +52,16 @@ class Step:
         if total is None or outcome["peak_memory"] > total["peak_memory"]:
             self.peak_node = node
         self.outcome = Outcome(**outcome) if total is None else _combined(total, outcome)
+
+    def lose(self, nodes: list[str], when: int) -> None:
+        """Stop waiting for nodes that will report no end."""
+        if not set(nodes).isdisjoint(self.waiting):
+            self.waiting = [node for node in self.waiting if node not in nodes]
+            self.killed = True
+            if self.outcome:
+                self.outcome["state"] = "CANCELLED"
+            if not self.waiting:
+                self.end = max(when, self.start)
 
 
 def _combined(one: Outcome, other: Outcome) -> Outcome:
@@ -121,7 +132,7 @@ def batch_step(run: Run, start: int) -> Step:
     part = Part(node=head.node, cpus=head.cpus, tasks=1, memory=head.memory, gpus=head.gpus)
     end = None if head.node in run.waiting else run.end
     return Step(
-        number=-1,
+        number=BATCH_STEP,
         name="batch",
         start=start,
         parts=[part],
@@ -144,7 +155,7 @@ def step_record(run: Run, step: Step) -> StepRecord:
     record = StepRecord(
         job=str(run.job),
         attempt=run.attempt,
-        step="batch" if step.number < 0 else str(step.number),
+        step="batch" if step.number == BATCH_STEP else str(step.number),
         name=step.name,
         state="RUNNING" if step.end is None else "CANCELLED",
         start=step.start,

@@ -1,20 +1,18 @@
 """The life of srun's steps in the controller."""
 
-from typing import TYPE_CHECKING
-
 from rota.model.dispatch import StepEnded
+from rota_live.running.link import Link
+from rota_live.running.runs import Runs, kill_order
+from rota_live.running.scheduler import Scheduler
 from rota_live.running.state import Run, Step, step_record
-
-if TYPE_CHECKING:
-    from rota_live.running.runner import Runner
 
 KEPT = 20
 """How many ended steps stay with a job, whose state is journalled whole at each change."""
 
 
 class Steps:
-    def __init__(self, runner: "Runner") -> None:
-        self._runner = runner
+    def __init__(self, scheduler: Scheduler, link: Link, runs: Runs) -> None:
+        self._scheduler, self._link, self._runs = scheduler, link, runs
 
     def add(self, run: Run, step: Step) -> None:
         step.waiting = [part.node for part in step.parts]
@@ -24,52 +22,25 @@ class Steps:
         if len(ended) > KEPT:
             oldest = min(ended, key=lambda old: old.end or 0)
             run.steps.remove(oldest)
-            controller = self._runner.controller
-            record, _ = controller.records(controller.engine.jobs[run.job])
-            controller.archive.add(record, [step_record(run, oldest)])
-        self._runner.changed(run)
+            record, _ = self._scheduler.records(self._scheduler.engine.jobs[run.job])
+            self._scheduler.archive.add(record, [step_record(run, oldest)])
+        self._runs.changed(run)
 
     def kill(self, run: Run, step: Step, *, at_once: bool = False) -> None:
         step.killed = True
-        self._runner.changed(run)
-        self._runner.send(
-            {
-                "kind": "kill",
-                **run.address(list(step.waiting)),
-                "step": step.number,
-                "grace": 0,
-                "cause": "",
-                "at_once": at_once,
-            }
-        )
-
-    def catch_up(self, run: Run) -> None:
-        """Orders and frames may have been lost."""
-        for step in run.steps:
-            if step.killed and step.waiting:
-                self.kill(run, step)
-        self._runner.clients.nudge(run.job, after_break=True)
+        self._runs.changed(run)
+        address = run.address(list(step.waiting))
+        self._link.send(kill_order(address, step=step.number, at_once=at_once))
 
     def ended(self, run: Run, report: StepEnded) -> None:
         step = run.step(report["step"])
         for node in report["nodes"]:
             if step and node in step.waiting:
                 step.add(node, report["outcome"])
-                self._settle(run, step, self._runner.controller.now - int(report["age"]))
-
-    def lose(self, run: Run, nodes: list[str], when: int) -> None:
-        """The job is gone from these nodes, so whatever they have not reported is too."""
-        for step in run.steps:
-            if not set(nodes).isdisjoint(step.waiting):
-                step.waiting = [node for node in step.waiting if node not in nodes]
-                step.killed = True
-                if step.outcome:
-                    step.outcome["state"] = "CANCELLED"
-                if not step.waiting:
-                    step.end = max(when, step.start)
+                self._settle(run, step, self._scheduler.now - int(report["age"]))
 
     def _settle(self, run: Run, step: Step, when: int) -> None:
-        self._runner.changed(run)
+        self._runs.changed(run)
         if step.waiting or not (outcome := step.outcome):
             return
         step.end = max(when, step.start)
@@ -78,4 +49,4 @@ class Steps:
             state = outcome["state"]
             if state == "CANCELLED":
                 state = "FAILED" if failed else "COMPLETED"
-            self._runner.finish(run, state, outcome["exit_code"], outcome["signal"])
+            self._runs.finish(run, state, outcome["exit_code"], outcome["signal"])

@@ -21,8 +21,7 @@ from typing import Any, NamedTuple, TypeVar
 from rota.model.accounts import Accounts
 from rota.model.records import JobRecord, StepRecord
 from rota.model.storage import JobQuery, StorageType, Store
-from rota_live.stored.journal import Batch, Journal
-from rota_live.stored.ledger import as_json
+from rota_live.stored.journal import Batch, Journal, as_json
 
 LINGER = 0.5
 """Seconds for which records gather, so that many share one transaction."""

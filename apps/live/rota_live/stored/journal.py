@@ -8,7 +8,8 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +34,22 @@ COMMIT;
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
+def as_json(record: Any) -> dict[str, Any]:
+    """A flat dataclass's fields, leaving out those that have their defaults."""
+    return {
+        name: value
+        for name, default in _defaults(type(record))  # type: ignore[arg-type]
+        if (value := getattr(record, name)) != default
+    }
+
+
+@lru_cache
+def _defaults(kind: type) -> tuple[tuple[str, Any], ...]:
+    return tuple((field.name, field.default) for field in fields(kind))
+
+
 class JournalError(RotaError):
-    """The journal cannot be written just now. Nothing of the batch was kept."""
+    """The journal cannot be written just now. The file has nothing of the batch."""
 
 
 @dataclass(slots=True)
@@ -58,6 +73,8 @@ class Batch:
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.batch = Batch()
+        """The changes that the next commit writes."""
         self._ballast = path.with_name("ballast")
         try:
             os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
@@ -114,16 +131,19 @@ class Journal:
         disk = os.statvfs(self.path)
         return self._ballasted and disk.f_bavail * disk.f_frsize > 2 * size + HEADROOM
 
-    def write(self, batch: Batch) -> None:
-        """Return once the batch is on disk, or raise JournalError."""
+    def commit(self) -> None:
+        """Return once the batch is on disk, or raise JournalError and keep it."""
+        if not self.batch:
+            return
         try:
-            self._write(batch)
+            self._write(self.batch)
         except JournalError:
             if not self._ballasted:
                 raise
             self._ballast.unlink(missing_ok=True)
             self._ballasted = False
-            self._write(batch)
+            self._write(self.batch)
+        self.batch = Batch()
 
     def _write(self, batch: Batch) -> None:
         try:
@@ -161,7 +181,10 @@ class Journal:
     def copy_to(self, path: Path) -> None:
         """Write a consistent copy, which opens as a journal."""
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-        self._db.execute("VACUUM INTO ?", (str(path),))
+        try:
+            self._db.execute("VACUUM INTO ?", (str(path),))
+        except sqlite3.Error as error:
+            raise JournalError(f"cannot write {path}: {error}") from None
 
     def close(self) -> None:
         self._db.close()

@@ -1,12 +1,11 @@
 """What the controller knows of jobs beyond the engine: their details, and the recently finished."""
 
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import fields
 from functools import lru_cache
 from typing import Any
 
 from rota.model.job import Job
-from rota_live.stored.journal import Batch, Journal
+from rota_live.stored.journal import Journal, as_json
 from rota_live.stored.submission import ArraySpan, Details, Payload, TimeSignal
 
 MAX_FINISHED = 10_000
@@ -17,34 +16,20 @@ def submission_of(job: Job) -> int:
     return job.id if job.array_id is None else job.array_id
 
 
-def as_json(record: Any) -> dict[str, Any]:
-    """A flat dataclass's fields, leaving out those that have their defaults."""
-    return {
-        name: value
-        for name, default in _defaults(type(record))  # type: ignore[arg-type]
-        if (value := getattr(record, name)) != default
-    }
-
-
-@lru_cache
-def _defaults(kind: type) -> tuple[tuple[str, Any], ...]:
-    return tuple((field.name, field.default) for field in fields(kind))
-
-
 def _details_from(saved: dict[str, Any]) -> Details:
     if "signal" in saved:
         saved["signal"] = TimeSignal(*saved["signal"])
     if "array" in saved:
         saved["array"] = ArraySpan(*saved["array"])
+    saved.pop("wckey", None)  # Early journals repeat it from the request.
     saved["arguments"] = tuple(saved.get("arguments", ()))
     return Details(**saved)
 
 
 class Ledger:
-    """Changes go into `batch`, which the controller writes."""
+    """Changes go into the journal's batch."""
 
     def __init__(self, journal: Journal) -> None:
-        self.batch = Batch()
         self.finished: dict[int, Job] = {}
         """In the order in which they ended."""
         self._journal = journal
@@ -70,19 +55,19 @@ class Ledger:
         key = submission_of(jobs[0])
         self._details[key] = details
         self._members[key] = dict.fromkeys(job.id for job in jobs)
-        self.batch.submissions[key] = as_json(details), payload
+        self._journal.batch.submissions[key] = as_json(details), payload
 
     def details(self, job: Job) -> Details:
         return self._details[submission_of(job)]
 
     def change(self, job: Job, details: Details) -> None:
         key = submission_of(job)
-        self.batch.submissions[key] = as_json(details), self.payload(job)
+        self._journal.batch.submissions[key] = as_json(details), self.payload(job)
         self._details[key] = details
 
     def payload(self, job: Job) -> Payload:
         key = submission_of(job)
-        unwritten = self.batch.submissions.get(key)
+        unwritten = self._journal.batch.submissions.get(key)
         payload: Payload = unwritten[1] if unwritten else self._stored_payload(key)
         return payload
 
@@ -98,10 +83,10 @@ class Ledger:
             if job.id in awaited:
                 continue
             del self.finished[job.id]
-            self.batch.jobs[job.id] = self.batch.runs[job.id] = None
+            self._journal.batch.jobs[job.id] = self._journal.batch.runs[job.id] = None
             key = submission_of(job)
             del self._members[key][job.id]
             if not self._members[key]:
                 del self._members[key], self._details[key]
-                self.batch.submissions[key] = None
+                self._journal.batch.submissions[key] = None
             yield job.id

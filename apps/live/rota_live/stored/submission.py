@@ -53,9 +53,8 @@ class Details:
     limits: Mapping[str, int] = field(default_factory=dict)
     """The caller's soft resource limits, by names such as `NOFILE`."""
     array: ArraySpan | None = None
-    wckey: str = ""
     options: Mapping[str, str] = field(default_factory=dict)
-    """Other options that were given, by their long names, such as `mail-user` and `export`."""
+    """Those of `export`, `ntasks` and `overcommit` that were given, for the job's variables."""
 
 
 class Payload(NamedTuple):

@@ -5,7 +5,7 @@ import dataclasses
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from rota.errors import Refused
 from rota.formats.sbatch import Submission
@@ -22,14 +22,25 @@ _REJOIN = "--rejoin="
 BUSY = "Requested nodes are busy"
 
 
-async def token_of(call: Call) -> tuple[str, bool]:
-    """The token by which a client is known, and whether it has called before."""
+class Introduction(NamedTuple):
+    token: str
+    """By which the client is known."""
+    again: bool
+    """It has called before."""
+    started: bool
+    """Its command has started, and must never be started again."""
+
+
+async def introduce(call: Call) -> Introduction:
+    """Take the marks of a client that calls again off the arguments."""
+    if started := call.args[:1] == [session.STARTED]:
+        del call.args[0]
     again = bool(call.args) and call.args[0].startswith(_REJOIN)
     secret = call.args.pop(0).removeprefix(_REJOIN)[:80] if again else new_secret(call.caller)
     # The client has it before anything is committed, so that calling again starts nothing twice.
     call.resume_with(_REJOIN + secret, *call.args)
     await call.flush()
-    return f"{call.caller.uid}:{secret}", again
+    return Introduction(f"{call.caller.uid}:{secret}", again, started)
 
 
 def hand_over(call: Call, module: str, token: str, setup: dict[str, Any]) -> None:
@@ -82,7 +93,7 @@ async def listening(
 
 
 def submit(call: Call, controller: Controller, submission: Submission, token: str) -> int:
-    details = details_of(call, submission.run, submission.spec.wckey)
+    details = details_of(call, submission.run)
     details = dataclasses.replace(details, stdin=None, stdout=None, stderr=None)
     try:
         job = controller.submit(call.caller, submission.spec, details)[0]
@@ -93,8 +104,7 @@ def submit(call: Call, controller: Controller, submission: Submission, token: st
             "Unable to allocate resources" if call.name == "srun" else "Job submit/allocate failed"
         )
         raise Failure(f"{what}: {refusal.message}") from None
-    run = controller.runner.runs[job.id] = Run(job=job.id, attempt=job.attempt, client=token)
-    controller.runner.changed(run)
+    controller.runner.runs.add(Run(job=job.id, attempt=job.attempt, client=token))
     return job.id
 
 

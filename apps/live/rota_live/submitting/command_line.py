@@ -67,7 +67,7 @@ async def _read(call: Call, path: str, limit: int) -> bytes:
         raise Failure(f"Unable to open file {path} ({problem})") from None
 
 
-def details_of(call: Call, run: RunOptions, wckey: str | None = None) -> Details:
+def details_of(call: Call, run: RunOptions) -> Details:
     if not call.cwd:
         raise Failure("getcwd failed: the current folder no longer exists")
     command = run.command[0] if run.command else ""
@@ -91,7 +91,6 @@ def details_of(call: Call, run: RunOptions, wckey: str | None = None) -> Details
         umask=call.umask,
         signal=TimeSignal(warning.number, warning.seconds, warning.batch_only) if warning else None,
         limits=limits_of(call),
-        wckey=wckey or "",
         options={
             name: str(value)
             for name, value in (("export", run.export), ("ntasks", run.tasks))

@@ -33,9 +33,10 @@ RESUME_SECONDS = 600
 class Connection:
     """A blocking connection to the controller."""
 
-    def __init__(self, address: str, patience: float = CONNECT_SECONDS) -> None:
+    def __init__(self, address: str, patience: float, rejoining: bool = False) -> None:
+        """Wait so many seconds for a controller that was killed or, if `rejoining`, stopped."""
         self.address = address
-        self.socket = _connect(address, patience)
+        self.socket = _connect(address, patience, rejoining)
 
     def fileno(self) -> int:
         return self.socket.fileno()
@@ -66,7 +67,10 @@ class Connection:
             cwd = b""
         terminals = b"".join(b"%d" % fd for fd in range(3) if posix.isatty(fd))
         head = [PROTOCOL, name.encode(), cwd, b"%d" % umask, terminals, b"%d" % len(args)]
-        self.send(CALL, b"\0".join(head + args + _environment()))
+        try:  # noqa: SIM105
+            self.send(CALL, b"\0".join(head + args + _environment()))
+        except ConnectionError:
+            pass  # If the controller has turned us away, its reason is still there to be read.
 
 
 def _environment() -> list[bytes]:
@@ -78,15 +82,14 @@ def _environment() -> list[bytes]:
         return [key + b"=" + value for key, value in posix.environ.items()]
 
 
-def _connect(address: str, patience: float) -> _socket.socket:
-    """Connect. A socket that nobody answers belongs to a controller that may be on its way back."""
+def _connect(address: str, patience: float, rejoining: bool) -> _socket.socket:
+    folder, _, name = address.rpartition("/")
     while True:
         connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
         try:
             if len(address.encode(errors="surrogateescape")) < 100:
                 connection.connect(address)
             else:
-                folder, _, name = address.rpartition("/")
                 handle = posix.open(folder, posix.O_PATH)
                 try:
                     connection.connect(f"/proc/self/fd/{handle}/{name}")
@@ -95,8 +98,10 @@ def _connect(address: str, patience: float) -> _socket.socket:
             return connection
         except OSError as error:
             connection.close()
-            absent = isinstance(error, FileNotFoundError) and patience > CONNECT_SECONDS
-            if patience <= 0 or not (absent or isinstance(error, ConnectionRefusedError)):
+            # A killed controller leaves its socket, and a stopped one its home.
+            stopped = isinstance(error, FileNotFoundError) and posix.access(folder, posix.F_OK)
+            killed = isinstance(error, ConnectionRefusedError)
+            if patience <= 0 or not (killed or (stopped and rejoining)):
                 raise
         import time
 
@@ -163,7 +168,7 @@ def run(name: str, args: list[bytes], address: str) -> int:
     patience, rejoins_left = CONNECT_SECONDS, 0
     while True:
         try:
-            connection = Connection(address, patience)
+            connection = Connection(address, patience, patience == RESUME_SECONDS)
         except OSError as error:
             denied = isinstance(error, PermissionError)
             fix = "It serves only the user who started it" if denied else "Start it with `rota up`"

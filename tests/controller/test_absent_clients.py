@@ -39,7 +39,7 @@ def test_patience_ends_only_for_an_unseen_client_of_a_running_job(monkeypatch, s
             details=lambda job: SimpleNamespace(uid=0),
             handle=events.put_nowait,
         )
-        clients.Clients(SimpleNamespace(controller=controller, runs=runs)).expect(runs.values())
+        clients.Clients(controller, runs, None).expect()
         first = await asyncio.wait_for(events.get(), 60)
         await asyncio.sleep(0.05)
         return first, events.qsize()

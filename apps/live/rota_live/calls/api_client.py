@@ -1,0 +1,90 @@
+"""The calling end of `commands.api`, for the Python client and for `rota` itself."""
+
+import dataclasses
+import json
+import time
+from contextlib import closing
+from typing import Any
+
+from rota.errors import Refused, RotaError
+from rota_live import thin
+from rota_live.home import Home
+
+ANSWER_SECONDS = 120
+
+
+class Unreachable(RotaError):
+    """No controller answered."""
+
+
+def ask(
+    home: Home, operation: str, *, patience: float = thin.CONNECT_SECONDS, **arguments: Any
+) -> Any:
+    """`patience` is how many seconds to wait for a controller that has been killed."""
+    try:
+        connection = thin.Connection(str(home.socket), patience)
+        connection.socket.settimeout(ANSWER_SECONDS)
+        answer = _exchange(connection, operation, arguments)
+    except OSError as error:
+        raise _unreachable(home, error) from error
+    return _result(answer)
+
+
+def wait(home: Home, operation: str, job: str, timeout: float | None) -> Any:
+    """Waiting changes nothing, so it goes on with the next controller."""
+    deadline = None if timeout is None else time.monotonic() + timeout
+    patience: float = thin.CONNECT_SECONDS
+    rejoining = False
+    while True:
+        try:
+            connection = thin.Connection(str(home.socket), patience, rejoining)
+        except OSError as error:
+            raise _unreachable(home, error) from error
+        left = _left(deadline) if rejoining else timeout
+        try:
+            return _result(_exchange(connection, operation, {"job": job, "timeout": left}))
+        except ConnectionError:
+            left = _left(deadline)
+            patience, rejoining = thin.RESUME_SECONDS if left is None else left, True
+
+
+def _left(deadline: float | None) -> float | None:
+    return None if deadline is None else max(deadline - time.monotonic(), 0)
+
+
+def _unreachable(home: Home, error: OSError) -> Unreachable:
+    cause = error.strerror or str(error) or "it went away"
+    return Unreachable(f"no controller answers in {home.path}: {cause}")
+
+
+def read_output(connection: thin.Connection) -> Any:
+    """The JSON that a command prints before it ends or asks for input. Raises Refused."""
+    said = {thin.OUT: b"", thin.ERR: b""}
+    while (frame := connection.receive())[0] in said:
+        said[frame[0]] += frame[1]
+    if not said[thin.OUT]:
+        raise Refused(said[thin.ERR].decode(errors="replace").split(": error: ", 1)[-1].strip())
+    return json.loads(said[thin.OUT])
+
+
+def _exchange(connection: thin.Connection, operation: str, arguments: dict[str, Any]) -> Any:
+    with closing(connection.socket):
+        text = json.dumps(arguments, default=_plain)
+        connection.call("api", [operation.encode(), text.encode()])
+        return read_output(connection)
+
+
+def _result(answer: dict[str, Any]) -> Any:
+    if "refused" in answer:
+        raise Refused(*answer["refused"])
+    if "timeout" in answer:
+        raise TimeoutError(answer["timeout"])
+    return answer["result"]
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if isinstance(value, range):
+        return list(value)
+    raise TypeError(f"a job cannot be described with a {type(value).__name__}")

@@ -1,0 +1,106 @@
+"""Enters what the engine has done in the journal's batch, and forgets jobs that are long over.
+
+A job is saved with each of its events. The rest of the engine's state, with everyone's usage, is
+larger, so it is saved when the books are tidied: a moment later, and once for many events.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from math import inf
+
+from rota.engine import Engine
+from rota.model.job import Job, JobEvent
+from rota.model.records import JobRecord, StepRecord
+from rota_live.running.runner import Runner
+from rota_live.stored.archive import Archive
+from rota_live.stored.journal import Journal
+from rota_live.stored.ledger import MAX_FINISHED, Ledger
+
+TIDY_SECONDS = 1.0
+USAGE_AT_RISK = 10
+"""Seconds. After a crash, a job that has stopped is charged only up to the last saved state."""
+
+
+class Bookkeeper:
+    def __init__(
+        self,
+        journal: Journal,
+        ledger: Ledger,
+        archive: Archive,
+        runner: Runner,
+        records: Callable[..., tuple[JobRecord, list[StepRecord]]],
+    ) -> None:
+        self._journal, self._ledger, self._archive = journal, ledger, archive
+        self._runner, self._records = runner, records
+        self.watchers: defaultdict[int, set[asyncio.Event]] = defaultdict(set)
+        """By job: set when something that has happened to it is on disk."""
+        self._in_batch: set[int] = set()
+        self._state_wanted = self._state_stale = False
+        self._saved_at, self._tidy_at = 0, inf
+
+    def want_state(self) -> None:
+        """Something that is not a job has changed, so the next batch needs the engine's state."""
+        self._state_wanted = True
+
+    def enter(self, engine: Engine, events: Iterable[JobEvent], now: int, min_job_age: int) -> None:
+        """Complete the batch, after a step with these events."""
+        batch = self._journal.batch
+        changed = self._note(engine, events, now)
+        batch.jobs.update({number: engine.save_job(job) for number, job in changed.items()})
+        self._in_batch.update(changed)
+        self._state_stale |= bool(changed)
+        self._runner.fill(batch)
+        if time.monotonic() >= self._tidy_at:
+            self._tidy(now - min_job_age)
+        if self._state_wanted:
+            state = batch.facts["engine"] = engine.save(now)
+            self._archive.set_usage(state["usage"])
+            self._state_wanted, self._state_stale, self._saved_at = False, False, now
+        self._archive.fill(batch)
+        if batch:
+            batch.facts["clock"] = now
+
+    def _note(self, engine: Engine, events: Iterable[JobEvent], now: int) -> dict[int, Job]:
+        changed: dict[int, Job] = {}
+        for event in events:
+            job = event.job
+            if event.kind in ("ended", "requeued", "suspended"):
+                self._state_wanted |= now - self._saved_at > USAGE_AT_RISK
+            if event.kind == "requeued":  # its job is a copy of the attempt that has ended
+                outcome = job.outcome or ("NODE_FAIL" if job.state == "NODE_FAIL" else "REQUEUED")
+                self._archive.add(*self._records(job, state=outcome))
+                changed.setdefault(job.id, engine.jobs.get(job.id, job))
+                continue
+            changed[job.id] = job
+            if event.kind == "ended":
+                self._ledger.finished[job.id] = job
+                self._archive.add(*self._records(job))
+        return changed
+
+    def _tidy(self, ended_before: int) -> None:
+        for number in self._ledger.purge(ended_before, self.watchers):
+            self._runner.runs.pop(number, None)
+        # The engine's state holds the next id, which forgotten jobs can no longer vouch for.
+        self._state_wanted |= self._state_stale
+        self._tidy_at = inf
+
+    def release(self) -> None:
+        """The batch is on disk, so whoever waits for it may hear."""
+        self._runner.release()
+        for number in self._in_batch & self.watchers.keys():
+            for watcher in self.watchers[number]:
+                watcher.set()
+        self._in_batch.clear()
+
+    def plan_tidying(self, min_job_age: int) -> float:
+        """The seconds until a batch should next tidy up, which may be infinite."""
+        if self._state_stale or len(self._ledger.finished) > MAX_FINISHED:
+            delay = TIDY_SECONDS
+        elif (oldest := self._ledger.oldest_end()) is not None:
+            delay = max(TIDY_SECONDS, oldest + min_job_age + 1 - time.time())
+        else:
+            delay = inf
+        self._tidy_at = min(self._tidy_at, time.monotonic() + delay)
+        return self._tidy_at - time.monotonic()

@@ -1,0 +1,77 @@
+"""The way to the nodes, through whichever dispatcher the configuration names."""
+
+import asyncio
+from collections.abc import Callable
+from contextvars import Context
+from pathlib import Path
+
+from rota.model.dispatch import DispatchType, NodeOrder, NodeReport
+
+
+class Link:
+    """An order that is dropped here is made good when its node next sends an inventory."""
+
+    def __init__(self, wake: Callable[[], None]) -> None:
+        self._wake = wake
+        self._dispatcher: DispatchType | None = None
+        self._connecting = asyncio.Lock()
+        # Orders wait for a batch, then for its commit, and then perhaps for a connection.
+        self._new: list[NodeOrder] = []
+        self._sealed: list[NodeOrder] = []
+        self._delayed: list[NodeOrder] = []
+
+    async def connect(
+        self, dispatcher: DispatchType, home: Path, receive: Callable[[NodeReport], None]
+    ) -> None:
+        """Leave any earlier dispatcher for this one."""
+
+        def deliver(report: NodeReport) -> None:
+            if self._dispatcher is dispatcher:  # else whatever matters is repeated to the next
+                # What a report leads to is no part of the command, if any, that has connected.
+                Context().run(receive, report)
+
+        async with self._connecting:
+            await self._disconnect()
+            self._dispatcher = dispatcher
+            try:
+                await dispatcher.start(home, deliver)
+            except Exception:
+                self._dispatcher = None
+                raise
+        delayed, self._delayed = self._delayed, []
+        for order in delayed:
+            self.send_now(order)
+
+    async def close(self, last: NodeOrder | None = None) -> None:
+        async with self._connecting:
+            if last and self._dispatcher:
+                self._dispatcher.send(last)
+            await self._disconnect()
+
+    async def _disconnect(self) -> None:
+        dispatcher, self._dispatcher = self._dispatcher, None
+        if dispatcher:
+            await dispatcher.stop()
+
+    def send(self, order: NodeOrder) -> None:
+        """Send it once all that has happened so far is on disk."""
+        if order["nodes"]:
+            self._new.append(order)
+            self._wake()
+
+    def send_now(self, order: NodeOrder) -> None:
+        if self._connecting.locked():
+            self._delayed.append(order)
+        elif self._dispatcher:
+            self._dispatcher.send(order)
+
+    def seal(self) -> None:
+        """What the orders so far follow from is in the batch that is written next."""
+        self._sealed += self._new
+        self._new = []
+
+    def release(self) -> None:
+        """That batch is on disk."""
+        sealed, self._sealed = self._sealed, []
+        for order in sealed:
+            self.send_now(order)

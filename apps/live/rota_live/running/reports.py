@@ -1,0 +1,159 @@
+"""Acts on what nodes report, and makes good whatever they have missed.
+
+A job ends when all of its nodes have reported. The first decides how, and has the rest killed.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from rota.engine import events
+from rota.errors import Refused
+from rota.formats.hostlist import compress_hostlist
+from rota.model.dispatch import Acknowledge, Ended, Inventory, NodeReport, OfJob, Relayed
+from rota_live.running import health
+from rota_live.running.runner import Runner
+from rota_live.running.runs import CAUSES, kill_order
+from rota_live.running.scheduler import Scheduler
+from rota_live.running.state import Run
+
+MAX_REQUEUES = 5
+
+log = logging.getLogger(__name__)
+
+
+class Reports:
+    def __init__(self, scheduler: Scheduler, runner: Runner) -> None:
+        self._scheduler, self._runner = scheduler, runner
+        self._runs, self._link = runner.runs, runner.link
+        self.take_relayed: Callable[[Relayed], None] = lambda call: call["socket"].close()
+        """The server's, once there is one."""
+        self._strays: dict[str, set[tuple[int, int]]] = {}
+        """Attempts that a returning node must be rid of before it takes work."""
+
+    def receive(self, report: NodeReport) -> None:
+        scheduler, runner, on_node = self._scheduler, self._runner, self._runs.on_node
+        if report["kind"] == "stream":
+            runner.clients.deliver(report)
+        elif report["kind"] == "ended":
+            self._on_ended(report)
+        elif report["kind"] == "step_ended":
+            if run := self._runs.active(report["job"], report["attempt"]):
+                runner.job_steps.ended(run, report)
+        elif report["kind"] == "inventory":
+            self._reconcile(report)
+        elif report["kind"] == "relayed":
+            self.take_relayed(report)
+        elif report["kind"] == "unenrolled":
+            health.await_agent(scheduler, [node for node in report["nodes"] if not on_node[node]])
+        elif report["kind"] == "health":
+            for name in runner.launches.nodes.keys() & report["nodes"]:
+                health.check(scheduler, runner.launches.nodes[name], report)
+        else:
+            for node in report["nodes"]:
+                runner.boots.pop(node, None)
+                self._strays.pop(node, None)
+            busy = [node for node in report["nodes"] if on_node[node]]
+            health.set_down(scheduler, report["nodes"], busy)
+
+    def lose_unconfigured(self) -> list[str]:
+        """Treat nodes that have left slurm.conf, and so will never report, as failed ones."""
+        gone = self._runs.on_node.keys() - self._runner.launches.nodes.keys()
+        notices = []
+        for run, nodes in self._runs_on(sorted(gone)):
+            problem = f"{compress_hostlist(nodes)} left the configuration while the job ran"
+            self._ended_on(run, nodes, "NODE_FAIL", problem)
+            notices.append(f"job {run.job}: {problem}")
+        return notices
+
+    def _runs_on(self, nodes: Iterable[str]) -> list[tuple[Run, list[str]]]:
+        here: defaultdict[int, list[str]] = defaultdict(list)
+        for node in nodes:
+            for number in self._runs.on_node[node]:
+                here[number].append(node)
+        return [(self._runs[number], here[number]) for number in sorted(here)]
+
+    def _on_ended(self, report: Ended) -> None:
+        job, attempt, nodes = report["job"], report["attempt"], report["nodes"]
+        run = self._runs.active(job, attempt)
+        if run and (fresh := [node for node in nodes if node in run.waiting]):
+            for node in report["drain"].keys() & fresh:
+                health.drain(self._scheduler, node, report["drain"][node])
+            if run.parts[0].node in fresh:
+                run.batch = report["batch"]
+            self._ended_on(run, fresh, report["state"], report["problem"], report["age"])
+        self._link.send(Acknowledge(kind="acknowledge", nodes=nodes, job=job, attempt=attempt))
+        for node in self._strays.keys() & nodes:
+            self._strays[node].discard((job, attempt))
+            self._welcome([node])
+
+    def _ended_on(
+        self, run: Run, nodes: list[str], state: str, problem: str, age: float = 0
+    ) -> None:
+        if problem and not run.problem:
+            run.problem = problem
+            log.info("job %d: %r", run.job, problem)
+        self._runs.leave(run, nodes, self._scheduler.now - int(age))
+        status = (run.batch["exit_code"], run.batch["signal"]) if run.batch else (0, 0)
+        self._runs.finish(run, state, *status)
+        if not run.waiting and run.verdict:
+            final, code, signal = run.verdict
+            suspect = run.attempt >= MAX_REQUEUES or run.problem.startswith("Prolog error")
+            if final == "NODE_FAIL" and suspect:
+                self._hold(run)
+            self._scheduler.handle(events.Ended(run.job, run.attempt, final, code, signal, run.end))
+
+    def _hold(self, run: Run) -> None:
+        """The job itself may be what fails its nodes, so it is not run again unasked."""
+        job = self._scheduler.engine.jobs.get(run.job)
+        if job and job.state != "COMPLETING":
+            with suppress(Refused):
+                self._scheduler.handle(events.Requeue(job.id, hold=True, outcome="NODE_FAIL"))
+
+    def _reconcile(self, inventory: Inventory) -> None:
+        known, boot = self._runner.launches.nodes, inventory["boot"]
+        nodes = [node for node in inventory["nodes"] if node in known]
+        self._runner.boots.update(dict.fromkeys(nodes, boot))
+        held = {(job, attempt) for job, attempt in inventory["jobs"]}
+        expected = self._runs_on(nodes)
+        strays = held - {(run.job, run.attempt) for run, _ in expected}
+        for job, attempt in sorted(strays):
+            address = OfJob(nodes=nodes, job=job, attempt=attempt)
+            self._link.send(kill_order(address, cause=CAUSES["NODE_FAIL"]))
+        for run, its_nodes in expected:
+            if (run.job, run.attempt) in held:
+                self._catch_up(run, its_nodes, launch=False)
+            elif all(run.waiting[node] in ("", boot) for node in its_nodes):
+                run.waiting.update(dict.fromkeys(its_nodes, boot))
+                self._runs.changed(run)
+                self._catch_up(run, its_nodes, launch=not run.stopping)
+            else:
+                self._ended_on(run, its_nodes, "NODE_FAIL", "The node restarted while the job ran")
+        self._strays.update({node: set(strays) for node in nodes})
+        self._welcome(nodes)
+
+    def _catch_up(self, run: Run, nodes: list[str], launch: bool) -> None:
+        """Send again the orders, and have clients send again the frames, that may be lost."""
+        runner, job = self._runner, self._scheduler.engine.jobs.get(run.job)
+        if job is None or job.attempt != run.attempt:
+            return
+        if launch:
+            self._link.send(runner.launches.order(job, run, nodes))
+        if run.kill_at is not None:
+            grace = max(run.kill_at - self._scheduler.now, 0)
+            self._link.send(kill_order(run.address(nodes), grace, run.cause))
+        elif run.revision:
+            runner.adjust(job, run, nodes)
+        for step in run.steps:
+            if step.killed and step.waiting:
+                runner.job_steps.kill(run, step)
+        runner.clients.nudge(run.job, after_break=True)
+
+    def _welcome(self, nodes: list[str]) -> None:
+        clean = [node for node in nodes if not self._strays[node]]
+        for node in clean:
+            del self._strays[node]
+        if clean:
+            after_silence = bool(self._runner.launches.settings.return_to_service)
+            health.return_to_service(self._scheduler, clean, after_silence)

@@ -1,0 +1,96 @@
+"""The attempts that the controller knows, which nodes they are on, and how they are ended."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from rota.formats.hostlist import compress_hostlist
+from rota.model.dispatch import Kill, OfJob
+from rota_live.running.link import Link
+from rota_live.running.scheduler import Scheduler
+from rota_live.running.state import OUT_OF_MEMORY_SIGNAL, Run
+
+CAUSES = {
+    "PREEMPTED": "DUE TO PREEMPTION",
+    "NODE_FAIL": "DUE TO NODE FAILURE",
+    "TIMEOUT": "DUE TO TIME LIMIT",
+}
+
+
+def kill_order(
+    address: OfJob,
+    grace: int = 0,
+    cause: str = "",
+    *,
+    step: int | None = None,
+    at_once: bool = False,
+) -> Kill:
+    return Kill(kind="kill", **address, step=step, grace=grace, cause=cause, at_once=at_once)
+
+
+class Runs(dict[int, Run]):
+    """Each job's latest attempt, by id. Whoever alters one calls `changed`."""
+
+    def __init__(self, scheduler: Scheduler, link: Link, saved: Iterable[Any]) -> None:
+        self._scheduler, self._link = scheduler, link
+        self.on_node: defaultdict[str, set[int]] = defaultdict(set)
+        """The jobs whose end each node has not reported."""
+        self._changed: set[int] = set()
+        for state in saved:
+            self._enter(Run.restored(state))
+
+    def _enter(self, run: Run) -> None:
+        self[run.job] = run
+        for node in run.waiting:
+            self.on_node[node].add(run.job)
+
+    def add(self, run: Run) -> None:
+        self._enter(run)
+        self.changed(run)
+
+    def active(self, job: int, attempt: int) -> Run | None:
+        """That attempt, if it is still on some node."""
+        run = self.get(job)
+        return run if run and run.attempt == attempt and run.waiting else None
+
+    def changed(self, run: Run) -> None:
+        self._changed.add(run.job)
+        self._scheduler.wake()
+
+    def take_changes(self) -> dict[int, Any]:
+        changed, self._changed = self._changed, set()
+        return {job: self[job].saved() for job in changed if job in self}
+
+    def kill(self, run: Run, grace: int, cause: str) -> None:
+        moment = self._scheduler.now + grace
+        if run.kill_at is None or moment < run.kill_at:
+            run.kill_at, run.cause = moment, cause
+            self._link.send(kill_order(run.address(), grace, cause))
+        self.changed(run)
+
+    def finish(self, run: Run, state: str, exit_code: int = 0, signal: int = 0) -> None:
+        """End a job for a cause that the engine learns when the nodes have reported."""
+        if run.verdict is None:
+            if state == "OUT_OF_MEMORY":
+                exit_code, signal = 0, OUT_OF_MEMORY_SIGNAL
+            elif state not in ("COMPLETED", "FAILED"):
+                exit_code = signal = 0
+            run.verdict = [state, exit_code, signal]
+            self.kill(run, 0, CAUSES.get(state, ""))
+
+    def abandon(self, run: Run) -> None:
+        """The engine has given the attempt up with a node that is down, and waits for no report."""
+        nodes = list(run.waiting)
+        self.kill(run, 0, CAUSES["NODE_FAIL"])
+        run.problem = run.problem or f"A node of {compress_hostlist(nodes)} went down"
+        self.leave(run, nodes, self._scheduler.now)
+
+    def leave(self, run: Run, nodes: list[str], when: int) -> None:
+        """The job is gone from these nodes, so whatever steps they have not reported are too."""
+        run.end = max(run.end or 0, when)
+        for node in nodes:
+            del run.waiting[node]
+            self.on_node[node].discard(run.job)
+        for step in run.steps:
+            step.lose(nodes, when)
+        self.changed(run)

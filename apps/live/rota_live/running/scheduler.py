@@ -1,0 +1,32 @@
+"""All that this package needs of the controller, which it does not import."""
+
+from typing import Protocol
+
+from rota.engine import Engine
+from rota.engine.events import Event
+from rota.model.job import Job
+from rota.model.records import JobRecord, StepRecord
+from rota.model.site import Site
+from rota_live.home import Home
+from rota_live.stored.archive import Archive
+from rota_live.stored.submission import Details, Payload
+
+
+class Scheduler(Protocol):
+    home: Home
+    site: Site
+    engine: Engine
+    archive: Archive
+
+    @property
+    def now(self) -> int: ...
+
+    def handle(self, event: Event) -> list[Job]: ...
+
+    def wake(self) -> None: ...
+
+    def details(self, job: Job) -> Details: ...
+
+    def payload(self, job: Job) -> Payload: ...
+
+    def records(self, job: Job) -> tuple[JobRecord, list[StepRecord]]: ...
