@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -23,8 +24,15 @@ def run_in_cluster(command, folder):
 
 
 def test_conformance():
-    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"]
-    assert "120 passed" in run_in_cluster(command, HERE / "conformance")
+    """The test that waits out a time limit does so beside the others, in a cluster of its own."""
+
+    def part(marks):
+        command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-m", marks]
+        return run_in_cluster(command, HERE / "conformance")
+
+    with ThreadPoolExecutor() as pool:
+        waiting, others = pool.map(part, ["slow", "not slow"])
+    assert "1 passed, 119 deselected" in waiting and "119 passed" in others
 
 
 @pytest.mark.parametrize("client", ["submitit", "dask", "snakemake", "parsl"])
