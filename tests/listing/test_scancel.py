@@ -1,4 +1,6 @@
-from support.live import eventually
+from getpass import getuser
+
+from support.live import eventually, rota
 
 
 def test_filters(sh):
@@ -9,6 +11,7 @@ def test_filters(sh):
     assert sh.field(job, "%t") == "PD"
     sh.out(f"scancel -p short -q NORMAL -A {sh.field(job, '%a').upper()}")
     assert sh.field(job, "%t") == "CA"
+    assert f"cancelled by {getuser()} " in rota("why", job, "--home", sh.cluster.home.path).stdout
 
 
 def test_steps(sh):

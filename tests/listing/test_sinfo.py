@@ -59,6 +59,12 @@ def test_every_field_can_be_shown_and_sorted(busy):
     assert [row.count("|") for row in rows] == [header.count("|")] * 3
 
 
+def test_a_reason_loses_only_quotes_around_all_of_it(busy):
+    for given, shown in (("fan 'A'", "fan 'A'"), ('"bad disk"', "bad disk")):
+        busy.out(["scontrol", "update", "NodeName=n2", f"Reason={given}"])
+        assert busy.lines("sinfo -hRo %E") == [shown]
+
+
 def test_json(busy):
     nodes = json.loads(busy.out("sinfo --json"))["nodes"]
     assert [(n["name"], n["state"], n["state_flags"], n["alloc_cpus"]) for n in nodes] == [

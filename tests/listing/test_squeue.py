@@ -95,6 +95,8 @@ def test_arrays_are_folded(sh):
     eventually(
         lambda: sh.lines("squeue -h -S i -o '%i %r'"), [*expected, f"{job}_[3,7%2] JobHeldUser"]
     )
+    sh.out(f"scontrol update JobId={job}_7 Comment=last")
+    assert f"{job}_[7%2] last" in sh.lines("squeue -ho '%i %k'")
     assert sh.field(sh.submit("-H -a 0-98:2"), "%K") == "0-98:2"
 
 

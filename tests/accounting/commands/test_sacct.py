@@ -144,6 +144,8 @@ def test_a_running_job_shows_all_of_its_many_steps(lab):
         ("sacct extra", "Unknown arguments"),
         ("sreport cluster bogus", "Not valid report bogus"),
         ("sreport cluster util bogus=1", "Unknown condition: bogus=1"),
+        ("sreport cluster util accounts=art", "Unknown condition for this report: accounts"),
+        ("sreport job sizes topcount=3", "Unknown condition for this report: topcount"),
         ("sreport -T bogus cluster util", "No valid TRES"),
         ("sreport user top topcount=x", "whole numbers"),
         ("sreport user top start=now+1day", "in the future"),

@@ -1,5 +1,6 @@
 """rota why: a wait or a failure in plain words, with the fix."""
 
+import os
 import signal
 from collections import Counter
 from functools import partial
@@ -9,6 +10,7 @@ from rota.formats.units import format_size, format_time
 from rota.model.job import Job
 from rota.model.records import JobRecord
 from rota_live.calls.call import Call, Failure, printable
+from rota_live.commands.common.ids import user_name
 from rota_live.controller import Controller
 from rota_live.controller.records import latest_records
 
@@ -87,7 +89,7 @@ def _story(call: Call, record: JobRecord) -> list[str]:
             memory = format_size(record.alloc_tres.get("mem", 0))
             lines = [f"was stopped for using more than its {memory} of memory.", "Raise --mem."]
         case "CANCELLED":
-            by = f" by user {record.cancelled_by}" if record.cancelled_by else ""
+            by = f" by {user_name(who) or f'user {who}'}" if (who := record.cancelled_by) else ""
             waited = f" while it waited ({record.reason})" if record.start is None else ""
             lines = [f"was cancelled{by}{waited if record.reason else ''}."]
         case "NODE_FAIL":
@@ -106,7 +108,7 @@ def _story(call: Call, record: JobRecord) -> list[str]:
             lines = _failure(record, ran)
     if record.message:
         lines.insert(1, f"Cause: {record.message}")
-    elif record.start is not None and record.std_err:
+    elif record.start is not None and record.std_err not in ("", os.devnull):
         lines.append(f"Its messages are in {record.std_err}")
     return lines
 

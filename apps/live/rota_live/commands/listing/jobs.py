@@ -199,7 +199,9 @@ def lines_of(view: View, jobs: Iterable[Job], *, fold: bool = True) -> list[JobL
             continue
         spec = job.spec
         stuck = job.state == "PENDING" and job.eligible is None and view.engine.wait_of(job).reason
-        key = (job.array_id, job.state, job.kind, stuck, spec.name, spec.nice, spec.partition)
+        # What `scontrol update` can change in one task, beyond its kind.
+        own = (spec.name, spec.comment, spec.nice, spec.partition, spec.begin, spec.deadline)
+        key = (job.array_id, job.state, job.kind, stuck, own)
         if key not in folded:
             lines.append(line := JobLine(view, job))
             line.tasks = folded[key] = []

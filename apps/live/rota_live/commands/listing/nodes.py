@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from functools import cached_property
-from typing import NamedTuple
 
 from rota.formats.sbatch.submission import SLURM_VERSION
 from rota.formats.units import format_size, format_tres
 from rota.model.cluster import count_gres
 from rota_live.commands.listing.view import View
+from rota_live.running.reasons import Reason
 
 COMPACT = {
     "allocated": "alloc",
@@ -20,34 +19,11 @@ COMPACT = {
     "reserved": "resv",
     "future": "futr",
 }
-_SIGNED = re.compile(r"(.*) \[(\S+)@(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\+00:00)\]", re.DOTALL)
 
 
 def natural_order(name: str) -> list[str | int]:
     pieces = re.split("([0-9]{1,18})", name)
     return [int(piece) if position % 2 else piece for position, piece in enumerate(pieces)]
-
-
-class Reason(NamedTuple):
-    """Why a node is out of service. The engine keeps it as one text, with who said so and when."""
-
-    text: str
-    user: str = ""
-    time: int | None = None
-
-    def signed(self) -> str:
-        return (
-            f"{self.text} [{self.user}@{datetime.fromtimestamp(self.time or 0, UTC).isoformat()}]"
-        )
-
-    @classmethod
-    def read(cls, text: str) -> "Reason":
-        try:
-            if match := _SIGNED.fullmatch(text):
-                return cls(match[1], match[2], int(datetime.fromisoformat(match[3]).timestamp()))
-        except ValueError:
-            pass
-        return cls(text)
 
 
 _NO_REASON = Reason("")

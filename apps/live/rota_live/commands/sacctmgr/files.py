@@ -93,7 +93,7 @@ def _parse(data: bytes, path: str, known: Accounts, notices: list[str]) -> _Load
         for e in known.associations[1:]
         if not e.user and e.account.lower() not in defined["account"]
     ]
-    plain = [entry.account for entry in others if re.fullmatch(r"[\w.@+-]+", entry.account)]
+    plain = [entry.account for entry in others if _NAME.fullmatch(entry.account)]
     lines += ["Parent - root", *(f"Account - '{name}'" for name in plain)]
     borrowed = {*plain, *["root"] * (not defined["cluster"])}
     tree = parse_dump(lines, path, notices=notices)

@@ -1,12 +1,14 @@
 """`scontrol update NodeName=...`."""
 
+import re
+
 from rota.engine.events import SetNodes
 from rota.formats.sbatch.values import text
 from rota.model.cluster import NodeState
 from rota_live.commands.common.usage import hosts
 from rota_live.commands.common.words import only_keyword, refusal
-from rota_live.commands.listing.nodes import Reason
 from rota_live.commands.scontrol.request import Pairs, Request
+from rota_live.running.reasons import Reason
 
 MAX_REASON = 1024
 
@@ -34,7 +36,7 @@ def update(request: Request, names: str, pairs: Pairs) -> int:
             f"Invalid input: state={given['state'].value}\nRequest aborted\n"
             f"Valid states are: {valid}"
         )
-    why = text(given["reason"].value).strip("\"' ")[:MAX_REASON] if "reason" in given else ""
+    why = _unquoted(text(given["reason"].value))[:MAX_REASON] if "reason" in given else ""
     if word in ("down", "drain", "fail") and not why:
         raise refusal("You must specify a reason when DOWNING or DRAINING a node. Request denied")
     request.require_admin(_FAILED)
@@ -55,6 +57,11 @@ def update(request: Request, names: str, pairs: Pairs) -> int:
     if unmoved:
         raise refusal(f"{_FAILED}: Invalid node state specified")
     return 0
+
+
+def _unquoted(reason: str) -> str:
+    """Scripts often pass on a pair of quotes that was meant for a shell."""
+    return re.sub(r"""(?s)^(["'])(.*)\1$""", r"\2", reason.strip()).strip()
 
 
 def _next_state(present: NodeState, word: str | None) -> NodeState | None:

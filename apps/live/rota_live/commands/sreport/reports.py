@@ -19,6 +19,7 @@ Row = Mapping[str, Any]
 Totals = defaultdict[str, float]
 HOUR = 3600
 MAX_GROUPS = 500
+_FILTERS = ("accounts", "users", "wckeys", "partitions", "gid", "jobs", "nodes")
 
 
 def _column(header: str, width: int, aliases: str = "") -> Field[Row]:
@@ -35,7 +36,8 @@ def _proper_name(user: str) -> str:
 class Report(ABC):
     notice = ""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, *words: str) -> None:
+        request.allow(words)
         self.request = request
         self.lineage = cache(request.site.accounts.account_lineage)
         self.seconds = request.end - request.start
@@ -147,7 +149,8 @@ class ByUser(Report):
     """Usage by user, and by account or wckey. The reports differ in how they order it."""
 
     def __init__(self, title: str, by: str, order: str, request: Request) -> None:
-        super().__init__(request)
+        own = {"tree": ["tree"], "rank": ["group"], "top": ["group", "topcount"]}[order]
+        super().__init__(request, *_FILTERS, *own)
         self._title, self._by, self._order = title, by, order
         self._top = (request.numbers("topcount") or [10])[-1]
         self._used: defaultdict[tuple[str, str], Totals] = defaultdict(lambda: defaultdict(float))
@@ -168,7 +171,7 @@ class ByUser(Report):
     def columns(self) -> tuple[list[Field[Row]], list[str]]:
         request = self.request
         largest = max(sum(used[name] for used in self._used.values()) for name in request.tres)
-        tree = "tree" in request.flags and self._order == "tree"
+        tree = "tree" in request.flags
         known = [
             *self._common(),
             _column(self._by, -20 if tree else 15, f"{self._by}s"),
@@ -243,7 +246,9 @@ def _sum(parts: Iterable[Totals]) -> Totals:
 
 class Sizes(Report):
     def __init__(self, by: str, request: Request) -> None:
-        super().__init__(request)
+        super().__init__(
+            request, *_FILTERS, "grouping", "printjobcount", "flatview", "acctasparent"
+        )
         if len(request.tres) > 1:
             raise refusal("sreport: fatal: Job report only supports a single --tres type.")
         self._by, self._tres = by, request.tres[0]

@@ -1,5 +1,6 @@
 """What a report is asked about: its period, its jobs, its resources and its unit."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from rota.formats.getopt import Parsed
@@ -8,7 +9,7 @@ from rota.formats.units import tres_name
 from rota.model.records import JobRecord
 from rota.model.storage import JobQuery
 from rota_live.calls.call import Call
-from rota_live.commands.common.ids import group_id
+from rota_live.commands.common.ids import group_id, user_names
 from rota_live.commands.common.usage import hosts
 from rota_live.commands.common.words import keyword, refusal, values_of
 from rota_live.controller import Controller
@@ -58,13 +59,20 @@ class Request:
         self.accounts = {name.lower() for name in self.given.get("accounts", ())}
         self._groups = set(map(group_id, self.given.get("gid", ())))
         self._nodes = set(hosts(",".join(self.given["nodes"]))) if "nodes" in self.given else None
+        users = user_names(self.given.get("users", ()), lambda _: None)  # Some may have left.
         self.query = JobQuery(
             numbers=set(self.numbers("jobs")) or None,
-            users=set(self.given.get("users", ())) or None,
+            users=users or None,
             partitions=set(self.given.get("partitions", ())) or None,
             since=self.start,
             until=self.end,
         )
+
+    def allow(self, words: Iterable[str]) -> None:
+        """Refuse what a report would pass over: all but these and what every report takes."""
+        usual = ("start", "end", "format", "clusters", "all_clusters", "where")
+        if unfit := {*self.given, *self.flags}.difference(usual, words):
+            raise refusal(f" Unknown condition for this report: {min(unfit)}")
 
     def _period(self, now: int) -> tuple[int, int]:
         """Yesterday, unless told otherwise, and never beyond the present."""
