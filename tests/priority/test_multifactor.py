@@ -65,13 +65,17 @@ def test_size_is_relative_to_the_first_partitions_time():
     assert sizes == [[50, 50], [5, 5], [50, 50]]
 
 
-def test_a_site_factor_has_a_column_of_its_own():
-    Path("bonus.py").write_text(
+@pytest.mark.parametrize(
+    ("file", "column"), [("bonus", "bonus"), ("partition", "partition_policy")]
+)
+def test_a_site_factor_has_a_column_of_its_own(file, column):
+    Path(f"{file}.py").write_text(
         "from rota.api import hookimpl\n"
         "@hookimpl\ndef rota_priority_factor(jobs):\n    return 70 * jobs.of_user('ann')\n"
     )
-    got = play("PriorityWeightPartition=100 Policies=./bonus.py", {"args": "-p short --nice=5"})
-    assert (got[1]["priority"], got[1]["factors"]["short"]["bonus"]) == (165, 70)
+    got = play(f"PriorityWeightPartition=100 Policies=./{file}.py", {"args": "-p short --nice=5"})
+    factors = got[1]["factors"]["short"]
+    assert (got[1]["priority"], factors["partition"], factors[column]) == (165, 100, 70)
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,8 @@ own time, so the result is the same.
 """
 
 from collections.abc import Mapping
-from functools import reduce
 from math import isfinite
-from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +20,7 @@ from rota.model.shares import ask, checked_factor
 from rota.model.tree import Tree
 from rota.model.verdicts import Wait
 
-_Column = tuple[str, str, str, Floats]  # plugin, hook, name, values
-_VALUES = itemgetter(3)
+_FLOAT = np.dtype(np.float64)
 
 
 class Priorities:
@@ -31,6 +29,8 @@ class Priorities:
         self._state, self._queue = state, state.queue
         self._role = assembly.priority
         self._site_factors = assembly.hooks["rota_priority_factor"]
+        self._site_columns: dict[str, tuple[str, str]] = {}
+        """The plugin and hook behind each column that is not the role's."""
         self._origin, self._period = assembly.site.origin, assembly.settings.priority_calc_period
         needed = assembly.fairshare and getattr(self._role.player, "needs_fairshare", True)
         self._tree = Tree(assembly.site.accounts) if needed else None
@@ -96,11 +96,10 @@ class Priorities:
         except PluginError as error:
             self.failure = state.fail(error.plugin, error.hook, error)
 
-    def factors(self) -> dict[str, Floats]:
+    def factors(self) -> Mapping[str, Floats]:
         """The weighted columns behind the rows' priorities."""
         as_of = self.next_calculation() - self._period
-        columns = self._columns(self._queue.view(), as_of, max(as_of, self._newest))
-        return {name: values for _, _, name, values in columns}
+        return self._columns(self._queue.view(), as_of, max(as_of, self._newest))
 
     def _from_points(self, job: Job) -> int:
         assert self._points is not None
@@ -112,49 +111,58 @@ class Priorities:
     def _single(self, jobs: Jobs, now: int) -> int:
         # The usual case, in which plain floats beat numpy several times over.
         total, columns = 0.0, self._columns(jobs, now, now)
-        for column in columns:
-            total += column[3].item()
+        for values in columns.values():
+            total += values.item()
         if not isfinite(total):
-            raise _not_finite(columns, jobs)
-        return _bounded(int(total - jobs.nice.item()))
+            raise self._not_finite(columns, jobs)
+        return _bounded(int(total - self._queue.rows[-1].spec.nice))
 
     def _total(self, jobs: Jobs, now: int) -> Ints:
-        columns = self._columns(jobs, now, now)
-        total = reduce(np.add, map(_VALUES, columns)) if columns else np.zeros(len(jobs))
+        total, columns = np.zeros(len(jobs.id)), self._columns(jobs, now, now)
+        for values in columns.values():
+            total += values
         if self._queue.has_nice:
-            total = total - jobs.nice
+            total -= jobs.nice
         # argmin and argmax find a NaN too, and cost far less than min and max on short arrays.
         if not (total[total.argmin()] >= 1 and total[total.argmax()] <= MAX_PRIORITY):
             if not np.isfinite(total).all():
-                raise _not_finite(columns, jobs)
+                raise self._not_finite(columns, jobs)
             total = total.clip(1, MAX_PRIORITY)
         return total.astype(np.int64)
 
-    def _columns(self, jobs: Jobs, now: int, site_now: int) -> list[_Column]:
+    def _columns(self, jobs: Jobs, now: int, site_now: int) -> Mapping[str, Floats]:
+        """The role's columns, and then the site's."""
         fairshare = None
         if self._tree is not None:
             if self._state.now >= self._shares_due:
                 self._share_out(self._tree)
             fairshare = self._factor_by_row[jobs.association]
-        plugin, hook, size = self._role.name, "factors", len(jobs.id)
         try:
-            named = self._role.player.factors(jobs, fairshare, now)
+            columns: Mapping[str, Any] = self._role.player.factors(jobs, fairshare, now)
         except Exception as error:
-            raise blame(plugin, hook, error) from error
-        if type(named) is not dict and not isinstance(named, Mapping):
-            raise PluginError(plugin, hook, "it must return a dict of arrays by name")
-        columns: list[_Column] = []
-        try:
-            for name, values in named.items():
-                columns.append((plugin, hook, name, as_floats(name, values, size)))
-            for plugin, hook, call in self._site_factors:
+            raise blame(self._role.name, "factors", error) from error
+        if type(columns) is not dict and not isinstance(columns, Mapping):
+            raise PluginError(self._role.name, "factors", "it must return a dict of arrays by name")
+        for plugin, hook, call in self._site_factors:
+            name = plugin
+            while name in columns:  # A policy in age.py must not hide the role's `age`.
+                name += "_policy"
+            self._site_columns[name] = plugin, hook
+            try:
+                columns = {**columns, name: call(jobs, site_now)}
+            except Exception as error:
+                raise blame(plugin, hook, error) from error
+        shape = jobs.id.shape
+        for name, values in columns.items():
+            if (
+                type(values) is not np.ndarray
+                or values.dtype is not _FLOAT
+                or values.shape != shape
+            ):
                 try:
-                    values = call(jobs, site_now)
-                except Exception as error:
-                    raise blame(plugin, hook, error) from error
-                columns.append((plugin, hook, plugin, as_floats(plugin, values, size)))
-        except ValueError as error:
-            raise PluginError(plugin, hook, str(error)) from None
+                    columns = {**columns, name: as_floats(name, values, len(jobs))}
+                except ValueError as error:
+                    raise self._fault(name, str(error)) from None
         return columns
 
     def _share_out(self, tree: Tree) -> None:
@@ -171,15 +179,16 @@ class Priorities:
             self._factor = None if factor.flags.writeable else factor
         self._shares_due = self.next_calculation()
 
+    def _fault(self, column: str, problem: str) -> PluginError:
+        plugin, hook = self._site_columns.get(column, (self._role.name, "factors"))
+        return PluginError(plugin, hook, problem)
+
+    def _not_finite(self, columns: Mapping[str, Floats], jobs: Jobs) -> PluginError:
+        name = max(columns, key=lambda name: np.nan_to_num(abs(columns[name]), nan=np.inf).max())
+        row = np.isfinite(columns[name]).argmin()
+        found = f"{name} is {columns[name][row]} for job {jobs.id[row]}"
+        return self._fault(name, f"{found}; priorities must be finite numbers")
+
 
 def _bounded(priority: int) -> int:
     return priority if 1 <= priority <= MAX_PRIORITY else min(max(priority, 1), MAX_PRIORITY)
-
-
-def _not_finite(columns: list[_Column], jobs: Jobs) -> PluginError:
-    plugin, hook, name, values = max(
-        columns, key=lambda c: np.nan_to_num(np.abs(c[3]), nan=np.inf).max()
-    )
-    row = int(np.argmin(np.isfinite(values)))
-    problem = f"{name} is {values[row]} for job {jobs.id[row]}; priorities must be finite numbers"
-    return PluginError(plugin, hook, problem)

@@ -7,13 +7,9 @@ Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
-_FLOAT = np.dtype(np.float64)
-
 
 def as_floats(name: str, values: object, size: int) -> Floats:
     """A plugin's column, or a ValueError that says why it is not one."""
-    if type(values) is np.ndarray and values.dtype is _FLOAT and values.shape == (size,):
-        return values
     try:
         array = np.asarray(values, np.float64)
     except (TypeError, ValueError, OverflowError):

@@ -4,7 +4,6 @@ The arithmetic is in Slurm's order, because a priority is truncated and so the l
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from operator import attrgetter
 
 import numpy as np
@@ -54,7 +53,7 @@ class Multifactor:
             if name == "age":
                 return _age(settings)
             if name == "fairshare":
-                return partial(_fairshare, np.array(float(weight)))
+                return _fairshare(np.array(float(weight)))
             if name == "job_size":
                 return _job_size(settings, cluster)
             if name in ranks:
@@ -65,7 +64,10 @@ class Multifactor:
         self._columns = [(name, column(name, w)) for name, w in self.weights.items() if w]
 
     def factors(self, jobs: Jobs, fairshare: Floats | None, now: int) -> Mapping[str, Floats]:
-        return {name: points(jobs, fairshare, now) for name, points in self._columns}
+        columns = {}
+        for name, points in self._columns:
+            columns[name] = points(jobs, fairshare, now)
+        return columns
 
 
 def _ranked(priorities: Sequence[int], normalized: bool) -> Floats:
@@ -73,8 +75,8 @@ def _ranked(priorities: Sequence[int], normalized: bool) -> Floats:
     return values / (values.max() or 1) if normalized else values
 
 
-def _fairshare(weight: Floats, jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
-    return np.zeros(len(jobs)) if fairshare is None else fairshare * weight
+def _fairshare(weight: Floats) -> _Points:
+    return lambda jobs, factor, now: np.zeros(len(jobs)) if factor is None else factor * weight
 
 
 def _age(settings: MultifactorSettings) -> _Points:
