@@ -11,7 +11,7 @@ def test_filters(sh):
     assert sh.field(job, "%t") == "PD"
     sh.out(f"scancel -p short -q NORMAL -A {sh.field(job, '%a').upper()}")
     assert sh.field(job, "%t") == "CA"
-    assert f"cancelled by {getuser()} " in rota("why", job, "--home", sh.cluster.home.path).stdout
+    assert f"cancelled by {getuser()} " in rota("why", job, "--home", sh.cluster.home).stdout
 
 
 def test_steps(sh):
