@@ -10,7 +10,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 import psutil
+import pytest
 
+from rota.errors import RotaError
 from rota.formats.conf import parse_config
 from rota_live.commands import SLURM_COMMANDS
 from rota_live.home import first_conf
@@ -61,6 +63,11 @@ def test_a_broken_configuration_is_one_line_of_error(tmp_path):
     Path("slurm.conf").write_text("NodeName=n1 CPUs=many\n")
     done = rota("up", "--home", "home", "-f", "slurm.conf")
     assert done.returncode == 1 and done.stderr.count("\n") == 1 and "slurm.conf:1" in done.stderr
+
+
+def test_a_pipe_that_the_controller_could_not_read_is_refused(lasting):
+    with pytest.raises(RotaError, match="Save it as a file"):
+        lasting.up(accounts=Path("/dev/fd/63"))
 
 
 def test_a_sandbox_exits_as_its_command_does_and_leaves_nothing():

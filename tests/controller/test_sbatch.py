@@ -61,11 +61,12 @@ def test_test_only_estimates_a_start_and_submits_nothing(cluster):
     [
         ("sbatch", "#!/bin/sh\n" + "#" * 9999, "larger than the limit of 9999 bytes"),
         ("sbatch /dev/zero", "", "larger than the limit of 9999 bytes"),
+        ("sh -c 'sbatch <&-'", "", "script is empty"),
         ("sbatch .", "", "Unable to open file . (Is a directory)"),
         ("sbatch -a 1-51 --wrap true", "", "MaxJobCount is 50"),
         ("sbatch -M elsewhere --wrap true", "", "No cluster 'elsewhere'"),
     ],
-    ids=["script", "endless", "folder", "queue", "cluster"],
+    ids=["script", "endless", "closed", "folder", "queue", "cluster"],
 )
 def test_refusals_name_the_cause_and_leave_nothing(cluster, command, stdin, message):
     done = cluster.run(command, input=stdin, check=False)

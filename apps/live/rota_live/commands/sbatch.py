@@ -1,5 +1,7 @@
 """sbatch: submit a batch script."""
 
+import re
+
 from rota.errors import Refused
 from rota_live.calls.call import Call, Failure, decode
 from rota_live.commands.common.output import write_json
@@ -13,8 +15,12 @@ _REJOIN = "--rejoin-wait"
 
 
 async def run(call: Call, controller: Controller) -> int:
-    if len(call.args) == 2 and call.args[0] == _REJOIN and call.args[1].isdecimal():
-        return await _wait(call, controller, int(call.args[1][:18]))
+    if (
+        len(call.args) == 2
+        and call.args[0] == _REJOIN
+        and re.fullmatch("[1-9][0-9]{0,17}", call.args[1])
+    ):
+        return await _wait(call, controller, int(call.args[1]))
     submission = await read_submission("sbatch", call, controller)
     spec, options = submission.spec, submission.run
     if options.test_only:

@@ -1,8 +1,8 @@
 """The live scheduler, as commands see it.
 
 A change takes effect in the engine at once. The next turn of the event loop commits all changes
-together (see `stored.committer`), and only then does anything leave the controller: an
-answer, a launch or a record.
+together (see `stored.committer`), and only then does anything leave the controller: an answer, a
+launch or a record.
 
 Reconfiguring and changing accounts replace `site`, `assembly`, `engine` and every unfinished
 `Job`. Across an `await`, hold on to ids and not to these.
@@ -37,6 +37,7 @@ from rota_live.calls.call import Caller
 from rota_live.controller import admission
 from rota_live.controller.bookkeeper import Bookkeeper
 from rota_live.controller.job_ids import parse_id
+from rota_live.controller.passes import Passes
 from rota_live.controller.recovery import Recovered
 from rota_live.controller.sources import Sources, accounts_to_json
 from rota_live.home import Home
@@ -51,22 +52,6 @@ from rota_live.stored.ledger import Ledger
 from rota_live.stored.submission import ArraySpan, Details, Payload
 
 log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(slots=True)
-class Passes:
-    """The time that the engine's steps have taken."""
-
-    count: int = 0
-    total_seconds: float = 0
-    last_seconds: float = 0
-    max_seconds: float = 0
-
-    def add(self, seconds: float) -> None:
-        self.count += 1
-        self.total_seconds += seconds
-        self.last_seconds = seconds
-        self.max_seconds = max(self.max_seconds, seconds)
 
 
 class Controller:

@@ -47,6 +47,11 @@ class Start:
 
 def up(start: Start) -> tuple["subprocess.Popen[bytes]", list[str]]:
     """Start a controller in the background. Returns it, with notices, once it answers."""
+    files = start.files
+    for path in map(str, (files.conf, files.accounts, files.qos, files.usage)):
+        if path.startswith(("/dev/stdin", "/dev/fd/", "/proc/self/")):
+            cause = "the controller is another process, and cannot read this one's input"
+            raise InputError(path, cause, "Save it as a file, and name that")
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "rota_live.daemon.process", start.to_json()],

@@ -36,7 +36,7 @@ class Link:
             try:
                 await dispatcher.start(home, deliver)
             except Exception:
-                self._dispatcher = None
+                self._dispatcher, self._delayed = None, []
                 raise
         delayed, self._delayed = self._delayed, []
         for order in delayed:

@@ -195,6 +195,10 @@ def run(name: str, args: list[bytes], address: str) -> int:
 
 
 def main(name: str, address: str) -> None:
+    # If a standard stream is closed, as by `sbatch <&-`, the connection must not get its number.
+    while (fd := posix.open("/dev/null", posix.O_RDWR)) <= 2:
+        posix.set_inheritable(fd, True)
+    posix.close(fd)
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     encoding = sys.getfilesystemencoding()

@@ -16,22 +16,11 @@ STARTED = "--started"
 """Marks the call of a client whose command has started, and so must never be started again."""
 
 
-def _fill_standard_streams(connection: Connection) -> None:
-    """If one was closed, as by `srun <&-`, the connection has its number."""
-    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(fd, True)
-    if (taken := connection.fileno()) <= 2:
-        connection.socket = type(connection.socket)(fileno=os.dup(connection.socket.detach()))
-        os.dup2(fd, taken)
-    os.close(fd)
-
-
 class Session:
     """If the controller goes away, it waits for the next. Messages meanwhile are lost."""
 
     def __init__(self, name: str, connection: Connection) -> None:
         self.name, self._connection = name, connection
-        _fill_standard_streams(connection)
         self.setup: dict[str, Any] = json.loads(connection.receive()[1])
         self.status: int | None = None
         """The controller's last word, once it has said it."""
