@@ -129,7 +129,7 @@ def _settings(audit: Audit, plugin: Plugin) -> Iterable[dict[str, Any]]:
                 "section": model.section,
                 "value": shown_value(entry) if entry else None,
                 "default": spell_default(key),
-                "description": " ".join((key.field.description or "").split()),
+                "description": key.description,
             }
     return settings.values()
 

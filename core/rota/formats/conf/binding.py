@@ -1,7 +1,11 @@
 """Fills a `Settings` model from the pairs that were read."""
 
+import ast
+import inspect
+import textwrap
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from types import UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
@@ -29,6 +33,14 @@ class Key(NamedTuple):
     field: FieldInfo
     parts: tuple[Any, ...]
     """The types and annotations that its type is made of."""
+    model: type[Settings]
+    attribute: str
+
+    @property
+    def description(self) -> str:
+        """On one line: the field's own, or else the docstring below it."""
+        found = (_docstrings(base).get(self.attribute) for base in self.model.__mro__)
+        return " ".join((self.field.description or next(filter(None, found), "")).split())
 
     @property
     def honours(self) -> frozenset[str] | None:
@@ -44,8 +56,24 @@ def keys_of(model: type[Settings]) -> dict[str, Key]:
         argument = field.alias or name
         shown = name if model.section == "SchedulerParameters" else name.title().replace("_", "")
         parts = (*field.metadata, *_parts(field.annotation))
-        keys[fold(argument)] = Key(field.alias or shown, argument, field, parts)
+        keys[fold(argument)] = Key(field.alias or shown, argument, field, parts, model, name)
     return keys
+
+
+@lru_cache(maxsize=1024)
+def _docstrings(kind: type) -> dict[str, str]:
+    """pydantic would find these as each class is made, which slows every start of rota."""
+    try:
+        source = textwrap.dedent(inspect.getsource(kind)) if issubclass(kind, Settings) else ""
+        body = [line for made in ast.parse(source).body for line in getattr(made, "body", ())]
+    except (OSError, TypeError, SyntaxError):
+        return {}
+    found = {}
+    for pair in pairwise(body):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = text
+    return found
 
 
 def spell_default(key: Key) -> str:
