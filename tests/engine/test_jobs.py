@@ -335,6 +335,12 @@ def test_a_sites_own_policy_may_carry_out_an_option():
         sim.submit("--anti-affinity=a")
 
 
+def test_an_explanation_says_what_the_nodes_lack():
+    sim = Simulation(cluster(nodes=1) + "NodeName=small CPUs=8 RealMemory=100\n")
+    waiting = [sim.submit("-c 8 --mem=200") for _ in range(2)][1]
+    assert "nodes with 200 MB of memory: 1 (1 removed)" in sim._engine.explain(waiting).lines()
+
+
 def test_a_trial_is_refused_by_a_drained_partition_as_a_submission_is():
     sim = Simulation(settings={"Partition.main.State": "DRAIN"})
     with pytest.raises(Refused, match="inactive or drain"):

@@ -54,7 +54,7 @@ def test_what_the_api_hands_out_is_in_the_api():
     reached = set()
     for kind in filter(inspect.isclass, map(vars(api).get, api.__all__)):
         hints = {name: repr(hint) for name, hint in inspect.get_annotations(kind).items()}
-        for name, member in vars(kind).items():
+        for name, member in dict(vars(kind)).items():
             function = getattr(member, "fget", None) or getattr(member, "func", member)
             if inspect.isfunction(function):
                 hints[name] = repr(function.__annotations__)

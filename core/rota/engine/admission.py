@@ -235,9 +235,9 @@ class Admission:
             nodes |= shape.required
         verdict: Reject | Wait | None = refusal(shape, cluster, nodes)
         funnel = [(f"in partition {shape.partition.name}", nodes)]
-        for asked, suitable, *_ in constraints(shape, cluster):
-            nodes &= suitable
-            funnel.append((asked, nodes))
+        for constraint in constraints(shape, cluster):
+            nodes &= constraint.nodes
+            funnel.append((constraint.of_nodes, nodes))
         for plugin, hook, call in state.assembly.hooks["rota_node_filter"]:
             try:
                 mask = call(shape, cluster.nodes)

@@ -43,7 +43,8 @@ class Node:
     speed: float = 0
     os: str = ""
     weight: int = 1
-    features: frozenset[str] = frozenset()
+    features: tuple[str, ...] = ()
+    """In the order written, as Slurm prints them."""
     labels: frozenset[str] = frozenset()
     gres: Mapping[str, int] = field(default_factory=dict)
     """Counts by `name` or `name:type`, as declared: `{"gpu:a100": 4}`."""

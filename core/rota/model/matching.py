@@ -15,6 +15,7 @@ from rota.model.nodeset import NodeSet
 from rota.model.shape import UNAVAILABLE, Shape, partition_excess
 from rota.model.verdicts import Reject
 
+_NOT_EXCLUDED = "not excluded"
 _CPUS = "CPU count per node can not be satisfied"
 _MEMORY = "Memory specification can not be satisfied"
 _DISK = "Temporary disk specification can not be satisfied"
@@ -32,12 +33,17 @@ class Constraint(NamedTuple):
     complaint: str = ""
     """Slurm's own words for when no node has it."""
 
+    @property
+    def of_nodes(self) -> str:
+        """The words that follow "nodes"."""
+        return self.asked if self.asked == _NOT_EXCLUDED else f"with {self.asked}"
+
 
 def constraints(shape: Shape, cluster: Cluster) -> Iterator[Constraint]:
     """Everything but the partition that narrows a shape's nodes."""
     nodes = cluster.nodes
     if shape.excluded:
-        yield Constraint("not excluded", cluster.all_nodes - shape.excluded)
+        yield Constraint(_NOT_EXCLUDED, cluster.all_nodes - shape.excluded)
     if shape.features:
         yield Constraint(f"features {shape.features}", shape.feature_nodes)
     for label in shape.labels:
@@ -97,7 +103,7 @@ def _unmet(shape: Shape, cluster: Cluster, reach: NodeSet) -> str | None:
             problem = f"{constraint.asked} asked for, and {found}"
         else:
             if len(suitable) < shape.min_nodes <= len(left):
-                asked = f"{shape.min_nodes} nodes with {constraint.asked}"
+                asked = f"{shape.min_nodes} nodes {constraint.of_nodes}"
                 too_few = f"{asked} asked for, and {len(suitable)} would do"
             left = suitable
             continue

@@ -123,7 +123,7 @@ def _fields(record: Record, notices: list[str]) -> dict[str, Any]:
         "speed": keys.speed,
         "os": keys.os,
         "weight": keys.weight,
-        "features": frozenset(keys.features),
+        "features": tuple(dict.fromkeys(keys.features)),
         "labels": frozenset(keys.labels),
         "gres": gres,
         "unconsumed_gres": unconsumed,

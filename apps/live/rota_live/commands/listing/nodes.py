@@ -106,7 +106,7 @@ class NodeLine:
 
     @property
     def features(self) -> str:
-        return ",".join(sorted(self.node.features))
+        return ",".join(self.node.features)
 
     @property
     def gres(self) -> str:
