@@ -58,7 +58,7 @@ class UsageType(Protocol):
         """The job starts or resumes running, at the rate `job.billing`."""
 
     def stop(self, job: Job, now: int) -> None:
-        """The job ends or is suspended."""
+        """The job ends or is suspended. Live, `job.end` may be long before `now`."""
 
     def calculated(self, now: int) -> Floats:
         """Each association's own usage, as the last periodic calculation up to `now` left it."""
@@ -68,6 +68,9 @@ class UsageType(Protocol):
 
     def tres_seconds(self, owner: int | str, now: int) -> Mapping[str, float]:
         """Decayed usage by TRES, and under `wall`, of an association's subtree or a named QOS."""
+
+    def reset(self, owner: int | str, now: int) -> None:
+        """Forget the usage of a named QOS, or an association's own: sacctmgr's `RawUsage=0`."""
 
     def save(self, now: int) -> Any:
         """Its state as JSON, keyed by names, so that it outlives changes to the account tree."""

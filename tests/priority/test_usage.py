@@ -36,6 +36,7 @@ def job(usage, number, start, association=ANN, cpus=2, qos="normal"):
     return SimpleNamespace(
         id=number,
         start=start,
+        end=None,
         association=association,
         billing=cpus * 1.1,
         qos=qos,
@@ -215,6 +216,55 @@ def test_state_of_version_1_outlives_changes_to_the_tree_and_charges_for_downtim
     usage.start(job(usage, 1, 0, ann), 1000)
     assert usage.current(1200).sum() == usage.current(1200)[ann] == pytest.approx(107 + 2.2 * 900)
     assert usage.tres_seconds("normal", 1200)["cpu"] == 44 + 2 * 900
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_an_end_that_is_reported_late_costs_what_it_would_have_cost_on_time(seed):
+    rng = Random(seed)
+    settings = [f"PriorityDecayHalfLife={rng.choice([0, 20])}", *[LIMITS] * (seed % 2)]
+    here = site(*settings, *["PriorityUsageResetPeriod=HOURLY"] * (seed % 3 == 0))
+    prompt, late = DecayingUsage(here), DecayingUsage(here)
+    start = rng.choice([0, 70])
+    end = start + rng.choice([0, 100, 530, 3400])
+    report = end + rng.choice([1, 300, 2000])
+    for usage in (prompt, late):
+        usage.start(job(usage, 1, start, cpus=3), start)
+        usage.start(run := job(usage, 2, start, qos="budget"), start)
+    prompt.stop(run, end)
+    rng.choice([late.calculated, late.save, lambda now: None])(report)
+    run.end = end
+    late.stop(run, report)
+    assert late.current(report) == pytest.approx(prompt.current(report))
+    for owner in (ANN, "budget"):
+        due = prompt.tres_seconds(owner, report)
+        assert late.tres_seconds(owner, report) == pytest.approx(due, abs=1e-6)
+
+
+@pytest.mark.parametrize("association", [ANN, -1])
+def test_downtime_is_charged_up_to_a_job_s_end(association):
+    here = site("PriorityDecayHalfLife=0", LIMITS, replay=False)
+    before, usage = DecayingUsage(here), DecayingUsage(here)
+    before.start(run := job(before, 1, 10, association), 10)
+    usage.restore(before.save(400))
+    usage.start(run, 90_000)
+    usage.save(90_000)
+    run.end = 1010
+    usage.stop(run, 90_002)
+    assert usage.tres_seconds("normal", 90_002)["cpu"] == 2 * 1000
+    assert usage.current(90_002).sum() == pytest.approx(2.2 * 1000 * (association >= 0))
+
+
+def test_a_reset_clears_its_owner_alone_and_running_jobs_go_on_paying():
+    usage = DecayingUsage(site("PriorityDecayHalfLife=0", LIMITS))
+    jobs = [job(usage, 1, 0, ANN, qos="budget"), job(usage, 2, 0, ANN), job(usage, 3, 0, BOB)]
+    for run in jobs:
+        usage.start(run, 0)
+    usage.stop(jobs[0], 650)
+    for owner in (ANN, "budget", "unknown"):
+        usage.reset(owner, 650)
+    assert usage.current(900)[[ANN, BOB]] == pytest.approx([2.2 * 300, 2.2 * 900])
+    cpu = [usage.tres_seconds(owner, 900)["cpu"] for owner in (ANN, BOB, "budget", "normal")]
+    assert cpu == [600, 1800, 0, 3600]
 
 
 def test_a_job_that_ran_twice_before_anyone_asked_is_charged_for_both_runs():

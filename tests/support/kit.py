@@ -24,7 +24,7 @@ class Totals:
     def stop(self, job, now):
         if job.id in self.running:
             name, rate, since = self.running.pop(job.id)
-            self.spent[name] += rate * (now - since)
+            self.spent[name] += rate * ((now if job.end is None else job.end) - since)
 
     def save(self, now):
         totals = self.spent.copy()
@@ -41,6 +41,10 @@ class Totals:
 
     def tres_seconds(self, owner, now):
         return {}
+
+    def reset(self, owner, now):
+        if not isinstance(owner, str):
+            self.spent[self.names[owner]] -= self.current(now)[owner]
 
     def restore(self, state):
         self.spent = Counter(state)

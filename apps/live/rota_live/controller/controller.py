@@ -14,7 +14,7 @@ import logging
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from math import inf
 from typing import Any, cast
@@ -23,7 +23,7 @@ from rota.assembly import Assembly, Choices, assemble
 from rota.audit import site_notices
 from rota.engine import Engine
 from rota.engine.events import Cancel, Event, Modify, Reserve, Revive, SetNodes, Submit, Unreserve
-from rota.errors import InputError, Refused, RotaError
+from rota.errors import InputError, Refused, RotaError, blame
 from rota.formats.conf import Config
 from rota.formats.hostlist import compress_hostlist
 from rota.model.accounts import Accounts
@@ -268,11 +268,9 @@ class Controller:
         self.ledger.change(job, dataclasses.replace(self.details(job), **fields))
         self.wake()
 
-    def set_accounts(
-        self, accounts: Accounts, edit_usage: Callable[[Any], Any] | None = None
-    ) -> None:
-        """Replace the account tree. `edit_usage` changes the usage plugin's saved state."""
-        self._replace(self._choices_for(accounts=accounts), edit_usage)
+    def set_accounts(self, accounts: Accounts, resets: Iterable[int | str] = ()) -> None:
+        """Replace the account tree, and reset the usage of some of its rows and QOS."""
+        self._replace(self._choices_for(accounts=accounts), resets)
 
     def update_partition(self, name: str, pairs: Mapping[str, str] | None) -> None:
         """Change or create a partition, by slurm.conf's keys; None deletes it."""
@@ -350,25 +348,25 @@ class Controller:
             self.engine.trial(Submit(spec), self.now)
             self.set_accounts(accounts)
 
-    def _successor(
-        self, assembly: Assembly, edit_usage: Callable[[Any], Any] | None = None
-    ) -> Engine:
+    def _successor(self, assembly: Assembly) -> Engine:
         old, new, now = self.engine, Engine(assembly), self.now
-        state = old.save(now)
-        if edit_usage:
-            state["usage"] = {name: edit_usage(usage) for name, usage in state["usage"].items()}
-        new.restore(state, map(old.save_job, old.jobs.values()), now)
+        new.restore(old.save(now), map(old.save_job, old.jobs.values()), now)
         return new
 
     def _choices_for(self, **changes: Any) -> Choices:
         return self.choices.for_site(dataclasses.replace(self.site, usage={}, **changes))
 
-    def _replace(self, choices: Choices, edit_usage: Callable[[Any], Any] | None = None) -> None:
+    def _replace(self, choices: Choices, resets: Iterable[int | str] = ()) -> None:
         self.require_writable()
         assembly = assemble(choices.site, choices, self.timings)
         # The old engine hands over what it has decided, which is committed with the change.
         self.committer.decide_now()
-        engine, finished = self._successor(assembly, edit_usage), self.ledger.finished
+        engine, finished = self._successor(assembly), self.ledger.finished
+        try:
+            for owner in resets:
+                assembly.usage.player.reset(owner, engine.now)
+        except Exception as error:
+            raise blame(assembly.usage.name, "reset", error) from error
         moved = {}
         if choices.site.cluster.nodes.names != self.site.cluster.nodes.names:
             moved = {n: engine.load_job(self.engine.save_job(job)) for n, job in finished.items()}

@@ -58,6 +58,24 @@ class UsageContract(Contract):
         first, later = (usage.current(hours * _HOUR)[job.association] for hours in (2, 9))
         require(later <= first, f"usage grew from {first} to {later} with nothing running")
 
+    def test_a_job_whose_end_is_reported_late_is_charged_only_up_to_its_end(self) -> None:
+        simulation, job = self._running()
+        prompt, late = self._after_an_hour_of(job, simulation), self._player(simulation)
+        late.start(job, 0)
+        late.calculated(5 * _HOUR)
+        late.stop(replace(job, end=_HOUR), 5 * _HOUR)
+        due, charged = (usage.current(6 * _HOUR)[job.association] for usage in (prompt, late))
+        require(np.isclose(due, charged), f"it charged {charged} for {due}; go by job.end")
+
+    def test_a_reset_clears_one_association(self) -> None:
+        simulation, job = self._running()
+        usage = self._after_an_hour_of(job, simulation)
+        usage.reset(0, _HOUR)
+        usage.reset(job.qos, _HOUR)
+        require(usage.current(_HOUR).any(), "resetting root's own usage and a QOS's cleared bob's")
+        usage.reset(job.association, _HOUR)
+        require(not usage.current(2 * _HOUR).any(), "bob has usage after a reset")
+
     def test_a_job_with_no_association_is_charged_to_nobody(self) -> None:
         simulation = self._simulation()
         job = simulation.submit("-c 4 -t 600", user="stranger")

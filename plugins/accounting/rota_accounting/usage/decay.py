@@ -34,6 +34,7 @@ class DecayingUsage:
         self._carried: dict[int, int] = {}
         """For each job that was running when the state was saved, how far it had been charged."""
         self._saved_at, self._cleared_at = NEVER, -NEVER
+        """A reset keeps what running jobs used in the period before it, from `_cleared_at` on."""
         # A live clock does not start at its origin, so there the first call marks the start.
         self._begun = False
         self._next_reset = -NEVER
@@ -57,8 +58,11 @@ class DecayingUsage:
         if now >= self._next_reset or self._backlog > _BACKLOG:
             # A replay keeps all of its jobs anyway, so its notes of them may wait.
             self._settle(now, by_resource=not self._site.replay)
-        self._billing.close(job.id, now)
-        self._tres.stop(job, now)
+        until = now if job.end is None else job.end
+        if until < self._cleared_at + self._periods.length:
+            until = self._cleared_at  # It ended before the last reset, which clears all of it.
+        self._billing.close(job.id, until)
+        self._tres.stop(job, until)
 
     def calculated(self, now: int) -> Floats:
         if now >= self._next_reset:
@@ -72,6 +76,12 @@ class DecayingUsage:
     def tres_seconds(self, owner: int | str, now: int) -> Mapping[str, float]:
         self._settle(now, by_resource=True)
         return self._tres.of(owner)
+
+    def reset(self, owner: int | str, now: int) -> None:
+        self._settle(now, by_resource=True)
+        self._tres.clear(owner)
+        if not isinstance(owner, str):
+            self._billing.clear(owner)
 
     def _begin(self, tick: int) -> None:
         self._begun = True
@@ -97,7 +107,7 @@ class DecayingUsage:
             for book in (self._billing, self._tres):
                 book.settle(self._periods.tick_at(self._cleared_at))
             for ledger in self._ledgers:
-                ledger.reset(ledger.tick, np.zeros_like(ledger.calculated))
+                ledger.replace(np.zeros_like(ledger.calculated))
         self._billing.settle(tick)
         if by_resource:
             self._tres.settle(tick)
@@ -132,7 +142,7 @@ class DecayingUsage:
                 for name, ledger, row in self._payers()
                 if both[ledger][row].any()
             ],
-            "running": [[job, since] for job, since in self._billing.uncharged().items()],
+            "running": [[job, since] for job, since in self._tres.uncharged().items()],
         }
 
     def restore(self, state: Any) -> None:
@@ -151,4 +161,4 @@ class DecayingUsage:
                     figure = [by_name.get(column, 0) for column in self._tres.columns]
                 totals[row] = figure
         for ledger in self._ledgers:
-            ledger.reset(ledger.tick, *both[ledger])
+            ledger.replace(*both[ledger])

@@ -20,11 +20,11 @@ class Ledger:
     def __init__(self, totals: Floats, periods: Periods, charges_last_part: bool) -> None:
         self.tick = 0
         self.calculated = totals
-        """As calculation `tick` left them. Settling replaces the array and never changes it."""
+        """As calculation `tick` left them."""
         self._since: Floats | None = None
         self._periods, self._charges_last_part = periods, charges_last_part
         self._new: dict[Hashable, tuple[int, Rate, int]] = {}
-        self._steady: dict[Hashable, tuple[int, Rate]] = {}
+        self._steady: dict[Hashable, tuple[int, Rate, int]] = {}
         self._closed: list[tuple[int, Rate, int, int]] = []
         self._one_period = np.array(periods.per_period)
         # What a whole period adds for the runs that were open at the last calculation.
@@ -40,22 +40,36 @@ class Ledger:
         calculated = self.calculated[rows]
         return calculated if self._since is None else calculated + self._since[rows]
 
-    def reset(self, tick: int, calculated: Floats, since: Floats | None = None) -> None:
-        self.tick, self.calculated, self._since = tick, calculated, since
+    def replace(self, calculated: Floats, since: Floats | None = None) -> None:
+        self.calculated, self._since = calculated, since
+
+    def clear(self, row: int) -> None:
+        self.calculated[row] = 0
+        if self._since is not None:
+            self._since[row] = 0
 
     def open(self, key: Hashable, row: int, rate: Rate, since: int) -> None:
         self._new[key] = row, rate, since
 
-    def close(self, key: Hashable, now: int) -> None:
+    def close(self, key: Hashable, until: int) -> None:
+        """End a run. What calculations after `until` have charged for it is taken back."""
         if run := self._new.pop(key, None):
-            self._closed.append((*run, now))
-        elif steady := self._steady.pop(key, None):
-            row, rate = steady
+            row, rate, since = run
+        elif run := self._steady.pop(key, None):
+            (row, rate, opened), periods = run, self._periods
             self._counts[row] -= 1
             # Subtraction alone would leave a residue, and charge it for ever.
-            left = self._gains[row] - rate * self._periods.whole
+            left = self._gains[row] - rate * periods.whole
             self._gains[row] = left if self._counts[row] else 0
-            self._closed.append((row, rate, self._periods.time_of(self.tick), now))
+            since = periods.time_of(self.tick)
+            if until < since:
+                since = max(opened, periods.time_of(periods.tick_at(until)))
+                refund = rate * periods.charge_from(since, self.tick)
+                self.calculated[row] = np.maximum(self.calculated[row] - refund, 0)
+        else:
+            return
+        if until > since:
+            self._closed.append((row, rate, since, until))
 
     def uncharged(self) -> dict[Hashable, int]:
         """For each open run, the time from which it has yet to be charged."""
@@ -87,7 +101,7 @@ class Ledger:
                 waiting[key] = run
             else:
                 self.calculated[row] += rate * periods.charge_from(since, self.tick)
-                self._steady[key] = row, rate
+                self._steady[key] = run
                 self._gains[row] += rate * periods.whole
                 self._counts[row] += 1
         self._new = waiting

@@ -41,11 +41,11 @@ class TresUsage:
         run = job.shape, job.placement, job.billing, job.qos, job.association, since
         self._started[job.id] = run
 
-    def stop(self, job: Job, now: int) -> None:
+    def stop(self, job: Job, until: int) -> None:
         if run := self._started.pop(job.id, None):
-            self._ended.append(run + (now,))  # noqa: RUF005
+            self._ended.append(run + (until,))  # noqa: RUF005
         else:
-            self._leave(job.id, now)
+            self._leave(job.id, until)
 
     def forget_ended(self) -> None:
         self._ended.clear()
@@ -75,9 +75,24 @@ class TresUsage:
             ledger.open((job_id, row), row, rate, since)
         self._entered[job_id] = payers
 
-    def _leave(self, job_id: int, now: int) -> None:
+    def _leave(self, job_id: int, until: int) -> None:
         for ledger, row in self._entered.pop(job_id, ()):
-            ledger.close((job_id, row), now)
+            ledger.close((job_id, row), until)
+
+    def uncharged(self) -> dict[int, int]:
+        """As of the last `settle`, the time from which each running job has yet to be charged."""
+        runs = self.fading.uncharged() | self.lasting.uncharged()
+        return {job: runs[job, payers[0][1]] for job, payers in self._entered.items() if payers}
+
+    def clear(self, owner: int | str) -> None:
+        ledger, row = self._row_of(owner)
+        if row >= 0:
+            ledger.clear(row)
+
+    def _row_of(self, owner: int | str) -> tuple[Ledger, int]:
+        if isinstance(owner, str):
+            return self.qos_rows.get(owner, (self.fading, -1))
+        return self.fading, owner
 
     @cached_property
     def _subtree_sizes(self) -> list[int]:
@@ -86,11 +101,8 @@ class TresUsage:
 
     def of(self, owner: int | str) -> Mapping[str, float]:
         """As of the last `settle`."""
-        if isinstance(owner, str):
-            ledger, first = self.qos_rows.get(owner, (self.fading, -1))
-            size = 1
-        else:
-            ledger, first, size = self.fading, owner, self._subtree_sizes[owner]
+        ledger, first = self._row_of(owner)
+        size = 1 if isinstance(owner, str) else self._subtree_sizes[owner]
         if first < 0:
             return dict.fromkeys(self.columns, 0.0)
         totals = ledger.current(slice(first, first + size)).sum(axis=0)

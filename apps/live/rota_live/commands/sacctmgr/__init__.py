@@ -89,7 +89,9 @@ async def _change(
         agreed, edit = edit.report, plan()
         if edit.report != agreed:
             raise refusal(" The accounts have changed since you were asked. Changes Discarded")
-    controller.set_accounts(edit.accounts(), edit.forget_usage if edit.resets else None)
+    accounts = edit.accounts()
+    resets = [owner if isinstance(owner, str) else accounts.row(*owner) for owner in edit.resets]
+    controller.set_accounts(accounts, resets)
     for warning in _warnings(controller):
         call.err(f"sacctmgr: warning: {printable(warning)}\n")
 

@@ -189,7 +189,7 @@ def modify(edit: Edit, request: Request) -> None:
         edit.report += [" Modified qos...", *(f"  {name}" for name in names)]
         settings = _qos_settings(edit, settings)
         edit.qos |= {name: _applied(edit.qos[name], settings) for name in names}
-        edit.resets.update((name,) for name in names if usage)
+        edit.resets.update(names if usage else ())
         return
     entries = _entries(edit, lines)
     parent = None

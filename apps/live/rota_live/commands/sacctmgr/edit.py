@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import fields, replace
-from typing import Any
 
 from rota.model.accounts import DEFAULT_QOS, Accounts, Association, Limits, Qos, User
 from rota_live.calls.call import Caller
@@ -24,7 +23,7 @@ class Edit:
         self.cluster, self.before = controller.site.cluster, controller.site.accounts
         self.associations = {key_of(entry): entry for entry in self.before.associations}
         self.qos, self.users = dict(self.before.qos), dict(self.before.users)
-        self.resets: set[Key | tuple[str]] = set()
+        self.resets: set[Key | str] = set()
         """The associations and QOS whose usage goes back to 0."""
         self.modified_users: set[str] = set()
         self.report: list[str] = []
@@ -135,10 +134,3 @@ class Edit:
             elif user.default_account and user.default_account not in members[name]:
                 self.users[name] = replace(user, default_account=members[name][0])
                 self.report.append(f" The default account of {name} is now {members[name][0]}")
-
-    def forget_usage(self, state: Any) -> Any:
-        """A saved state of `usage/decay` without the totals of `resets`."""
-        if not isinstance(state, dict) or "totals" not in state:
-            raise refusal(" RawUsage can be reset only under UsageType=usage/decay")
-        kept = [total for total in state["totals"] if tuple(total[0][1:]) not in self.resets]
-        return state | {"totals": kept}
