@@ -9,7 +9,7 @@ from rota.model.accounts import Accounts, Association, Limits, Qos, User
 from rota.model.arrays import Bools, Floats, Ints
 from rota.model.cluster import Cluster, Node, Nodes, Partition
 from rota.model.columns import Jobs
-from rota.model.dispatch import DispatchType, NodeOrder, NodeReport
+from rota.model.dispatch import DispatchType, RelayedCommand
 from rota.model.free import Free, ImaginedFree
 from rota.model.holdings import Held, Holdings
 from rota.model.job import Job, JobEvent
@@ -80,8 +80,6 @@ __all__ = [
     "Jobs",
     "Limits",
     "Node",
-    "NodeOrder",
-    "NodeReport",
     "NodeSet",
     "Nodes",
     "Partition",
@@ -92,6 +90,7 @@ __all__ = [
     "Qos",
     "Refused",
     "Reject",
+    "RelayedCommand",
     "Reservation",
     "RotaError",
     "SchedulerType",

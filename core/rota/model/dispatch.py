@@ -10,7 +10,7 @@ Only what `DispatchType` mentions is public. The rest is between a controller an
 Agents import this module, so it uses nothing beyond the standard library.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, Protocol, TypedDict
 
 if TYPE_CHECKING:
@@ -247,8 +247,8 @@ class Unenrolled(ToNodes):
     kind: Literal["unenrolled"]
 
 
-class Relayed(TypedDict):
-    """From the dispatcher itself, and not JSON: someone runs a command on another host."""
+class RelayedCommand(TypedDict):
+    """A report from the dispatcher itself, and not JSON: someone runs a command on another host."""
 
     kind: Literal["relayed"]
     socket: "socket"
@@ -256,15 +256,16 @@ class Relayed(TypedDict):
     cut_off: Callable[[], bool]
     """Once the socket has closed: whether the link broke, so that the command may call again."""
     host: str
+    """Its name, which for a node is the one in slurm.conf."""
     speaks_for: Literal["jobs", "users", "administrators"]
     """What the host is trusted with: the jobs that it runs, ordinary users, or anyone."""
     uid: int
     gid: int
     limits: list[int]
-    """The caller's soft resource limits, in the kernel's order."""
+    """The caller's soft resource limits, in the kernel's order, or none if they are unknown."""
 
 
-NodeReport = Ended | StepEnded | Stream | Inventory | Health | Silent | Unenrolled | Relayed
+NodeReport = Ended | StepEnded | Stream | Inventory | Health | Silent | Unenrolled | RelayedCommand
 
 
 class DispatchType(Protocol):
@@ -279,17 +280,19 @@ class DispatchType(Protocol):
     connection: from its answer the controller works out what to send again. Only a `signal` is
     not made good so; it alone may be kept, and sent again afterwards.
 
-    With the kind `check_health` an agent reports its hardware and load. A report of the kind
-    `silent`, from the dispatcher itself, takes its nodes DOWN.
+    With the kind `check_health` an agent reports its hardware and load. The dispatcher has three
+    reports of its own: `silent` takes its `nodes` DOWN, `unenrolled` has them wait for their first
+    agent, and a `RelayedCommand` brings a user's command from another host. All other kinds and
+    fields are between a controller and its agents, and may change with any release.
     """
 
-    async def start(self, home: "Path", deliver: Callable[[NodeReport], None]) -> None:
+    async def start(self, home: "Path", deliver: Callable[[Mapping[str, Any]], None]) -> None:
         """Connect, and from now on call `deliver` with each report. `home` is the cluster's.
 
         What the dispatcher keeps in `home/hosts` is part of a backup.
         """
 
-    def send(self, order: NodeOrder) -> None:
+    def send(self, order: Mapping[str, Any]) -> None:
         """Pass an order on, without waiting and without raising."""
 
     async def stop(self) -> None:

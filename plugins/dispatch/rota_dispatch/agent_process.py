@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from rota.api import NodeOrder, NodeReport
+from rota_dispatch import NodeOrder, NodeReport
 
 log = logging.getLogger(__name__)
 

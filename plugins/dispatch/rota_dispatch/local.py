@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rota.api import DispatchType, NodeOrder, NodeReport, Site, hookimpl
+from rota.api import DispatchType, Site, hookimpl
+from rota_dispatch import NodeOrder, NodeReport
 
 if TYPE_CHECKING:
     from rota_dispatch.agent_process import AgentProcess

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from rota.errors import Refused
 from rota.model.accounts import Accounts
-from rota.model.dispatch import Relayed
+from rota.model.dispatch import RelayedCommand
 from rota_live.calls import rights
 from rota_live.calls.call import Caller
 from rota_live.home import serves_everyone
@@ -48,7 +48,7 @@ def _caller(uid: int, gid: int, pid: int = 0) -> Caller:
     return Caller(uid=uid, gid=gid, user=user, group=group, groups=groups, host=_HOST, pid=pid)
 
 
-def of_relayed(call: Relayed, accounts: Accounts) -> Caller:
+def of_relayed(call: RelayedCommand, accounts: Accounts) -> Caller:
     """Raises Refused."""
     named = _caller(call["uid"], call["gid"])
     caller = dataclasses.replace(

@@ -12,7 +12,7 @@ from typing import cast
 from rota.errors import Refused, RotaError
 from rota.formats.sbatch import HelpRequested, OptionError
 from rota.formats.sbatch.parse import VERSION_LINE
-from rota.model.dispatch import Relayed
+from rota.model.dispatch import RelayedCommand
 from rota_live import commands, thin
 from rota_live.calls import identity
 from rota_live.calls.call import MAX_FRAME, Call, Caller, Failure, Link, encode, printable
@@ -90,7 +90,7 @@ async def _run(call: Call, controller: Controller) -> int:
 class _Connection(asyncio.Protocol):
     """The Link of a client on this host, or of one that another host relays."""
 
-    def __init__(self, server: "Server", relay: Relayed | None = None) -> None:
+    def __init__(self, server: "Server", relay: RelayedCommand | None = None) -> None:
         self._server, self._relay = server, relay
         self._partial = bytearray()
         self._kept = 0
@@ -209,7 +209,7 @@ class Server:
         self._accepting: set[asyncio.Task[object]] = set()
         controller.reports.take_relayed = self._take_relayed
 
-    def _take_relayed(self, call: Relayed) -> None:
+    def _take_relayed(self, call: RelayedCommand) -> None:
         accept = asyncio.get_running_loop().connect_accepted_socket
         task = asyncio.create_task(accept(lambda: _Connection(self, call), call["socket"]))
         self._accepting.add(task)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextvars import Context
 from pathlib import Path
+from typing import Any
 
 from rota.model.dispatch import DispatchType, NodeOrder, NodeReport
 
@@ -25,7 +26,7 @@ class Link:
     ) -> None:
         """Leave any earlier dispatcher for this one."""
 
-        def deliver(report: NodeReport) -> None:
+        def deliver(report: Any) -> None:
             if self._dispatcher is dispatcher:  # else whatever matters is repeated to the next
                 # What a report leads to is no part of the command, if any, that has connected.
                 Context().run(receive, report)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from rota.engine import events
 from rota.errors import Refused
 from rota.formats.hostlist import compress_hostlist
-from rota.model.dispatch import Acknowledge, Ended, Inventory, NodeReport, OfJob, Relayed
+from rota.model.dispatch import Acknowledge, Ended, Inventory, NodeReport, OfJob, RelayedCommand
 from rota_live.running import health
 from rota_live.running.runner import Runner
 from rota_live.running.runs import CAUSES, kill_order
@@ -27,7 +27,7 @@ class Reports:
     def __init__(self, scheduler: Scheduler, runner: Runner) -> None:
         self._scheduler, self._runner = scheduler, runner
         self._runs, self._link = runner.runs, runner.link
-        self.take_relayed: Callable[[Relayed], None] = lambda call: call["socket"].close()
+        self.take_relayed: Callable[[RelayedCommand], None] = lambda call: call["socket"].close()
         """The server's, once there is one."""
         self._strays: dict[str, set[tuple[int, int]]] = {}
         """Attempts that a returning node must be rid of before it takes work."""

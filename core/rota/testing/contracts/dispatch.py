@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Any
 
 from rota.assembly import Choices
-from rota.model.dispatch import DispatchType, Launch, NodeReport
+from rota.model.dispatch import DispatchType, Launch
 from rota.testing import builders
 from rota.testing.contracts.base import require
 from rota.testing.simulation import Simulation
@@ -23,7 +23,7 @@ class _Link:
 
     def __init__(self, dispatcher: DispatchType, home: Path, patience: float) -> None:
         self.dispatcher, self.home, self.patience = dispatcher, home, patience
-        self.reports: asyncio.Queue[NodeReport] = asyncio.Queue()
+        self.reports: asyncio.Queue[Mapping[str, Any]] = asyncio.Queue()
 
     async def next(self, kind: str) -> Any:
         try:

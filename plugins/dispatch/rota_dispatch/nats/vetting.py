@@ -1,18 +1,18 @@
 """Checks what a host says before the controller acts on it, and stores it."""
 
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
-from rota.api import NodeReport
+from rota_dispatch import NodeReport
 
 
-def _tidy(text: object) -> str:
+def tidy(text: object) -> str:
     """It will be shown on terminals."""
     return "".join(c if c.isprintable() else "?" for c in str(text)[:2000])
 
 
-Text = Annotated[str, BeforeValidator(_tidy)]
+Text = Annotated[str, BeforeValidator(tidy)]
 Whole = Annotated[int, Field(ge=0, lt=2**62)]
 Byte = Annotated[int, Field(ge=0, le=255)]
 Amount = Annotated[float, Field(ge=0, le=1e15)]
@@ -92,4 +92,4 @@ _REPORT: TypeAdapter[_Strict] = TypeAdapter(
 
 def report_of(node: str, claim: object) -> NodeReport:
     """A node speaks for itself alone, whichever nodes it lists. Raises ValueError."""
-    return cast(NodeReport, {**_REPORT.validate_python(claim).model_dump(), "nodes": [node]})
+    return {**_REPORT.validate_python(claim).model_dump(), "nodes": [node]}
