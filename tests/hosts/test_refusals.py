@@ -7,23 +7,24 @@ import signal
 import socket
 import ssl
 import time
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import psutil
 import pytest
 
-from support.hosts import require_broker
+from support.hosts import authority_on_loopback, require_broker
 
 pytest.importorskip("nats", reason="the `nats` extra is not installed")
 
-from rota.api import Site
+from rota.api import InputError, Site
 from rota.formats.conf import parse_config
 from rota_dispatch.nats.authority import Authority
-from rota_dispatch.nats.broker import FROM_HOST, TO_HOST, Address
+from rota_dispatch.nats.broker import FROM_HOST, TO_HOST
 from rota_dispatch.nats.credentials import BROKER_NAME, Credentials
 from rota_dispatch.nats.host import Host
 from rota_dispatch.nats.hub import Hub
 from rota_dispatch.nats.link import Broken, Link, Unwelcome
+from rota_dispatch.nats.relay import Relay
 from rota_dispatch.nats.session import seal
 
 pytestmark = pytest.mark.cluster
@@ -32,20 +33,10 @@ ENDED = {"kind": "ended", "job": 7, "attempt": 0, "state": "FAILED", "batch": No
 ENDED |= {"problem": "", "drain": {}, "age": 0}
 
 
-def set_up(home):
-    home.mkdir()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = Address(*probe.getsockname())
-    authority = Authority(home)
-    authority.set_up(address, address)
-    authority.enroll(["n1", "n2"], "jobs", home)
-    return authority
-
-
 @pytest.fixture
 def home(tmp_path):
     require_broker()
-    authority = set_up(tmp_path / "home")
+    authority = authority_on_loopback(tmp_path / "home")
     authority.start_broker()
     yield tmp_path / "home"
     authority.broker.lock.stop()
@@ -71,12 +62,12 @@ def launch(job, nodes=("n1",)):
 class Node:
     """A real host, with a list in place of the agent that would run its jobs."""
 
-    def __init__(self, home, name):
+    def __init__(self, home, name, relay=None):
         self.credentials, self.launches, self.inventories = credentials(home, name), [], 0
         self.inbox, self.outbox = (
             side + self.credentials.identity for side in (TO_HOST, FROM_HOST)
         )
-        self.host = Host(self.credentials, home, self.obey)
+        self.host = Host(self.credentials, home, self.obey, relay)
 
     def obey(self, order):
         if order["kind"] == "check_health":
@@ -120,7 +111,7 @@ async def scene(home, settings=""):
         stack.push_async_callback(scene.hub.stop)
         for node in scene.n1, scene.n2:
             stack.callback(asyncio.create_task(node.host.run()).cancel)
-        await until(lambda: len(scene.of_kind("inventory")) == 2)
+        await until(lambda: len({r["nodes"][0] for r in scene.of_kind("inventory")}) == 2)
         yield scene
 
 
@@ -136,7 +127,8 @@ async def tapped(home):
 
 
 def run(test):
-    def synchronous(home, caplog):
+    def synchronous(home, caplog, monkeypatch):
+        monkeypatch.setattr("rota_dispatch.nats.hub.TICK", 0.1)
         asyncio.run(test(home, caplog))
 
     return synchronous
@@ -163,7 +155,7 @@ def test_client_without_a_certificate(home):
 
 @run
 async def test_credentials_of_another_cluster(home, caplog):
-    set_up(home.parent / "other")
+    authority_on_loopback(home.parent / "other")
     ours, theirs = credentials(home, "n1"), credentials(home.parent / "other", "n1")
     with pytest.raises(Unwelcome, match="not this cluster's"):
         async with Link.open(dataclasses.replace(theirs, broker=ours.broker), [], print):
@@ -278,9 +270,9 @@ async def test_repeated_launch_and_one_from_an_earlier_session(home, caplog):
 
 @run
 async def test_launch_that_comes_after_a_long_silence(home, caplog):
-    async with scene(home, "SlurmdTimeout=6") as it:
+    async with scene(home, "SlurmdTimeout=2") as it:
         it.hub.send(launch(1))
-        time.sleep(3.5)  # nothing moves meanwhile, the launch included
+        time.sleep(1.1)  # nothing moves meanwhile, the launch included
         await until(lambda: it.n1.inventories > 1)
         assert it.n1.jobs == []
 
@@ -303,10 +295,11 @@ async def test_repeated_report(home, caplog):
 @run
 async def test_time_stands_still_while_the_broker_does(home, caplog):
     broker = Authority(home).broker.lock
-    async with scene(home, "SlurmdTimeout=2") as it:
+    async with scene(home, "SlurmdTimeout=1") as it:
         broker.signal(signal.SIGSTOP)
+        it.reports.clear()
         try:
-            await asyncio.sleep(9)  # three times the timeout is allowed if all fall silent
+            await asyncio.sleep(4)  # three times the timeout is allowed if all fall silent
         finally:
             broker.signal(signal.SIGCONT)
         assert not it.of_kind("silent")
@@ -322,3 +315,81 @@ async def test_lost_order_leads_to_an_inventory_and_signals_are_repeated(home, c
         it.hub.send(launch(2))
         await until(lambda: it.n1.launches)
         assert (it.n1.inventories, it.n1.jobs) == (2, [1])
+
+
+@asynccontextmanager
+async def command_on(it, home, name):
+    """Starts a host, and a command there. Yields the host, its task and the call's two ends."""
+    node = Node(home, name, Relay(home / "relay.sock"))
+    running = asyncio.create_task(node.host.run())
+    await until((home / "relay.sock").exists)
+    with socket.socket(socket.AF_UNIX) as command:
+        command.connect(str(home / "relay.sock"))
+        await until(lambda: it.of_kind("relayed"))
+        with it.of_kind("relayed")[0]["socket"]:
+            try:
+                yield node, running, command, it.of_kind("relayed")[0]
+            finally:
+                running.cancel()
+
+
+@run
+async def test_commands_of_a_silent_login_host_are_given_up(home, caplog):
+    Authority(home).enroll(["login"], "users", home)
+    async with scene(home, "SlurmdTimeout=1") as it, command_on(it, home, "login") as started:
+        _, running, _, call = started
+        running.cancel()
+        await until(call["cut_off"])
+        assert not any("login" in report["nodes"] for report in it.of_kind("silent"))
+
+
+@run
+async def test_commands_do_not_hide_that_a_node_agent_hangs(home, caplog):
+    Authority(home).enroll(["n3"], "jobs", home)
+    conf = "SlurmdTimeout=1\nNodeName=n3"
+    async with scene(home, conf) as it, command_on(it, home, "n3") as (node, _, command, call):
+        node.host.report = lambda report: None
+        call["socket"].setblocking(False)
+        async with asyncio.timeout(60):
+            while not any("n3" in report["nodes"] for report in it.of_kind("silent")):
+                for end in command, call["socket"]:
+                    with suppress(OSError):
+                        end.send(b"busy")
+                await asyncio.sleep(0.05)
+
+
+@run
+async def test_host_learns_from_the_broker_that_the_controller_has_died(home, caplog):
+    async with scene(home) as it:
+        it.hub._task.cancel()  # with no farewell
+        await until(lambda: it.n1.host.report(HEALTH) or not it.n1.host._session)
+        assert "does not answer" not in caplog.text
+
+
+@run
+async def test_second_host_with_the_same_credentials(home, caplog):
+    async with scene(home) as it:
+        twin, changes = Host(it.n1.credentials, home / "elsewhere", print), []
+        twin.on_change = changes.append
+        running = asyncio.create_task(twin.run())
+        await until(lambda: len(changes) > 1)
+        assert isinstance(changes[1], InputError) and f":{home}" in str(changes[1])
+        it.hub.send(launch(1))
+        await until(lambda: it.n1.jobs)
+        assert it.n1.inventories == 1
+        running.cancel()
+
+
+@run
+async def test_cancellation_that_comes_with_the_brokers_answer(home, caplog):
+    async def keep_flushing(link):
+        while True:
+            await link.flush()
+
+    async with Link.open(Authority(home).controller(), [], print) as link:
+        for _ in range(20):
+            busy = asyncio.create_task(keep_flushing(link))
+            await link.flush()
+            busy.cancel()
+            await asyncio.wait([busy], timeout=30)
+            assert busy.cancelled()

@@ -23,9 +23,7 @@ from rota_dispatch.nats.credentials import Credentials
 
 @pytest.fixture
 def home(tmp_path):
-    address = Address("127.0.0.1", 6822)
-    Authority(tmp_path).set_up(address, address)
-    Authority(tmp_path).enroll(["n1"], "jobs", tmp_path)
+    hosts.authority_on_loopback(tmp_path)
     return tmp_path
 
 
@@ -55,14 +53,20 @@ def test_home_is_the_controllers(variable, uid, tmp_path, monkeypatch):
     [
         (["enroll", "../n1"], "cannot name a host"),
         (["enroll", "n[1-"], "n[1-4]"),
-        (["revoke", "n[1-2]"], "no such host"),
+        (["revoke", "n[2-3]"], "no such host"),
         (["join"], "no credentials yet"),
     ],
 )
 def test_bad_request_changes_nothing(home, args, cause):
     error = CliRunner().invoke(cli.hosts, [*args, "--home", str(home)]).exception
     assert isinstance(error, InputError) and cause in str(error)
-    assert list(Authority(home).enrolled()) == ["n1"]
+    assert list(Authority(home).enrolled()) == ["n1", "n2"]
+
+
+def test_a_host_that_has_joined_is_not_made_a_controller(tmp_path):
+    (tmp_path / "relayed").touch()
+    error = CliRunner().invoke(cli.hosts, ["init", "--home", str(tmp_path)]).exception
+    assert "has joined" in str(error) and not Authority(tmp_path).exists()
 
 
 def test_addresses():

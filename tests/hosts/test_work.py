@@ -161,6 +161,13 @@ def test_revoked_credentials_do_not_join(cluster):
     assert (done.returncode, "revoked" in done.stderr) == (1, True), done.stderr
 
 
+def test_a_prologs_output_is_in_the_agents_log(cluster):
+    (cluster.folder / "slurm.conf").write_text(f"{hosts.CONF}Prolog=/usr/bin/env\n")
+    cluster.head.run("scontrol reconfigure")
+    cluster.head.run("srun -w n2 true")
+    assert "prolog_slurmd" in text_of(cluster.n2.home / "agent.log")
+
+
 def test_missing_hardware_is_explained(cluster):
     conf = hosts.CONF.replace("SlurmdParameters=config_overrides\n", "").replace(
         "n[1-2] CPUs=4", "n1 CPUs=1\nNodeName=n2 CPUs=4096"

@@ -8,6 +8,7 @@ import os
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -43,6 +44,20 @@ def require(*programs):
 def require_broker():
     require("nats-server")
     pytest.importorskip("nats", reason="the `nats` extra is not installed")
+
+
+def authority_on_loopback(home):
+    """It has enrolled n1 and n2, whose credentials are in the home."""
+    from rota_dispatch.nats.authority import Authority
+    from rota_dispatch.nats.broker import Address
+
+    home.mkdir(exist_ok=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = Address(*probe.getsockname())
+    authority = Authority(home)
+    authority.set_up(address, address)
+    authority.enroll(["n1", "n2"], "jobs", home)
+    return authority
 
 
 class Machine:

@@ -88,6 +88,9 @@ def init(home: Path, address: str | None, listen: str | None) -> None:
     """
     from rota_dispatch.nats import broker, files
 
+    if (home / "relayed").exists():
+        cause = "this is the home of a host that has joined a cluster"
+        raise InputError(str(home), cause, "Run this on the controller, or name another --home")
     broker.program()
     authority = _authority(home)
     before = authority.addresses() if authority.exists() else None

@@ -5,10 +5,10 @@ import json
 import logging
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
@@ -19,8 +19,8 @@ from rota_dispatch.agent_process import AgentProcess
 from rota_dispatch.nats import files
 from rota_dispatch.nats.authority import Authority
 from rota_dispatch.nats.credentials import Credentials
-from rota_dispatch.nats.host import Host
-from rota_dispatch.nats.link import Broken, Unwelcome
+from rota_dispatch.nats.host import Host, State
+from rota_dispatch.nats.link import Unwelcome
 from rota_dispatch.nats.relay import Relay
 
 WELCOME_SECONDS = 5
@@ -36,24 +36,32 @@ def lock(home: Path) -> files.Lock:
 
 def start(home: Path) -> str:
     """Start it in the background, and return a word on how that went."""
-    with tempfile.TemporaryFile() as errors:
+    with open(os.open(_log(home), os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o600), "ab") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, home],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=errors,
+            stderr=log,
             env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
             start_new_session=True,
         )
-        assert process.stdout
-        with process.stdout:
-            outcome = json.loads(process.stdout.read() or "{}")
-        if "started" in outcome:
-            return str(outcome["started"])
-        process.wait()
-        errors.seek(0)
-        said = errors.read().decode(errors="replace").strip()
-        raise RotaError(outcome.get("error") or f"the agent did not start:\n{said}")
+    assert process.stdout
+    with process.stdout:
+        outcome = json.loads(process.stdout.read() or "{}")
+    if "started" in outcome:
+        return str(outcome["started"])
+    process.wait()
+    raise RotaError(outcome.get("error") or f"the agent did not start. See {_log(home)}")
+
+
+def _log(home: Path) -> Path:
+    return home / "agent.log"
+
+
+def _rotate(log: str, older: str) -> None:
+    """In place, since prologs and the node agent have it as their standard error."""
+    shutil.copyfile(log, older)
+    os.truncate(log, 0)
 
 
 def serve(home: Path, started: Callable[[str], None], *, foreground: bool = False) -> None:
@@ -63,7 +71,8 @@ def serve(home: Path, started: Callable[[str], None], *, foreground: bool = Fals
         cause = f"an agent is already running here (pid {lock(home).pid()})"
         raise InputError(str(home), cause, "Stop it with `rota hosts stop`")
     files.Lock.give(held, os.getpid())
-    file = RotatingFileHandler(home / "agent.log", maxBytes=2**22, backupCount=1)
+    file = RotatingFileHandler(_log(home), maxBytes=2**22, backupCount=1)
+    file.rotator = _rotate
     handlers: list[logging.Handler] = [file, logging.StreamHandler()] if foreground else [file]
     logging.basicConfig(
         level=logging.INFO, handlers=handlers, format="%(asctime)s %(levelname)s %(message)s"
@@ -93,7 +102,7 @@ async def _run(home: Path, credentials: Credentials, started: Callable[[str], No
 
 
 async def _first_contact(host: Host, credentials: Credentials) -> str:
-    changes: asyncio.Queue[str | Broken] = asyncio.Queue()
+    changes: asyncio.Queue[State] = asyncio.Queue()
     host.on_change, state = changes.put_nowait, None
     with suppress(TimeoutError):
         async with asyncio.timeout(WELCOME_SECONDS):
@@ -103,6 +112,8 @@ async def _first_contact(host: Host, credentials: Credentials) -> str:
     if isinstance(state, Unwelcome):
         fix = f"Run `rota hosts enroll {credentials.name}` on the controller, and use that file"
         raise InputError(f"the broker at {credentials.broker}", str(state), fix)
+    if isinstance(state, InputError):
+        raise state
     if state == "joined":
         return f"joined as {credentials.name}"
     why = "no controller answers" if state == "connected" else state or "it does not answer"
@@ -117,14 +128,8 @@ def main() -> None:
         with suppress(BrokenPipeError, ValueError), outcome:
             json.dump(word, outcome)
 
-    def started(word: str) -> None:
-        with open(home / "agent.log", "ab") as file:
-            os.dup2(file.fileno(), 1)
-            os.dup2(file.fileno(), 2)
-        say(started=word)
-
     try:
-        serve(home, started)
+        serve(home, lambda word: say(started=word))
     except (RotaError, OSError) as error:
         say(error=str(error))
         sys.exit(1)

@@ -6,13 +6,15 @@ The agent's health report is the heartbeat, so a node whose agent hangs is a sil
 import asyncio
 import logging
 import random
+import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from rota.api import NodeOrder, NodeReport
+from rota.api import InputError
+from rota_dispatch import NodeOrder, NodeReport
 from rota_dispatch.nats.broker import FROM_HOST, ROLL_CALL, TO_HOST
 from rota_dispatch.nats.credentials import Credentials, public_key
 from rota_dispatch.nats.link import Broken, Link
@@ -32,6 +34,8 @@ from rota_dispatch.nats.session import (
 log = logging.getLogger(__name__)
 
 LONGEST_PAUSE = 5
+State = Literal["connected", "joined"] | Broken | InputError
+"""How far a host has come, or what is wrong with the broker, or why the controller says no."""
 
 
 class Host:
@@ -44,6 +48,7 @@ class Host:
     ) -> None:
         self._credentials, self._home, self._obey, self._relay = credentials, home, obey, relay
         self._controller_key = public_key(credentials.controller_key)
+        self._inbox = TO_HOST + credentials.identity
         self._link: Link | None = None
         self._session: Session | None = None
         self._nonce = nonce()
@@ -51,8 +56,7 @@ class Host:
         self._heard = 0.0
         self._news = asyncio.Event()
         self._complaint = ""
-        self.on_change: Callable[[str | Broken], object] = lambda state: None
-        """Is told `connected`, `joined`, or what went wrong."""
+        self.on_change: Callable[[State], object] = lambda state: None
 
     def report(self, report: NodeReport) -> None:
         if self._session:
@@ -60,7 +64,7 @@ class Host:
 
     async def run(self) -> None:
         """Until cancelled."""
-        subjects, pause = [TO_HOST + self._credentials.identity, ROLL_CALL], 0.1
+        subjects, pause = [self._inbox, ROLL_CALL], 0.1
         while True:
             try:
                 async with Link.open(self._credentials, subjects, self._hear) as self._link:
@@ -78,14 +82,14 @@ class Host:
 
     async def _converse(self, link: Link) -> None:
         """Returns if the controller falls silent, since the connection may be what is dead."""
-        pause = 0.5
+        pause, place = 0.5, f"{socket.gethostname()}:{self._home}"
         while not self._overdue():
             self._news.clear()
             if self._session:
                 self._obey({"kind": "check_health", "nodes": [self._credentials.name]})
                 pause, wait = 0.5, self._terms["beat"] * random.uniform(0.8, 1)
             else:
-                self._post({"kind": "hello", "nonce": self._nonce, "version": VERSION})
+                self._post({"kind": "hello", "nonce": self._nonce, "place": place})
                 await link.flush()
                 pause = wait = min(pause * 2, LONGEST_PAUSE)
             with suppress(TimeoutError):
@@ -105,7 +109,8 @@ class Host:
     def _post(self, message: Message) -> None:
         if self._link:
             subject = FROM_HOST + self._credentials.identity
-            self._link.publish(subject, seal(self._credentials.signer, subject, message))
+            data = seal(self._credentials.signer, subject, message)
+            self._link.publish(subject, data, bounce_to=self._inbox)
 
     def _hang_up(self) -> None:
         session, self._session, self._nonce = self._session, None, nonce()
@@ -119,6 +124,11 @@ class Host:
         if subject == ROLL_CALL or self._overdue():  # a late launch may be running elsewhere by now
             self._news.set()
             return
+        if not data:
+            self._complain("no controller is connected to the broker")
+            if self._session:
+                self._hang_up()
+            return
         try:
             self._receive(unseal(self._controller_key, subject, data))
         except Forged:
@@ -131,10 +141,18 @@ class Host:
         if kind == "welcome":
             if not session and message["session"].startswith(f"{self._nonce}."):
                 self._begin(message)
+        elif kind == "taken":
+            if message["nonce"] == self._nonce:
+                self._turned_away(
+                    f"it has joined already, from {message['place']}",
+                    "Each host needs a file of its own. To move it here, enroll it again",
+                )
+        elif not session:
+            pass
         elif kind == "reset":
-            if session and message["session"] == session.id:
+            if message["session"] == session.id:
                 self._hang_up()
-        elif not session or message["session"] != session.id or not session.is_new(message):
+        elif message["session"] != session.id or not session.is_new(message):
             self._complain("refused a message that is repeated or late")
         else:
             self._heard = time.monotonic()
@@ -145,9 +163,15 @@ class Host:
             elif kind == "piece" and (tunnel := session.tunnels.get(message["call"])):
                 tunnel.receive(message)
 
+    def _turned_away(self, cause: str, fix: str) -> None:
+        error = InputError(self._credentials.name, cause, fix)
+        self._complain(str(error))
+        self.on_change(error)
+
     def _begin(self, welcome: Message) -> None:
         if welcome["version"] != VERSION:
-            self._complain("the controller runs a release of rota that this one cannot talk to")
+            cause = "the controller runs a release of rota that this one cannot talk to"
+            self._turned_away(cause, "Install the same release on every host")
             return
         self._session, self._terms = Session(welcome["session"], self._post), welcome
         self._heard, self._complaint = time.monotonic(), ""

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from rota.api import NodeOrder, NodeReport, RotaError, Site
+from rota.api import RotaError, Site
+from rota_dispatch import NodeOrder, NodeReport
 from rota_dispatch.nats import NatsSettings
 from rota_dispatch.nats.authority import Authority
 from rota_dispatch.nats.broker import FROM_HOST, ROLL_CALL
@@ -105,8 +106,7 @@ class Hub:
         remote = self._by_subject.get(subject)
         if remote and remote.receive(data):
             self._anyone_heard = time.monotonic()
-            if remote.name in self._heard:
-                self._heard[remote.name] = self._clock
+            self._heard[remote.name] = self._clock
 
     def _read_enrolment(self) -> None:
         if (revision := self._authority.revision()) == self._revision:
@@ -159,8 +159,13 @@ class Hub:
             self._clock += TICK * (ISOLATED_PACE if isolated else 1)
             silent = [name for name, when in self._heard.items() if self._clock - when > timeout]
             if silent and timeout:
-                for name in silent:
-                    self._heard[name] = self._clock  # it is said again, in case someone resumes it
-                    if remote := self._by_name.get(name):
-                        remote.hang_up()
-                self._report({"kind": "silent", "nodes": silent})
+                self._give_up(silent)
+
+    def _give_up(self, hosts: list[str]) -> None:
+        """Login hosts too, or the jobs of their srun and salloc commands would be kept for ever."""
+        for name in hosts:
+            self._heard[name] = self._clock  # it is said again, in case someone resumes it
+            if remote := self._by_name.get(name):
+                remote.hang_up()
+        if nodes := [name for name in hosts if name in self._nodes]:
+            self._report({"kind": "silent", "nodes": nodes})

@@ -4,11 +4,12 @@ import asyncio
 import logging
 import ssl
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from nats import errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 
 from rota_dispatch.nats.broker import MAX_MESSAGE
 from rota_dispatch.nats.credentials import BROKER_NAME, Credentials
@@ -42,28 +43,30 @@ def _broken(error: BaseException | None) -> Broken:
     return Broken(str(error or "") or "it closed the connection")
 
 
-class _Client(Client):
-    async def _process_op_err(self, e: Exception) -> None:
-        # nats-py would flush into the broken connection, fail, and never say that it has closed.
-        self._pending, self._pending_data_size = [], 0
-        await super()._process_op_err(e)
+def _heed_cancellation() -> None:
+    """nats-py, and before Python 3.13 asyncio, drop one that comes together with a result."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 class Link:
     def __init__(self) -> None:
-        self._client = _Client()
-        self._outbox: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue()
+        self._client = Client()
+        self._subscriptions: list[Subscription] = []
+        self._outbox: asyncio.Queue[tuple[str, bytes, str]] = asyncio.Queue()
         self._error: Exception | None = None
         self._lost = asyncio.Event()
 
-    def publish(self, subject: str, data: bytes) -> None:
-        self._outbox.put_nowait((subject, data))
+    def publish(self, subject: str, data: bytes, bounce_to: str = "") -> None:
+        """If nobody listens, the broker sends an empty message to `bounce_to`."""
+        self._outbox.put_nowait((subject, data, bounce_to))
 
     async def flush(self) -> None:
         """Wait until the broker has all that was published."""
         async with asyncio.timeout(PATIENCE):
             await self._outbox.join()
             await self._client.flush(PATIENCE)
+            _heed_cancellation()
 
     @classmethod
     @asynccontextmanager
@@ -71,7 +74,7 @@ class Link:
         cls, credentials: Credentials, subjects: Iterable[str], hear: Callable[[str, bytes], None]
     ) -> AsyncIterator["Link"]:
         """If the connection breaks, the body is interrupted with Broken."""
-        link = cls()
+        link, broken = cls(), None
 
         async def received(message: Msg) -> None:
             try:
@@ -85,24 +88,30 @@ class Link:
                 await link._connect(credentials)
                 chores = group.create_task(link._pump()), group.create_task(link._watch())
                 for subject in subjects:
-                    await link._client.subscribe(subject, cb=received)
+                    link._subscriptions.append(await link._client.subscribe(subject, cb=received))
+                _heed_cancellation()
                 yield link
                 for chore in chores:
                     chore.cancel()
         except* (OSError, errors.Error) as failures:
-            raise _broken(link._error or failures.exceptions[0]) from None
+            broken = _broken(link._error or failures.exceptions[0])
         finally:
             link._lost.set()
             # Over a link that has been cut, closing takes as long as TCP's patience lasts.
             _closing.add(task := asyncio.create_task(link._close()))
             task.add_done_callback(_closing.discard)
+        if broken:  # raised in `except*`, Debian 12's Python 3.11.2 would wrap it in a group
+            _heed_cancellation()
+            raise broken
 
     async def _connect(self, credentials: Credentials) -> None:
         async def failed(error: Exception) -> None:
             self._error = error
 
-        async def closed() -> None:
+        async def disconnected() -> None:
             self._lost.set()
+            if self._client.is_reconnecting:
+                await asyncio.Future()  # until it is closed
 
         await self._client.connect(
             f"tls://{credentials.broker}",
@@ -110,23 +119,27 @@ class Link:
             tls=credentials.tls,
             tls_hostname=BROKER_NAME,
             error_cb=failed,
-            closed_cb=closed,
+            disconnected_cb=disconnected,
             allow_reconnect=False,
             max_reconnect_attempts=1,
             reconnect_time_wait=0,
             connect_timeout=PATIENCE // 2,
             pending_size=MAX_MESSAGE,
         )
+        # Otherwise nats-py flushes into a broken connection, fails, and never tells of the break.
+        self._client.options["allow_reconnect"] = True
 
     async def _pump(self) -> None:
         while True:
             await self._client.publish(*await self._outbox.get())
             self._outbox.task_done()
+            _heed_cancellation()
 
     async def _watch(self) -> None:
         await self._lost.wait()
         raise errors.ConnectionClosedError
 
     async def _close(self) -> None:
-        with suppress(Exception):
-            await self._client.close()
+        # `close` would end them too, but not after a flush that fails.
+        ending = [subscription.unsubscribe() for subscription in self._subscriptions]
+        await asyncio.gather(*ending, self._client.close(), return_exceptions=True)

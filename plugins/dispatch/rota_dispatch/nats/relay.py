@@ -36,16 +36,7 @@ class Relay:
         self._numbers = itertools.count()
 
     def open(self, session: Session) -> None:
-        self._session, self._listener = session, socket.socket(socket.AF_UNIX)
-        # Bound by a short name, as addresses hold 107 bytes; and renamed, so it is never missing.
-        draft = self._path.with_name(".relay.sock")
-        draft.unlink(missing_ok=True)
-        with contextlib.chdir(draft.parent):
-            self._listener.bind(draft.name)
-        draft.chmod(0o666 if os.geteuid() == 0 else 0o600)
-        self._listener.listen(1024)
-        self._listener.setblocking(False)
-        draft.replace(self._path)
+        self._listener, self._session = _listen(self._path), session
         self._loop.add_reader(self._listener.fileno(), self._accept)
         for call, waiting in self._waiting.items():
             session.send("open", call=call, **waiting.who)
@@ -88,6 +79,19 @@ class Relay:
             self._session.add_tunnel(call, connection)
         else:
             connection.close()
+
+
+def _listen(path: Path) -> socket.socket:
+    # Bound by a short name, as addresses hold 107 bytes; and renamed, so it is never missing.
+    listener, draft = socket.socket(socket.AF_UNIX), path.with_name(".relay.sock")
+    draft.unlink(missing_ok=True)
+    with contextlib.chdir(draft.parent):
+        listener.bind(draft.name)
+    draft.chmod(0o666 if os.geteuid() == 0 else 0o600)
+    listener.listen(1024)
+    listener.setblocking(False)
+    draft.replace(path)
+    return listener
 
 
 def _identify(connection: socket.socket) -> dict[str, Any]:

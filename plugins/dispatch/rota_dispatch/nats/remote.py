@@ -10,12 +10,14 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from rota.api import Node, NodeOrder, NodeReport
+from rota.api import Node, RelayedCommand
+from rota_dispatch import NodeOrder, NodeReport
 from rota_dispatch.nats import vetting
 from rota_dispatch.nats.authority import Enrolled
 from rota_dispatch.nats.broker import FROM_HOST, MAX_MESSAGE, TO_HOST
 from rota_dispatch.nats.credentials import public_key
 from rota_dispatch.nats.session import (
+    BEATS_MISSED,
     VERSION,
     Forged,
     Gap,
@@ -58,6 +60,9 @@ class Remote:
         self._session: Session | None = None
         self._offer = ""
         """It replaces the session once the host uses it, so a stale hello disturbs nothing."""
+        self._offered_to = self._place = ""
+        """The machine and home from which the offer was asked for, and the session is held."""
+        self._heard = 0.0
         self._signals: deque[tuple[float, NodeOrder]] = deque(maxlen=SIGNALS_KEPT)
         """No inventory shows that a signal was lost, so each session begins with the latest."""
         self._health: NodeReport | None = None
@@ -96,7 +101,7 @@ class Remote:
         return any(tunnel.opened > moment for tunnel in tunnels)
 
     def receive(self, data: bytes) -> bool:
-        """Whether the message shows that the host is alive now."""
+        """Whether the message shows that the host's node agent is alive now."""
         try:
             if len(data) > MAX_REPORT:
                 raise ValueError(f"it has {len(data)} bytes")
@@ -116,7 +121,7 @@ class Remote:
 
     def _receive(self, message: Message) -> bool:
         if message["kind"] == "hello":
-            self._welcome(str(message["nonce"])[:64])
+            self._welcome(str(message["nonce"])[:64], vetting.tidy(message["place"]))
             return False
         if self._offer and message["session"] == self._offer:
             self._begin()
@@ -126,9 +131,11 @@ class Remote:
             return False
         if not session.is_new(message):
             return False
+        self._heard = time.monotonic()
         if message["kind"] == "report":
             self._report(session, vetting.report_of(self.name, message["report"]))
-        elif message["kind"] == "open":
+            return True
+        if message["kind"] == "open":
             self._open(session, vetting.Opening.model_validate(message))
         elif tunnel := session.tunnels.get(message["call"]):
             try:
@@ -136,9 +143,15 @@ class Remote:
             except ValueError:
                 self.hang_up()
                 raise
-        return True
+        return False
 
-    def _welcome(self, theirs: str) -> None:
+    def _welcome(self, theirs: str, place: str) -> None:
+        in_use = self._session and time.monotonic() - self._heard < BEATS_MISSED * self._terms.beat
+        if in_use and place != self._place:  # each would take the other's jobs for lost
+            self._complain(f"refused {place}, which has the same credentials as {self._place}")
+            self._post({"kind": "taken", "nonce": theirs, "place": self._place})
+            return
+        self._offered_to = place
         if not self._offer.startswith(f"{theirs}."):
             self._offer = f"{theirs}.{nonce()}"
         terms = {"version": VERSION, "beat": self._terms.beat, "home": self._terms.home}
@@ -147,7 +160,7 @@ class Remote:
     def _begin(self) -> None:
         offer = self._offer
         self.hang_up()
-        self._session = Session(offer, self._post)
+        self._session, self._place = Session(offer, self._post), self._offered_to
         log.info("%s has joined%s", self.name, "" if self._node else "; it is no node")
 
     def _report(self, session: Session, report: NodeReport) -> None:
@@ -157,8 +170,8 @@ class Remote:
             return
         if report["kind"] == "health":
             if self._terms.trust_conf:
-                report["cpus"], report["memory"] = node.cpus, node.memory
-                report["gpus"] = node.gres_count("gpu")
+                gpus = node.gres_count("gpu")
+                report = {**report, "cpus": node.cpus, "memory": node.memory, "gpus": gpus}
             self._health = report
             self._terms.deliver_soon(report)
             return
@@ -183,18 +196,17 @@ class Remote:
             return
         session.send("ready", call=opening.call)
         tunnel = session.add_tunnel(opening.call, ours)
-        self._terms.deliver(
-            {
-                "kind": "relayed",
-                "socket": theirs,
-                "cut_off": lambda: tunnel.was_cut,
-                "host": self.name,
-                "speaks_for": self.enrolled.speaks_for,
-                "uid": opening.uid,
-                "gid": opening.gid,
-                "limits": opening.limits if len(opening.limits) >= vetting.LIMITS else [],
-            }
-        )
+        command: RelayedCommand = {
+            "kind": "relayed",
+            "socket": theirs,
+            "cut_off": lambda: tunnel.was_cut,
+            "host": self.name,
+            "speaks_for": self.enrolled.speaks_for,
+            "uid": opening.uid,
+            "gid": opening.gid,
+            "limits": opening.limits if len(opening.limits) >= vetting.LIMITS else [],
+        }
+        self._terms.deliver(command)
 
 
 def _narrowed(order: NodeOrder, node: str) -> dict[str, Any]:
