@@ -11,7 +11,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, repeat
 
 from rota.errors import InputError
 from rota.formats.text import MAX_LINE, PathLike, read_lines
@@ -20,6 +20,9 @@ from rota.formats.units import quoted
 HEADER_WITHIN = 100
 """The header is among this many lines from the top."""
 MAX_COLUMNS = 1000
+BATCH_ROWS = 1024
+CELL_BREAK = "\0"
+"""Stands between the cells of a row that is kept as one string. No text holds it."""
 
 _SAMPLE = 1000
 _LINES_IN_A_CELL = 200
@@ -112,14 +115,15 @@ class Table:
             if column_key(cell)
         }
         """By `column_key`. Of two columns with one name, the first counts."""
-        self._lines = enumerate(chain(top[first:], lines), first + 1)
+        self._lines, self._first_line = chain(top[first:], lines), first + 1
 
     def __contains__(self, column: str) -> bool:
         return column_key(column) in self.positions
 
     def __iter__(self) -> Iterator[Row]:
         needed, width = max(self.positions.values()) + 1, len(self.header)
-        for line, cells in self.ragged():
+        for line, row in chain.from_iterable(zip(*batch, strict=True) for batch in self.ragged()):
+            cells = row.split(CELL_BREAK)
             if self.is_filler(cells):
                 continue
             if len(cells) < needed or any(cell.strip() for cell in cells[width:]):
@@ -140,9 +144,33 @@ class Table:
             column_key(cell) == column_key(title) for cell, title in pairs
         )
 
-    def ragged(self) -> Iterator[tuple[int, Cells]]:
-        """Every line's number and cells, however many, for a caller that can mend rows."""
-        return self._fixed_rows() if self.delimiter is None else self._split_rows(self.delimiter)
+    def ragged(self) -> Iterator[tuple[Sequence[int], list[str]]]:
+        """For a caller that can mend rows: batches of line numbers, and of rows of any width."""
+        mark, number = self.delimiter, self._first_line
+        ahead: deque[str] = deque()
+        while True:
+            ahead.extend(islice(self._lines, max(BATCH_ROWS - len(ahead), 0)))
+            if not ahead:
+                return
+            if mark and not _has_quoted_cell("\n".join(ahead), mark):
+                rows = list(map(str.replace, ahead, repeat(mark), repeat(CELL_BREAK)))
+                yield range(number, number + len(rows)), rows
+                number += len(rows)
+                ahead.clear()
+                continue
+            numbers, rows = [], []
+            while ahead and len(rows) < BATCH_ROWS:
+                cells, used = (
+                    self._quoted(ahead, mark) if mark else (self._fixed(ahead[0], number), 1)
+                )
+                if cells:
+                    numbers.append(number)
+                    rows.append(CELL_BREAK.join(cells))
+                number += used
+                for _ in range(used):
+                    ahead.popleft()
+            if rows:
+                yield numbers, rows
 
     def _read_header(self, line: str, below: list[str], keys: set[str]) -> Cells:
         if self.delimiter is not None:
@@ -187,48 +215,36 @@ class Table:
             "Name every column, in order",
         )
 
-    def _split_rows(self, delimiter: str) -> Iterator[tuple[int, Cells]]:
-        lines, width = self._lines, len(self.header)
-        opening = delimiter + '"'
-        ahead: deque[tuple[int, str]] = deque()
+    def _quoted(self, ahead: deque[str], delimiter: str) -> tuple[Cells, int]:
+        """The cells of the next row, and how many lines it takes. It may read further ahead."""
 
-        def continuation() -> Iterator[str]:
-            for taken in range(_LINES_IN_A_CELL):
+        def lines() -> Iterator[str]:
+            for taken in range(_LINES_IN_A_CELL + 1):
                 if taken == len(ahead):
-                    ahead.extend(islice(lines, 1))
+                    ahead.extend(islice(self._lines, 1))
                 if taken < len(ahead):
-                    yield ahead[taken][1] + "\n"
+                    yield ahead[taken] + "\n"
 
-        for entry in lines:
-            while True:
-                number, line = entry
-                cells = None
-                if '"' in line and (opening in line or line[0] == '"') and len(delimiter) == 1:
-                    # Slurm quotes nothing, so a quote counts only if the row then fits the header.
-                    cells, used = _unquote(chain([line + "\n"], continuation()), delimiter)
-                    if cells and (len(cells) == width or not any(cells[1:])):
-                        for _ in range(used - 1):
-                            ahead.popleft()
-                    else:
-                        cells = None
-                yield number, cells or line.split(delimiter)
-                if not ahead:
-                    break
-                entry = ahead.popleft()
+        if _has_quoted_cell(ahead[0], delimiter):
+            # Slurm quotes nothing, so a quote counts only if the row then fits the header.
+            cells, used = _unquote(lines(), delimiter)
+            if cells and (len(cells) == len(self.header) or not any(cells[1:])):
+                return cells, used
+        return ahead[0].split(delimiter), 1
 
-    def _fixed_rows(self) -> Iterator[tuple[int, Cells]]:
-        for number, line in self._lines:
-            if not line.strip() or line == self._header_line or _RULE.fullmatch(line):
-                continue
-            cells = _cut(line, self._cuts) if self._cuts else None
-            cells = cells or re.findall(r"^\s*\S+|\S+", line)
-            if len(cells) != len(self.header):
-                raise InputError(
-                    f"{self.name}:{number}",
-                    f"{quoted(line.strip())} does not line up with the header",
-                    "Export the table with -P, which separates the columns with |",
-                )
-            yield number, cells
+    def _fixed(self, line: str, number: int) -> Cells:
+        """Empty for a line that is no row."""
+        if not line.strip() or line == self._header_line or _RULE.fullmatch(line):
+            return []
+        cells = _cut(line, self._cuts) if self._cuts else None
+        cells = cells or re.findall(r"^\s*\S+|\S+", line)
+        if len(cells) != len(self.header):
+            raise InputError(
+                f"{self.name}:{number}",
+                f"{quoted(line.strip())} does not line up with the header",
+                "Export the table with -P, which separates the columns with |",
+            )
+        return cells
 
 
 def read_table(
@@ -257,6 +273,12 @@ def _delimiters(line: str) -> list[str]:
     """What may separate the cells of a line: `sacct --delimiter` takes any string."""
     runs = re.findall(r"[^\w\s\"]+", line[:2000])
     return list(dict.fromkeys(runs))[:8]
+
+
+def _has_quoted_cell(text: str, delimiter: str) -> bool:
+    if len(delimiter) > 1 or '"' not in text:
+        return False
+    return text[0] == '"' or f'{delimiter}"' in text or '\n"' in text
 
 
 def _unquote(lines: Iterable[str], delimiter: str) -> tuple[Cells | None, int]:

@@ -64,4 +64,4 @@ def _table_export(lines: Iterable[str], name: str, columns: Sequence[str] | None
             "If it is sacct's output without a header, name its columns with --columns. "
             f"Or export a history with: {EXPORT_COMMAND}",
         ) from None
-    return Export(table.positions, Mender(table).rows())
+    return Export(table.positions, Mender(table).batches())

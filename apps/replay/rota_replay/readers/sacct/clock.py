@@ -4,10 +4,16 @@ import os
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache
+from math import isnan, nan
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
+
+import numpy as np
 
 from rota.errors import InputError
 from rota.formats.units import quoted
+from rota_replay.readers.sacct.block import Block, Seconds
 
 _NEVER = frozenset(("", "unknown", "none", "n/a", "na", "nan", "nat", "null", "-", "0"))
 _NO_VALUE = 2**32 - 2
@@ -19,7 +25,22 @@ _TIME_OF_DAY = re.compile(
 )
 _YEAR_LAST = re.compile(r"\s*(\d\d?)[-/](\d\d?)[-/](\d\d|\d{4})\b")
 _WITHIN_THE_HOUR = {f":{m:02}:{s:02}": m * 60 + s for m in range(60) for s in range(60)}
+_AS_SACCT = b"0000-00-00T00:00:00", b"9999-99-99T99:59:59"
+_PLACES = np.zeros((2, 19))
+"""What the digits of such a time are worth: in its hour as YYYYMMDDHH, and in seconds after it."""
+_PLACES[0, [12, 11, 9, 8, 6, 5, 3, 2, 1, 0]] = 10 ** np.arange(10)
+_PLACES[1, [14, 15, 17, 18]] = 600, 60, 10, 1
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+
+
+class Instants(NamedTuple):
+    """A column of times. The two differ in the hour that a wall clock goes through twice."""
+
+    first: Seconds
+    again: Seconds
+
+    def not_before(self, earliest: Seconds) -> Seconds:
+        return np.where(self.first < earliest, self.again, self.first)
 
 
 def find_zone(name: str | None) -> tzinfo:
@@ -46,9 +67,7 @@ class Clock:
         self.zone, self._pattern = zone, pattern
         self.day_first: bool | None = None
         self.used_zone = self.saw_seconds = False
-        self.repeated = False
-        """Whether a time has fallen in an hour that the wall clock went through twice."""
-        self._hours: dict[str, int] = {}
+        self._hour = cache(self._start_of_hour)
         self._days: dict[str, tuple[int, int, int]] = {}
 
     def undecided(self, text: str) -> bool:
@@ -58,18 +77,50 @@ class Clock:
             self.day_first = int(found[1]) > 12
         return bool(found) and self.day_first is None
 
-    def read(self, text: str, not_before: int = 0) -> int | None:
-        """None for `Unknown` and the like. `not_before` chooses within a repeated hour."""
+    def read(self, text: str) -> int | None:
+        """None for `Unknown` and the like. Raises ValueError."""
+        time = self._instants(text)[0]
+        return None if isnan(time) else int(time)
+
+    def read_column(self, block: Block, key: str) -> Instants:
+        """Of a time that ends in `:MM:SS` only the hour needs parsing, and a file has few."""
+        times = np.full((2, len(block)), nan)
+        if key in block:
+            usual, digits = block.digits(key, *_AS_SACCT)
+            hours, seconds = _PLACES @ digits.astype(float)
+            distinct = np.unique(hours)
+            texts = (f"{hour:010.0f}" for hour in distinct.tolist())
+            starts = np.array([self._hour(f"{t[:4]}-{t[4:6]}-{t[6:8]}T{t[8:]}") for t in texts])
+            times[0][usual] = times[1][usual] = starts[distinct.searchsorted(hours)] + seconds
+            odd = np.isnan(times[0])
+            found = block.convert(self._read_odd, key, instead=(nan, nan), where=odd)
+            times.T[odd] = np.reshape(found, (-1, 2))
+        return Instants(*times)
+
+    def _read_odd(self, text: str) -> tuple[float, float]:
+        text = text.strip()
+        if (seconds := _WITHIN_THE_HOUR.get(text[-6:])) is not None:
+            time = self._hour(text[:-6]) + seconds
+            if not isnan(time):
+                return time, time
+        return self._instants(text)
+
+    def _start_of_hour(self, text: str) -> float:
+        """NaN unless it is an hour of 3600 seconds that came once."""
         try:
-            return self._hours[text[:13]] + _WITHIN_THE_HOUR[text[13:]]
-        except KeyError:
-            pass
+            begin, end = self._instants(f"{text}:00:00"), self._instants(f"{text}:59:59")
+        except ValueError:
+            return nan
+        return begin[0] if begin[0] == begin[1] == end[0] - 3599 == end[1] - 3599 else nan
+
+    def _instants(self, text: str) -> tuple[float, float]:
         text = text.strip()
         if text.lower() in _NEVER:
-            return None
+            return nan, nan
         if 9 <= len(text) <= 10 and text.isdecimal() and not self._pattern:
             self.saw_seconds = True
-            return int(text) if int(text) < _NO_VALUE else None
+            time = int(text) if int(text) < _NO_VALUE else nan
+            return time, time
         try:
             moment = self._parse(text)
         except (ValueError, OverflowError, re.error):
@@ -77,26 +128,11 @@ class Clock:
                 f"{quoted(text)} is not a date and time that rota knows "
                 "(--time-format takes a strptime pattern)"
             ) from None
-        if moment.tzinfo:
-            return int(moment.timestamp())
-        self.used_zone = True
-        first, second = self._instants(moment)
-        if first < second:
-            self.repeated = True
-            return first if first >= not_before else second
-        if text[13:] == f":{moment:%M:%S}" and not self._pattern:
-            self._remember_hour(text[:13], moment)
-        return first
-
-    def _instants(self, moment: datetime) -> tuple[int, int]:
-        zoned = moment.replace(tzinfo=self.zone)
-        return int(zoned.timestamp()), int(zoned.replace(fold=1).timestamp())
-
-    def _remember_hour(self, key: str, moment: datetime) -> None:
-        begin = self._instants(moment.replace(minute=0, second=0))
-        end = self._instants(moment.replace(minute=59, second=59))
-        if begin[0] == begin[1] == end[0] - 3599 == end[1] - 3599:
-            self._hours[key] = begin[0]
+        if not moment.tzinfo:
+            self.used_zone = True
+            moment = moment.replace(tzinfo=self.zone)
+        first = int(moment.timestamp())
+        return first, max(first, int(moment.replace(fold=1).timestamp()))
 
     def _parse(self, text: str) -> datetime:
         if self._pattern:

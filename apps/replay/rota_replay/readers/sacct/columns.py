@@ -1,10 +1,12 @@
 """sacct's columns: their names, which of them a replay needs, and how to export them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from rota.errors import InputError
-from rota.formats.table import column_key
+from rota.formats.table import BATCH_ROWS, CELL_BREAK, Cells, column_key
 from rota_replay.export import EXPORT_COMMAND, EXPORTED
 
 KNOWN = (
@@ -30,7 +32,31 @@ _STAND_INS = {
 }
 _SIZES = ("reqcpus", "reqtres", "alloccpus", "alloctres", "reqnodes", "allocnodes")
 
-Cells = list[str]
+Row = tuple[int, Cells | str]
+"""A row's place in the file, with its cells or else with what is wrong with it."""
+
+
+@dataclass
+class Batch:
+    places: list[int] = field(default_factory=list)
+    rows: list[str] = field(default_factory=list)
+    """Each has all of its cells, with CELL_BREAK between them."""
+    faults: list[tuple[int, str]] = field(default_factory=list)
+
+    def add(self, place: int, cells: Cells | str) -> None:
+        if isinstance(cells, str):
+            self.faults.append((place, cells))
+        else:
+            self.places.append(place)
+            self.rows.append(CELL_BREAK.join(cells))
+
+
+def in_batches(rows: Iterator[Row]) -> Iterator[Batch]:
+    for first in rows:
+        batch = Batch()
+        for row in first, *islice(rows, BATCH_ROWS - 1):
+            batch.add(*row)
+        yield batch
 
 
 class Export(NamedTuple):
@@ -38,8 +64,7 @@ class Export(NamedTuple):
 
     positions: Mapping[str, int]
     """By `column_key`."""
-    rows: Iterable[tuple[int, Cells | str]]
-    """Each row's place in the file, with its cells or else with what is wrong with it."""
+    batches: Iterable[Batch]
     place: str = "{name}:{number}"
 
 

@@ -7,14 +7,14 @@ known, or does not depend on the policy.
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cached_property
 from heapq import heappop, heappush
-from itertools import count
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from rota.formats.sbatch import OptionError
 from rota.formats.sbatch.values import dependencies as parse_dependencies
-from rota.model.request import MAX_COUNT, Dependency
+from rota.model.request import Dependency
 from rota_replay.history import History, Submission
 
 MAX_TARGETS = 1000
@@ -27,46 +27,31 @@ _LOST_TARGET = "depended on a job that the history lacks, and wait until their E
 class Delay(NamedTuple):
     job: Submission
     eligible: int | None
-    """None if it never was, or if the history does not say."""
+    """None unless it is later than the submission."""
     never_eligible: bool
     typed: Mapping[str, str]
     """Options from its command line."""
 
 
-def number_jobs(jobs: list[Submission]) -> None:
-    """Tasks without a JobIDRaw, and jobs that share one, get numbers above all the others."""
-    numbers = set(map(attrgetter("number"), jobs))
-    if len(numbers) == len(jobs) and 0 < min(numbers) <= max(numbers) <= MAX_COUNT:
-        return
-    spare = max((number for number in numbers if number <= MAX_COUNT), default=0)
-    taken = {0}
-    for job in jobs:
-        if job.number in taken or job.number > MAX_COUNT:
-            job.number = spare = spare + 1
-        else:
-            taken.add(job.number)
-
-
 class Links:
-    """`history.submissions` are in their final order, and numbered."""
+    """`history.submissions` are in their final order and numbered. `position` finds them by id."""
 
-    def __init__(self, history: History, by_id: Mapping[str, Submission]) -> None:
-        self._history, self._by_id = history, by_id
-        self._tasks: dict[str, list[Submission]] = defaultdict(list)
-        self._position: dict[int, int] = {}
+    def __init__(self, history: History, position: Mapping[str, int]) -> None:
+        self._history, self._position = history, position
         self._slots: dict[str, list[tuple[float, int]]] = defaultdict(list)
 
     def apply(self, delays: list[Delay]) -> None:
-        if any(delay.typed for delay in delays):
-            jobs = self._history.submissions
-            self._position = dict(zip(map(attrgetter("number"), jobs), count()))
-            for job in jobs:
-                if "_" in job.id and "#" not in job.id:
-                    self._tasks[job.id.partition("_")[0]].append(job)
-            delays.sort(key=lambda delay: self._position.get(delay.job.number, 0))
-        for delay in delays:
-            if self._by_id.get(delay.job.id) is delay.job:
-                delay.job.own = self._fields(delay) or None
+        """`delays` are in the order of the file."""
+        for delay in sorted(delays, key=attrgetter("job.at")):
+            delay.job.own = self._fields(delay) or None
+
+    @cached_property
+    def _tasks(self) -> dict[str, list[Submission]]:
+        tasks = defaultdict(list)
+        for job in self._history.submissions:
+            if "_" in job.id and "#" not in job.id:
+                tasks[job.id.partition("_")[0]].append(job)
+        return tasks
 
     def _fields(self, delay: Delay) -> dict[str, Any]:
         job, typed = delay.job, delay.typed
@@ -85,7 +70,7 @@ class Links:
         if cause or by_hand:
             if delay.never_eligible:
                 fields["hold"] = True
-            elif delay.eligible and delay.eligible > job.at:
+            elif delay.eligible:
                 fields["begin"] = delay.eligible
                 if cause and not by_hand:
                     self._history.adjusted[cause] += 1
@@ -109,7 +94,7 @@ class Links:
             kind = "afterok" if condition.kind == "aftercorr" else condition.kind
             for target in targets:
                 unmet = kind == ("afternotok" if target.outcome == "COMPLETED" else "afterok")
-                later = self._position[target.number] >= self._position[job.number]
+                later = self._position[target.id] >= self._position[job.id]
                 if later or (unmet and not (job.abandoned or any_will_do)):
                     return {}
                 found.append(Dependency(kind, target.number, None, condition.delay))
@@ -117,10 +102,10 @@ class Links:
 
     def _targets(self, job: Submission, condition: Dependency) -> list[Submission]:
         task = job.id.partition("_")[2] if condition.kind == "aftercorr" else condition.task
-        single = self._by_id.get(f"{condition.job}_{task}") or self._by_id.get(str(condition.job))
-        if single or task is not None:
-            return [single] if single else []
-        return self._tasks.get(str(condition.job), [])
+        for label in f"{condition.job}_{task}", str(condition.job):
+            if label in self._position:
+                return [self._history.submissions[self._position[label]]]
+        return self._tasks.get(str(condition.job), []) if task is None else []
 
     def _turn(self, job: Submission, throttle: int) -> Dependency | None:
         """A throttled task takes the place of the earlier one that really ended first."""

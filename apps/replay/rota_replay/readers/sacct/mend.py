@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import repeat
 
-from rota.formats.table import Table, column_key
-from rota_replay.readers.sacct.columns import Cells
+import numpy as np
+
+from rota.formats.table import CELL_BREAK, Cells, Table, column_key
+from rota_replay.readers.sacct.block import Mask, rows_of
+from rota_replay.readers.sacct.columns import Batch
 
 MAX_DELIMITERS_IN_FIELDS = 2000
 
+_DIGIT = re.compile("[0-9]")
 _TIME = r"(?i:unknown|none)|[\w ,]{0,30}\d[-/.: ]\d.*|[\d.]{5,}|"
 _SPAN = r"[\d:.-]*|(?i:unlimited|partition_limit|invalid)"
 _NUMBER = r"[\d.]*[KMG]?"
@@ -64,37 +69,57 @@ class Mender:
         self._ends_in_text = max(table.positions.values()) in self._free
         self._plans: dict[int, Plan] = {}
         self._id = table.positions.get("jobid", len(keys))
+        # A row is held back until the next one begins, since its last field may go on.
+        self._held: Cells = []
+        self._held_line = 0
+        self._last_field: list[str] = []
 
-    def rows(self) -> Iterator[tuple[int, Cells | str]]:
-        """A row is held back until the next one begins, since its last field may go on."""
-        width = len(self._keys)
-        held: Cells = []
-        held_line = 0
-        last_field: list[str] = []
-        for line, cells in self._table.ragged():
-            if not len(cells) == len(held) == width and self._continues(held, cells):
-                last_field.append(cells[0])
-                if len(cells) > 1:
-                    held[-1:] = ["\n".join([held[-1], *last_field]), *cells[1:]]
-                    last_field = []
-                continue
-            if not cells[0][:1].isdigit() and self._is_filler(cells):
-                continue
-            if len(held) == width and not last_field:
-                yield held_line, held
-            else:
-                yield from self._mended(held_line, held, last_field)
-                last_field = []
-            held_line, held = line, cells
-        yield from self._mended(held_line, held, last_field)
+    def batches(self) -> Iterator[Batch]:
+        for numbers, lines in self._table.ragged():
+            batch, done = Batch(), 0
+            for odd in rows_of(~self._whole(lines)):
+                if odd > done:
+                    self._release(batch)
+                    batch.places += numbers[done:odd]
+                    batch.rows += lines[done:odd]
+                self._take(numbers[odd], lines[odd].split(CELL_BREAK), batch)
+                done = odd + 1
+            yield batch
+        self._release(batch := Batch())
+        yield batch
 
-    def _mended(
-        self, line: int, cells: Cells, last_field: list[str]
-    ) -> Iterator[tuple[int, Cells | str]]:
-        is_step = self._id < min(self._first_free, len(cells)) and "." in cells[self._id]
-        if cells and not (is_step and len(cells) != len(self._keys)):
-            cells[-1] = "\n".join([cells[-1], *last_field])
-            yield line, self._fitted(cells)
+    def _whole(self, lines: list[str]) -> Mask:
+        """The lines that are plainly rows: they fit the header, and no neighbour is short."""
+        spare = np.array(list(map(str.count, lines, repeat(CELL_BREAK)))) + 1 - len(self._keys)
+        # Of blank rows, rules and the header again, only the last can have a digit.
+        whole: Mask = (spare == 0) & np.fromiter(map(_DIGIT.search, lines), bool, len(lines))
+        whole[1:-1] &= (spare[:-2] >= 0) & (spare[2:] >= 0)
+        whole[[0, -1]] = False
+        return whole & (not _DIGIT.search("".join(self._table.header)))
+
+    def _take(self, number: int, cells: Cells, batch: Batch) -> None:
+        held = self._held
+        if held and self._continues(held, cells):
+            self._last_field.append(cells[0])
+            if len(cells) > 1:
+                held[-1:] = ["\n".join([held[-1], *self._last_field]), *cells[1:]]
+                self._last_field = []
+        elif cells[0][:1].isdigit() or not self._is_filler(cells):
+            self._release(batch)
+            self._held_line, self._held = number, cells
+
+    def _release(self, batch: Batch) -> None:
+        cells, self._held = self._held, []
+        if not cells:
+            return
+        if self._last_field:
+            cells[-1] = "\n".join([cells[-1], *self._last_field])
+            self._last_field = []
+        if len(cells) == len(self._keys):
+            batch.add(self._held_line, cells)
+        elif not (self._id < min(self._first_free, len(cells)) and "." in cells[self._id]):
+            # A step is not worth mending.
+            batch.add(self._held_line, self._fitted(cells))
 
     def _is_filler(self, cells: Cells) -> bool:
         first = cells[0].strip()
@@ -105,7 +130,7 @@ class Mender:
         width, first_free = len(self._keys), self._first_free
         if not first_free < len(held) < width + MAX_DELIMITERS_IN_FIELDS:
             return False
-        if len(cells) >= width and (len(held) == width or self._is_filler(cells)):
+        if len(cells) >= width and (len(held) >= width or self._is_filler(cells)):
             return False
         leading = self._leading
         if len(cells) > first_free and all(self._tests[n](cells[n]) for n in leading):

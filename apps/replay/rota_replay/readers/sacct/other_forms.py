@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rota.errors import InputError
+from rota.formats.table import CELL_BREAK, Cells
 from rota.formats.units import quoted
-from rota_replay.readers.sacct.columns import Cells, Export, positions_of
+from rota_replay.readers.sacct.columns import Export, Row, in_batches, positions_of
 
 MAX_JSON_VALUE = 2**27
 """Characters for one job with its steps."""
@@ -54,7 +55,7 @@ def jobcomp_export(lines: Iterable[str], head: str) -> Export:
     keys = [key for key in _JOBCOMP_COLUMNS if key in present]
     positions = positions_of([*(_JOBCOMP_COLUMNS[key] for key in keys), "JobIDRaw"])
 
-    def rows() -> Iterator[tuple[int, Cells | str]]:
+    def rows() -> Iterator[Row]:
         begun = False
         for number, line in enumerate(lines, 1):
             pieces = _JOBCOMP_KEY.split(line.strip())
@@ -68,11 +69,11 @@ def jobcomp_export(lines: Iterable[str], head: str) -> Export:
             elif job or (begun and line.strip()):
                 yield number, "the line is not a whole jobcomp record"
 
-    return Export(positions, rows())
+    return Export(positions, in_batches(rows()))
 
 
 def json_export(chunks: Iterator[str], name: str) -> Export:
-    def rows() -> Iterator[tuple[int, Cells | str]]:
+    def rows() -> Iterator[Row]:
         for number, job in enumerate(_JsonStream(chunks, name).jobs(), 1):
             if isinstance(job, dict) and "job_state" in job:
                 fix = "Export the history with `sacct --json`"
@@ -82,7 +83,9 @@ def json_export(chunks: Iterator[str], name: str) -> Export:
             except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
                 yield number, "the job is not as `sacct --json` writes one"
 
-    return Export(positions_of(_JSON_COLUMNS), rows(), "{name}: job {number} of the list")
+    return Export(
+        positions_of(_JSON_COLUMNS), in_batches(rows()), "{name}: job {number} of the list"
+    )
 
 
 def _whole_if_it_is(text: str) -> float:
@@ -155,7 +158,7 @@ def _json_row(job: dict[str, Any]) -> Cells:
         *(job.get("constraints"), job.get("name"), job.get("submit_line")),
         job["state"].get("reason"),
     )
-    return [str(value) if value else "" for value in values]
+    return [str(value).replace(CELL_BREAK, " ") if value else "" for value in values]
 
 
 class _JsonStream:

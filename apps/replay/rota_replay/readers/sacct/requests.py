@@ -4,19 +4,23 @@ The columns hold the totals that Slurm settled on, script and site plugins inclu
 what they lack, and gives the layout of tasks where it accounts for those totals.
 """
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import compress, count
+from math import nan
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from pydantic import ValidationError
 
 from rota.formats.sbatch import OptionError, parse_request
 from rota.formats.sbatch.values import gres as parse_gres
-from rota.formats.units import parse_count, parse_size, parse_time, parse_tres, quoted
+from rota.formats.units import parse_size, parse_tres
 from rota.model.cluster import UNLIMITED
 from rota.model.request import Gres, JobSpec
-from rota_replay.readers.sacct.submit_line import COMPLETE, UNMODELLED
+from rota_replay.readers.sacct.block import Block, Mask, Seconds
+from rota_replay.readers.sacct.cells import parse_amount, parse_span
+from rota_replay.readers.sacct.submit_line import COMPLETE, UNMODELLED, split_lines
 
 CUT_SHORT = "had a value cut short with + (export with -P to avoid that)"
 
@@ -26,6 +30,8 @@ _MEMORY = ("memory", "memory_per_cpu", "memory_per_gpu")
 _PER_CPU_FLAG = 2**31
 _PLAIN = JobSpec(user="-", type="batch")
 _NO_LIMIT_GIVEN = ("", "partition_limit", "partition", "invalid", "unknown", "none", "0")
+_RAN = b"", b"ran"
+_REMEMBERED_REQUESTS = 2**18
 
 Fields = dict[str, Any]
 T = TypeVar("T")
@@ -56,6 +62,54 @@ class Request(NamedTuple):
     spec: JobSpec
     assumed: tuple[str, ...]
     """Keys for `History.adjusted`."""
+    limit: float
+    """NaN if it has none."""
+
+
+class Requests(NamedTuple):
+    """The columns of one block."""
+
+    specs: Sequence[JobSpec]
+    assumed: Sequence[tuple[str, ...]]
+    limits: Seconds
+    names: list[str]
+    delays: dict[int, Mapping[str, str]]
+    """By row, the options that kept a job from starting."""
+
+
+class RequestReader:
+    """Recovers each distinct request of an export once."""
+
+    def __init__(self) -> None:
+        self._known: dict[bytes, Request] = {}
+
+    def read(self, block: Block, ran: Mask) -> Requests:
+        names = [name.strip()[:1024] for name in block["jobname"]]
+        options, delays = zip(*split_lines(block["submitline"], names), strict=True)
+        parts = (
+            block.together(Columns._fields),
+            map(str.encode, options),
+            map(_RAN.__getitem__, ran.tolist()),
+        )
+        keys = list(map(b"\0".join, zip(*parts, strict=True)))
+        if len(self._known) > _REMEMBERED_REQUESTS:
+            self._known.clear()
+        found = list(map(self._known.get, keys))
+        for row in [row for row, request in enumerate(found) if request is None]:
+            found[row] = _UNUSED
+            if row not in block.dropped:
+                try:
+                    found[row] = self._known[keys[row]] = self._known.get(keys[row]) or recover(
+                        block.cells(row, Columns._fields), tuple(options[row].split()), ran[row]
+                    )
+                except ValueError as error:
+                    block.fail(row, str(error))
+        specs, assumed, limits = zip(*found, strict=True)
+        typed = {row: delays[row] for row in compress(count(), delays)}
+        return Requests(specs, assumed, np.array(limits), names, typed)
+
+
+_UNUSED = Request(_PLAIN, (), nan)
 
 
 def recover(cells: Iterable[str], options: tuple[str, ...], ran: bool) -> Request:
@@ -74,10 +128,10 @@ def recover(cells: Iterable[str], options: tuple[str, ...], ran: bool) -> Reques
     fields = dict(typed or {})
     asked = _cell("ReqTRES", _tres, row.reqtres)
     given = _cell("AllocTRES", _tres, row.alloctres) if ran or not asked else {}
-    given_cpus = given.get("cpu") or _cell("AllocCPUS", _count, row.alloccpus)
-    given_nodes = given.get("node") or _cell("NNodes", _count, row.allocnodes)
-    asked_cpus = _cell("ReqCPUS", _count, row.reqcpus) or asked.get("cpu") or given_cpus
-    asked_nodes = _cell("ReqNodes", _count, row.reqnodes) or asked.get("node") or given_nodes
+    given_cpus = given.get("cpu") or _cell("AllocCPUS", parse_amount, row.alloccpus)
+    given_nodes = given.get("node") or _cell("NNodes", parse_amount, row.allocnodes)
+    asked_cpus = _cell("ReqCPUS", parse_amount, row.reqcpus) or asked.get("cpu") or given_cpus
+    asked_nodes = _cell("ReqNodes", parse_amount, row.reqnodes) or asked.get("node") or given_nodes
 
     cpus = asked_cpus
     explained = (complete and typed is not None) or fields.get("exclusive")
@@ -107,7 +161,8 @@ def recover(cells: Iterable[str], options: tuple[str, ...], ran: bool) -> Reques
     except ValidationError as error:
         fault = error.errors()[0]
         raise ValueError(f"{' '.join(map(str, fault['loc'][:1]))}: {fault['msg']}") from None
-    return Request(spec, tuple(assumed))
+    limit = spec.time_limit or -1
+    return Request(spec, tuple(assumed), float(limit) if limit > 0 else nan)
 
 
 def _cell(column: str, parse: Callable[[str], T], text: str) -> T:
@@ -118,16 +173,6 @@ def _cell(column: str, parse: Callable[[str], T], text: str) -> T:
 
 
 _tres = lru_cache(maxsize=2**12)(parse_tres)
-
-
-@lru_cache(maxsize=2**10)
-def _count(text: str) -> int:
-    """A pending job's node count may be a range, and a spreadsheet may have dressed it up."""
-    text = re.sub(r"\.0{1,2}$|-\d+$|(?<=\d)[, \xa0](?=\d{3}\b)", "", text)
-    if re.fullmatch(r"\d(\.\d+)?[eE]\+0\d", text):
-        text = f"{float(text):.0f}"
-    count = parse_count(text) if text else 0
-    return 0 if count == UNLIMITED else count
 
 
 @lru_cache(maxsize=2**14)
@@ -219,14 +264,3 @@ def _time_limit(row: Columns) -> int | None:
         return None
     limit = _cell("Timelimit", parse_span, text.removesuffix(".0"))
     return -1 if limit == UNLIMITED else limit
-
-
-def parse_span(text: str) -> int:
-    """A length of time in sacct's form, or in one that a spreadsheet or pandas turns it into."""
-    try:
-        return parse_time(text)
-    except ValueError:
-        plain = re.sub(r" ?days?,? ?", "-", re.sub(r"(:\d\d)[.,]\d+$", r"\1", text.strip()))
-        if ":" not in plain or plain == text:
-            raise ValueError(f"{quoted(text)} is not a length of time like 1-02:30:00") from None
-        return parse_time(plain)

@@ -4,7 +4,9 @@ Slurm joins the arguments with spaces and quotes none, and the line lacks the sc
 options. Most lines differ only in names and paths, so those are set aside before parsing.
 """
 
-from functools import cache
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache, lru_cache
 from typing import Literal
 
 from rota.formats.sbatch import Program
@@ -26,76 +28,95 @@ _UNMODELLED = (
     *("core-spec", "thread-spec", "prefer", "spread-job", "mcs-label", "priority", "reboot"),
     *("bb", "bbf"),
 )
-_REMEMBERED_WORDS = 2**13
+_OFTEN_UNIQUE = ("job-name", "output", "error", "chdir", "comment", "export")
 
 _Use = Literal["parse", "delay", "count", "skip"]
 _Meaning = tuple[_Use, str, bool]
-"""What to do with an option, its long name, and whether its value is the next word."""
+"""What to do with an option, its long name, and whether it takes a value."""
 
 
-class LineSplitter:
-    def __init__(self) -> None:
-        self._known: dict[str, dict[str, _Meaning]] = {program: {} for program in _PROGRAMS}
-
-    def split(self, line: str, job_name: str) -> tuple[list[str], dict[str, str]]:
-        """The program with the options that look-alike jobs share, and those that delay a job."""
-        if " " in job_name:
-            line = line.replace(job_name, "name", 1)
-        line, wrapped, command = line.partition(" --wrap")
-        words = iter(line.split())
-        first = next(words, "")
-        program = _PROGRAMS.get(first) or _PROGRAMS.get(first.rpartition("/")[2])
-        if program is None:
-            return [], {}
-        known = self._known[program]
-        options: list[str] = [program]
-        delays: dict[str, str] = {}
-        for word in words:
-            meaning = known.get(word)
-            if meaning is None:
-                if word[0] != "-":
-                    # With --wrap there is no script, so this is the rest of a value with spaces.
-                    if wrapped and program == "sbatch":
-                        continue
-                    break
-                if len(known) > _REMEMBERED_WORDS:
-                    known.clear()
-                typed, attached, _ = word.partition("=") if word[1:2] == "-" else ("", "", "")
-                meaning = known.get(typed + attached) or _meaning(program, word)
-                known[word if meaning[0] == "parse" else typed + attached or word] = meaning
-            use, name, value_follows = meaning
-            if use == "parse":
-                options.append(word)
-                if value_follows:
-                    options.append(next(words, ""))
-            elif use == "delay":
-                attached = word.partition("=")[2] if word[1] == "-" else word[2:]
-                delays[name] = next(words, "") if value_follows else attached
-            else:
-                if use == "count":
-                    options.append(UNMODELLED + name)
-                if value_follows:
-                    next(words, "")
-        if wrapped and " --dependency=" in command:
-            delays["dependency"] = command.rpartition(" --dependency=")[2].partition(" ")[0]
-        if wrapped or program != "sbatch":
-            options.append(COMPLETE)
-        return options, delays
+Split = tuple[str, Mapping[str, str]]
+"""The program with the options that look-alike jobs share, and the options that delay a job."""
 
 
-def _meaning(program: Program, word: str) -> _Meaning:
-    if word.startswith("--"):
-        typed, attached, _ = word[2:].partition("=")
-    else:
-        typed, attached = word[1:2], word[2:]
+def split_lines(lines: list[str], job_names: list[str]) -> Iterator[Split]:
+    pairs = zip(lines, job_names, strict=True)
+    lines = [line.replace(name, "name", 1) if " " in name else line for line, name in pairs]
+    gists = (found.groups() if found else () for found in map(_gist().match, lines))
+    return map(_split_gist, gists)
+
+
+@cache
+def _gist() -> re.Pattern[str]:
+    """Matches any line. Its groups are a shorter one, which splits alike and comes up again.
+
+    They leave out what is often unique: names and paths among sbatch's options, and the command.
+    """
+
+    def option(names: list[str]) -> str:
+        short = "".join(name for name in names if len(name) == 1)
+        long = "|".join(name for name in names if len(name) > 1)
+        return rf"(?:[{short}] ?+|-(?:{long})[= ])[^-\s]\S*+"
+
+    meanings = _spellings("sbatch").items()
+    unique = option([typed for typed, (_, name, _) in meanings if name in _OFTEN_UNIQUE])
+    valued = option([typed for typed, (_, name, value) in meanings if value and name != "wrap"])
+    flags = "|".join(typed for typed, (_, _, value) in meanings if not value and len(typed) > 1)
+    kept = rf"(?: -(?!{unique})(?:{valued}|-(?:{flags})(?!\S)))*+"
+    options = rf"(\S*+(?<=sbatch){kept})" + rf"(?: -{unique})*+({kept})" * 3
+    command = r"(?: [^-\s](?!.* --wrap).*|( --wrap)(?!.* --dependency=).*)?"
+    return re.compile(rf"(?:{options}{command})?(.*)", re.S)
+
+
+@lru_cache(maxsize=2**14)
+def _split_gist(pieces: tuple[str | None, ...]) -> Split:
+    return split_line("".join(filter(None, pieces)))
+
+
+def split_line(line: str) -> Split:
+    line, wrapped, command = line.partition(" --wrap")
+    words = iter(line.split())
+    program = _PROGRAMS.get(next(words, "").rpartition("/")[2])
+    if program is None:
+        return "", {}
+    options: list[str] = [program]
+    delays: dict[str, str] = {}
+    for word in words:
+        if word[0] != "-":
+            # With --wrap there is no script, so this is the rest of a value with spaces.
+            if wrapped and program == "sbatch":
+                continue
+            break
+        if word.startswith("--"):
+            typed, attached, value = word[2:].partition("=")
+        else:
+            typed, attached, value = word[1:2], word[2:], word[2:]
+        use, name, has_value = _meaning(program, typed)
+        following = [next(words, "")] if has_value and not attached else []
+        if use == "parse":
+            options += [word, *following]
+        elif use == "count":
+            options.append(UNMODELLED + name)
+        elif use == "delay":
+            delays[name] = following[0] if following else value
+    if wrapped and " --dependency=" in command:
+        delays["dependency"] = command.rpartition(" --dependency=")[2].partition(" ")[0]
+    if "%" not in delays.get("array", "%"):
+        del delays["array"]
+    if wrapped or program != "sbatch":
+        options.append(COMPLETE)
+    return " ".join(options), delays
+
+
+@lru_cache(maxsize=2**10)
+def _meaning(program: Program, typed: str) -> _Meaning:
     spellings = _spellings(program)
     if typed in spellings:
         found = {spellings[typed]}
     else:
         found = {meaning for name, meaning in spellings.items() if name.startswith(typed)}
     # What is not known here belongs to a site's SPANK plugin, and asks for no resource.
-    use, name, has_value = found.pop() if len(found) == 1 else ("skip", "", False)
-    return use, name, has_value and not attached
+    return found.pop() if len(found) == 1 else ("skip", "", False)
 
 
 @cache

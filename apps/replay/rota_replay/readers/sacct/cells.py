@@ -1,0 +1,46 @@
+"""Numbers and lengths of time as sacct writes them, and as spreadsheets and pandas redo them.
+
+Each parser raises ValueError with the cause in words.
+"""
+
+import re
+from functools import lru_cache
+
+from rota.formats.units import parse_count, parse_time, quoted
+from rota.model.cluster import UNLIMITED
+
+
+def parse_whole(text: str) -> int | None:
+    digits = text if text.isdecimal() else re.sub(r"\.0{1,2}$|\s|,(?=\d{3}\b)", "", text.strip())
+    if digits and not (digits.isdecimal() and len(digits) < 19 and int(digits) < UNLIMITED):
+        raise ValueError(f"{quoted(text)} is not a whole number")
+    return int(digits) if digits else None
+
+
+@lru_cache(maxsize=2**10)
+def parse_amount(text: str) -> int:
+    """CPUs or nodes, or 0 if not known. A pending job's node count may be a range."""
+    text = re.sub(r"\.0{1,2}$|-\d+$|(?<=\d)[, \xa0](?=\d{3}\b)", "", text)
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+0\d", text):
+        text = f"{float(text):.0f}"
+    count = parse_count(text) if text else 0
+    return 0 if count == UNLIMITED else count
+
+
+def parse_span(text: str) -> int:
+    try:
+        return parse_time(text)
+    except ValueError:
+        plain = re.sub(r" ?days?,? ?", "-", re.sub(r"(:\d\d)[.,]\d+$", r"\1", text.strip()))
+        if ":" not in plain or plain == text:
+            raise ValueError(f"{quoted(text)} is not a length of time like 1-02:30:00") from None
+        return parse_time(plain)
+
+
+def parse_elapsed(text: str) -> int | None:
+    text = text.strip()
+    if text.upper() in ("", "INVALID", "UNKNOWN") or text.endswith("+"):
+        return None
+    if ":" not in text:
+        raise ValueError(f"Elapsed is {quoted(text)}; as seconds, the column is named ElapsedRaw")
+    return parse_span(text)

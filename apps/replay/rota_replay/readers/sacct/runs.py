@@ -1,0 +1,160 @@
+"""What happened to each job: when it came, whether and for how long it ran, and how it ended."""
+
+import re
+from functools import cache
+from math import nan
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from rota.formats.states import STATE_OF_CODE
+from rota.formats.units import quoted
+from rota.model.job import EndState
+from rota_replay.readers.sacct.block import Block, Mask, Seconds, rows_of
+from rota_replay.readers.sacct.cells import parse_amount, parse_elapsed, parse_whole
+from rota_replay.readers.sacct.clock import Clock
+
+_UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING")
+_STATES: dict[str, str] = {
+    **{state: state for state in (*get_args(EndState), *_UNFINISHED)},
+    # The engine would queue such a job again, and the history has its next attempt already.
+    "NODE_FAIL": "FAILED",
+    "REQUEUED": "CANCELLED",
+    "RESIZING": "COMPLETED",
+    "BOOT_FAIL": "FAILED",
+    "REVOKED": "CANCELLED",
+    "SPECIAL_EXIT": "FAILED",
+    "LAUNCH_FAILED": "FAILED",
+    "REQUEUE_HOLD": "PENDING",
+    "CANCELED": "CANCELLED",
+    "": "COMPLETED",
+}
+_NO_NODES = ("None assigned", "(null)", "None assigned+", "None")
+_PLACES = np.array([36000.0, 3600, 0, 600, 60, 0, 10, 1])
+_SLACK = 600
+"""How much earlier than expected a time may be, and not be taken for its repetition in autumn."""
+
+
+class Runs(NamedTuple):
+    """The columns of one block."""
+
+    submit: Seconds
+    eligible: Seconds
+    start: Seconds
+    end: Seconds
+    runtime: Seconds
+    ran: Mask
+    unfinished: Mask
+    never_eligible: Mask
+    outcomes: list[str]
+    nodes: list[str]
+
+
+class RunReader:
+    """Reads the blocks of one export, in order."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._state = cache(_state)
+        self._last_submit = 0.0
+        self._clock_changes = 0
+        self.latest = 0
+        """Where the history ends."""
+
+    def read(self, block: Block) -> Runs:
+        submit = self._submit_times(block)
+        block.drop(np.isnan(submit), "no submit time")
+        starts, given = self._clock.read_column(block, "start"), _elapsed_times(block)
+        start = starts.not_before(submit)
+        due = np.fmax(start, submit) + np.fmax(given, 0)
+        end = self._clock.read_column(block, "end").not_before(due - _SLACK)
+        start = starts.not_before(np.fmax(submit, np.where(given > 0, end - given - _SLACK, nan)))
+        states = block.convert(self._state, "state", instead="")
+        runtime = self._runtimes(block, given, end - start)
+        nodes = list(map(str.strip, block["nodelist"]))
+
+        ran, held = np.ones(len(block), bool), np.zeros(len(block), bool)
+        unfinished = np.zeros(len(block), bool)
+        if not set(states).isdisjoint(_UNFINISHED):
+            unfinished[:] = [state in _UNFINISHED for state in states]
+        no_start = np.isnan(start) & ("start" in block)
+        for row in rows_of(runtime == 0):
+            if no_start[row] or _never_ran(states[row], nodes[row]):
+                ran[row], held[row] = False, block["reason"][row].strip().startswith("JobHeld")
+        block.drop(~ran & ~unfinished & np.isnan(end), "never started, and no End time")
+        for row in rows_of(unfinished | ~ran):
+            states[row] = "COMPLETED" if ran[row] else "CANCELLED"
+            nodes[row] = nodes[row] if ran[row] else ""
+
+        eligible = self._clock.read_column(block, "eligible").not_before(submit)
+        never_eligible = held | (~ran & np.isnan(eligible) & ("eligible" in block))
+        until = np.where(np.isnan(end), np.where(np.isnan(start), submit, start) + runtime, end)
+        self.latest = int(until.max(initial=self.latest, where=block.kept()))
+        return Runs(
+            submit, eligible, start, end, runtime, ran, unfinished, never_eligible, states, nodes
+        )
+
+    def notices(self) -> list[str]:
+        clock, notices = self._clock, []
+        if clock.used_zone and self._clock_changes:
+            notices.append(
+                f"For {self._clock_changes} jobs, Start and End are an hour off from Elapsed: the "
+                f"clocks changed, and not as in {clock.zone}. Give the cluster's --timezone."
+            )
+        elif clock.used_zone and str(clock.zone) != "UTC":
+            notices.append(f"Times of day are taken to be in {clock.zone}.")
+        if not clock.saw_seconds:
+            notices.append("The times have no seconds, so waits may be off by up to a minute.")
+        return notices
+
+    def _submit_times(self, block: Block) -> Seconds:
+        """In an hour that came twice, the rows are taken to be in order."""
+        times, again = self._clock.read_column(block, "submit")
+        known = rows_of(~np.isnan(times))
+        for row in known if (times < again).any() else known[-1:]:
+            if times[row] < self._last_submit - _SLACK:
+                times[row] = again[row]
+            self._last_submit = times[row]
+        return times
+
+    def _runtimes(self, block: Block, given: Seconds, span: Seconds) -> Seconds:
+        """Elapsed, which leaves out time spent suspended, or else what other columns come to."""
+        self._clock_changes += int((abs(span - given) == 3600).sum())
+        runtime = np.where(np.isnan(given), span, given)
+        for row in rows_of(runtime < 0):
+            block.fail(row, "the job ends before it starts (is --timezone right?)")
+        if "cputimeraw" in block and "alloccpus" in block:
+            odd = np.isnan(runtime)
+            runtime[odd] = block.convert(_per_cpu, "cputimeraw", "alloccpus", instead=0, where=odd)
+        return np.fmax(runtime, 0)
+
+
+def _never_ran(state: str, nodes: str) -> bool:
+    """Before Slurm 22.05, a job that was cancelled while pending starts at its end."""
+    return state == "PENDING" or nodes in _NO_NODES or (state == "CANCELLED" and not nodes)
+
+
+def _elapsed_times(block: Block) -> Seconds:
+    seconds = np.full(len(block), nan)
+    if "elapsedraw" in block:
+        seconds[:] = block.convert(parse_whole, "elapsedraw", instead=None)
+    if "elapsed" in block:
+        usual, digits = block.digits("elapsed", b"00:00:00", b"99:59:59")
+        seconds[usual] = np.where(np.isnan(seconds[usual]), _PLACES @ digits, seconds[usual])
+        odd = np.isnan(seconds)
+        seconds[odd] = block.convert(parse_elapsed, "elapsed", instead=None, where=odd)
+    return seconds
+
+
+def _per_cpu(seconds: str, cpus: str) -> int:
+    return (parse_whole(seconds) or 0) // (parse_amount(cpus.strip()) or 1)
+
+
+def _state(text: str) -> str:
+    word = re.split(r"[\s,]", text.strip().upper())[0]
+    if word.endswith("+"):
+        word = next((state for state in _STATES if state.startswith(word[:-1])), word)
+    word = STATE_OF_CODE.get(word, word)
+    if word not in _STATES:
+        raise ValueError(f"{quoted(text)} is not a job state")
+    return _STATES[word]
