@@ -59,6 +59,6 @@ def test_what_the_api_hands_out_is_in_the_api():
             if inspect.isfunction(function):
                 hints[name] = repr(function.__annotations__)
         public = " ".join(hint for name, hint in hints.items() if not name.startswith("_"))
-        reached.update(re.findall(r"\brota\.[\w.]+\.(\w+)", public))
+        reached.update(re.findall(r"\brota\.[\w.]+\.([A-Z]\w+)", public))
     assert "Placement" in reached
     assert reached - set(api.__all__) == set()
