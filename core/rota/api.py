@@ -5,7 +5,7 @@ from rota.errors import InputError, PluginError, Refused, RotaError
 from rota.formats.hostlist import compress_hostlist, expand_hostlist
 from rota.formats.units import UNLIMITED, format_size, format_time
 from rota.hooks import hookimpl
-from rota.model.accounts import Accounts, Association, Limits, Qos, User
+from rota.model.accounts import Accounts, Association, Charge, Limits, Qos, User
 from rota.model.arrays import Bools, Floats, Ints
 from rota.model.cluster import Cluster, Node, Nodes, Partition
 from rota.model.columns import Jobs
@@ -53,6 +53,7 @@ __all__ = [
     "Array",
     "Association",
     "Bools",
+    "Charge",
     "Cluster",
     "ConfLine",
     "Configuration",
