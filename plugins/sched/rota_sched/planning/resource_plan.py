@@ -5,12 +5,13 @@ from operator import itemgetter
 
 from rota.api import Cycle, ImaginedFree, Job, Placement, Wait
 from rota_sched.common import NEVER, is_pool, reservation_ends
+from rota_sched.planning.node_room import NodeRoom
 from rota_sched.planning.plan import RESERVED, RESERVED_FROM_ALL, Plan, shortest_limit
 from rota_sched.planning.pool_plan import PoolPlan
 from rota_sched.planning.timeline import Timeline
 
 _Change = tuple[int, bool, Placement, tuple[tuple[str, int], ...]]  # time, taken?, what
-_time = itemgetter(0)
+_time, _order = itemgetter(0), itemgetter(0, 1)
 
 
 def resource_plan(cycle: Cycle, sample: Job) -> Plan:
@@ -34,6 +35,8 @@ class ResourcePlan:
         for time in reservation_ends(cycle):
             self._cpus.take(time, time, 0)
         self._shares = any(p.share > 1 for p in cycle.free.cluster.partitions.values())
+        self._node_room: NodeRoom | None = None
+        """A bound by node, which is made once the first has proved too weak."""
         self._last_take = 0
         self._not_before: dict[int, int] = {}
         """For each kind, a time before which none can start. Reservations only grow."""
@@ -60,13 +63,15 @@ class ResourcePlan:
         return job.time_limit
 
     def started(self, job: Job, placement: Placement) -> None:
-        insort(self._changes, (job.due, False, placement, job.shape.licenses), key=_order)
+        self._add((job.due, False, placement, job.shape.licenses))
         self._cpus.take(self._cycle.now, job.due, sum(placement.held))
 
     def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
+        if self._shares:
+            return True
         end = self._cycle.now + duration
-        if self._shares or self._not_before.get(ahead.kind, 0) >= end:
-            return self._shares
+        if self._not_before.get(ahead.kind, 0) >= end:
+            return False
         soonest = self._soonest(ahead, shortest_limit(ahead))
         self._not_before[ahead.kind] = NEVER if soonest is None else soonest
         return soonest is not None and soonest < end
@@ -81,6 +86,7 @@ class ResourcePlan:
         cycle, changes = self._cycle, self._changes
         future, applied = cycle.free.imagine(), 0
         start, alike = self._soonest(job, duration), cycle.shortcuts
+        chances: list[int] | None = None
         while start is not None and (exact or start <= horizon):
             due = bisect_right(changes, start, key=_time)
             for change in changes[applied:due]:
@@ -94,14 +100,33 @@ class ResourcePlan:
                 if start <= horizon:
                     self._hold(job, placement, start, start + duration)
                 break
-            start, alike = self._soonest(job, duration, start), alike and placement.alike
+            if chances is None:
+                chances = self._chances(job, duration)
+            if (later := bisect_right(chances, start)) == len(chances):
+                return None
+            start = self._soonest(job, duration, chances[later] - 1)
+            alike = alike and placement.alike
             if alike and start is not None:
                 self._not_before[job.kind] = start
         return start
 
+    def _chances(self, job: Job, duration: int) -> list[int]:
+        if self._shares or not self._cycle.shortcuts:
+            return self._cpus.times
+        if self._node_room is None:
+            self._node_room = NodeRoom(self._cycle)
+            for time, taken, placement, _ in self._changes:
+                self._node_room.add(time, taken, placement)
+        return self._node_room.chances(job, duration, self._cpus.times)
+
+    def _add(self, change: _Change) -> None:
+        insort(self._changes, change, key=_order)
+        if self._node_room:
+            self._node_room.add(*change[:3])
+
     def _hold(self, job: Job, placement: Placement, start: int, end: int) -> None:
-        insort(self._changes, (start, True, placement, job.shape.licenses), key=_order)
-        insort(self._changes, (end, False, placement, job.shape.licenses), key=_order)
+        self._add((start, True, placement, job.shape.licenses))
+        self._add((end, False, placement, job.shape.licenses))
         self._cpus.take(start, end, sum(placement.held))
         self._last_take = max(self._last_take, start)
 
@@ -117,9 +142,6 @@ class ResourcePlan:
         if falling:
             state.restrict(later)
         return state
-
-
-_order = itemgetter(0, 1)
 
 
 def _apply(state: ImaginedFree, change: _Change) -> None:
