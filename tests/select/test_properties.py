@@ -141,7 +141,7 @@ def check_amounts(job, got, free, name, parameters):
         busy = got.tasks[at] * shape.cpus_per_task
         if name == "linear":  # like Slurm's, it counts only the total
             busy = min(busy, got.cpus[at])
-        assert busy <= got.cpus[at] <= got.held[at], note
+        assert busy <= got.cpus[at] <= got.held_cpus[at], note
         if spec.tasks_per_node and "CR_Pack_Nodes" not in parameters:
             assert got.tasks[at] <= spec.tasks_per_node, note
         if "Memory" in parameters and spec.memory is not None:

@@ -30,13 +30,13 @@ class Cycle:
         self._state = state = parts.state
         self._priorities, self._placing = parts.priorities, parts.placing
         self._lifecycle, self._dependencies = parts.lifecycle, parts.dependencies
-        self.gated: bool = bool(state.assembly.hooks["rota_job_gate"])
+        self.has_gates: bool = bool(state.assembly.hooks["rota_job_gate"])
         """Whether any policy has a gate."""
         preempt = state.assembly.preempt
         self._preempt = None if preempt and getattr(preempt.player, "inert", False) else preempt
-        self.preemptive: bool = self._preempt is not None
+        self.can_preempt: bool = self._preempt is not None
         """Whether `victims` can ever name any."""
-        self._elastic = self.preemptive or any(
+        self._elastic = self.can_preempt or any(
             partition.share > 1 for partition in state.cluster.partitions.values()
         )
         self._reservations = MappingProxyType(state.availability.reservations)
@@ -110,7 +110,7 @@ class Cycle:
         return self._state.queue.shuffles
 
     @property
-    def crowded(self) -> bool:
+    def nothing_fits(self) -> bool:
         """True if it is known that no queued job could start now, whatever the order."""
         state = self._state
         if not state.queue.ready_shapes:
@@ -148,7 +148,7 @@ class Cycle:
             return self._placing.place_now(entry)
         return self._placing.place(entry, self.candidates(job), free)
 
-    def alone(self, job: Job) -> Placement:
+    def placement_alone(self, job: Job) -> Placement:
         """What a queued job would get on the empty cluster."""
         return job.traits.fit.sample  # type: ignore[attr-defined, no-any-return]
 
@@ -156,7 +156,7 @@ class Cycle:
         """Ask whether a limit or policy keeps a job back. Such a job should hold up no other."""
         entry: Entry = job  # type: ignore[assignment]
         wait = None if job.array_id is None else self._dependencies.throttled(entry)
-        if wait is None and self.gated:
+        if wait is None and self.has_gates:
             placement = placement or entry.traits.fit.sample
             assert placement is not None
             wait = self._placing.known_gate(entry) or self._placing.gate(entry, placement)
@@ -184,7 +184,7 @@ class Cycle:
             raise self._fault(
                 f"it gave job {job.label} a limit of {time_limit} s that it did not ask for"
             )
-        gated = self.gated or job.array_id is not None
+        gated = self.has_gates or job.array_id is not None
         if gated and placing.known_gate(entry):
             return self.gate(job)
 

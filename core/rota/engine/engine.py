@@ -110,7 +110,7 @@ class Engine:
         """Whether a change of priorities could matter at once."""
         if self._priorities.on_time:
             return bool(self._state.queue.rows)
-        return not self._cycle.crowded
+        return not self._cycle.nothing_fits
 
     def _fire_timers(self) -> None:
         state = self._state

@@ -207,7 +207,12 @@ class Placing:
         size = len(nodes)
         if not len(placement.cpus) == len(placement.tasks) == size or any(
             len(column) not in (0, size)
-            for column in (placement.held, placement.memory, placement.gres, placement.partitions)
+            for column in (
+                placement.held_cpus,
+                placement.memory,
+                placement.gres,
+                placement.partitions,
+            )
         ):
             return f"{size} nodes, with columns of other lengths beside them"
         if len(placement.node_set) != size or list(nodes) != sorted(nodes):
@@ -227,7 +232,7 @@ class Placing:
         )
         if not all(isinstance(n, int) and n >= 0 for n in amounts) or min(placement.cpus) < 1:
             return "amounts that are not whole positive Python numbers"
-        if any(held < cpus for held, cpus in zip(placement.held, placement.cpus, strict=True)):
+        if any(held < cpus for held, cpus in zip(placement.held_cpus, placement.cpus, strict=True)):
             return "more CPUs than it closes to other jobs"
         if placement.gres and 0 < sum(count_gres(g, "gpu") for g in placement.gres) < shape.gpus:
             return f"fewer than the {shape.gpus} GPUs that it asks for"

@@ -51,7 +51,7 @@ def save_job(parts: Parts, job: Entry) -> dict[str, Any]:
             "gres": [dict(gres) for gres in placement.gres],
             "partitions": list(placement.partitions),
             "shared": placement.shared,
-            "held": list(placement.held),
+            "held": list(placement.held_cpus),
         }
     return saved
 
@@ -207,5 +207,5 @@ def _placement(parts: Parts, saved: Mapping[str, Any]) -> Placement:
         tuple(node for node, _ in kept),
         *(column("cpus"), column("tasks"), column("memory"), gres, column("partitions")),
         shared=saved["shared"],
-        held=column("held"),
+        held_cpus=column("held"),
     )

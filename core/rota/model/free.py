@@ -107,8 +107,8 @@ class Free:
         """What the placement takes beyond what is free, in words."""
         for position, node in enumerate(placement.nodes):
             cpus = self.shareable_cpus(node, share) if placement.shared else self._cpus[node]
-            if placement.held[position] > cpus:
-                return self._short(node, placement.held[position], "CPUs", cpus)
+            if placement.held_cpus[position] > cpus:
+                return self._short(node, placement.held_cpus[position], "CPUs", cpus)
             if placement.memory and placement.memory[position] > self._memory[node]:
                 return self._short(node, placement.memory[position], "MB", self._memory[node])
             if placement.gres:
@@ -135,7 +135,7 @@ class Free:
     def _add_cpus(self, placement: Placement, sign: int) -> None:
         cpus, changed, position = self._cpus, 0, 0
         for node in placement.nodes:
-            count = placement.held[position]
+            count = placement.held_cpus[position]
             position += 1  # noqa: SIM113 (zip and enumerate cost as much as the rest of the loop)
             before = cpus[node]
             cpus[node] = after = before + sign * count

@@ -25,7 +25,7 @@ class Placement:
     """Each node's partition. Empty if all are in the job's own."""
     shared: bool = False
     """Other jobs may be given the same CPUs, as `OverSubscribe` allows."""
-    held: tuple[int, ...] = ()
+    held_cpus: tuple[int, ...] = ()
     """CPUs closed to other jobs, where that is more than `cpus`, as when a core is half used."""
     total_cpus: int = field(init=False, compare=False)
     node_set: NodeSet = field(init=False, compare=False, repr=False)
@@ -33,9 +33,9 @@ class Placement:
     def __post_init__(self) -> None:
         if self.nodes and not (type(self.nodes[0]) is type(self.cpus[0]) is int):
             # Shifting by one of numpy's integers would overflow.
-            for name in ("nodes", "cpus", "tasks", "memory", "held"):
+            for name in ("nodes", "cpus", "tasks", "memory", "held_cpus"):
                 setattr(self, name, tuple(map(index, getattr(self, name))))
-        self.held = self.held or self.cpus
+        self.held_cpus = self.held_cpus or self.cpus
         self.total_cpus = sum(self.cpus)
         self.node_set = NodeSet.of(self.nodes)
 

@@ -131,7 +131,7 @@ class Backfill:
     def _tested(self, cycle: Cycle) -> Iterable[Job]:
         """The jobs that a pass looks at. One that a limit keeps back does not count."""
         queue = cycle.queue
-        if self._caps or cycle.gated or len(queue) > self._settings.bf_max_job_test:
+        if self._caps or cycle.has_gates or len(queue) > self._settings.bf_max_job_test:
             return self._within_caps(cycle)
         return queue
 

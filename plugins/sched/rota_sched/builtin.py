@@ -89,7 +89,7 @@ class MainLoop:
             asked, self._asked_for, self._last_pass = self._asked_for is not None, None, now
             if ticking and timer.worthwhile(cycle):
                 self._pass(cycle, UNLIMITED)
-            elif asked and (self._news or not cycle.crowded):
+            elif asked and (self._news or not cycle.nothing_fits):
                 self._pass(cycle, settings.default_queue_depth)
             self._news = False
         if self._asked_for is not None:

@@ -19,7 +19,7 @@ def is_pool(cycle: Cycle, sample: Job) -> bool:
     cluster = cycle.free.cluster
     return (
         len(cluster.nodes) == 1
-        and not (cluster.licenses or cluster.nodes[0].gres or cycle.alone(sample).memory)
+        and not (cluster.licenses or cluster.nodes[0].gres or cycle.placement_alone(sample).memory)
         and all(partition.share == 1 for partition in cluster.partitions.values())
         and not cycle.reservations
     )

@@ -17,7 +17,7 @@ from rota_sched.preempt.wrapper import with_preemption
 
 class Conservative:
     def schedule(self, cycle: Cycle) -> None:
-        if _start_until_one_waits(cycle) and not cycle.crowded:
+        if _start_until_one_waits(cycle) and not cycle.nothing_fits:
             BackfillPass(cycle, partial(resource_plan, cycle), Rules()).run(cycle.queue)
 
     def plan(self, cycle: Cycle) -> None:

@@ -28,7 +28,7 @@ class Easy:
         if self._pool:
             self._pool.note_arrivals(cycle)
         head = start_in_order(cycle)
-        if head is None or cycle.crowded:
+        if head is None or cycle.nothing_fits:
             return
         if not self._pool and cycle.shortcuts and is_pool(cycle, head):
             self._pool = PoolBackfill()

@@ -48,13 +48,13 @@ class PoolBackfill:
 
     def fill(self, cycle: Cycle, head: Job) -> None:
         now = cycle.now
-        extra, shadow = cycle.free.total_cpus - cycle.alone(head).held[0], now + 1
+        extra, shadow = cycle.free.total_cpus - cycle.placement_alone(head).held_cpus[0], now + 1
         for running in cycle.running:
             if running.due > shadow:
                 if extra >= 0:
                     break
                 shadow = running.due
-            extra += running.placement.held[0]  # type: ignore[union-attr]
+            extra += running.placement.held_cpus[0]  # type: ignore[union-attr]
         cycle.reserve(head, shadow)
         queue = cycle.queue
         if len(queue) <= _SHORT_QUEUE:
@@ -94,7 +94,11 @@ def _start_beside(cycle: Cycle, jobs: Iterable[Job], gap: int, extra: int) -> in
             continue
         if job.time_limit <= gap:
             cycle.start(job)
-        elif cpus <= extra and (held := cycle.alone(job).held[0]) <= extra and not cycle.start(job):
+        elif (
+            cpus <= extra
+            and (held := cycle.placement_alone(job).held_cpus[0]) <= extra
+            and not cycle.start(job)
+        ):
             extra -= held
         if not (free := cycle.free.total_cpus):
             break

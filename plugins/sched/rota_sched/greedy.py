@@ -11,7 +11,7 @@ class Greedy:
     def schedule(self, cycle: Cycle) -> None:
         refused: dict[int, Wait] = {}
         # On a full cluster only the newcomers lack a reason.
-        for job in cycle.arrived if cycle.crowded else cycle.queue:
+        for job in cycle.arrived if cycle.nothing_fits else cycle.queue:
             if job.kind in refused:
                 cycle.defer(job, refused[job.kind])
             elif (wait := cycle.start(job)) and wait.alike and cycle.shortcuts:

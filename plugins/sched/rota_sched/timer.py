@@ -23,7 +23,9 @@ class Timer:
         return (missed or not (now - self._origin) % self._period) and not self._off
 
     def worthwhile(self, cycle: Cycle) -> bool:
-        return not cycle.crowded and (cycle.version != self._version or cycle.now >= self._stale_at)
+        return not cycle.nothing_fits and (
+            cycle.version != self._version or cycle.now >= self._stale_at
+        )
 
     def settled(self, cycle: Cycle, stale_at: int = NEVER) -> None:
         """Note that a pass over the state as it is now can do no more."""
@@ -40,7 +42,7 @@ class Timer:
 
 
 def arm(cycle: Cycle, *timers: Timer) -> None:
-    if not cycle.crowded:
+    if not cycle.nothing_fits:
         now, version, wake = cycle.now, cycle.version, NEVER
         for timer in timers:
             if (tick := timer.next_tick(now, version)) < wake:

@@ -74,7 +74,7 @@ def furnish(
         gres=tuple(gres) if any(gres) else (),
         partitions=partitions,
         shared=shape.share > 1,
-        held=tuple(held),
+        held_cpus=tuple(held),
     )
 
 

@@ -62,4 +62,6 @@ def _placement(supply: Supply, node: int, offer: int, need: int) -> Placement:
     model = demand.hardware.models[node]
     if (like := demand.on_model.get(model)) is None:
         like = demand.on_model[model] = allocate(supply, allowed)
-    return Placement((node,), like.cpus, like.tasks, like.memory, (), (), like.shared, like.held)
+    return Placement(
+        (node,), like.cpus, like.tasks, like.memory, (), (), like.shared, like.held_cpus
+    )

@@ -67,7 +67,7 @@ class WideningSelector(Selector):
             candidates &= NodeSet.where(allowed)  # they only rule nodes out
         if only := demand.only:
             node = only.nodes[0]
-            if free.cpus[node] < only.held[0] or node not in candidates:
+            if free.cpus[node] < only.held_cpus[0] or node not in candidates:
                 return self._busy
             return self._busy if only.memory and free.memory[node] < only.memory[0] else only
         if not demand.single:

@@ -118,7 +118,7 @@ def _lacks(case: _Case, placement: Placement) -> Iterator[str]:
         yield "a node with other jobs on it"
     for at, node in enumerate(placement.nodes):
         # What is left of a node without a free CPU is out of other jobs' reach.
-        whole = node in case.free.idle and placement.held[at] >= case.free.cpus[node]
+        whole = node in case.free.idle and placement.held_cpus[at] >= case.free.cpus[node]
         if shape.exclusive and not whole:
             yield "a node that other jobs can still use"
         memory = (

@@ -51,7 +51,7 @@ class BackfillPass:
             else:
                 starts += 1
                 free = cycle.free.total_cpus if lazy else UNLIMITED
-                if starts >= self._rules.max_starts or (lazy and cycle.crowded):
+                if starts >= self._rules.max_starts or (lazy and cycle.nothing_fits):
                     break
         return starts
 
@@ -116,7 +116,7 @@ class BackfillPass:
         cycle, rules, job = self._cycle, self._rules, self._unplanned.popleft()
         if job.state != "PENDING" or (rules.deserves_room and not rules.deserves_room(job)):
             return
-        if (cycle.gated or job.array_id is not None) and cycle.gate(job):
+        if (cycle.has_gates or job.array_id is not None) and cycle.gate(job):
             return
         self._plan = plan = self._plan or self._make_plan(job)
         horizon = cycle.now + rules.window

@@ -28,7 +28,7 @@ class JobEnds:
             placement = job.placement
             assert placement is not None
             nodes += placement.nodes
-            cpus += placement.held
+            cpus += placement.held_cpus
             memory += placement.memory or (0,) * len(placement.nodes)
             sizes.append(len(placement.nodes))
         dues = np.maximum([job.due for job in self._running], self._soonest).astype(np.int64)

@@ -19,7 +19,7 @@ class NodeRoom:
         size, sign = len(placement.nodes), -1 if taken else 1
         self._node.extend(placement.nodes)
         self._time.extend([time] * size)
-        self._cpus.extend([sign * cpus for cpus in placement.held])
+        self._cpus.extend([sign * cpus for cpus in placement.held_cpus])
         self._memory.extend([sign * memory for memory in placement.memory] or [0] * size)
 
     def chances(self, job: Job, duration: int, times: list[int]) -> list[int]:
@@ -58,9 +58,9 @@ class NodeRoom:
 
     def _least(self, job: Job) -> tuple[int, int]:
         """The CPUs and memory that a job is sure to need on each of its nodes."""
-        shape, alone = job.shape, self._cycle.alone(job)
+        shape, alone = job.shape, self._cycle.placement_alone(job)
         # A selector of whole nodes may take a node count as a minimum.
-        whole = alone.held[0] == self._cycle.free.cluster.nodes[alone.nodes[0]].cpus
+        whole = alone.held_cpus[0] == self._cycle.free.cluster.nodes[alone.nodes[0]].cpus
         cpus = shape.cpus if shape.max_nodes == 1 and not whole else shape.min_cpus
         return cpus, (shape.memory or (shape.memory_per_cpu or 0) * cpus) if alone.memory else 0
 

@@ -8,30 +8,30 @@ from rota_sched.planning.timeline import Timeline
 class PoolPlan:
     def __init__(self, cycle: Cycle) -> None:
         self._cycle = cycle
-        returns = [(job.due, job.placement.held[0]) for job in cycle.running if job.placement]
+        returns = [(job.due, job.placement.held_cpus[0]) for job in cycle.running if job.placement]
         self._cpus = Timeline(cycle.now, cycle.free.total_cpus, returns)
 
     def place_now(self, job: Job, duration: int) -> Placement | Wait:
         cycle = self._cycle
-        placement = cycle.alone(job)
-        room = self._cpus.room(placement.held[0])
+        placement = cycle.placement_alone(job)
+        room = self._cpus.room(placement.held_cpus[0])
         if (room is not None and room < cycle.now + duration) or not cycle.candidates(job):
             return RESERVED_FROM_ALL
         return placement
 
     def longest(self, job: Job, placement: Placement, least: int) -> int:
-        room = self._cpus.room(placement.held[0])
+        room = self._cpus.room(placement.held_cpus[0])
         return job.time_limit if room is None else min(job.time_limit, room - self._cycle.now)
 
     def started(self, job: Job, placement: Placement) -> None:
-        self._cpus.take(self._cycle.now, job.due, placement.held[0])
+        self._cpus.take(self._cycle.now, job.due, placement.held_cpus[0])
 
     def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
         return True
 
     def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
         cycle = self._cycle
-        cpus = cycle.alone(job).held[0]
+        cpus = cycle.placement_alone(job).held_cpus[0]
         start = self._cpus.earliest(cpus, duration, cycle.now)
         if start is not None and start <= horizon:
             self._cpus.take(start, start + duration, cpus)

@@ -30,7 +30,7 @@ class ResourcePlan:
             if job.placement
         ]
         # A bound on the CPUs in all, which rules most times out without the selector.
-        returns = [(time, sum(placement.held)) for time, _, placement, _ in self._changes]
+        returns = [(time, sum(placement.held_cpus)) for time, _, placement, _ in self._changes]
         self._cpus = Timeline(cycle.now, cycle.free.total_cpus, returns)
         for time in reservation_ends(cycle):
             self._cpus.take(time, time, 0)
@@ -64,7 +64,7 @@ class ResourcePlan:
 
     def started(self, job: Job, placement: Placement) -> None:
         self._add((job.due, False, placement, job.shape.licenses))
-        self._cpus.take(self._cycle.now, job.due, sum(placement.held))
+        self._cpus.take(self._cycle.now, job.due, sum(placement.held_cpus))
 
     def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
         if self._shares:
@@ -127,7 +127,7 @@ class ResourcePlan:
     def _hold(self, job: Job, placement: Placement, start: int, end: int) -> None:
         self._add((start, True, placement, job.shape.licenses))
         self._add((end, False, placement, job.shape.licenses))
-        self._cpus.take(start, end, sum(placement.held))
+        self._cpus.take(start, end, sum(placement.held_cpus))
         self._last_take = max(self._last_take, start)
 
     def _throughout(self, state: ImaginedFree, first: int, end: int) -> ImaginedFree:

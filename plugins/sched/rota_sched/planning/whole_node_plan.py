@@ -70,7 +70,7 @@ class WholeNodePlan:
             return False
         key = (ahead.kind, end)
         if key not in self._within_reach:
-            ready, times, nodes = self._ends.readiness(ahead, cycle.alone(ahead))
+            ready, times, nodes = self._ends.readiness(ahead, cycle.placement_alone(ahead))
             ready |= int(NodeSet.of(nodes[: times.searchsorted(end)].tolist()))
             self._within_reach[key] = NodeSet(ready) & cycle.candidates(ahead)
         return bool(self._within_reach[key] & cycle.candidates(job) & cycle.free.open)
@@ -100,7 +100,7 @@ class WholeNodePlan:
         time = self._not_before.get(job.kind, cycle.now)
         if time > horizon or time == NEVER:
             return time, None
-        ready, ready_times, ready_nodes = ends.readiness(job, cycle.alone(job))
+        ready, ready_times, ready_nodes = ends.readiness(job, cycle.placement_alone(job))
         gained = int(ready_times.searchsorted(time, "right"))
         if gained:
             ready |= int(NodeSet.of(ready_nodes[:gained].tolist()))

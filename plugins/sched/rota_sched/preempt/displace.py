@@ -103,7 +103,7 @@ class _Ahead:
         key = job.shape.partition, job.qos
         if key not in self._first and not job.spec.reservation:
             cycle = self._cycle
-            self._first[key] = replace(job, placement=cycle.alone(job), start=cycle.now)
+            self._first[key] = replace(job, placement=cycle.placement_alone(job), start=cycle.now)
 
     def shuts_out(self, job: Job) -> bool:
         return (job.shape.partition, job.qos) in self._shut_out

@@ -46,7 +46,7 @@ class Gang:
         used, active = Counter[int](), set()
         for job in line:
             assert job.placement is not None
-            wanted = dict(zip(job.placement.nodes, job.placement.held, strict=True))
+            wanted = dict(zip(job.placement.nodes, job.placement.held_cpus, strict=True))
             if all(used[node] + n <= cpus[node] + shared[node] for node, n in wanted.items()):
                 used.update(wanted)
                 active.add(job.id)

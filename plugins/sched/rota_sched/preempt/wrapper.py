@@ -14,7 +14,7 @@ class _Preempting:
             self.plan = plan
 
     def schedule(self, cycle: Cycle) -> None:
-        if cycle.preemptive:
+        if cycle.can_preempt:
             self._displacing.around(self._scheduler, cycle)
         else:
             self._scheduler.schedule(cycle)
