@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from support.live import eventually, sbatch
+from support.live import PATIENCE, eventually, sbatch
 from support.storage import complaint, output
 
 THAT_DAY = "-S 2023-11-15 -E 2023-11-16"
@@ -114,6 +114,18 @@ def test_jobs_in_both_the_queue_and_the_storage_show_once(lab):
         eventually(lambda: database.execute(count).fetchone(), (250,))
     assert output(lab, listed) == expected
     lab.cancel(job)
+
+
+@pytest.mark.rota_cluster(
+    "NodeName=n1 CPUs=2 Gres=gpu:a100:1,gpu:t4:2\nPartitionName=main Nodes=ALL Default=YES\n",
+    settings={"AccountingStorageTRES": "gres/gpu:t4", "SchedulerParameters": "batch_sched_delay=0"},
+)
+def test_a_step_has_the_resources_that_the_site_tracks(rota_cluster):
+    job = sbatch(rota_cluster, "--gres=gpu:3 -o /dev/null", "srun --gres=gpu:1 true")
+    rota_cluster.wait(job, PATIENCE)
+    lines = output(rota_cluster, f"sacct -nP -j {job} -o AllocTRES")
+    gres = [[tres for tres in line.split(",") if "gres" in tres] for line in lines]
+    assert gres == [["gres/gpu:t4=2"], ["gres/gpu:t4=2"], []]
 
 
 def test_a_running_job_shows_all_of_its_many_steps(lab):

@@ -30,10 +30,15 @@ class Launches:
         )
         self._devices: dict[str, dict[str, list[int]]] = {}
 
-    def devices(self, node: Node) -> dict[str, list[int]]:
+    def _devices_of(self, node: Node) -> dict[str, list[int]]:
         if node.name not in self._devices:
             self._devices[node.name] = gpus.devices(self.site, node)
         return self._devices[node.name]
+
+    def gpu_name(self, node: str, number: int) -> str:
+        """Such as `gpu:a100`."""
+        devices = self._devices_of(self.nodes[node]) if node in self.nodes else {}
+        return max((name for name in devices if number in devices[name]), default="gpu")
 
     def has_gpus(self, name: str) -> bool:
         return name in self.nodes and gpus.has_gpus(self.nodes[name])
@@ -49,7 +54,7 @@ class Launches:
             cpus=placement.cpus[index],
             tasks=placement.tasks[index],
             memory=placement.memory[index] if placement.memory else 0,
-            gpus=gpus.choose(self.devices(node), wanted, gpus_taken) if wanted else [],
+            gpus=gpus.choose(self._devices_of(node), wanted, gpus_taken) if wanted else [],
         )
 
     def time_left(self, job: Job) -> float | None:

@@ -14,7 +14,8 @@ from rota_live.running.launches import Launches
 from rota_live.running.link import Link
 from rota_live.running.runs import CAUSES, Runs
 from rota_live.running.scheduler import Scheduler
-from rota_live.running.state import Run, batch_step, step_record
+from rota_live.running.state import Run
+from rota_live.running.step_records import step_records
 from rota_live.running.steps import Steps
 from rota_live.stored.journal import Batch
 
@@ -66,10 +67,7 @@ class Runner:
     def steps(self, job: Job) -> list[StepRecord]:
         """The batch script, the running steps and the latest ones. Earlier ones are archived."""
         run = self.run_of(job)
-        if not run or not run.parts or job.start is None:
-            return []
-        batch = [batch_step(run, job.start)] if job.spec.type == "batch" else []
-        return [step_record(run, step) for step in batch + run.steps]
+        return list(step_records(job, run, self.launches)) if run else []
 
     def problem(self, job: Job) -> str:
         """Why the job's latest attempt could not be launched, or was stopped by its node."""

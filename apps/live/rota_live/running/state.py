@@ -1,13 +1,10 @@
-"""What the controller knows of a job on its nodes. It is journalled: new fields need defaults."""
+"""What the controller knows of a job on its nodes. These fields are part of the journal's format."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from rota.formats.hostlist import compress_hostlist
 from rota.model.dispatch import OfJob, Outcome
-from rota.model.records import StepRecord
 
-BATCH_STEP = -1
 OUT_OF_MEMORY_SIGNAL = 125
 """Slurm shows the exit code 0:125 for a job that ran out of memory."""
 _SEVERITY = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY")
@@ -124,56 +121,3 @@ class Run:
 def _fields(record: Any) -> dict[str, Any]:
     values = ((name, getattr(record, name)) for name in record.__slots__)
     return {name: v.copy() if isinstance(v, list | dict) else v for name, v in values}
-
-
-def batch_step(run: Run, start: int) -> Step:
-    """The batch script, in the form of a step."""
-    head = run.parts[0]
-    part = Part(node=head.node, cpus=head.cpus, tasks=1, memory=head.memory, gpus=head.gpus)
-    end = None if head.node in run.waiting else run.end
-    return Step(
-        number=BATCH_STEP,
-        name="batch",
-        start=start,
-        parts=[part],
-        client="",
-        outcome=run.batch,
-        peak_node=head.node,
-        end=end if end is None else max(end, start),
-    )
-
-
-def step_record(run: Run, step: Step) -> StepRecord:
-    of_job = {part.node: part for part in run.parts}
-    memory = sum(
-        p.memory or of_job[p.node].memory * p.cpus // max(of_job[p.node].cpus, p.cpus, 1)
-        for p in step.parts
-    )
-    cpus = sum(part.cpus for part in step.parts)
-    gpus = sum(len(part.gpus or of_job[part.node].gpus) for part in step.parts)
-    tres = {"cpu": cpus, "mem": memory, "node": len(step.parts), "gres/gpu": gpus}
-    record = StepRecord(
-        job=str(run.job),
-        attempt=run.attempt,
-        step="batch" if step.number == BATCH_STEP else str(step.number),
-        name=step.name,
-        state="RUNNING" if step.end is None else "CANCELLED",
-        start=step.start,
-        end=step.end,
-        tasks=sum(part.tasks for part in step.parts),
-        cpus=cpus,
-        nodes=len(step.parts),
-        node_list=compress_hostlist([part.node for part in step.parts]),
-        alloc_tres={name: count for name, count in tres.items() if count},
-        submit_line=step.submit_line,
-    )
-    if step.end is not None and (outcome := step.outcome):
-        record.exit_code, record.signal = outcome["exit_code"], outcome["signal"]
-        record.state = outcome["state"]
-        if record.state == "OUT_OF_MEMORY":
-            record.exit_code, record.signal = 0, OUT_OF_MEMORY_SIGNAL
-        elif record.state == "FAILED" and record.signal:  # as Slurm records it
-            record.state = "CANCELLED"
-        record.user_cpu, record.system_cpu = outcome["user_cpu"], outcome["system_cpu"]
-        record.max_rss_kb, record.max_rss_node = outcome["peak_memory"] // 1024, step.peak_node
-    return record

@@ -4,7 +4,7 @@ from rota.model.dispatch import StepEnded
 from rota_live.running.link import Link
 from rota_live.running.runs import Runs, kill_order
 from rota_live.running.scheduler import Scheduler
-from rota_live.running.state import Run, Step, step_record
+from rota_live.running.state import Run, Step
 
 KEPT = 20
 """How many ended steps stay with a job, whose state is journalled whole at each change."""
@@ -21,9 +21,9 @@ class Steps:
         ended = [old for old in run.steps if old.end is not None]
         if len(ended) > KEPT:
             oldest = min(ended, key=lambda old: old.end or 0)
+            record, steps = self._scheduler.records(self._scheduler.engine.jobs[run.job])
+            self._scheduler.archive.add(record, [s for s in steps if s.step == str(oldest.number)])
             run.steps.remove(oldest)
-            record, _ = self._scheduler.records(self._scheduler.engine.jobs[run.job])
-            self._scheduler.archive.add(record, [step_record(run, oldest)])
         self._runs.changed(run)
 
     def kill(self, run: Run, step: Step, *, at_once: bool = False) -> None:

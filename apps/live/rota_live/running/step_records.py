@@ -1,0 +1,80 @@
+"""A job's steps, and its batch script, as accounting has them."""
+
+from collections.abc import Iterator
+
+from rota.formats.hostlist import compress_hostlist
+from rota.model.job import Job
+from rota.model.records import StepRecord
+from rota.model.tres import add_tracked
+from rota_live.running.launches import Launches
+from rota_live.running.state import OUT_OF_MEMORY_SIGNAL, Part, Run, Step
+
+_BATCH_STEP = -1
+
+
+def step_records(job: Job, run: Run, launches: Launches) -> Iterator[StepRecord]:
+    if run.parts and job.start is not None:
+        batch = [_batch_step(run, job.start)] if job.spec.type == "batch" else []
+        for step in batch + run.steps:
+            yield _record(run, step, _tres(run, step, launches))
+
+
+def _batch_step(run: Run, start: int) -> Step:
+    """The batch script, in the form of a step."""
+    head = run.parts[0]
+    part = Part(node=head.node, cpus=head.cpus, tasks=1, memory=head.memory, gpus=head.gpus)
+    end = None if head.node in run.waiting else run.end
+    return Step(
+        number=_BATCH_STEP,
+        name="batch",
+        start=start,
+        parts=[part],
+        client="",
+        outcome=run.batch,
+        peak_node=head.node,
+        end=end if end is None else max(end, start),
+    )
+
+
+def _tres(run: Run, step: Step, launches: Launches) -> dict[str, int]:
+    of_job = {part.node: part for part in run.parts}
+    memory = sum(
+        p.memory or of_job[p.node].memory * p.cpus // max(of_job[p.node].cpus, p.cpus, 1)
+        for p in step.parts
+    )
+    tres = {"cpu": sum(part.cpus for part in step.parts), "mem": memory, "node": len(step.parts)}
+    gpus = (
+        (launches.gpu_name(part.node, number), 1)
+        for part in step.parts
+        for number in part.gpus or of_job[part.node].gpus
+    )
+    add_tracked(tres, gpus, (), launches.site.cluster)
+    return {name: count for name, count in tres.items() if count}
+
+
+def _record(run: Run, step: Step, tres: dict[str, int]) -> StepRecord:
+    record = StepRecord(
+        job=str(run.job),
+        attempt=run.attempt,
+        step="batch" if step.number == _BATCH_STEP else str(step.number),
+        name=step.name,
+        state="RUNNING" if step.end is None else "CANCELLED",
+        start=step.start,
+        end=step.end,
+        tasks=sum(part.tasks for part in step.parts),
+        cpus=sum(part.cpus for part in step.parts),
+        nodes=len(step.parts),
+        node_list=compress_hostlist([part.node for part in step.parts]),
+        alloc_tres=tres,
+        submit_line=step.submit_line,
+    )
+    if step.end is not None and (outcome := step.outcome):
+        record.exit_code, record.signal = outcome["exit_code"], outcome["signal"]
+        record.state = outcome["state"]
+        if record.state == "OUT_OF_MEMORY":
+            record.exit_code, record.signal = 0, OUT_OF_MEMORY_SIGNAL
+        elif record.state == "FAILED" and record.signal:  # as Slurm records it
+            record.state = "CANCELLED"
+        record.user_cpu, record.system_cpu = outcome["user_cpu"], outcome["system_cpu"]
+        record.max_rss_kb, record.max_rss_node = outcome["peak_memory"] // 1024, step.peak_node
+    return record
