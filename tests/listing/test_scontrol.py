@@ -59,6 +59,24 @@ def test_update_a_pending_job(sh):
     assert sh.field(job, "%j") == "new"
 
 
+def test_update_the_jobs_of_a_name(sh, other):
+    mine, unlike = sh.submit("-H -J lr=0.1"), sh.submit("-H -J LR=0.1")
+    theirs = other.submit("-H -J lr=0.1 -a 1")
+
+    def comments():
+        return [sh.field(job, "%k") for job in (mine, unlike, theirs)]
+
+    sh.out("scontrol update JobName=lr=0.1 Comment=all")
+    assert comments() == ["all", "(null)", "all"]
+    other.out("scontrol update JobName=lr=0.1 Comment=own")
+    sh.out("scontrol update JobName=lr=0.1 UserID=0 Comment=root")
+    assert comments() == ["root", "(null)", "own"]
+    sh.out(f"scontrol update JobName=renamed JobId={mine}")
+    assert [sh.field(job, "%j") for job in (mine, theirs)] == ["renamed", "lr=0.1"]
+    sh.out("scontrol release name=LR=0.1")
+    assert sh.field(unlike, "%r") != "JobHeldUser"
+
+
 def test_clearing_a_dependency_starts_the_job(sh):
     job = sh.submit(f"-d afterok:{sh.submit('-H')}")
     sh.out(f"scontrol update JobId={job} Dependency=")
@@ -196,6 +214,8 @@ def test_commands_on_standard_input(lab):
         ("show foo", "invalid entity:foo"),
         ("top 1", "top is not supported"),
         ("update foo=1", "No valid entity"),
+        ("update JobName=zz Comment=x", "No jobs with name 'zz'"),
+        ("update JobName=zz UserID=rooot Comment=x", "Invalid UserID: rooot"),
         ("update JobId=1 foo=1", "not supported: foo=1"),
         ("update JobId=1 TimeLimit=x", "Invalid TimeLimit value"),
         ("update NodeName=zz State=DRAIN Reason=x", "Invalid node name specified"),

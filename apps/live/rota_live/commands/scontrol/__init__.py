@@ -27,7 +27,7 @@ USAGE = Usage(
     """[COMMAND]
   show job|step|node|partition|reservation|licenses|config|topology [NAME]
   show hostnames|hostlist|hostlistsorted [NODES]
-  update JobId=|NodeName=|PartitionName=|ReservationName=NAME KEY=VALUE...
+  update JobId=|JobName=|NodeName=|PartitionName=|ReservationName=NAME KEY=VALUE...
   create PartitionName=NAME|reservation KEY=VALUE...
   delete PartitionName=NAME|ReservationName=NAME
   hold|uhold|release|requeue|requeuehold|suspend|resume|wait_job JOBS
@@ -66,6 +66,7 @@ async def _update(request: Request) -> int | None:
     for entity, update in (
         ("nodename", nodes.update),
         ("jobid", updates.update),
+        ("jobname", updates.update_named),
         ("reservationname", reservations.update),
         ("partitionname", partitions.update),
     ):

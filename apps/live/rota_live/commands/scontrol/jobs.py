@@ -13,14 +13,19 @@ from rota_live.commands.common.words import only_keyword, refusal
 from rota_live.commands.scontrol.request import Request
 
 
-def _find(request: Request, item: str) -> list[Job]:
+def named(request: Request, name: str) -> list[Job]:
+    """The unfinished jobs of this name that the caller may change."""
     controller, caller = request.controller, request.call.caller
-    key, equals, value = item.rpartition("=")
+    jobs = controller.engine.jobs.values()
+    return [job for job in jobs if job.name == name and controller.may_change(caller, job)]
+
+
+def _find(request: Request, item: str) -> list[Job]:
+    key, value = item.split("=", 1) if "=" in item else ("jobid", item)
     if key.lower() in ("name", "jobname"):
-        named = (job for job in controller.engine.jobs.values() if job.name == value)
-        return [job for job in named if controller.may_change(caller, job)]
+        return named(request, value)
     try:
-        return controller.find(value) if not equals or only_keyword(key, ["jobid"]) else []
+        return request.controller.find(value) if only_keyword(key, ["jobid"]) else []
     except ValueError:
         return []
 
@@ -33,31 +38,44 @@ def for_each(
     *,
     finished_too: bool = False,
 ) -> int:
-    """Change the jobs named, if they are the caller's to change, and give the exit status.
-
-    Of an array, only the tasks to which the change `applies` are meant, if there are any.
-    """
-    controller, call = request.controller, request.call
+    """`change_all` for the jobs that each word names."""
     items = [i for word in words for i in ([word] if "name=" in word.lower() else split_ids(word))]
     status = 0
     for item in dict.fromkeys(items or [""]):
-        jobs = _find(request, item)
-        open_jobs = [job for job in jobs if finished_too or not job.finished]
-        problems: dict[str, None] = {}
-        if not open_jobs:
-            problems["Job has already finished" if jobs else "Invalid job id specified"] = None
-        for job in list(filter(applies, open_jobs)) or open_jobs:
-            try:
-                # A change can replace the engine, and its jobs with it.
-                current = controller.job(job.id) or job
-                controller.require_owner(call.caller, current)
-                change(current)
-            except Refused as refused:
-                problems[str(refused)] = None
-        for problem in problems:
-            call.err(f"{printable(problem)} for job {item.rpartition('=')[2]}\n")
-            status = 1
+        jobs, label = _find(request, item), item.split("=", 1)[-1]
+        status |= change_all(request, label, jobs, change, applies, finished_too=finished_too)
     return status
+
+
+def change_all(
+    request: Request,
+    label: str,
+    jobs: list[Job],
+    change: Callable[[Job], object],
+    applies: Callable[[Job], bool],
+    *,
+    finished_too: bool = False,
+) -> int:
+    """Change the jobs, if they are the caller's to change, and give the exit status.
+
+    Only those to which the change `applies` are meant, if there are any.
+    """
+    controller, call = request.controller, request.call
+    open_jobs = [job for job in jobs if finished_too or not job.finished]
+    problems: dict[str, None] = {}
+    if not open_jobs:
+        problems["Job has already finished" if jobs else "Invalid job id specified"] = None
+    for job in list(filter(applies, open_jobs)) or open_jobs:
+        try:
+            # A change can replace the engine, and its jobs with it.
+            current = controller.job(job.id) or job
+            controller.require_owner(call.caller, current)
+            change(current)
+        except Refused as refused:
+            problems[str(refused)] = None
+    for problem in problems:
+        call.err(printable(f"{problem} for job {label}") + "\n")
+    return int(bool(problems))
 
 
 def _started(job: Job) -> bool:

@@ -1,4 +1,4 @@
-"""`scontrol update JobId=...`. Values are read as sbatch reads them."""
+"""`scontrol update JobId=...` and `JobName=...`. Values are read as sbatch reads them."""
 
 import os
 from collections.abc import Callable
@@ -14,10 +14,11 @@ from rota.formats.units import parse_time, parse_yes_no, whole_minutes
 from rota.model.cluster import UNLIMITED
 from rota.model.job import Job
 from rota.model.request import Array, JobSpec
-from rota_live.calls.call import Failure
+from rota_live.calls.call import Failure, printable
 from rota_live.calls.rights import Denied
+from rota_live.commands.common.ids import user_name
 from rota_live.commands.common.words import refusal
-from rota_live.commands.scontrol.jobs import for_each, hold_job
+from rota_live.commands.scontrol.jobs import change_all, for_each, hold_job, named
 from rota_live.commands.scontrol.request import Pair, Pairs, Request
 
 _Changes = dict[str, Any]
@@ -81,6 +82,8 @@ class _Update:
     """What is asked, read before any job is touched."""
 
     def __init__(self, request: Request, pairs: Pairs) -> None:
+        if not pairs:
+            raise refusal("No changes specified")
         self._request = request
         self.changes: _Changes = {}
         self.paths: dict[str, str] = {}
@@ -185,9 +188,20 @@ class _Update:
 
 
 def update(request: Request, ids: str, pairs: Pairs) -> int:
-    if not pairs:
-        raise refusal("No changes specified")
     asked = _Update(request, pairs)
     if asked.throttle is not None and "_" in ids:
         raise Failure("ArrayTaskThrottle belongs to a whole array: leave the task out of JobId")
     return for_each(request, [ids], asked.apply, asked.applies)
+
+
+def update_named(request: Request, name: str, pairs: Pairs) -> int:
+    """Change every job of a name, or those of one `UserID`."""
+    jobs, whose = named(request, name), ""
+    if (given := pairs.take("userid")) is not None:
+        if (user := user_name(given)) is None:
+            raise refusal(f"Invalid UserID: {given}\nRequest aborted")
+        jobs, whose = [job for job in jobs if job.user == user], f"user ID {given} and "
+    asked = _Update(request, pairs)
+    if not jobs:
+        raise Failure(printable(f"No jobs with {whose}name '{name}'"))
+    return change_all(request, name, jobs, asked.apply, asked.applies)
