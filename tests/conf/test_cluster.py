@@ -78,6 +78,14 @@ def test_gres_conf_supplies_types_but_not_counts():
     ]
 
 
+@pytest.mark.parametrize(("kind", "disputes"), [("Type=v100", 1), ("Type=a100", 0), ("", 0)])
+def test_gres_conf_with_another_type_gets_a_notice(kind, disputes):
+    devices = {"gres.conf": f"Name=gpu {kind} Count=2"}
+    config = parse_config("NodeName=n1 Gres=gpu:a100:2", (), devices)
+    assert config.cluster.nodes[0].gres == {"gpu:a100": 2}
+    assert ["has 2 of 'gpu:v100'" in notice for notice in config.notices] == [True] * disputes
+
+
 def test_members_of_partitions():
     partitions = parse_config(
         "PartitionName=early Nodes=fast,n1\nNodeName=n[1-2]\nNodeName=n[3-4] Feature=ssd\n"

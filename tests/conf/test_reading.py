@@ -92,6 +92,7 @@ def test_a_hash_can_be_quoted_or_escaped():
         ('NodeName=x Reason="on loan', "quote is left open"),
         ("NodeName=x Features= Weight=3", "Features= has no value"),
         ("NodeName=x Gres= Weight=3", "Gres= has no value"),
+        ("Licenses= FirstJobId=3", "Licenses= has no value before 'FirstJobId=3'"),
         ("NodeName=", "has no value"),
         ("NodeName=x CPUs=many", "CPUs: 'many' is not a whole number"),
         ("NodeName=x CPUs=0", "CPUs: '0' should be greater"),
@@ -117,6 +118,13 @@ def test_an_error_names_the_line_and_the_cause(line, words):
     message = error_of(PLAIN + line)
     assert message.startswith("slurm.conf:5: ")
     assert words in message
+
+
+def test_a_value_may_hold_pairs_but_not_take_the_next_one():
+    config = parse_config("PriorityWeightTRES = CPU=5\nNodeName=a Features=OS=rhel")
+    assert config.cluster.nodes[0].features == ("OS=rhel",)
+    error = error_of(PLAIN, **{"gres.conf": "Name=gpu Type= Count=2"})
+    assert error.startswith("gres.conf:1: Type= has no value")
 
 
 def test_independent_errors_are_reported_together():
@@ -237,6 +245,26 @@ def test_scheduler_parameters_are_read_and_overridden_one_by_one():
     overrides = ["SchedulerParameters.bf_window=5", "SchedulerParameters.bf_continue=no"]
     assert parse_config(text, overrides).read(Options) == Options(bf_window=5, bf_max_job_test=7)
     assert parse_config(text, ["SchedulerParameters=defer"]).read(Options) == Options()
+
+
+def test_an_option_in_its_old_place_goes_with_its_line():
+    text = "SchedulerParameters=kill_invalid_depend\nDependencyParameters=max_depend_depth=5"
+    config, replaced = parse_config(text), parse_config(text, ["SchedulerParameters=defer"])
+    assert "kill_invalid_depend" in config.read(CoreSettings).dependency_parameters
+    assert replaced.read(CoreSettings).dependency_parameters == ("max_depend_depth=5",)
+    assert config.notices == []
+
+
+def test_of_an_option_given_twice_the_first_counts():
+    config = parse_config("SchedulerParameters=bf_window=3,bf_window=30")
+    assert config.read(Options).bf_window == 3
+    assert config.notices == ["slurm.conf:1: bf_window=30 is ignored after an earlier bf_window"]
+
+
+def test_a_file_that_slurm_reads_and_rota_does_not_gets_a_notice(tmp_path):
+    (tmp_path / "topology.yaml").touch()
+    [notice] = load_config(write(tmp_path, slurm=PLAIN)).notices
+    assert notice == f"{tmp_path}/topology.yaml: it is not read; rota takes only topology.conf"
 
 
 def test_overrides_reach_partitions_and_nodes():

@@ -25,6 +25,8 @@ from rota.model.settings import ConfLine, Settings, Words
 S = TypeVar("S", bound=Settings)
 
 _ALWAYS_TRACKED = ("cpu", "mem", "energy", "node", "billing")
+_UNREAD_FILES = {"topology.yaml": "topology.conf", "resources.yaml": "Licenses="}
+"""What recent releases of Slurm schedule by, and what rota reads in its place."""
 
 
 def _licenses(text: str) -> dict[str, int]:
@@ -71,6 +73,9 @@ class Config:
         for text in self.overrides:
             self.document.override(text)
         self._cluster = self._build_cluster()
+        for name, instead in _UNREAD_FILES.items():
+            if path and os.path.lexists(file := reader.home / name):
+                self.document.notices.append(f"{file}: it is not read; rota takes only {instead}")
 
     def _build_cluster(self) -> Cluster:
         document = self.document
@@ -106,7 +111,7 @@ class Config:
         """The values of a model's keys. `of` names the partition or node, for keys of theirs."""
         record = self._record(model, of)
         # The nodes of one line share a record, and so a model.
-        key = (model, id(record) if record else 0)
+        key = (model, id(record) if record and of else 0)
         settings: S | None = self._models.get(key)
         if settings is None:
             head = record.get("partitionname") or record.get("nodename")
@@ -117,7 +122,7 @@ class Config:
     def _record(self, model: type[Settings], of: str | None) -> Record:
         document = self.document
         if model.section == "global":
-            return document.settings
+            return document.global_keys()
         if model.section == "SchedulerParameters":
             return document.options
         if of is None:

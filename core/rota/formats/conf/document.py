@@ -137,6 +137,14 @@ class Document:
         else:
             self.amend(_pairs_of_override(text, place, here))
 
+    def global_keys(self) -> Record:
+        """`settings`, with the option that Slurm has since moved out of SchedulerParameters."""
+        option = self.options.get("killinvaliddepend")
+        if option is None or option.value.lower() not in YES:
+            return self.settings
+        moved = replace(option, key="DependencyParameters", value=option.key, appends=True)
+        return _overlaid(self.settings, [moved])
+
     def copy(self) -> "Document":
         """The records of nodes and partitions are shared, since they are replaced, not changed."""
         other = Document()
@@ -174,7 +182,8 @@ class Document:
             for entry in line:
                 self._set(entry, amending)
             return
-        _check_values_are_there(line)
+        if not head.value:
+            raise InputError(head.place, f"{head.key} has no value", "Give a name after =")
         self._note_repeats(line)
         if kind in ("partitionname", "nodeset"):
             _check_name(head)
@@ -273,21 +282,21 @@ class Document:
         if not entry.appends:
             self.options = {}
         _put(self.settings, "schedulerparameters", entry)
+        seen: dict[str, str] = {}
         for option in split_list(entry.value):
             name, equals, value = map(str.strip, option.partition("="))
             if equals and not value:
                 raise InputError(entry.place, f"{quoted(name)} has no value", "Give one after =")
-            self._option(replace(entry, key=name, value=value or "yes", appends=False))
+            if seen.setdefault(fold(name), value) == value:
+                self._option(replace(entry, key=name, value=value or "yes", appends=False))
+            else:
+                self.notices.append(f"{entry.place}: {option} is ignored after an earlier {name}")
 
     def _option(self, entry: Entry) -> None:
         if today := _OLD_OPTIONS.get(entry.key.lower()):
             self.notices.append(f"{entry.place}: the option {entry.key} is taken as {today}")
             entry = replace(entry, key=today)
-        if fold(entry.key) == "killinvaliddepend" and entry.value == "yes":
-            moved = replace(entry, key="DependencyParameters", value=entry.key, appends=True)
-            _put(self.settings, "dependencyparameters", moved)
-        else:
-            _put(self.options, fold(entry.key), entry)
+        _put(self.options, fold(entry.key), entry)
 
 
 def no_such(what: str, name: str, known: Iterable[str]) -> tuple[str, str]:
@@ -313,18 +322,6 @@ def _check_name(head: Entry) -> None:
     if not re.fullmatch(r"[^\s,=]+", head.value):
         cause = f"{head.key}: {quoted(head.value)} is not a name"
         raise InputError(head.place, cause, "Leave out spaces, commas and =")
-
-
-def _check_values_are_there(line: Line) -> None:
-    """`Feature= Weight=3` would otherwise be read as a feature named `Weight=3`."""
-    if not line[0].value:
-        raise InputError(line[0].place, f"{line[0].key} has no value", "Give a name after =")
-    for entry in line:
-        takes_pairs = fold(entry.key).endswith(("weights", "reason", "comment", "extra"))
-        swallowed = re.match(r"[A-Z][A-Za-z]+=", entry.value)
-        if swallowed and not takes_pairs and "tres" not in fold(entry.key).removeprefix("g"):
-            cause = f"{entry.key}= has no value before {quoted(entry.value)}"
-            raise InputError(entry.place, cause, f'Give it one, or write {entry.key}=""')
 
 
 def anchored(override: str) -> str:

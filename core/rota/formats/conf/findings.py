@@ -30,6 +30,7 @@ CORE_MODELS: tuple[type[Settings], ...] = (
     PartitionKeys,
 )
 _READ_WITHOUT_A_MODEL = {
+    "SchedulerParameters": ("killinvaliddepend",),
     "NodeSet": ("nodeset", "features", "nodes"),
     "DownNodes": ("downnodes", "state", "reason"),
     "gres.conf": ("nodename", "name", "type", "count", "file", "multiplefiles"),

@@ -41,11 +41,12 @@ class Device(NamedTuple):
     amount: int | None
     """None if the line gives neither a count nor files."""
     place: str
+    everywhere: bool
+    """The line names no node, so it may be about nodes that have no such resource."""
 
 
 class GresConf:
     def __init__(self, lines: Iterable[Line]) -> None:
-        self._everywhere: tuple[Device, ...] = ()
         self._by_node: dict[str, list[Device]] = {}
         everywhere = []
         for line in lines:
@@ -66,36 +67,47 @@ class GresConf:
         own = self._by_node.get(node)
         return (*self._everywhere, *own) if own else self._everywhere
 
-    def refine(self, declared: Counts, devices: Iterable[Device]) -> tuple[Counts, list[str]]:
-        """Add the types that only gres.conf gives. Also returns where the two files disagree."""
-        found: Counts = {}
-        places = {}
-        for device in devices:
-            if device.amount is not None:
-                found[device.name] = found.get(device.name, 0) + device.amount
-                places[device.name.partition(":")[0]] = device.place
-        refined, disputes = dict(declared), []
-        for family, place in places.items():
-            here, there = count_gres(declared, family), count_gres(found, family)
-            if here == there and declared.get(family) == here:
-                del refined[family]
-                refined |= {k: n for k, n in found.items() if k.partition(":")[0] == family}
-            elif here != there and (here or not any(d.place == place for d in self._everywhere)):
-                disputes.append(
-                    f"{place}: gres.conf has {there} of {quoted(family)} and slurm.conf, "
-                    f"which counts, has {here}"
-                )
-        return refined, disputes
+
+def refine(declared: Counts, devices: Iterable[Device]) -> tuple[Counts, list[str]]:
+    """Add the types that only gres.conf gives. Also returns where the two files disagree."""
+    found: Counts = {}
+    last: dict[str, Device] = {}
+    for device in devices:
+        if device.amount is not None:
+            found[device.name] = found.get(device.name, 0) + device.amount
+            last[device.name.partition(":")[0]] = device
+    refined, disputes = dict(declared), []
+
+    def dispute(name: str, place: str) -> None:
+        disputes.append(
+            f"{place}: gres.conf has {count_gres(found, name)} of {quoted(name)} and slurm.conf, "
+            f"which counts, has {count_gres(declared, name)}"
+        )
+
+    for family, device in last.items():
+        here, there = count_gres(declared, family), count_gres(found, family)
+        kinds = {name: n for name, n in found.items() if name.partition(":")[0] == family}
+        if here != there:
+            if here or not device.everywhere:
+                dispute(family, device.place)
+        elif declared.get(family) == here:
+            del refined[family]
+            refined |= kinds
+        elif family not in declared:
+            for name in (n for n in kinds if n != family and declared.get(n) != kinds[n]):
+                dispute(name, device.place)
+    return refined, disputes
 
 
 def _device(record: Mapping[str, Entry]) -> Device:
     name = ":".join(record[key].value for key in ("name", "type") if key in record)
     place = record["name"].place
+    amount = 1 if "multiplefiles" in record else None
     if "count" in record:
         try:
-            return Device(name, parse_count(record["count"].value), place)
+            amount = parse_count(record["count"].value)
         except ValueError as error:
             raise InputError(place, f"Count: {error}") from None
-    if "file" in record:
-        return Device(name, len(hosts_of(record["file"])), place)
-    return Device(name, 1 if "multiplefiles" in record else None, place)
+    elif "file" in record:
+        amount = len(hosts_of(record["file"]))
+    return Device(name, amount, place, "nodename" not in record)

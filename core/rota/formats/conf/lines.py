@@ -17,6 +17,8 @@ MAX_INCLUDES = 10_000
 MAX_CHARACTERS = 2**27
 
 _PAIR = re.compile(r'\s*([A-Za-z][\w.]*+)\s*(\+?)=[\s=]*+((?:"[^"]*+"|[^\s"]++)*+)(?!\S)')
+_LOOKS_LIKE_A_KEY = re.compile(r"[A-Z][A-Za-z]+=")
+_HOLDS_PAIRS = re.compile(r"(?i)(weights|(?<!g)tres|param\w*|defaults|reason|comment|extra)$")
 _INCLUDE = re.compile(r"\s*include\s++(?!=)(.+)", re.IGNORECASE)
 _BEFORE_COMMENT = re.compile(r'(?:[^#"\\]++|\\.?|"[^"]*+"|")*+')
 _TYPOGRAPHIC = str.maketrans({"\u201c": '"', "\u201d": '"', "\u200b": None})
@@ -47,6 +49,11 @@ def split_pairs(text: str, place: str, directory: Path) -> Line:
         if not match:
             raise _not_a_pair(text[position:].strip(), entries, place)
         key, plus, value = match.groups()
+        after_a_gap = text[match.start(3) - 1].isspace()
+        if after_a_gap and _LOOKS_LIKE_A_KEY.match(value) and not _HOLDS_PAIRS.search(key):
+            # `Feature= Weight=3` would otherwise be read as a feature named `Weight=3`.
+            cause = f"{key}= has no value before {quoted(value)}"
+            raise InputError(place, cause, f'Write {key}="", or its value right after the =')
         if len(value) > 1 and value[0] == value[-1] == "'":
             value = value[1:-1]
         entries.append(Entry(key, value.replace('"', "").strip(), place, directory, bool(plus)))

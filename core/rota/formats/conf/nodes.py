@@ -8,7 +8,7 @@ from pydantic import Field
 from rota.errors import InputError
 from rota.formats.conf.binding import bind
 from rota.formats.conf.document import Document, Record, hosts_of, no_such
-from rota.formats.conf.gres import Device, GresConf, parse_gres
+from rota.formats.conf.gres import Device, GresConf, parse_gres, refine
 from rota.formats.hostlist import compress_hostlist, expand_hostlist
 from rota.formats.units import quoted
 from rota.model.cluster import Node, Nodes, NodeState
@@ -87,7 +87,7 @@ def build_nodes(document: Document, gres_conf: GresConf) -> Nodes:
             if key not in by_devices:
                 unconsumed = {kind.partition(":")[0] for kind in fields.get("unconsumed_gres", ())}
                 counted = [d for d in devices if d.name.partition(":")[0] not in unconsumed]
-                gres, found = gres_conf.refine(fields.get("gres", {}), counted)
+                gres, found = refine(fields.get("gres", {}), counted)
                 by_devices[key] = fields | {"gres": gres}
                 disputed[id(by_devices[key])] = found
             fields = by_devices[key]
@@ -99,9 +99,8 @@ def build_nodes(document: Document, gres_conf: GresConf) -> Nodes:
 
 
 def _fields(record: Record, notices: list[str]) -> dict[str, Any]:
-    place = record["nodename"].place
-    keys = bind(NodeKeys, record, place)
-    cpus, sockets = _cpus_and_sockets(keys, place, notices)
+    keys = bind(NodeKeys, record, record["nodename"].place)
+    cpus, sockets = _cpus_and_sockets(keys, record, notices)
     reserved = _reserved_cpus(keys, record, cpus, sockets * keys.cores_per_socket)
     if keys.mem_spec_limit and keys.mem_spec_limit >= keys.real_memory:
         cause = f"MemSpecLimit leaves jobs none of the {keys.real_memory} MB"
@@ -132,7 +131,8 @@ def _fields(record: Record, notices: list[str]) -> dict[str, Any]:
     }
 
 
-def _cpus_and_sockets(keys: NodeKeys, place: str, notices: list[str]) -> tuple[int, int]:
+def _cpus_and_sockets(keys: NodeKeys, record: Record, notices: list[str]) -> tuple[int, int]:
+    place = record.get("cpus", record["nodename"]).place
     threads_per_socket = keys.cores_per_socket * keys.threads_per_core
     if per_board := keys.sockets_per_board or keys.sockets:
         sockets = keys.boards * per_board
