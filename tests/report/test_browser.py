@@ -126,6 +126,21 @@ def test_a_comparison_has_every_chart_and_names_stay_text(browser, tmp_path):
         assert page.locator("#queue text").count() < 20
 
 
+def test_times_follow_a_change_of_the_clocks(browser, tmp_path):
+    (history := tmp_path / "sacct.txt").write_text(
+        "JobID|User|Submit|Start|Elapsed|State|ReqCPUS\n"
+        "1|ann|2024-03-30T12:00:00|2024-03-30T12:00:00|05:00:00|COMPLETED|1\n"
+        "2|bob|2024-03-31T12:00:00|2024-03-31T12:00:00|05:00:00|COMPLETED|1\n"
+    )
+    options = ("--timezone", "Europe/Berlin", "--set", "SchedulerType=sched/fcfs")
+    rota("replay", history, *options, "--report", tmp_path / "r.html")
+    with opened(browser, tmp_path / "r.html") as page:
+        assert "started 30 Mar 2024, 12:00:00" in job_at(page, 0.1, 0.5)
+        assert "started 31 Mar 2024, 12:00:00" in job_at(page, 0.9, 0.5)
+        ticks = page.evaluate("time.clock.ticks(13 * HOUR, 15 * HOUR, 2)")
+        assert ticks == [[46800, "31 Mar 01:00"], [50400, "03:00"], [54000, "04:00"]]
+
+
 def test_a_page_with_no_jobs_opens(browser, tmp_path):
     site = write_site(tmp_path, [{"at": 5, "user": "ann", "args": "--nonsense", "runtime": 1}])
     rota("replay", *site, "--report", tmp_path / "r.html")

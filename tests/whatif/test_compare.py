@@ -127,6 +127,14 @@ def test_a_side_may_be_another_file_with_a_policy(site, tmp_path):
     assert bare["by_user"]["bob"]["mean_wait"]["change"] < -500
 
 
+def test_a_side_may_hold_lines_about_nodes_and_partitions(site, tmp_path):
+    (tmp_path / "6.conf").write_text(CONF.replace("1-4", "1-6"))
+    lines = 'NodeName=n[5-6] CPUs=4 Reason="on loan" PartitionName=main Nodes+=n[5-6] name=more'
+    quoted = "'NodeName=n[5-6] CPUs=4' Partition.main.Nodes=ALL"
+    _, bare, whole, six = sides(site, lines, quoted, tmp_path / "6.conf")
+    assert bare["name"] == "more" and bare["overall"] == whole["overall"] == six["overall"]
+
+
 def test_more_and_fewer_nodes_equal_a_conf_that_has_them(site, tmp_path):
     for nodes in (2, 6):
         (tmp_path / f"{nodes}.conf").write_text(CONF.replace("1-4", f"1-{nodes}"))
@@ -230,6 +238,7 @@ def test_a_conf_may_come_through_a_pipe(site, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=(CONF,), daemon=True).start()
     assert sides([site[0], "-f", pipe], FAIR) == sides(site, FAIR)
+    assert "Save it to a file" in refusal("compare", *site, "--with", f"conf={pipe}")
 
 
 def test_names_stay_text_in_csv_and_on_a_terminal(tmp_path):
@@ -247,6 +256,7 @@ def test_names_stay_text_in_csv_and_on_a_terminal(tmp_path):
     [
         ("PriorityWeightFairshar=1", "Did you mean PriorityWeightFairshare?"),
         ("PriorityWeightAge=lots", "error: 'PriorityWeightAge=lots': "),
+        ("lod=2", "Did you mean load?"),
         ("missing.conf", "neither KEY=VALUE nor a file"),
         ("accounts=", "names no file"),
         ("load=0", "a factor above 0"),
@@ -268,6 +278,20 @@ def test_a_bad_side_is_refused(site, change, words):
 def test_no_output_overwrites_an_input(site):
     assert "already uses it" in refusal("compare", *site, "--with", FAIR, "--csv", site[2])
     assert Path(site[2]).read_text() == CONF
+
+
+def test_a_failure_spares_earlier_outputs_and_success_replaces_them(site, tmp_path):
+    (policy := tmp_path / "bad.py").write_text(FAVOUR_BOB.replace("100000 *", "1 // 0 *"))
+    (old := tmp_path / "old.html").write_text(earlier := "earlier\n" * 100_000)
+    args = ("compare", *site, "--repeats", 1, "--report", old, "--csv", tmp_path / "new.csv")
+    refusal(*args, "--with", f"Policies={policy}")
+    assert old.read_text() == earlier and not (tmp_path / "new.csv").exists()
+    rota(*args, "--with", FAIR)
+    assert old.read_text().endswith("</html>\n")
+
+
+def test_a_conf_with_no_nodes_is_refused(tmp_path):
+    assert "declares no node" in refusal("replay", *write_site(tmp_path, conf=""))
 
 
 def test_a_failing_policy_is_named_with_its_side(site, tmp_path):

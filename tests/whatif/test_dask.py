@@ -5,11 +5,14 @@ import pickle
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import closing
 
 import pytest
 
 from rota.options import SiteFiles
 from rota_replay.readers import read_history
+from rota_replay.whatif.dask_workers import DaskWorkers
 from rota_replay.whatif.scenario import Scenario
 from rota_replay.whatif.study import Study
 from rota_replay.whatif.trial import Trial, run_trial
@@ -17,6 +20,12 @@ from support.whatif import CONF, FAVOUR_BOB, refusal, rota_json
 
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "protocol": "tcp://",
+    "processes": False,
+}
 DOOMED = f"""{FAVOUR_BOB}
 import os, pathlib, signal, time
 
@@ -35,8 +44,7 @@ if own := os.environ.get("TEST_WORKER"):
 @pytest.fixture
 def cluster(tmp_path):
     """An address, and two workers, each of which has the path of its own log in its environment."""
-    options = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
-    with distributed.LocalCluster(n_workers=0, processes=False, **options) as local:
+    with distributed.LocalCluster(n_workers=0, **LOOPBACK) as local:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", local.scheduler_address]
         command += ["--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard"]
         command += [f"--local-directory={tmp_path}"]
@@ -61,6 +69,24 @@ def test_a_sweep_equals_the_local_one_though_a_worker_dies(cluster, site, tmp_pa
     assert rota_json(*args, "--scheduler", address) == rota_json(*args)
     assert (doomed.wait(60), survivor.poll()) == (-9, None)
     assert (tmp_path / "survivor").read_text().count("run") >= 14
+
+
+def test_the_loss_of_the_last_worker_is_told_and_waited_out(site, monkeypatch):
+    monkeypatch.setattr("rota_replay.whatif.dask_workers._LOOK_SECONDS", 0.05)
+    history, told = read_history(site[0]), []
+    trial = Trial(Study(history, print).setup(Scenario("", SiteFiles(site[2]))), 0)
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **LOOPBACK) as local:
+
+        def notify(text):
+            told.append(text)
+            local.scale(1)
+
+        with closing(DaskWorkers(history, local.scheduler_address, notify)) as workers:
+            local.scale(0)
+            while local.scheduler.workers:
+                time.sleep(0.01)
+            assert list(workers.run([trial])) == [(trial, run_trial(history, trial))]
+    assert told == ["the Dask cluster has no workers; waiting for one"]
 
 
 def test_a_trial_needs_none_of_the_sites_files(site, tmp_path):

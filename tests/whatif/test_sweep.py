@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from support.whatif import CONF, refusal, rota, rota_json
+from support.whatif import CONF, FAVOUR_BOB, refusal, rota, rota_json
 
 WEIGHTS = ("--vary", "PriorityWeightFairshare=10,100000")
 COUNTING = """\
@@ -97,6 +97,22 @@ def test_a_resume_file_saves_runs_until_an_input_changes(counted, tmp_path):
         assert runs_done(tmp_path) == 3
 
 
+def test_no_run_is_reused_after_an_installed_plugin_is_edited(site, tmp_path, monkeypatch):
+    for name, text in {
+        "edited-1.dist-info/METADATA": "Name: edited\nVersion: 1\n",
+        "edited-1.dist-info/entry_points.txt": "[rota]\nedited = rota_edited\n",
+        "rota_edited/__init__.py": FAVOUR_BOB,
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    args = ("sweep", *site, "--vary", "Policies=edited", "--repeats", 1, "--resume", tmp_path / "r")
+    rota(*args)
+    assert "took 2 runs from" in rota(*args).stderr
+    (tmp_path / "rota_edited/weights.py").write_text("POINTS = 5\n")
+    assert "took 1 run from" in rota(*args).stderr
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_sweep_goes_on_and_leaves_nothing_behind(counted, tmp_path, cache, how):
     (stall := tmp_path / "runs.log.stall").touch()
@@ -141,6 +157,7 @@ def test_another_file_is_not_taken_for_a_resume_file(site, tmp_path, text, words
     [
         (["PriorityWeightAge"], "not KEY=VALUES"),
         (["PriorityWeightAge=1..5"], "takes no range"),
+        (["PriorityWeightAge=500,1,000"], "seems to mark thousands"),
         (["load=1,2", "Load=3"], "varied twice"),
         ([f"Key{n}=1,2,3,4,5,6,7,8,9,10" for n in range(12)], "the limit is 10,000"),
     ],

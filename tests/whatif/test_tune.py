@@ -56,7 +56,7 @@ def test_a_resumed_search_retraces_its_steps_on_other_workers(site, tmp_path):
     whole = rota(*args).stdout
     file.write_text("".join(file.read_text().splitlines(keepends=True)[:6]))
     again = rota(*args, "--workers", 5)
-    assert again.stdout == whole and "4 runs were taken from" in again.stderr
+    assert again.stdout == whole and "took 4 runs from" in again.stderr
 
 
 def test_lines_that_slurm_reads_only_whole_are_given_whole():
@@ -87,6 +87,11 @@ def test_lines_that_slurm_reads_only_whole_are_given_whole():
 )
 def test_the_lines_mean_in_slurm_what_the_change_meant_here(change, lines):
     assert conf_lines(parse_config(CONF + "DefMemPerCPU=5", [change])) == ["# slurm.conf", *lines]
+
+
+def test_the_line_of_options_keeps_one_that_has_moved_elsewhere():
+    config = parse_config("SchedulerParameters=kill_invalid_depend", ["SchedulerParameters+=defer"])
+    assert conf_lines(config)[1:] == ["SchedulerParameters=kill_invalid_depend,defer"]
 
 
 @pytest.mark.parametrize(

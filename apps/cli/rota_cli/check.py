@@ -12,11 +12,12 @@ from rota.assembly import ROLES
 from rota.audit import Audit
 from rota.errors import RotaError
 from rota.formats.conf.findings import Effect, Finding
+from rota.formats.plural import counted
 from rota.formats.text import printable
 from rota.formats.units import format_time
 from rota.model.cluster import UNLIMITED, Cluster
 from rota.options import SiteFiles, site_options
-from rota_cli.layout import columns, counted, heading, paragraph
+from rota_cli.layout import columns, heading, paragraph
 
 _HEADINGS: dict[Effect, tuple[str, str | None]] = {
     "in_effect": ("In effect", None),

@@ -39,7 +39,3 @@ def paragraph(text: str, indent: int = 2, hanging: int = 0) -> None:
             break_on_hyphens=False,
         )
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

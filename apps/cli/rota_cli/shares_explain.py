@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rota.errors import InputError
+from rota.formats.plural import counted
 from rota.formats.spelling import nearest
 from rota.formats.text import printable
 from rota.model.arrays import Floats
@@ -61,10 +62,6 @@ def _percent(fraction: float) -> str:
     return f"{fraction:.1%}" if fraction >= 0.001 or not fraction else f"{fraction * 100:.2g}%"
 
 
-def _users(count: int) -> str:
-    return f"{count:,} user{'s' * (count != 1)}"
-
-
 class _Story:
     def __init__(self, tree: Tree, listed: list[dict[str, Any]]) -> None:
         self._tree, self._listed = tree, listed
@@ -85,7 +82,7 @@ class _Story:
             f"Jobs of {self._name(row)} in account {self._listed[row]['account']} get a factor of "
             f"{own:.6f}, which ranks {ahead + 1:,} of {len(others):,}"
         )
-        text += f", level with {_users(level)}." if level else "."
+        text += f", level with {counted(level, 'user')}." if level else "."
         if weight is not None:
             text += f" At PriorityWeightFairshare={weight:.0f} it is {own * weight:,.0f} points."
         return text
@@ -134,8 +131,8 @@ class _Story:
         ahead = [r for r in siblings if self._level_fs(r) > own * (1 + _ROUNDING)]
         text = f"Its LevelFS is {own:.6g}, and "
         if ahead:
-            count = int(self._users_below[ahead].sum())
-            text += f"it comes after {self._some(ahead)}, which puts {_users(count)} ahead."
+            users = counted(int(self._users_below[ahead].sum()), "user")
+            text += f"it comes after {self._some(ahead)}, which puts {users} ahead."
         else:
             text += "no sibling's is higher."
         return f"{text} It ties with {self._some(tied)}." if tied else text

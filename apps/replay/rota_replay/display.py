@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rota.assembly import Timings
+from rota.formats.plural import counted
 from rota.formats.text import printable
 
 UNITS = {"d": 86400, "h": 3600, "min": 60}
@@ -18,10 +19,6 @@ def duration(seconds: float) -> str:
         if abs(seconds) >= 2 * size:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds:.0f} s"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:

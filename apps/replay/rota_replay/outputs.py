@@ -2,8 +2,9 @@
 
 import csv
 import json
+import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -39,7 +40,24 @@ class Outputs(ExitStack):
         if path.is_file() and any(other.exists() and path.samefile(other) for other in self.in_use):
             raise InputError(str(path), "the command already uses it", "Write to another file")
         self.in_use.add(path)
-        return self.enter_context(path.open("w", encoding="utf-8", newline=""))
+        return self.enter_context(_replacing(path))
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[TextIO]:
+    """A command that fails before it writes leaves an earlier file of this name as it was."""
+    existed, finished = os.path.lexists(path), False
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+    with open(descriptor, "w", encoding="utf-8", newline="") as file:
+        try:
+            yield file
+            finished = True
+        finally:
+            if path.is_file():
+                if finished or file.tell():
+                    file.truncate()
+                elif not existed:
+                    path.unlink()
 
 
 def jobs_format(path: Path) -> str:

@@ -9,6 +9,7 @@ from rota.audit import site_notices
 from rota.engine import Engine
 from rota.errors import InputError
 from rota.formats.conf import Config, load_config
+from rota.formats.plural import counted
 from rota.model.cluster import Cluster
 from rota.model.core_settings import CoreSettings
 from rota.model.job import Job
@@ -17,7 +18,6 @@ from rota.model.site import Site
 from rota.options import SiteFiles
 from rota_replay.clock import Clock, Watcher
 from rota_replay.collector import no_collection
-from rota_replay.display import counted
 from rota_replay.history import History, Submission
 
 
@@ -31,6 +31,9 @@ def site_for(history: History, files: SiteFiles) -> Site:
     else:
         cause = "the history does not say what cluster it ran on"
         raise InputError("", cause, "Give one with -f slurm.conf")
+    if files.conf and not site.cluster.nodes:
+        cause = "it declares no node, so no job could run"
+        raise InputError(str(files.conf), cause, "Add NodeName lines, or the file that has them")
     if files.accounts:
         return site
     used = dict.fromkeys((s.spec.user, s.spec.account) for s in history.submissions)

@@ -23,7 +23,7 @@ class Story:
         self._replay, self._format_time = replay, replay.history.format_time
         ids = [submission.id for submission in replay.history.submissions]
         base, _, task = wanted.rpartition("_")
-        if wanted not in ids and not (base in ids and task.isdigit()):
+        if wanted not in ids and not (base in ids and task.isdecimal()):
             raise InputError(
                 f"--why {wanted}",
                 "the history has no usable job with this id",

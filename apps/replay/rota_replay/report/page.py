@@ -8,8 +8,9 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
+from rota.formats.plural import counted
 from rota.formats.text import printable
-from rota_replay.display import counted, duration, summary_lines, trust_sentences
+from rota_replay.display import duration, summary_lines, trust_sentences
 from rota_replay.report.recorder import Recorder
 from rota_replay.report.run_data import run_data
 from rota_replay.table import JobTable
@@ -43,7 +44,8 @@ def _replay_finding(summary: Mapping[str, Any], run: Mapping[str, Any]) -> Itera
         yield f"Half started within {median}, and 19 in 20 within {tail}."
     if reasons := run["reasons"]:
         part = reasons[0][1] / sum(seconds for _, seconds in reasons)
-        yield f"{part:.0%} of all waiting had the reason {reasons[0][0]}."
+        portion = "All" if part == 1 else "Nearly all" if part > 0.995 else f"{part:.0%} of all"
+        yield f"{portion} waiting had the reason {reasons[0][0]}."
     for user in summary["longest_waiting_users"][:1]:
         yield f"The user who waited longest is {user['user']}: {duration(user['mean_wait'])} a job."
     pending = "that can never start" if summary["until"] is None else "still waiting"

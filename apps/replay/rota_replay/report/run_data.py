@@ -3,7 +3,8 @@
 import base64
 import json
 import zlib
-from datetime import datetime
+from bisect import bisect_left
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from rota_replay.table import JobTable
 
 WAIT_EDGES = (0, 10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400)
 _LATEST = 2**31 - 1
+_WEEK = 7 * 86400
 
 
 def run_data(table: JobTable, recorder: Recorder) -> dict[str, Any]:
@@ -33,14 +35,12 @@ def run_data(table: JobTable, recorder: Recorder) -> dict[str, Any]:
     classes = np.searchsorted(WAIT_EDGES, waits, "right") - 1
     recorder.finish(last)
 
-    date = None
-    if history.from_accounting or history.epoch:
-        date = history.epoch + first
-        offset = datetime.fromtimestamp(date, history.timezone).utcoffset()
-        date += int(offset.total_seconds()) if offset else 0
+    dated = history.from_accounting or history.epoch
     return {
         "first": first,
-        "date": date,
+        "wallClock": _wall_clock(history.epoch + first, last - first, history.timezone)
+        if dated
+        else None,
         "span": last - first,
         "utilization": _rounded(_levels(start, end, held, edges) / max(cpus, 1)),
         "queue": _rounded(_levels(queued, start, np.ones(len(start)), edges)),
@@ -66,6 +66,21 @@ def run_data(table: JobTable, recorder: Recorder) -> dict[str, Any]:
             )
         ),
     }
+
+
+def _wall_clock(unix: int, span: int, zone: tzinfo) -> list[tuple[int, int]]:
+    """The start and each change of the clocks, with what turns a time into a date from then on."""
+
+    def zero(time: int) -> int:
+        offset = datetime.fromtimestamp(unix + time, zone).utcoffset() or timedelta()
+        return unix + int(offset.total_seconds())
+
+    stretches = [(0, zero(0))]
+    for begin in range(0, min(span, _LATEST), _WEEK):
+        if (later := zero(begin + _WEEK)) != stretches[-1][1]:
+            change = begin + bisect_left(range(_WEEK), True, key=lambda n: zero(begin + n) == later)
+            stretches.append((change, later))
+    return stretches
 
 
 def _levels(begin: Ints, end: Ints, weight: Floats, edges: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Trials on a Dask cluster. Its workers need rota installed, and none of the site's files."""
 
+import logging
 import pickle
 import warnings
 import zlib
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from functools import lru_cache
 from importlib.metadata import version
+from queue import Empty, SimpleQueue
 from uuid import uuid4
 
 from rota.errors import InputError, RotaError
@@ -15,12 +17,14 @@ from rota_replay.whatif.trial import Outcome, Trial
 from rota_replay.whatif.workers import Finished, Workers, attempt
 
 _CONNECT_SECONDS = 15
+_LOOK_SECONDS = 10
+"""How long no run may finish before the scheduler is asked whether it still has workers."""
 
 
 class DaskWorkers(Workers):
     def __init__(self, history: History, address: str, notify: Callable[[str], None]) -> None:
         super().__init__(history)
-        self._place = f"--scheduler {address}"
+        self._place, self._notify = f"--scheduler {address}", notify
         try:
             from distributed import Client
             from distributed.comm import get_address_host_port
@@ -35,19 +39,22 @@ class DaskWorkers(Workers):
             fix = "Give the address that `dask scheduler` prints"
             raise InputError(self._place, f"cannot connect ({error})", fix) from None
         try:
-            self._prepare(notify)
+            self._prepare()
         except BaseException:
             self.close()
             raise
 
-    def _prepare(self, notify: Callable[[str], None]) -> None:
+    def _wait_for_a_worker(self) -> None:
+        if not self._client.nthreads():
+            self._notify("the Dask cluster has no workers; waiting for one")
+            self._client.wait_for_workers(1)
+
+    def _prepare(self) -> None:
         client, ours = self._client, version("rota")
-        if not client.nthreads():
-            notify("the Dask cluster has no workers yet; waiting for one")
-            client.wait_for_workers(1)
+        self._wait_for_a_worker()
         self.size = sum(threads := client.nthreads().values())
         if max(threads, default=1) > 1:
-            notify("a Dask worker's threads share one core; start workers with --nthreads 1")
+            self._notify("a Dask worker's threads share one core; start workers with --nthreads 1")
         for worker, theirs in client.run(version, "rota", on_error="return").items():
             if theirs != ours:
                 has = f"rota {theirs}" if isinstance(theirs, str) else "no rota"
@@ -59,15 +66,23 @@ class DaskWorkers(Workers):
             self._packed = client.submit(bytes, packed, key=f"history-{uuid4().hex}")
 
     def _finish(self, trials: Sequence[Trial]) -> Iterator[Finished]:
-        from distributed import KilledWorker, as_completed
+        from distributed import Future, KilledWorker
 
         futures = {
             self._client.submit(_attempt, self._packed, trial, key=f"replay-{uuid4().hex}"): trial
             for trial in trials
         }
+        finished: SimpleQueue[Future[Outcome | RotaError]] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(finished.put)
         try:
-            for future in as_completed(futures, loop=self._client.loop):
-                yield futures.pop(future), future.result()
+            while futures:
+                try:
+                    future = finished.get(timeout=_LOOK_SECONDS)
+                except Empty:
+                    self._wait_for_a_worker()
+                else:
+                    yield futures.pop(future), future.result()
         except KilledWorker:
             cause = "one run brought down every worker that tried it"
             raise InputError(self._place, cause, "Give the workers more memory") from None
@@ -76,6 +91,8 @@ class DaskWorkers(Workers):
             raise InputError(self._place, cause, "Run the same command to go on") from None
 
     def close(self) -> None:
+        # A client that has lost its scheduler would log a traceback as it stops reconnecting.
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
         self._client.close()
 
 

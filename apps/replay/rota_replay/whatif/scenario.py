@@ -3,9 +3,10 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from rota.errors import InputError
 from rota.formats.units import quoted
@@ -14,6 +15,9 @@ from rota.options import SiteFiles
 BASELINE = "baseline"
 MAX_LOAD = 10
 _FILES = ("conf", "accounts", "qos", "usage")
+OWN_KEYS = (*_FILES, "nodes", "load", "limits", "name")
+"""The changes that are no settings."""
+_LINE_START = re.compile(r"(?i)(NodeName|PartitionName|NodeSet|DownNodes)=")
 _AMOUNT = re.compile(r"([+-][0-9]{1,7}|0)(%?)")
 
 
@@ -64,8 +68,11 @@ class Scenario:
         if key.lower() in _FILES:
             if not value:
                 raise InputError(quoted(word), "it names no file", f"Write {key}=FILE")
-            path: dict[str, object] = {key.lower(): Path(value).expanduser()}
-            return replace(self, files=replace(self.files, **path))  # type: ignore[arg-type]
+            path = Path(value).expanduser()
+            if path.is_fifo():
+                raise InputError(quoted(word), "a pipe can be read only once", "Save it to a file")
+            changed: dict[str, Any] = {key.lower(): path}
+            return replace(self, files=replace(self.files, **changed))
         if kind.lower() == "nodes":
             if not (amount := _AMOUNT.fullmatch(value)):
                 raise InputError(quoted(word), "it is not a change in nodes", "Write +4 or -25%")
@@ -88,6 +95,23 @@ def _load(word: str, value: str) -> float:
     raise InputError(quoted(word), cause, "Write load=1.2 for a fifth more work")
 
 
+def _with_lines_whole(words: Sequence[str]) -> list[str]:
+    """As in slurm.conf, the keys after `PartitionName=` or `NodeName=` are about what it names."""
+    changes: list[str] = []
+    in_line = False
+    for word in words:
+        key, equals, value = word.partition("=")
+        if word in ("--set", "-f") or key.lower() == "name" or _LINE_START.match(word):
+            # A line in quotes of its own is whole already.
+            in_line = bool(_LINE_START.match(word)) and " " not in word
+        elif in_line:
+            changes[-1] += f' {key}{equals}"{value}"' if " " in value or not value else f" {word}"
+            continue
+        if word not in ("--set", "-f"):
+            changes.append(word)
+    return changes
+
+
 def sides(baseline: Scenario, texts: Iterable[str]) -> list[Scenario]:
     """The baseline, and a scenario for each `--with`."""
     scenarios = {baseline.name: baseline}
@@ -97,7 +121,7 @@ def sides(baseline: Scenario, texts: Iterable[str]) -> list[Scenario]:
             words = [text] if text and os.path.exists(text) else shlex.split(text)
         except ValueError as error:
             raise InputError(place, str(error).lower(), "Check its quotes") from None
-        side = baseline.changed(word for word in words if word not in ("--set", "-f"))
+        side = baseline.changed(_with_lines_whole(words))
         if not side.changes:
             raise InputError(place, "it changes nothing", "Write, say, PriorityWeightAge=1000")
         if scenarios.setdefault(side.name, side) is not side:

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from rota.errors import InputError
+from rota.formats.plural import counted
 from rota.options import SiteFiles
 from rota_replay.options import HistoryFile
 from rota_replay.outputs import Outputs, notify
@@ -72,7 +73,7 @@ class Session(Outputs):
                 notify("interrupted; the same command goes on from here")
             elif error is None:
                 if reused := sum(key.startswith("run/") for key in journal.reused):
-                    notify(f"{reused:,} runs were taken from {journal.path}")
+                    notify(f"took {counted(reused, 'run')} from {journal.path}")
                 if path is None:
                     journal.path.unlink(missing_ok=True)
 

@@ -13,6 +13,7 @@ MAX_POINTS = 10_000
 _NUMBER = r"([+-]?[0-9]{1,15}(?:\.[0-9]{1,15})?)"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}")
 _MEANT_AS_RANGE = re.compile(r"[^/]*[0-9%][a-zA-Z]? *\.\.[^/]*")
+_THOUSANDS = re.compile(r"(^|,)[0-9]{1,3},0[0-9]{2}(,|$)")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ def axes(texts: Sequence[str]) -> list[Axis]:
         elif _MEANT_AS_RANGE.fullmatch(values):
             fix = "Write plain numbers, as in 1440..10080 for minutes, or list values with commas"
             raise InputError(place, "it is not a range of numbers", fix)
+        elif _THOUSANDS.search(values):
+            fix = "Write 1000, not 1,000; or put | between the values"
+            raise InputError(place, "a comma seems to mark thousands", fix)
         else:
             choices = map(str.strip, values.split("|" if "|" in values else ","))
             found[key.lower()] = Axis(key, tuple(dict.fromkeys(choices)))

@@ -2,24 +2,26 @@
 
 import hashlib
 import pickle
+import sys
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from rota.assembly import Choices, Plugins, assemble
+from rota.assembly import Choices, Plugin, Plugins, assemble
 from rota.audit import Audit, site_notices
 from rota.errors import InputError, RotaError
+from rota.formats.plural import counted
+from rota.formats.spelling import nearest
 from rota.formats.units import quoted
 from rota.model.site import Site
-from rota_replay.display import counted
 from rota_replay.history import History
 from rota_replay.run import config_of, files_read, inferred_notices, policy_files, site_for
 from rota_replay.whatif.hardware import node_settings
 from rota_replay.whatif.journal import Journal
-from rota_replay.whatif.scenario import Scenario
+from rota_replay.whatif.scenario import OWN_KEYS, Scenario
 from rota_replay.whatif.trial import WHOLE, Outcome, Part, Setup, Trial
 from rota_replay.whatif.workers import Workers
 
@@ -89,7 +91,8 @@ class Study:
                 # A change is applied as a --set, which is not what its author wrote.
                 place = _places(scenario).get(error.place, error.place)
                 raise InputError(place, error.cause, error.fix) from None
-            self._check_keys(scenario, site, choices)
+            audit = Audit(site, choices)
+            self._check_keys(scenario, audit)
             self._tell(site_notices(site, choices))
             if not scenario.changes:
                 self._tell(inferred_notices(self.history, site))
@@ -97,18 +100,21 @@ class Study:
             demand = scenario.load, scenario.exact_limits
             files = scenario.files
             inputs = files_read(files, choices)
-            digest = _digest(inputs, (files.overrides, scenario.nodes, demand))
+            sources = _outside_sources(audit.active)
+            digest = _digest([*inputs, *sources], (files.overrides, scenario.nodes, demand))
             packed = zlib.compress(pickle.dumps(site), 1)
             self._setups[scenario] = Setup(packed, policies, *demand, inputs, digest)
         return self._setups[scenario]
 
-    def _check_keys(self, scenario: Scenario, site: Site, choices: Choices) -> None:
+    def _check_keys(self, scenario: Scenario, audit: Audit) -> None:
         """A misspelt key would otherwise pass for a setting that makes no difference."""
         places = _places(scenario)
-        for finding in Audit(site, choices).findings:
+        for finding in audit.findings:
             for word in (places[place] for place in finding.places if place in places):
                 if finding.effect == "unknown":
-                    fix = finding.note[:1].upper() + finding.note[1:]
+                    meant = nearest(finding.key, OWN_KEYS, 0.8)
+                    note = f"did you mean {meant}?" if meant else finding.note
+                    fix = note[:1].upper() + note[1:] or "--help lists the changes"
                     raise InputError(word, f"{finding.label} is unknown", fix)
                 if finding.effect != "in_effect":
                     why = f" ({finding.note})" if finding.note else ""
@@ -149,6 +155,23 @@ class Study:
 def _places(scenario: Scenario) -> dict[str, str]:
     """Its settings, by the place that the configuration gives each."""
     return {f"--set {quoted(word)}": quoted(word) for word in scenario.settings}
+
+
+def _outside_sources(plugins: Iterable[Plugin]) -> list[Path]:
+    """The code of other packages' plugins, which their author edits without changing a version."""
+    modules = {
+        sys.modules.get(hook.function.__module__.partition(".")[0])
+        for plugin in plugins
+        if plugin.package != "rota"
+        for hook in plugin.hooks.values()
+    }
+    sources: set[Path] = set()
+    for module in modules:
+        if folders := getattr(module, "__path__", None):
+            sources.update(path for folder in folders for path in Path(folder).rglob("*.py"))
+        elif file := getattr(module, "__file__", None):
+            sources.add(Path(file))
+    return sorted(filter(Path.is_file, sources))
 
 
 def _digest(files: Sequence[Path], changes: object) -> str:

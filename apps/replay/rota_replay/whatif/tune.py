@@ -6,8 +6,9 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from rota.errors import InputError
+from rota.formats.plural import counted
 from rota.formats.text import printable
-from rota_replay.display import counted, trust_sentences
+from rota_replay.display import trust_sentences
 from rota_replay.history import History
 from rota_replay.whatif.comparison import compare, relative
 from rota_replay.whatif.figures import alike

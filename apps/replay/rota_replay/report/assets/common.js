@@ -67,12 +67,23 @@ function valueTicks(top, wanted) {
 /** A run's times in words: dates if the history has them, and otherwise its own clock. */
 class Clock {
   constructor(run) {
-    this.dated = run.date !== null;
-    this.zero = this.dated ? run.date : run.first;
+    this.dated = run.wallClock !== null;
+    this.stretches = run.wallClock ?? [[0, run.first]];
   }
 
-  parts(time) {
-    const date = new Date(1000 * Math.round(this.zero + time));
+  /** What the clock shows at a time, in seconds. */
+  shown(time) {
+    return time + (this.stretches.findLast(([begin]) => begin <= time) ?? this.stretches[0])[1];
+  }
+
+  /** The other way. */
+  timeOf(shown) {
+    const stretch = this.stretches.findLast(([begin, zero]) => begin + zero <= shown);
+    return shown - (stretch ?? this.stretches[0])[1];
+  }
+
+  parts(shown) {
+    const date = new Date(1000 * Math.round(shown));
     const day = this.dated
       ? `${date.getUTCDate()} ${MONTHS[date.getUTCMonth()]}`
       : `day ${Math.floor(date / 1000 / DAY)}`;
@@ -81,7 +92,7 @@ class Clock {
   }
 
   moment(time) {
-    const { day, year, hour } = this.parts(time);
+    const { day, year, hour } = this.parts(this.shown(time));
     return `${day}${year}, ${hour}`;
   }
 
@@ -92,11 +103,14 @@ class Clock {
     const rough = (to - from) / Math.max(wanted, 1);
     const step = steps.find((n) => n >= rough) ?? Math.ceil(rough / 365 / DAY) * 365 * DAY;
     const ticks = [];
-    for (let at = Math.ceil((this.zero + from) / step) * step; at <= this.zero + to; at += step) {
-      const { day, year, hour } = this.parts(at - this.zero);
+    for (let at = Math.ceil(this.shown(from) / step) * step; at <= this.shown(to); at += step) {
+      const time = this.timeOf(at);
+      // The hour that a change of the clocks skips or repeats gets no ticks.
+      if (this.shown(time) !== at || time < from || time > to) continue;
+      const { day, year, hour } = this.parts(at);
       const short = step < 60 ? hour : hour.slice(0, 5);
       const label = at % DAY ? (ticks.length ? short : `${day} ${short}`) : day;
-      ticks.push([at - this.zero, step >= 30 * DAY ? label + year : label]);
+      ticks.push([time, step >= 30 * DAY ? label + year : label]);
     }
     return ticks;
   }

@@ -145,7 +145,8 @@ class NodeChart {
       }
       if (lower > upper && middle >= free) {
         const label = { x: MARGIN.left - 6, y: middle + 4, "text-anchor": "end" };
-        svg(axes, "text", label, shorten(name, 12));
+        // The names of nodes differ at their ends.
+        svg(axes, "text", label, name.length > 12 ? `…${name.slice(-11)}` : name);
         free = middle + 16;
       }
     });
