@@ -18,7 +18,7 @@ from rota_live.home import Home
 from rota_live.stored.committer import Committer
 from rota_live.stored.journal import Journal
 from rota_live.stored.submission import Details
-from support.live import CONF
+from support.live import CONF, PATIENCE
 
 
 @pytest.fixture
@@ -34,6 +34,12 @@ def home(tmp_path):
 def journal(home):
     with closing(Journal(home.journal)) as journal:
         yield journal
+
+
+def submit(controller, **fields):
+    caller = Caller(uid=os.getuid(), gid=os.getgid(), user="ann", group="lab")
+    details = Details(uid=caller.uid, gid=caller.gid, work_dir="/")
+    return controller.submit(caller, JobSpec(user="ann", type="batch", **fields), details)[0]
 
 
 def test_after_a_fault_in_a_commit_no_command_is_answered(journal):
@@ -55,9 +61,7 @@ def test_a_crash_just_after_a_long_job_has_ended_keeps_its_usage(home, journal, 
 
     async def run_a_job():
         controller = Controller(home, journal, recover(home, journal, SiteFiles()))
-        caller = Caller(uid=os.getuid(), gid=os.getgid(), user="ann", group="lab")
-        details = Details(uid=caller.uid, gid=caller.gid, work_dir="/")
-        (job,) = controller.submit(caller, JobSpec(user="ann", type="batch"), details)
+        job = submit(controller)
         await controller.committed()
         monkeypatch.setattr(time, "time", lambda: began + hour)
         controller.handle(Ended(job.id, job.attempt, "COMPLETED"))
@@ -68,3 +72,17 @@ def test_a_crash_just_after_a_long_job_has_ended_keeps_its_usage(home, journal, 
     assert not engine.jobs
     # As in Slurm, a job is charged only up to the last calculation, and those are 300 s apart.
     assert hour - 300 <= engine.assembly.usage.player.current(engine.now).max() <= hour
+
+
+def test_timers_still_fire_after_the_clock_is_set_back(home, journal, monkeypatch):
+    async def run_a_job():
+        controller = Controller(home, journal, recover(home, journal, SiteFiles()))
+        job = submit(controller, begin=controller.now + 1)
+        await controller.committed()
+        monkeypatch.setattr(time, "time", lambda real=time.time: real() - 3600)
+        controller.wake()
+        started = controller.until(job.id, lambda job: job.state == "RUNNING")
+        assert (await asyncio.wait_for(started, PATIENCE)).start > job.submit
+
+    asyncio.run(run_a_job())
+    assert "seconds behind the journal's" in "".join(recover(home, journal, SiteFiles()).notices)

@@ -89,7 +89,7 @@ def test_finished_jobs_leave_the_journal_and_ids_go_on(lasting):
     with closing(sqlite3.connect(Home(lasting.home).journal)) as journal:
         for table in ("jobs", "runs", "submissions"):
             assert journal.execute(f"SELECT * FROM {table}").fetchall() == []
-    lasting.up()
+    assert "no longer in force: --set MinJobAge=0" in lasting.up()
     assert sbatch(lasting, "-H") == array + 20
 
 
@@ -174,3 +174,28 @@ def test_a_newer_or_damaged_journal_is_refused_and_left_alone(lasting):
     Home(lasting.home).journal.write_bytes(b"not a database" * 100)
     with pytest.raises(RotaError, match="cannot be opened"):
         lasting.up()
+
+
+def test_damage_past_the_journals_header_is_named(lasting):
+    restore_sample(lasting, 1)
+    file = Home(lasting.home).journal
+    file.write_bytes(file.read_bytes().replace(b'{"id":3,', bytes(8)))
+    with pytest.raises(RotaError, match=r"journal\.db: .* put back a backup"):
+        lasting.up()
+
+
+def test_a_moved_home_keeps_its_configuration_and_its_jobs_find_its_commands(tmp_path):
+    for name in ("old", "new"):
+        (tmp_path / name).mkdir()
+    with Lasting(tmp_path / "old") as old, Lasting(tmp_path / "new") as new:
+        Home(old.home).prepare()
+        old.conf = old.conf.rename(old.home / "slurm.conf")
+        old.up()
+        job = sbatch(old, "-H -o log", "command -v squeue")
+        old.down()
+        old.home.rename(new.home)
+        new.conf = None
+        new.up()
+        new.run(f"scontrol release {job}")
+        assert new.wait(job, PATIENCE).node_list == "n1"
+        assert text_of("log") == f"{new.home}/bin/squeue\n"

@@ -119,6 +119,20 @@ def test_a_history_is_copied_and_never_over_another_unasked(history, capsys):
             invoke(copy_history, source, target)
 
 
+def test_a_start_passes_the_ids_in_another_storage_and_names_a_newer_one(tmp_path, history):
+    with Lasting(tmp_path, SITE) as cluster:
+        cluster.up()
+        cluster.kill()
+        cluster.conf.write_text(f"{SITE}AccountingStorageFile={tmp_path / history}\n")
+        assert "jobs up to 6" in "".join(cluster.up())
+        assert sbatch(cluster, "--hold") == 7
+        cluster.kill()
+        with closing(sqlite3.connect(history)) as database:
+            database.execute("PRAGMA user_version = 99")
+        assert "format 99, from a newer rota" in "".join(cluster.up())
+        assert sbatch(cluster, "--hold") == 8
+
+
 @pytest.mark.cluster
 def test_a_history_goes_to_postgres_and_back(history, postgres):  # noqa: F811
     url = postgres.new_database()
@@ -142,7 +156,9 @@ def test_a_backup_of_a_busy_cluster_is_of_one_moment(tmp_path):
         with pytest.raises(RotaError, match="exists already"):
             invoke(backup, "--home", cluster.home, "again")
     assert (tmp_path / "again/home/conf/slurm.conf").read_text() == FORGETFUL
-    with Lasting(tmp_path / "again", f"{FORGETFUL}PartitionName=extra Nodes=ALL\n") as restored:
+    cluster.conf.unlink()
+    with Lasting(tmp_path / "again") as restored:
+        restored.conf = None
         restored.up()
         assert outcomes(restored)[0] == first
         tasks = output(restored, f"sacct -nXP --array -j {array} -o JobID")

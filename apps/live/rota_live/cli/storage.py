@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -120,6 +121,7 @@ def backup(home: Home, folder: Path) -> None:
     FOLDER is new, and is itself a home: start it with `rota up --home FOLDER`.
     """
     from rota_live.controller.sources import Sources
+    from rota_live.stored.journal import set_fact
 
     if os.path.lexists(folder):
         raise InputError(str(folder), "this exists already", "Name a new folder")
@@ -132,7 +134,9 @@ def backup(home: Home, folder: Path) -> None:
             with held_still(home) as facts:
                 shutil.copy(facts["journal"], draft.journal)
                 sources = Sources(**facts["sources"])
-                _copy_configuration(Path(sources.conf), facts["files"], draft.path / "conf")
+                conf = draft.path / "conf" / Path(sources.conf).name
+                _copy_configuration(Path(sources.conf), facts["files"], conf.parent)
+                set_fact(draft.journal, "sources", replace(sources, conf=str(conf)).saved(draft))
                 choices = Choices(Site(config=sources.load()))
                 with (
                     _opened(choices, facts["storage"], facts["location"]) as records,

@@ -1,6 +1,5 @@
 """What the controller asks of a submission before the engine sees it."""
 
-import os
 import re
 
 from rota.errors import Refused
@@ -9,7 +8,6 @@ from rota.model.request import JobSpec
 from rota.model.site import Site
 from rota_live.calls import rights
 from rota_live.calls.call import Caller
-from rota_live.home import Home
 from rota_live.settings import ControllerSettings, SubmissionSettings
 from rota_live.stored.submission import Details, Payload
 
@@ -84,11 +82,3 @@ def accounts_with(site: Site, spec: JobSpec) -> Accounts | None:
         )
     grown = accounts.including([(spec.user, spec.account)])
     return None if grown is accounts else grown
-
-
-def with_commands(payload: Payload, home: Home) -> Payload:
-    """Make sure that the job finds this cluster's commands, as after `--export=NONE`."""
-    path = payload.environment.get("PATH", f"/usr/local/bin:{os.defpath}")
-    if str(home.bin) in path.split(":"):
-        return payload
-    return Payload(payload.script, {**payload.environment, "PATH": f"{home.bin}:{path}"})

@@ -36,6 +36,7 @@ from rota_live.calls import rights
 from rota_live.calls.call import Caller
 from rota_live.controller import admission
 from rota_live.controller.bookkeeper import Bookkeeper
+from rota_live.controller.clock import Clock
 from rota_live.controller.job_ids import parse_id
 from rota_live.controller.passes import Passes
 from rota_live.controller.recovery import Recovered
@@ -66,7 +67,7 @@ class Controller:
         self.home, self.journal = home, journal
         self.archive: Archive = recovered.archive
         self.timings = recovered.timings
-        self._clock = recovered.engine.now
+        self._clock = Clock(recovered.engine.now)
         self.started_at = self.now
         self.stopping: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         """Done once it is to stop. The result says whether running jobs end too."""
@@ -102,9 +103,7 @@ class Controller:
 
     @property
     def now(self) -> int:
-        """Unix time, except that it never falls."""
-        self._clock = max(self._clock, int(time.time()))
-        return self._clock
+        return int(self._clock.now())
 
     def reset_statistics(self) -> None:
         self.statistics_since = self.now
@@ -237,7 +236,7 @@ class Controller:
         self, caller: Caller, spec: JobSpec, details: Details, payload: Payload | None = None
     ) -> list[Job]:
         """Take on a job, or the tasks of an array, for the caller. Raises Refused."""
-        payload = admission.with_commands(payload or Payload(), self.home)
+        payload = payload or Payload()
         spec = admission.vetted(self.site, caller, spec)
         size = admission.require_room(self.site, len(self.engine.jobs), spec, details, payload)
         self.require_writable()
@@ -328,7 +327,7 @@ class Controller:
         self._books.release()
         wake = self.engine.next_wake
         tidying = self._books.plan_tidying(self.settings.min_job_age)
-        return min(tidying, inf if wake is None else wake - time.time())
+        return min(tidying, inf if wake is None else self._clock.seconds_until(wake))
 
     async def _reconnect(self, dispatcher: DispatchType) -> None:
         try:
@@ -385,4 +384,4 @@ class Controller:
 
     def _use(self, sources: Sources) -> None:
         self.sources = sources
-        self.journal.batch.facts["sources"] = dataclasses.asdict(sources)
+        self.journal.batch.facts["sources"] = sources.saved(self.home)

@@ -16,8 +16,10 @@ from rota.model.job import Job
 from rota.options import SiteFiles
 from rota_live.controller.sources import Sources, accounts_from_json, live_site
 from rota_live.home import Home, first_conf
-from rota_live.stored.archive import Archive
+from rota_live.stored.archive import Archive, describe
 from rota_live.stored.journal import Journal
+
+NOTABLE_SKEW = 60
 
 
 @dataclass
@@ -41,17 +43,25 @@ def recover(home: Home, journal: Journal, files: SiteFiles) -> Recovered:
     archive = Archive(choices.build("storage").player, home.path, journal)
     # As of the last commit, so that jobs which have run on since are charged for that time.
     clock = journal.fact("clock", int(time.time()))
+    if (ahead := clock - int(time.time())) > NOTABLE_SKEW:
+        notices.append(
+            f"this host's clock is {ahead} seconds behind the journal's. Times will be ahead of it,"
+            " and run at half speed, until it has caught up"
+        )
+    jobs = [saved for _, saved in journal.rows("jobs")]
     if state is None:
         files = dataclasses.replace(files, conf=Path(sources.conf), overrides=(*sources.overrides,))
         choices, state = _first_start(choices, archive, files, clock, notices)
-    elif files.accounts or files.qos or files.usage:
-        notices.append(
-            "this home keeps its own accounts and usage, so --accounts, --qos and --usage are"
-            " not read again. Change them with sacctmgr"
-        )
+    else:
+        next_id = max(state["next_id"], jobs[-1]["id"] + 1 if jobs else 0)
+        state["next_id"] = _past_the_stored(next_id, archive, notices)
+        if files.accounts or files.qos or files.usage:
+            notices.append(
+                "this home keeps its own accounts and usage, so --accounts, --qos and --usage are"
+                " not read again. Change them with sacctmgr"
+            )
     timings = Timings()
     engine = Engine(assemble(choices.site, choices, timings))
-    jobs = [saved for _, saved in journal.rows("jobs")]
     engine.restore(state, jobs, clock)
     finished = [engine.load_job(saved) for saved in jobs if saved["id"] not in engine.jobs]
     return Recovered(sources, choices, timings, engine, finished, archive, notices)
@@ -59,16 +69,30 @@ def recover(home: Home, journal: Journal, files: SiteFiles) -> Recovered:
 
 def _sources(home: Home, journal: Journal, files: SiteFiles, notices: list[str]) -> Sources:
     saved = journal.fact("sources")
-    sources = Sources(**saved) if saved else Sources(str(home.conf))
+    sources = Sources.restored(saved, home) if saved else Sources(str(home.conf))
     if files.conf or files.overrides:
         given = Sources(str(files.conf or sources.conf), list(files.overrides))
         if (given.conf, given.overrides) != (sources.conf, sources.overrides):
+            if dropped := [text for text in sources.overrides if text not in given.overrides]:
+                notices.append(printable(f"no longer in force: --set {' --set '.join(dropped)}"))
             sources = given
     if sources.conf == str(home.conf) and not home.conf.exists():
         home.conf.write_text(first_conf.text_for(first_conf.detect()))
         home.conf.chmod(0o644)
         notices.append(f"wrote {home.conf} for this host")
     return sources
+
+
+def _past_the_stored(next_id: int, archive: Archive, notices: list[str]) -> int:
+    """The storage may have been changed, or the journal restored. A reused id replaces a record."""
+    try:
+        last = archive.last_number()
+    except Exception as error:
+        notices.append(f"accounting records are kept in the journal for now: {describe(error)}")
+        return next_id
+    if last >= next_id:
+        notices.append(f"the accounting storage has jobs up to {last}, so ids go on from there")
+    return max(next_id, last + 1)
 
 
 def _first_start(

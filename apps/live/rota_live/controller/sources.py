@@ -1,7 +1,7 @@
 """Builds the live site from its files, and remembers which files those are."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,14 @@ class Sources:
     overrides: list[str] = field(default_factory=list)
     partitions: list[Edit] = field(default_factory=list)
     """scontrol's changes, which last until the files are read on request again."""
+
+    def saved(self, home: Home) -> dict[str, Any]:
+        """A file inside the home is named from there, so that the home can be moved."""
+        return asdict(self) | {"conf": self.conf.removeprefix(f"{home.path}/")}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], home: Home) -> "Sources":
+        return replace(cls(**saved), conf=str(home.path / saved["conf"]))
 
     def load(self, home: Home | None = None) -> Config:
         if serves_everyone() and Path(self.conf).exists():

@@ -1,6 +1,7 @@
 """Turns a job that the engine has started into the order that launches it."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 
 from rota.model.cluster import UNLIMITED, Node
 from rota.model.dispatch import Batch, Launch, Rules, Share, TimeWarning
@@ -109,7 +110,7 @@ class Launches:
             argv=list(details.arguments),
             directory=details.work_dir,
             environment={"TMPDIR": "/tmp", **variables.without_job(environment)}
-            | {"ENVIRONMENT": "BATCH"},
+            | {"ENVIRONMENT": "BATCH", "PATH": self._path(environment)},
             umask=details.umask,
             append=self.settings.job_file_append if details.append is None else details.append,
             limits=dict(details.limits),
@@ -117,3 +118,9 @@ class Launches:
             stdout=stdout,
             stderr=stderr,
         )
+
+    def _path(self, environment: Mapping[str, str]) -> str:
+        """One with this cluster's commands, even after `--export=NONE` or a move of the home."""
+        commands = str(self._scheduler.home.bin)
+        path = environment.get("PATH", f"/usr/local/bin:{os.defpath}")
+        return path if commands in path.split(":") else f"{commands}:{path}"

@@ -1,4 +1,4 @@
-"""What the controller knows of a job on its nodes. These fields are part of the journal's format."""
+"""What the controller knows of a job on its nodes. It is part of the journal's format."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self

@@ -20,12 +20,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from rota.model.accounts import Accounts
 from rota.model.records import JobRecord, StepRecord
-from rota.model.storage import JobQuery, StorageType, Store
+from rota.model.storage import JobQuery, StorageError, StorageType, Store
 from rota_live.stored.journal import Batch, Journal, as_json
 
 LINGER = 0.5
 """Seconds for which records gather, so that many share one transaction."""
 LONGEST_RETRY = 10
+PATIENCE = 3
+"""Seconds for which the storage may hold up a start or a stop."""
 BATCH = 500
 PAGE = 100
 """How many records a query handles before the controller gets a turn."""
@@ -42,6 +44,10 @@ class Entry(NamedTuple):
 def _entry(text: str) -> Entry:
     job, *steps = json.loads(text)
     return Entry(JobRecord(**job), [StepRecord(**step) for step in steps])
+
+
+def describe(error: Exception) -> str:
+    return str(error) or type(error).__name__
 
 
 class Connection:
@@ -68,9 +74,12 @@ class Connection:
                 store.close()
 
     def run(self, work: Callable[[Store], T]) -> "asyncio.Future[T]":
+        return asyncio.wrap_future(self.submit(work))
+
+    def submit(self, work: Callable[[Store], T]) -> Future[T]:
         future: Future[T] = Future()
         self._calls.put((work, future))
-        return asyncio.wrap_future(future)
+        return future
 
     def start(self, query: JobQuery) -> "asyncio.Future[None]":
         """Start a query for `page` to read. Only the store's thread ever touches its cursor."""
@@ -119,11 +128,19 @@ class Archive:
     def first_contact(self) -> tuple[int, Accounts | None, Any]:
         """What a new home inherits: the last job number, the accounts and the usage.
 
-        This alone blocks, and raises if the storage is away: ids given out blindly might be those
+        This blocks, and raises if the storage is away: ids given out blindly might be those
         of jobs that are stored already.
         """
         with closing(self._storage.open(self.location)) as store:
             return store.last_number(), store.load_accounts(), store.load_usage()
+
+    def last_number(self) -> int:
+        """The highest id in the storage. This blocks too, but gives up."""
+        with closing(self.connect()) as connection:
+            try:
+                return connection.submit(lambda store: store.last_number()).result(PATIENCE)
+            except TimeoutError:
+                raise StorageError(f"the storage gave no answer in {PATIENCE} seconds") from None
 
     def add(self, job: JobRecord, steps: Sequence[StepRecord]) -> None:
         """Take an attempt that has ended, before the commit that says so."""
@@ -163,9 +180,9 @@ class Archive:
                 await self._write()
         except Exception as error:
             # A plugin's bug is one more reason to keep the records and try again.
-            if self.problem != str(error):
-                log.warning("accounting records are kept in the journal for now: %s", error)
-            self.problem = str(error)
+            if (problem := describe(error)) != self.problem:
+                log.warning("accounting records are kept in the journal for now: %s", problem)
+            self.problem = problem
             self._disconnect()
             return False
         if self.problem is not None:
@@ -184,10 +201,10 @@ class Archive:
             if self._mirrors[name] is save:
                 del self._mirrors[name]
 
-    async def close(self, patience: float = 3) -> None:
+    async def close(self) -> None:
         """Store what can be stored soon. The rest waits in the journal for the next start."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.catch_up(), patience)
+            await asyncio.wait_for(self.catch_up(), PATIENCE)
         self._disconnect()
 
     def _disconnect(self) -> None:

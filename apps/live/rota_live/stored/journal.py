@@ -8,6 +8,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +17,11 @@ from typing import Any
 from rota.errors import InputError, RotaError
 
 FORMAT = 1
+"""Of the tables, of the JSON in them, and of the home's layout. Even a new field raises it.
+
+An older rota must refuse what it would misread. Fields that have their defaults are left out, so a
+changed default is a new format too.
+"""
 BALLAST = 16 * 2**20
 """Bytes set aside, and given up when the disk fills so that running jobs can still end."""
 HEADROOM = 2**20
@@ -50,6 +56,11 @@ def _defaults(kind: type) -> tuple[tuple[str, Any], ...]:
 
 class JournalError(RotaError):
     """The journal cannot be written just now. The file has nothing of the batch."""
+
+
+def _unusable(path: Path, error: Exception) -> InputError:
+    fix = "Free some disk space, or put back a backup if it is damaged"
+    return InputError(str(path), f"the journal cannot be opened: {error}", fix)
 
 
 @dataclass(slots=True)
@@ -94,22 +105,27 @@ class Journal:
             if not version:
                 self._db.executescript(_SCHEMA)
         except (sqlite3.Error, OSError) as error:
-            raise InputError(
-                str(path),
-                f"the journal cannot be opened: {error}",
-                "Free some disk space, or put back a backup if it is damaged",
-            ) from None
+            raise _unusable(path, error) from None
         self._ballasted = self._take_ballast()
 
     def fact(self, name: str, default: Any = None) -> Any:
-        row = self._db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
-        return default if row is None else json.loads(row[0])
+        with self._recovering():
+            row = self._db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+            return default if row is None else json.loads(row[0])
 
     def rows(self, table: str) -> Iterator[tuple[int, Any]]:
         """All of `jobs` or `runs`, or the details of `submissions`, by rising id."""
         column = "details" if table == "submissions" else "state"
-        for key, text in self._db.execute(f"SELECT id, {column} FROM {table} ORDER BY id"):
-            yield key, json.loads(text)
+        with self._recovering():
+            for key, text in self._db.execute(f"SELECT id, {column} FROM {table} ORDER BY id"):
+                yield key, json.loads(text)
+
+    @contextmanager
+    def _recovering(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, ValueError) as error:
+            raise _unusable(self.path, error) from None
 
     def payload(self, submission: int) -> Any:
         query = "SELECT payload FROM submissions WHERE id = ?"
@@ -117,7 +133,8 @@ class Journal:
 
     def outbox_span(self) -> tuple[int, int]:
         """The first and last key of the outbox: (1, 0) if it is empty."""
-        first, last = self._db.execute("SELECT min(id), max(id) FROM outbox").fetchone()
+        with self._recovering():
+            first, last = self._db.execute("SELECT min(id), max(id) FROM outbox").fetchone()
         return first or 1, last or 0
 
     def outbox_after(self, key: int, limit: int) -> list[tuple[int, str]]:
@@ -188,3 +205,12 @@ class Journal:
 
     def close(self) -> None:
         self._db.close()
+
+
+def set_fact(copy: Path, name: str, value: Any) -> None:
+    """Change a fact in a journal that no controller has open."""
+    try:
+        with closing(sqlite3.connect(copy, isolation_level=None)) as database:
+            database.execute("REPLACE INTO facts VALUES (?, ?)", (name, to_json(value)))
+    except sqlite3.Error as error:
+        raise JournalError(f"cannot write {copy}: {error}") from None

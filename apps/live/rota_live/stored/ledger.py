@@ -21,7 +21,6 @@ def _details_from(saved: dict[str, Any]) -> Details:
         saved["signal"] = TimeSignal(*saved["signal"])
     if "array" in saved:
         saved["array"] = ArraySpan(*saved["array"])
-    saved.pop("wckey", None)  # Early journals repeat it from the request.
     saved["arguments"] = tuple(saved.get("arguments", ()))
     return Details(**saved)
 

@@ -31,7 +31,7 @@ class ArraySpan(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Details:
-    """What anyone may see of a submission. It is stored, so new fields need defaults."""
+    """What anyone may see of a submission. It is part of the journal's format."""
 
     uid: int
     gid: int
