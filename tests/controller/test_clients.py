@@ -3,6 +3,7 @@
 import random
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -108,3 +109,18 @@ def test_one_users_open_commands_hold_only_so_much(cluster):
                 raw.sendall(frame(thin.CALL, b"\0".join(fields)))
             assert b"too much at once" in raw.recv(1000)
     cluster.run("sinfo")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"), [(socket.MSG_PEEK, "Unable to contact"), (0, "see squeue")]
+)
+def test_a_lost_call_is_in_doubt_only_if_it_was_read(capfd, flags, message):
+    with socket.socket(socket.AF_UNIX) as listener, ThreadPoolExecutor() as pool:
+        listener.bind("socket")
+        listener.listen()
+        status = pool.submit(thin.run, "sbatch", [], "./socket")
+        with listener.accept()[0] as connection:
+            size = int.from_bytes(connection.recv(5, socket.MSG_WAITALL)[1:])
+            connection.recv(size, socket.MSG_WAITALL | flags)
+        assert status.result() == 1
+    assert message in capfd.readouterr().err

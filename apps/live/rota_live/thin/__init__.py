@@ -164,18 +164,23 @@ def obey(connection: Connection, kind: bytes, payload: bytes) -> int | None:
     return None
 
 
+def _no_contact(address: str, error: OSError) -> str:
+    denied = isinstance(error, PermissionError)
+    fix = "It serves only the user who started it" if denied else "Start it with `rota up`"
+    if posix.access(address.rpartition("/")[0] + "/relayed", posix.F_OK):
+        fix = "This host has no link to it: see `rota hosts join`, and agent.log"
+    return f"Unable to contact slurm controller ({address}: {error.strerror}). {fix}"
+
+
 def run(name: str, args: list[bytes], address: str) -> int:
     patience, rejoins_left = CONNECT_SECONDS, 0
     while True:
         try:
             connection = Connection(address, patience, patience == RESUME_SECONDS)
         except OSError as error:
-            denied = isinstance(error, PermissionError)
-            fix = "It serves only the user who started it" if denied else "Start it with `rota up`"
-            if posix.access(address.rpartition("/")[0] + "/relayed", posix.F_OK):
-                fix = "This host has no link to it: see `rota hosts join`, and agent.log"
-            problem = f"Unable to contact slurm controller ({address}: {error.strerror}). {fix}"
+            problem = _no_contact(address, error)
             break
+        kind = b""
         try:
             connection.call(name, args)
             while True:
@@ -185,8 +190,11 @@ def run(name: str, args: list[bytes], address: str) -> int:
                     args, patience, rejoins_left = payload.split(b"\0"), RESUME_SECONDS, 100
                 elif (status := obey(connection, kind, payload)) is not None:
                     return status
-        except ConnectionError:
+        except ConnectionError as error:
             problem = "The controller went away before it answered; see squeue for what it did"
+            # The kernel reports a reset, and not a plain end, if the call was left unread.
+            if error.errno and not kind and patience != RESUME_SECONDS:
+                problem = _no_contact(address, error)
             if not rejoins_left:
                 break
             rejoins_left -= 1
