@@ -42,6 +42,12 @@ def test_bad_requests_are_refused(cluster, fields, message):
         cluster.submit("true", **fields)
 
 
+def test_directives_are_never_passed_over(cluster):
+    with pytest.raises(Refused, match="#SBATCH"):
+        cluster.submit("#!/bin/sh\n\n#SBATCH --gres=gpu:1\ntrue")
+    assert cluster.submit("cat > inner.sh <<END\n#SBATCH -N2\nEND", hold=True)
+
+
 def test_a_request_that_is_cut_short_for_its_size_is_told_why(cluster):
     with pytest.raises(Refused, match="larger than 16 MiB"):
         cluster.submit("#" * 2**24)

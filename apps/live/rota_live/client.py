@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,10 +45,12 @@ class Client:
     ) -> int:
         """Submit a batch job, and return its id once it is on disk.
 
-        `script` without a `#!` line is run by /bin/sh; `#SBATCH` lines are not read. The request
+        `script` without a `#!` line is run by /bin/sh; `#SBATCH` lines are refused. The request
         is `spec`, or JobSpec's `fields`, or the one changed by the other. The job gets this
         process's directory and environment unless others are given.
         """
+        if _has_directives(script):
+            raise Refused("#SBATCH lines are not read", "give them as fields, or run sbatch")
         request = (dataclasses.asdict(spec) if spec else {}) | fields
         return int(
             ask(
@@ -88,6 +91,12 @@ class Client:
     def status(self) -> dict[str, Any]:
         """What `rota status --json` prints."""
         return dict(ask(self._home, "status"))
+
+
+def _has_directives(script: str) -> bool:
+    """As for sbatch, those after the first command do not count."""
+    header = takewhile(lambda line: line.strip()[:1] in ("", "#"), script.splitlines())
+    return any(line.startswith("#SBATCH") for line in header)
 
 
 def _records(rows: list[dict[str, Any]]) -> list["JobRecord"]:
