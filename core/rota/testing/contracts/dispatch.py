@@ -10,12 +10,16 @@ from types import MappingProxyType
 from typing import Any
 
 from rota.assembly import Choices
-from rota.model.dispatch import DispatchType, Launch
+from rota.model.dispatch import DispatchType, Kill, Launch
 from rota.testing import builders
 from rota.testing.contracts.base import require
 from rota.testing.simulation import Simulation
 
 _GATE = "until [ -e go ]; do sleep 0.05; done"
+_KILL: Kill = {
+    "kind": "kill", "nodes": ["n1"], "job": 1, "attempt": 0,
+    "step": None, "grace": 0, "cause": "", "at_once": False,
+}  # fmt: skip
 
 
 class _Link:
@@ -114,6 +118,16 @@ class DispatchContract:
             ended = await link.next("ended")
             require(ended["batch"] and ended["batch"]["exit_code"] == 3, f"it reported {ended}")
             require((tmp_path / "out").read_text() == "ran\n", "the job did not run exactly once")
+
+        self._run(tmp_path, story)
+
+    def test_orders_keep_their_order(self, tmp_path: Path) -> None:
+        async def story(link: _Link) -> None:
+            await link.launch(_GATE)
+            link.dispatcher.send(_KILL)
+            ended = await link.next("ended")
+            require(ended["batch"], "a kill overtook the launch that was sent before it")
+            require(ended["state"] == "CANCELLED", f"it reported {ended}")
 
         self._run(tmp_path, story)
 
