@@ -81,17 +81,21 @@ def test_thousand_jobs_through_random_faults(cluster):
     faults = FAULTS + dice.choices(FAULTS, k=2)
     dice.shuffle(faults)
     submitted = []
-    for fault in faults:
+    for turn, fault in enumerate(faults):
         cluster.wait_until_serving()
         strike_at = len(ran(cluster)) + dice.randint(5, 40)
-        for _ in range(100):
+        struck = cluster.work / f"struck.{turn}"
+        for number in range(100):
             script = f"{NOTE}; sleep {dice.choice([0.01, 0.05, 0.2])}"
+            if number >= 90:  # however late the fault comes, both nodes are busy
+                script += f"; until [ -e {struck} ]; do sleep 0.2; done"
             options = {"directory": cluster.work, "stdout": "/dev/null", "environment": {}}
             nodes = 2 if dice.random() < 0.1 else 1
             submitted.append(cluster.client.submit(script, nodes=nodes, hold=True, **options))
         cluster.head.run(["scontrol", "release", ",".join(map(str, submitted[-100:]))])
         eventually(lambda: len(ran(cluster)) >= strike_at)  # noqa: B023
         fault(cluster, dice.choice([cluster.n1, cluster.n2]))
+        struck.touch()
     for job in submitted:
         cluster.client.wait(job, 120)
 
