@@ -169,10 +169,10 @@ async def test_credentials_of_another_cluster(home, caplog):
 @run
 async def test_revoked_host_is_dropped_and_stays_out(home, caplog):
     async with tapped(home) as it:
-        changes = []
-        it.n2.host.on_change = changes.append
+        answers = []
+        it.n2.host.on_answer = answers.append
         Authority(home).revoke(["n2"])
-        await until(lambda: any(isinstance(change, Unwelcome) for change in changes))
+        await until(lambda: any(isinstance(answer, Unwelcome) for answer in answers))
         await until(lambda: {"kind": "unenrolled", "nodes": ["n2"]} in it.reports)
         Authority(home).enroll(["n2"], "jobs", home)
         # The broker's reset may overtake its words. Every attempt fails, and one says why.
@@ -362,6 +362,7 @@ async def test_commands_do_not_hide_that_a_node_agent_hangs(home, caplog):
 async def test_host_learns_from_the_broker_that_the_controller_has_died(home, caplog):
     async with scene(home) as it:
         it.hub._task.cancel()  # with no farewell
+        it.hub._link = None
         await until(lambda: it.n1.host.report(HEALTH) or not it.n1.host._session)
         assert "does not answer" not in caplog.text
 
@@ -369,11 +370,11 @@ async def test_host_learns_from_the_broker_that_the_controller_has_died(home, ca
 @run
 async def test_second_host_with_the_same_credentials(home, caplog):
     async with scene(home) as it:
-        twin, changes = Host(it.n1.credentials, home / "elsewhere", print), []
-        twin.on_change = changes.append
+        twin, answers = Host(it.n1.credentials, home / "elsewhere", print), []
+        twin.on_answer = answers.append
         running = asyncio.create_task(twin.run())
-        await until(lambda: len(changes) > 1)
-        assert isinstance(changes[1], InputError) and f":{home}" in str(changes[1])
+        await until(lambda: answers)
+        assert isinstance(answers[0], InputError) and f":{home}" in str(answers[0])
         it.hub.send(launch(1))
         await until(lambda: it.n1.jobs)
         assert it.n1.inventories == 1

@@ -19,11 +19,11 @@ from rota_dispatch.agent_process import AgentProcess
 from rota_dispatch.nats import files
 from rota_dispatch.nats.authority import Authority
 from rota_dispatch.nats.credentials import Credentials
-from rota_dispatch.nats.host import Host, State
-from rota_dispatch.nats.link import Unwelcome
+from rota_dispatch.nats.host import Answer, Host
+from rota_dispatch.nats.link import Broken, Unwelcome
 from rota_dispatch.nats.relay import Relay
 
-WELCOME_SECONDS = 5
+WELCOME_SECONDS = 20
 
 
 def credentials_path(home: Path) -> Path:
@@ -89,35 +89,37 @@ async def _run(home: Path, credentials: Credentials, started: Callable[[str], No
     relay = None if Authority(home).exists() else Relay(home / "controller.sock")
     host = Host(credentials, home, lambda order: agent.send(order), relay)
     agent: AgentProcess = AgentProcess(home / "spool", [credentials.name], host.report)
-    running = asyncio.create_task(host.run())
+    answers: asyncio.Queue[Answer] = asyncio.Queue()
+    host.on_answer = answers.put_nowait
+    running, this = asyncio.create_task(host.run()), asyncio.current_task()
+    assert this
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+        asyncio.get_running_loop().add_signal_handler(number, this.cancel)
     try:
-        started(await _first_contact(host, credentials))
         with suppress(asyncio.CancelledError):
+            started(await _first_contact(answers, credentials))
+            host.on_answer = lambda answer: None
             await running
     finally:
         running.cancel()
         await agent.stop()
 
 
-async def _first_contact(host: Host, credentials: Credentials) -> str:
-    changes: asyncio.Queue[State] = asyncio.Queue()
-    host.on_change, state = changes.put_nowait, None
-    with suppress(TimeoutError):
+async def _first_contact(answers: asyncio.Queue[Answer], credentials: Credentials) -> str:
+    broker = f"the broker at {credentials.broker}"
+    try:
         async with asyncio.timeout(WELCOME_SECONDS):
-            while state in (None, "connected"):
-                state = await changes.get()
-    host.on_change = lambda state: None
-    if isinstance(state, Unwelcome):
+            answer = await answers.get()
+    except TimeoutError:
+        answer = Broken("no answer comes")
+    if isinstance(answer, Unwelcome):
         fix = f"Run `rota hosts enroll {credentials.name}` on the controller, and use that file"
-        raise InputError(f"the broker at {credentials.broker}", str(state), fix)
-    if isinstance(state, InputError):
-        raise state
-    if state == "joined":
+        raise InputError(broker, str(answer), fix)
+    if isinstance(answer, InputError):
+        raise answer
+    if answer == "joined":
         return f"joined as {credentials.name}"
-    why = "no controller answers" if state == "connected" else state or "it does not answer"
-    return f"{credentials.name} has not joined yet, and keeps trying ({credentials.broker}: {why})"
+    return f"{credentials.name} has not joined yet, and keeps trying ({broker}: {answer})"
 
 
 def main() -> None:

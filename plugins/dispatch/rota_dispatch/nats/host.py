@@ -34,8 +34,8 @@ from rota_dispatch.nats.session import (
 log = logging.getLogger(__name__)
 
 LONGEST_PAUSE = 5
-State = Literal["connected", "joined"] | Broken | InputError
-"""How far a host has come, or what is wrong with the broker, or why the controller says no."""
+Answer = Literal["joined"] | Broken | InputError
+"""To an attempt at joining. An InputError says why the controller refuses."""
 
 
 class Host:
@@ -56,7 +56,7 @@ class Host:
         self._heard = 0.0
         self._news = asyncio.Event()
         self._complaint = ""
-        self.on_change: Callable[[State], object] = lambda state: None
+        self.on_answer: Callable[[Answer], object] = lambda answer: None
 
     def report(self, report: NodeReport) -> None:
         if self._session:
@@ -69,11 +69,9 @@ class Host:
             try:
                 async with Link.open(self._credentials, subjects, self._hear) as self._link:
                     pause = 0.1
-                    self.on_change("connected")
                     await self._converse(self._link)
             except Broken as error:
-                self._complain(f"the broker at {self._credentials.broker}: {error}")
-                self.on_change(error)
+                self._out_of_reach(error)
             finally:
                 self._link = None
                 self._hang_up()
@@ -124,8 +122,8 @@ class Host:
         if subject == ROLL_CALL or self._overdue():  # a late launch may be running elsewhere by now
             self._news.set()
             return
-        if not data:
-            self._complain("no controller is connected to the broker")
+        if not data:  # a message of ours has bounced
+            self._out_of_reach(Broken("no controller is connected to it"))
             if self._session:
                 self._hang_up()
             return
@@ -163,10 +161,14 @@ class Host:
             elif kind == "piece" and (tunnel := session.tunnels.get(message["call"])):
                 tunnel.receive(message)
 
+    def _out_of_reach(self, error: Broken) -> None:
+        self._complain(f"the broker at {self._credentials.broker}: {error}")
+        self.on_answer(error)
+
     def _turned_away(self, cause: str, fix: str) -> None:
         error = InputError(self._credentials.name, cause, fix)
         self._complain(str(error))
-        self.on_change(error)
+        self.on_answer(error)
 
     def _begin(self, welcome: Message) -> None:
         if welcome["version"] != VERSION:
@@ -181,7 +183,7 @@ class Host:
         if self._relay:
             self._relay.open(self._session)
         log.info("joined as %s", self._credentials.name)
-        self.on_change("joined")
+        self.on_answer("joined")
 
     def _localised(self, order: Any) -> Any:
         """Have a job find the commands of this host's home, if that is not where others' are."""
