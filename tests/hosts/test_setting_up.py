@@ -69,6 +69,15 @@ def test_a_host_that_has_joined_is_not_made_a_controller(tmp_path):
     assert "has joined" in str(error) and not Authority(tmp_path).exists()
 
 
+def test_another_hosts_file_does_not_replace_this_ones(home):
+    own = home / "n1" / "credentials.json"
+    own.parent.mkdir()
+    (home / "n1.rota-host").rename(own)
+    join = ["join", str(home / "n2.rota-host"), "--home", str(own.parent)]
+    error = CliRunner().invoke(cli.hosts, join).exception
+    assert "has joined as n1" in str(error) and Credentials.load(own).name == "n1"
+
+
 def test_addresses():
     assert Address.parse("head") == ("head", 6822)
     assert str(Address.parse("[::1]:7")) == "[::1]:7"

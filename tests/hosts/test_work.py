@@ -50,6 +50,19 @@ def test_history_is_kept(cluster):
     assert cluster.login.out("sacct -anPX --name before -o State", user=USER) == "COMPLETED"
 
 
+def test_a_file_that_is_in_use_is_refused_and_not_kept(cluster):
+    home = cluster.folder / "twin"
+    join = ["hosts", "join", cluster.folder / "n1.rota-host", "--home", home]
+    done = cluster.login.rota(*join, check=False)
+    assert (done.returncode, "joined already, from n1" in done.stderr) == (1, True), done.stderr
+    assert not (home / "credentials.json").exists()
+
+
+def test_a_host_is_told_if_it_is_no_node(cluster):
+    logs = [text_of(machine.home / "agent.log") for machine in (cluster.login, cluster.n1)]
+    assert ["no node in slurm.conf" in log for log in logs] == [True, False]
+
+
 def test_user_works_from_the_login_host(cluster):
     script = "ulimit -Sn; srun sh -c 'echo $(hostname) $(id -un)' | sort"
     sbatch = ["sbatch", "-W", "-N2", "-o", "mine", "--wrap", script]

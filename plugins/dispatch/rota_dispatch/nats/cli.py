@@ -181,6 +181,10 @@ def join(home: Path, file: Path | None, foreground: bool) -> None:
         fix = "Name the file that `rota hosts enroll` wrote on the controller"
         raise InputError(str(home), "this host has no credentials yet", fix)
     credentials = Credentials.load(file or kept)
+    if (name := _joined_as(kept)) not in (None, credentials.name):
+        cause = f"it is for {credentials.name}, and this host has joined as {name}"
+        fix = f"To rename the host, let its jobs end, delete {kept} and join again"
+        raise InputError(str(file), cause, fix)
     if os.geteuid() not in (0, credentials.controller_uid):
         fix = "Join as root, or as the user who runs the controller"
         raise InputError(credentials.name, "the agent could not run jobs as their owners", fix)
@@ -193,11 +197,25 @@ def join(home: Path, file: Path | None, foreground: bool) -> None:
     if file:
         credentials.save(kept)
         daemon.lock(home).stop()
-    if foreground:
-        daemon.serve(home, _tell, foreground=True)
-    else:
-        named = "" if home == usual_home() else f" --home {shlex.quote(str(home))}"
-        _tell(f'{daemon.start(home)}. For sbatch and the rest, run: eval "$(rota env{named})"')
+    try:
+        if foreground:
+            daemon.serve(home, _tell, foreground=True)
+        else:
+            named = "" if home == usual_home() else f" --home {shlex.quote(str(home))}"
+            _tell(f'{daemon.start(home)}. For sbatch and the rest, run: eval "$(rota env{named})"')
+    except RotaError:
+        if file and not name:  # or the right file would be refused next
+            kept.unlink()
+        raise
+
+
+def _joined_as(kept: Path) -> str | None:
+    from rota_dispatch.nats.credentials import Credentials
+
+    try:
+        return Credentials.load(kept).name
+    except (FileNotFoundError, InputError):  # joining again is the cure for damaged ones
+        return None
 
 
 def _has_controller(home: Path) -> bool:

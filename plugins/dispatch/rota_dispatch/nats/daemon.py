@@ -117,8 +117,8 @@ async def _first_contact(answers: asyncio.Queue[Answer], credentials: Credential
         raise InputError(broker, str(answer), fix)
     if isinstance(answer, InputError):
         raise answer
-    if answer == "joined":
-        return f"joined as {credentials.name}"
+    if isinstance(answer, str):
+        return answer
     return f"{credentials.name} has not joined yet, and keeps trying ({broker}: {answer})"
 
 

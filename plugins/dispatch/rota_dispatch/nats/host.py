@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from rota.api import InputError
 from rota_dispatch import NodeOrder, NodeReport
@@ -34,8 +34,8 @@ from rota_dispatch.nats.session import (
 log = logging.getLogger(__name__)
 
 LONGEST_PAUSE = 5
-Answer = Literal["joined"] | Broken | InputError
-"""To an attempt at joining. An InputError says why the controller refuses."""
+Answer = str | Broken | InputError
+"""To an attempt at joining: that it has, in words, or why not. An InputError is a refusal."""
 
 
 class Host:
@@ -182,8 +182,10 @@ class Host:
         self._news.set()
         if self._relay:
             self._relay.open(self._session)
-        log.info("joined as %s", self._credentials.name)
-        self.on_answer("joined")
+        remark = "" if welcome["is_node"] else ", which is no node in slurm.conf and runs no jobs"
+        joined = f"joined as {self._credentials.name}{remark}"
+        log.info("%s", joined)
+        self.on_answer(joined)
 
     def _localised(self, order: Any) -> Any:
         """Have a job find the commands of this host's home, if that is not where others' are."""

@@ -155,7 +155,8 @@ class Remote:
         if not self._offer.startswith(f"{theirs}."):
             self._offer = f"{theirs}.{nonce()}"
         terms = {"version": VERSION, "beat": self._terms.beat, "home": self._terms.home}
-        self._post({"kind": "welcome", "session": self._offer, **terms})
+        is_node = self._node is not None
+        self._post({"kind": "welcome", "session": self._offer, "is_node": is_node, **terms})
 
     def _begin(self) -> None:
         offer = self._offer
