@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from rota.errors import InputError
 from rota_replay import replay
 from rota_replay.command import replay_command
-from support.whatif import FAVOUR_BOB
+from support.whatif import EXAMPLE, FAVOUR_BOB
 
 ROTA = Path(sys.executable).with_name("rota")
 CONF = """\
@@ -243,3 +243,33 @@ def test_a_dependency_on_a_job_from_before_since_is_met(links):
     )
     *_, last = replay("work.jsonl", conf="slurm.conf", since=120).jobs()
     assert (last["state"], last["start"]) == ("COMPLETED", 500)
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        ((), ["--accounts", "--usage"]),
+        (("--since", "2025-03-12"), ["--accounts", "--usage"]),
+        (("--accounts", str(EXAMPLE / "accounts.cfg"), "--warm-up", "1"), []),
+        (("--set", "PriorityWeightFairshare=0"), []),
+    ],
+)
+def test_assumed_shares_and_usage_are_told_where_they_count(options, told):
+    site = (str(EXAMPLE / "history.txt"), "-f", str(EXAMPLE), "--timezone", "UTC")
+    until = "2025-03-12T01:00" if "--since" in options else "2025-03-04"
+    notices = run(*site, *options, "--until", until).stderr
+    assert [option for option in ("--accounts", "--usage") if option in notices] == told
+
+
+def test_shares_under_a_priority_that_uses_none_follow_the_flags():
+    conf = ["PriorityType=priority/basic", "PriorityFlags=NO_FAIR_TREE"]
+    shares = replay(SITE[0], conf=SITE[2], settings=conf).shares()
+    assert {row["level_fs"] for row in shares} == {None}
+
+
+def test_a_user_who_has_left_the_dump_is_named():
+    lines = (EXAMPLE / "accounts.cfg").read_text().splitlines(keepends=True)
+    Path("left.cfg").write_text("".join(line for line in lines if "'ann'" not in line))
+    site = (str(EXAMPLE / "history.txt"), "-f", str(EXAMPLE), "--accounts", "left.cfg")
+    notices = run(*site, "--until", "2025-03-04").stderr
+    assert "lacks 1 association of the history, such as ann in physics" in notices

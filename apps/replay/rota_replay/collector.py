@@ -15,5 +15,9 @@ def no_collection(for_good: bool = False) -> Iterator[None]:
     finally:
         if for_good:
             gc.freeze()
+        elif not gc.get_freeze_count():
+            # This makes them old at once. The next allocation would otherwise walk them all.
+            gc.freeze()
+            gc.unfreeze()
         if enabled:
             gc.enable()

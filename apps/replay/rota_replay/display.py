@@ -66,6 +66,12 @@ def trust_sentences(trust: Mapping[str, Any] | None, replay: str = "the replay")
         )
         if _is_poor(trust):
             yield "That is no better than the guess, so do not rely on these waits."
+        if trust["not_started"]:
+            yield _missed(trust)
+
+
+def _missed(trust: Mapping[str, Any]) -> str:
+    return f"{counted(trust['not_started'], 'job')} that really started did not start here."
 
 
 def _trust_lines(trust: Mapping[str, Any]) -> Iterator[str]:
@@ -88,7 +94,7 @@ def _trust_lines(trust: Mapping[str, Any]) -> Iterator[str]:
         yield "  The replay does no better than the guess."
         yield "  If this is the configuration that really ran, do not rely on its waits."
     if trust["not_started"]:
-        yield f"  {trust['not_started']:,} jobs that really started did not start here."
+        yield f"  {_missed(trust)}"
 
 
 def _causes(title: str, counts: Mapping[str, int]) -> Iterator[str]:

@@ -36,8 +36,11 @@ def site_for(history: History, files: SiteFiles) -> Site:
         raise InputError(str(files.conf), cause, "Add NodeName lines, or the file that has them")
     if files.accounts:
         return site
-    used = dict.fromkeys((s.spec.user, s.spec.account) for s in history.submissions)
-    return replace(site, accounts=site.accounts.including(used))
+    return replace(site, accounts=site.accounts.including(_members(history)))
+
+
+def _members(history: History) -> Iterator[tuple[str, str | None]]:
+    return ((job.spec.user, job.spec.account) for job in history.submissions)
 
 
 def _pool(processors: int, files: SiteFiles) -> str:
@@ -65,6 +68,27 @@ def files_read(files: SiteFiles, choices: Choices) -> tuple[Path, ...]:
     """All that a site was made from, with what its slurm.conf includes and its policy files."""
     exports = filter(None, (files.accounts, files.qos, files.usage))
     return (*config_of(choices.site).files, *exports, *map(Path, policy_files(choices)))
+
+
+def account_notices(history: History, choices: Choices) -> Iterator[str]:
+    """What stands in for the associations and usage that a real site's history came without."""
+    if not history.from_accounting:
+        return
+    site, priority = choices.site, choices.build("priority").player
+    fair_share = choices.chosen("fairshare") and getattr(priority, "needs_fairshare", True)
+    if site.accounts.associations_supplied:
+        known = {(entry.user, entry.account) for entry in site.accounts.associations}
+        needed = site.accounts.including(_members(history)).associations
+        if lacking := [a for a in needed if a.user and (a.user, a.account) not in known]:
+            yield (
+                f"--accounts lacks {counted(len(lacking), 'association')} of the history, such as "
+                f"{lacking[0].user} in {lacking[0].account}. Those jobs get no fair share, or are "
+                "rejected. Add what was removed before the dump was made."
+            )
+    elif fair_share:
+        yield "With no --accounts, every account has one share, and so has every user in it."
+    if fair_share and not site.usage and history.measured_from == history.since:
+        yield "Fair share starts as if nobody had run anything. Give --usage, or a --warm-up."
 
 
 def inferred_notices(history: History, site: Site) -> list[str]:
@@ -106,8 +130,12 @@ class Replay:
 
     def notices(self) -> list[str]:
         """What is not replayed as it was written."""
-        of_site = site_notices(self.site, self.choices)
-        return [*self.history.notices, *of_site, *inferred_notices(self.history, self.site)]
+        return [
+            *self.history.notices,
+            *site_notices(self.site, self.choices),
+            *inferred_notices(self.history, self.site),
+            *account_notices(self.history, self.choices),
+        ]
 
     @property
     def models_its_site(self) -> bool:

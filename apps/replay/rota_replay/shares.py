@@ -11,13 +11,17 @@ from rota.model.shares import list_shares, shares_of
 from rota.model.tree import Tree, ratio
 from rota_replay.run import Replay
 
+_MULTIFACTOR = "priority/multifactor"
+
 
 class FairShare:
-    """Under a priority that uses no fair share, it is what Fair Tree would give."""
+    """Under a priority that uses no fair share, it is what priority/multifactor would give."""
 
     def __init__(self, replay: Replay) -> None:
         choices, self._engine = replay.choices, replay.engine
-        name = choices.chosen("fairshare") or "fairshare/fair_tree"
+        name = (
+            choices.chosen("fairshare") or choices.build("priority", _MULTIFACTOR).player.fairshare
+        )
         self._algorithm = choices.build("fairshare", name)
         self._ledger = replay.engine.assembly.usage.player
         self.tree = Tree(replay.site.accounts)

@@ -18,7 +18,14 @@ from rota.formats.spelling import nearest
 from rota.formats.units import quoted
 from rota.model.site import Site
 from rota_replay.history import History
-from rota_replay.run import config_of, files_read, inferred_notices, policy_files, site_for
+from rota_replay.run import (
+    account_notices,
+    config_of,
+    files_read,
+    inferred_notices,
+    policy_files,
+    site_for,
+)
 from rota_replay.whatif.hardware import node_settings
 from rota_replay.whatif.journal import Journal
 from rota_replay.whatif.scenario import OWN_KEYS, Scenario
@@ -96,6 +103,7 @@ class Study:
             self._tell(site_notices(site, choices))
             if not scenario.changes:
                 self._tell(inferred_notices(self.history, site))
+            self._tell(list(account_notices(self.history, choices)))
             policies = {name: Path(name).read_bytes() for name in policy_files(choices)}
             demand = scenario.load, scenario.exact_limits
             files = scenario.files
