@@ -1,6 +1,6 @@
 """Nodes on which nothing runs: they answer the engine's commands with the ends that would come."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from heapq import heappop, heappush
 from typing import Protocol
 
@@ -52,13 +52,15 @@ class VirtualNodes:
             self._agenda[time] = list(events)
             heappush(self.times, time)
 
-    def take_next(self) -> Iterator[Event]:
+    def take_next(self) -> list[Event]:
         """What happens at the first of `times`."""
+        events: list[Event] = []
         for event in self._agenda.pop(heappop(self.times)):
             if type(event) is not Ended:
-                yield event
+                events.append(event)
             elif self._expected.get(event.job) is event:
-                yield self._expected.pop(event.job)
+                events.append(self._expected.pop(event.job))
+        return events
 
     def carry_out(self, command: Command, now: int) -> None:
         """Whatever the command is, the job's state now says how it will end."""
@@ -82,6 +84,6 @@ class VirtualNodes:
                 end, ended = stop, Ended(job.id, job.attempt, "TIMEOUT")
         else:
             end, ended = now, Ended(job.id, job.attempt, "CANCELLED")
-        ended.at = max(end, now)
+        ended.at = end = end if end > now else now
         self._expected[job.id] = ended
-        self.put(self._delays.released_at(ended.at), ended)
+        self.put(self._delays.released_at(end), ended)

@@ -6,6 +6,7 @@ from typing import cast
 
 from rota.engine.entry import Entry
 from rota.engine.parts import Parts
+from rota.engine.placing import NO_NODES
 from rota.errors import PluginError, blame
 from rota.model.arrays import Bools
 from rota.model.columns import Jobs
@@ -39,7 +40,6 @@ class Cycle:
         self._elastic = self.can_preempt or any(
             partition.share > 1 for partition in state.cluster.partitions.values()
         )
-        self._reservations = MappingProxyType(state.availability.reservations)
         self._log_decisions = log_decisions
         self.now: int = state.now
         self.free: Free = state.free
@@ -48,14 +48,22 @@ class Cycle:
         """The jobs that joined the queue since the last call."""
         self.freed: bool = False
         """Whether a job has ended, or anything else may have made room, since the last call."""
+        self.reservations: Mapping[str, Reservation] = MappingProxyType(
+            state.availability.reservations
+        )
+        """The advance reservations that have not ended, by name."""
+        self.running: Sequence[Job] = state.running
+        """The jobs that are running or being stopped, the first `due` first."""
         self.shortcuts: bool = state.shortcuts
         """False asks for every pass to be made in full, even one that can change nothing."""
 
     @property
     def queue(self) -> Sequence[Job]:
         """The jobs that are free to start: by partition tier, then priority, then submission."""
-        self._refresh()
-        return () if self._priorities.failure else self._state.queue.order
+        priorities = self._priorities
+        if self.now >= priorities.due:
+            priorities.refresh()
+        return () if priorities.failure else self._state.queue.order
 
     @property
     def shapes(self) -> Sequence[Shape]:
@@ -69,7 +77,7 @@ class Cycle:
 
     @withheld.setter
     def withheld(self, nodes: NodeSet) -> None:
-        self._placing.withheld = nodes
+        self._placing.withheld = nodes or NO_NODES
 
     @property
     def jobs(self) -> Jobs:
@@ -82,30 +90,21 @@ class Cycle:
         return () if self._priorities.failure else self._state.queue.where(mask, most)
 
     @property
-    def running(self) -> Sequence[Job]:
-        """The jobs that are running or being stopped, the first `due` first."""
-        return self._state.running
-
-    @property
     def suspended(self) -> Sequence[Job]:
         """The jobs that a scheduler suspended, the first suspended first."""
         jobs = self._state.suspended.values()
         return [job for job in jobs if job.state == "SUSPENDED" and not job.frozen]
 
     @property
-    def reservations(self) -> Mapping[str, Reservation]:
-        """The advance reservations that have not ended, by name."""
-        return self._reservations
-
-    @property
     def version(self) -> int:
-        """A number that changes with the queue, its order, the running jobs and the nodes."""
-        self._refresh()
+        """A number that rises with each change to the queue, its order, running jobs or nodes."""
+        if self.now >= self._priorities.due:
+            self._priorities.refresh()
         return self._state.version
 
     @property
     def order_version(self) -> int:
-        """The same, but it stays while jobs only start, or join at the back of the queue."""
+        """A number that changes with the queue's order, but not as jobs start or join its back."""
         self._refresh()
         return self._state.queue.shuffles
 
@@ -200,7 +199,8 @@ class Cycle:
             return self.defer(job, state.fail(state.assembly.select.name, "select", problem))
         if gated and (wait := self.gate(job, answer)):
             return wait
-        self._refresh()
+        if self.now >= self._priorities.due:
+            self._priorities.refresh()
         if self._log_decisions:
             state.step.decisions.append(placing.decision(entry, time_limit))
         self._lifecycle.start(entry, answer, time_limit, self.now)

@@ -11,15 +11,13 @@ from rota.engine.cycle import Cycle
 from rota.engine.entry import Entry
 from rota.engine.explain import Explanation, Standing, explain, standings
 from rota.engine.parts import Parts
+from rota.engine.placing import NO_NODES
 from rota.model.cluster import NodeState
 from rota.model.free import Free
 from rota.model.holdings import Holdings
 from rota.model.job import Job
-from rota.model.nodeset import NodeSet
 from rota.model.reservation import Reservation
 from rota.model.verdicts import Wait
-
-_NO_NODES = NodeSet()
 
 
 class Engine:
@@ -56,24 +54,26 @@ class Engine:
 
     def handle(self, event: events.Event, now: int) -> Sequence[Job]:
         """Apply an event and give the jobs that it touched, or raise Refused."""
-        self._advance(now)
+        if now > self._state.now:
+            self._advance(now)
         return self._handlers[type(event)](event)
 
     def step(self, now: int) -> Step:
         """Do what is due, let the scheduler act, and give all that has been committed."""
         state, priorities, cycle = self._state, self._priorities, self._cycle
-        self._advance(now)
+        if now > state.now:
+            self._advance(now)
         cycle.now = now = state.now
         if state.timers and state.timers[0][0] <= now:
             self._fire_timers()
         if self._lifecycle.to_review:
             self._review()
-        self._rank_new()
-        woken = state.wake is not None and state.wake <= now
+        if state.queue.unranked < len(state.queue.rows):
+            priorities.rank_new()
         watching = now >= priorities.due and self._watches_order()
         if watching or priorities.failure:
             priorities.refresh()
-        if woken or state.version != self._seen_version:
+        if state.version != self._seen_version or (state.wake is not None and state.wake <= now):
             self._schedule()
             watching = False
 
@@ -97,9 +97,11 @@ class Engine:
         return step
 
     def _advance(self, now: int) -> None:
-        if now > self._state.now:
-            self._rank_new()
-            self._state.now = now
+        state = self._state
+        if now > state.now:
+            if state.queue.unranked < len(state.queue.rows):
+                self._priorities.rank_new()
+            state.now = now
 
     def _rank_new(self) -> None:
         queue = self._state.queue
@@ -145,7 +147,7 @@ class Engine:
             except Exception as error:
                 state.fail(scheduler.name, "schedule", error)
             finally:
-                self._parts.placing.withheld = _NO_NODES
+                self._parts.placing.withheld = NO_NODES
             if lifecycle.started:
                 lifecycle.dequeue_started()
             self._seen_version, self._seen_releases = state.version, state.releases

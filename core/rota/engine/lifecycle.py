@@ -163,9 +163,9 @@ class Lifecycle:
         """Count a job that has its placement as holding it."""
         state, placement = self._state, job.placement
         assert placement is not None
-        if not job.lent_cpus:
-            state.free._add_cpus(placement, -1)
-        state.free._add_rest(placement, job.shape.licenses, -1)
+        state.free._add(placement, job.shape.licenses, -1)
+        if job.lent_cpus:
+            state.free._add_cpus(placement, 1)
         state.holdings._hold(job, 1)
         if job.suspended_at is None:
             self._run(job)
@@ -272,9 +272,9 @@ class Lifecycle:
             job.suspended_for += max(at - job.suspended_at, 0)
             job.suspended_at = None
             del state.suspended[job.id]
-        if not job.lent_cpus:
-            state.free._add_cpus(placement, 1)
-        state.free._add_rest(placement, job.shape.licenses, 1)
+        if job.lent_cpus:
+            state.free._add_cpus(placement, -1)
+        state.free._add(placement, job.shape.licenses, 1)
         state.holdings._hold(job, -1)
         self._dependencies.stopped(job)
         state.loosen()

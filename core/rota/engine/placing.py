@@ -15,6 +15,9 @@ from rota.model.nodeset import NodeSet
 from rota.model.placement import Placement
 from rota.model.verdicts import Wait
 
+NO_NODES = NodeSet()
+"""The one empty value of `withheld`, since testing for it costs far less than `bool`."""
+
 
 class Placing:
     def __init__(self, state: State) -> None:
@@ -26,11 +29,11 @@ class Placing:
         self._gates = assembly.hooks["rota_job_gate"]
         self._nodes = state.cluster.nodes
         self.empty = Free(state.cluster)
-        self.withheld = NodeSet()
+        self.withheld = NO_NODES
 
     def candidates(self, job: Entry, at: int, time_limit: int) -> NodeSet:
         availability, nodes = self._availability, job.traits.fit.candidates
-        if self.withheld:
+        if self.withheld is not NO_NODES:
             nodes -= self.withheld
         if availability.reservations or job.spec.reservation:
             return nodes & availability.open_to(job, at, at + time_limit)
@@ -53,7 +56,7 @@ class Placing:
         if type(answer) is Wait:
             if nodes is not fit.candidates and answer.category != "LICENSE":
                 answer = self._unavailable(job) or answer
-            if answer.alike and not (self._availability.reservations or self.withheld):
+            if answer.alike and self.withheld is NO_NODES and not self._availability.reservations:
                 fit.failed_at, fit.failure = state.releases, answer
                 if answer.reason == "Resources" and job.shape.share == 1 and not job.shape.licenses:
                     fit.too_few = answer

@@ -162,8 +162,8 @@ class Requests:
         if job is None or job.attempt != event.attempt or job.start is None:
             return []
         job.exit_code, job.signal = event.exit_code, event.signal
-        at = state.now if event.at is None else max(min(event.at, state.now), job.start)
-        self._lifecycle.ended(job, event.state, at)
+        at = state.now if event.at is None or event.at > state.now else event.at
+        self._lifecycle.ended(job, event.state, at if at > job.start else job.start)
         return [job]
 
     def on_cancel(self, event: events.Cancel) -> list[Entry]:

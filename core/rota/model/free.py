@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Mapping
+from dataclasses import replace
 from types import MappingProxyType
 
 import numpy as np
@@ -132,28 +133,25 @@ class Free:
         copy._idle, copy._open, copy.total_cpus = self._idle, self._open, self.total_cpus
         return copy
 
-    def _add_cpus(self, placement: Placement, sign: int) -> None:
-        cpus, changed, position = self._cpus, 0, 0
+    def _add(self, placement: Placement, licenses: Licenses, sign: int) -> None:
+        """Give a job's resources back, or with a sign of -1 take them."""
+        cpus, jobs, position = self._cpus, self._jobs, 0
         for node in placement.nodes:
-            count = placement.held_cpus[position]
-            position += 1  # noqa: SIM113 (zip and enumerate cost as much as the rest of the loop)
             before = cpus[node]
-            cpus[node] = after = before + sign * count
+            cpus[node] = after = before + sign * placement.held_cpus[position]
+            position += 1  # noqa: SIM113 (zip and enumerate cost as much as the rest of the loop)
             if before > 0 and after > 0:
                 self.total_cpus += after - before
             elif before > 0 or after > 0:
                 self.total_cpus += after if after > 0 else -before
-                changed |= 1 << node
-            if placement.shared:
-                self._shared[node] -= sign * count
-        self._open ^= changed
-
-    def _add_rest(self, placement: Placement, licenses: Licenses, sign: int) -> None:
-        jobs, last = self._jobs, sign > 0
-        for node in placement.nodes:
-            if jobs[node] == last:
+                self._open ^= 1 << node
+            before = jobs[node]
+            jobs[node] = after = before - sign
+            if not (before and after):
                 self._idle ^= 1 << node
-            jobs[node] -= sign
+        if placement.shared:
+            for node, count in zip(placement.nodes, placement.held_cpus, strict=True):
+                self._shared[node] -= sign * count
         if placement.memory:
             for node, amount in zip(placement.nodes, placement.memory, strict=True):
                 self._memory[node] += sign * amount
@@ -164,6 +162,14 @@ class Free:
         for name, count in licenses:
             self._licenses[name] += sign * count
 
+    def _add_cpus(self, placement: Placement, sign: int) -> None:
+        """The same for its CPUs alone: the job stays on its nodes."""
+        jobs, idle = self._jobs, self._idle
+        self._add(replace(placement, memory=(), gres=()), (), sign)
+        for node in placement.nodes:
+            jobs[node] += sign
+        self._idle = idle
+
 
 class ImaginedFree(Free):
     """A `Free` that its owner may change. Nothing is checked, and nothing real happens."""
@@ -172,13 +178,11 @@ class ImaginedFree(Free):
 
     def take(self, placement: Placement, licenses: Licenses = ()) -> None:
         """As if a job started there."""
-        self._add_cpus(placement, -1)
-        self._add_rest(placement, licenses, -1)
+        self._add(placement, licenses, -1)
 
     def release(self, placement: Placement, licenses: Licenses = ()) -> None:
         """As if it ended."""
-        self._add_cpus(placement, 1)
-        self._add_rest(placement, licenses, 1)
+        self._add(placement, licenses, 1)
 
     def take_cpus(self, placement: Placement) -> None:
         """Undo `release_cpus`."""

@@ -209,8 +209,9 @@ class Partitions:
 
     @hookimpl
     def rota_node_score(
-        self, job: Job, nodes: Nodes, state: Free, candidates: NodeSet
+        self, job: Job, nodes: Nodes, state: Free, candidates: NodeSet, now: int
     ) -> Floats | None:
+        """A hook that takes all its arguments is called most quickly, as every job calls this."""
         if not (self._askers or self._private):
             return None
         barred = candidates - state.idle

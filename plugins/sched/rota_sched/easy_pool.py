@@ -27,6 +27,12 @@ class _Search:
             cpus <= self.extra or (gap <= self.gap and extra <= self.extra)
         )
 
+    def start(self, cycle: Cycle, gap: int, extra: int) -> int:
+        jobs = self.jobs
+        while jobs and jobs[0].state != "PENDING":
+            del jobs[0]
+        return _start_beside(cycle, jobs, gap, extra)
+
 
 class PoolBackfill:
     """A job may start if it ends within the `gap` until the head's start, or if it fits in the
@@ -34,6 +40,9 @@ class PoolBackfill:
     """
 
     def __init__(self) -> None:
+        self._head: Job | None = None
+        self._version = self._shadow = self._extra = -1
+        """As the last pass left them. The shadow is the time of the head's reservation."""
         self._order_version = -1
         self._partial: _Search | None = None
         """The last search that stopped early."""
@@ -47,32 +56,36 @@ class PoolBackfill:
                 self._complete = None
 
     def fill(self, cycle: Cycle, head: Job) -> None:
-        now = cycle.now
-        extra, shadow = cycle.free.total_cpus - cycle.placement_alone(head).held_cpus[0], now + 1
-        for running in cycle.running:
-            if running.due > shadow:
-                if extra >= 0:
-                    break
-                shadow = running.due
-            extra += running.placement.held_cpus[0]  # type: ignore[union-attr]
-        cycle.reserve(head, shadow)
-        queue = cycle.queue
-        if len(queue) <= _SHORT_QUEUE:
-            _start_beside(cycle, queue, shadow - now, extra)
+        now, arrived = cycle.now, cycle.arrived
+        if (
+            len(arrived) == 1
+            and head is self._head
+            and now < self._shadow
+            and cycle.version == self._version + 1
+        ):
+            # One arrival is all that has happened, so no other job has a new chance.
+            self._extra = _start_beside(cycle, arrived, self._shadow - now, self._extra)
+        elif cycle.nothing_fits:
+            return
         else:
-            self._search(cycle, shadow - now, extra)
+            shadow, extra = _reserve(cycle, head)
+            if len(queue := cycle.queue) <= _SHORT_QUEUE:
+                extra = _start_beside(cycle, queue, shadow - now, extra)
+            else:
+                extra = self._search(cycle, shadow - now, extra)
+            self._head, self._shadow, self._extra = head, shadow, extra
+        self._version = cycle.version
 
-    def _search(self, cycle: Cycle, gap: int, extra: int) -> None:
+    def _search(self, cycle: Cycle, gap: int, extra: int) -> int:
+        """`_start_beside` for a long queue."""
         if (version := cycle.order_version) != self._order_version:
             self._order_version, self._partial, self._complete = version, None, None
         free, untried, most = cycle.free, self._partial, _FEW
         while cpus := free.total_cpus:
             if self._complete and self._complete.covers(cpus, gap, extra):
-                _start_beside(cycle, self._complete.jobs, gap, extra)
-                return
+                return self._complete.start(cycle, gap, extra)
             if untried and untried.covers(cpus, gap, extra):
-                extra = _start_beside(cycle, untried.jobs, gap, extra)
-                untried = None
+                extra, untried = untried.start(cycle, gap, extra), None
                 continue
             jobs = cycle.jobs
             fitting = jobs.cpus <= cpus
@@ -84,21 +97,35 @@ class PoolBackfill:
             else:
                 self._partial = untried = found
                 most *= 4
+        return extra
+
+
+def _reserve(cycle: Cycle, head: Job) -> tuple[int, int]:
+    """The earliest time at which the head fits, and the CPUs that are free beside it then."""
+    shadow = cycle.now + 1
+    extra = cycle.free.total_cpus - cycle.placement_alone(head).held_cpus[0]
+    for running in cycle.running:
+        if running.due > shadow:
+            if extra >= 0:
+                break
+            shadow = running.due
+        extra += running.placement.held_cpus[0]  # type: ignore[union-attr]
+    cycle.reserve(head, shadow)
+    return shadow, extra
 
 
 def _start_beside(cycle: Cycle, jobs: Iterable[Job], gap: int, extra: int) -> int:
     """Start the jobs that end within the gap or fit in the extra CPUs. Gives the extra left."""
     free = cycle.free.total_cpus
     for job in jobs:
-        if (cpus := job.shape.cpus) > free or job.state != "PENDING":
+        if job.shape.cpus > free:
             continue
         if job.time_limit <= gap:
-            cycle.start(job)
-        elif (
-            cpus <= extra
-            and (held := cycle.placement_alone(job).held_cpus[0]) <= extra
-            and not cycle.start(job)
-        ):
+            if job.state == "PENDING":
+                cycle.start(job)
+        elif job.shape.cpus > extra or job.state != "PENDING":
+            continue
+        elif (held := cycle.placement_alone(job).held_cpus[0]) <= extra and not cycle.start(job):
             extra -= held
         if not (free := cycle.free.total_cpus):
             break

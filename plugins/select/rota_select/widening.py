@@ -38,6 +38,7 @@ class WideningSelector(Selector):
         self._ranks = Ranks.by(*keys)
         self._last_rank = int(self._ranks.array.max(initial=0))
         self._empty = Free(site.cluster)
+        self._one_node = len(site.cluster.nodes) == 1
         self._busy = Wait("Resources")
         self._single = SingleFit(site.cluster, self._ranks)
 
@@ -67,7 +68,8 @@ class WideningSelector(Selector):
             candidates &= NodeSet.where(allowed)  # they only rule nodes out
         if only := demand.only:
             node = only.nodes[0]
-            if free.cpus[node] < only.held_cpus[0] or node not in candidates:
+            cpus = free.total_cpus if self._one_node else free.cpus[node]
+            if cpus < only.held_cpus[0] or node not in candidates:
                 return self._busy
             return self._busy if only.memory and free.memory[node] < only.memory[0] else only
         if not demand.single:
