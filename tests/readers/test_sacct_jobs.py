@@ -1,9 +1,12 @@
 """What the rows of an export mean."""
 
+import random
+
 import pytest
 
 from rota.formats.conf import parse_config
 from rota.model.request import Dependency, Gres
+from rota_replay.readers.sacct.submit_line import split_line, split_lines
 from support.sacct import EPOCH, row, table
 
 
@@ -180,3 +183,19 @@ def test_a_job_that_never_ran_needs_what_its_users_jobs_usually_do(read):
     ran = [row(n, run=run) for n, run in enumerate([10, 90, 5000], 1)]
     never = row(4, 0, None), row(5, 0, None, Timelimit="1:00"), row(6, 0, None, User="bob")
     assert [job.runtime for job in read(*ran, *never).submissions[3:]] == [90, 60, 0]
+
+
+def test_setting_names_and_paths_aside_does_not_change_how_a_line_splits():
+    rng = random.Random(1)
+    options = [
+        *("-J x", "-Jx", "--job-name=x", "--output /o", "-e e", "-D /d", "--export=ALL,A=1"),
+        *("--comment=a b", "-N 2", "-c4", "--mem=4G", "--time 5", "-H", "--exclusive", "--spank"),
+        *("-d afterok:1", "--nice=-5", "--wrap=ls -J x", "--wrap x --dependency=afterok:2", " "),
+    ]
+    lines = [
+        " ".join([program, *rng.choices(options, k=rng.randrange(6)), command])
+        for program in ("sbatch", "/bin/srun", "", "env")
+        for command in ("", "job.sh", "job.sh 7 -n 3")
+        for _ in range(100)
+    ]
+    assert split_lines(lines, [""] * len(lines)) == list(map(split_line, lines))

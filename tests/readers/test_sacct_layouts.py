@@ -141,6 +141,21 @@ def test_pipes_and_newlines_go_back_into_their_fields(read_text, end, last):
     assert not history.dropped
 
 
+@pytest.mark.parametrize("write", [table, as_csv])
+@pytest.mark.parametrize("batch", [1, 2, 5])
+def test_it_does_not_matter_where_a_batch_of_rows_ends(read_text, monkeypatch, write, batch):
+    rows = []
+    for n in range(1, 30):
+        job = row(n, n, None if n % 7 == 0 else n, JobName=["é", "a|b", "a\n\nb", "c"][n % 4])
+        job["SubmitLine"] = f"sbatch -d afterok:{n - 1} job.sh" + "\nmore" * (n % 5 == 0)
+        rows += [job, step(job, "0")][: 1 + n % 3]
+    text = write([*rows, rows[0]])
+    whole = read_text(text)
+    assert (len(whole.submissions), whole.dropped) == (29, {"repeated row": 1})
+    monkeypatch.setattr("rota.formats.table.BATCH_ROWS", batch)
+    assert read_text(text) == whole
+
+
 def test_a_few_unreadable_rows_are_counted_and_many_are_an_error(read_text):
     rows = [row(n) for n in range(1, 11)]
     history = read_text(table(rows)[:-150])

@@ -20,7 +20,7 @@ from rota.formats.units import quoted
 HEADER_WITHIN = 100
 """The header is among this many lines from the top."""
 MAX_COLUMNS = 1000
-BATCH_ROWS = 1024
+BATCH_ROWS = 2048
 CELL_BREAK = "\0"
 """Stands between the cells of a row that is kept as one string. No text holds it."""
 

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import chain
 from typing import IO, cast
 
 from rota.errors import InputError
@@ -52,6 +53,10 @@ def read_lines(path: PathLike) -> Iterator[str]:
 
 def split_lines(chunks: Iterator[str], name: str) -> Iterator[str]:
     """The lines in what `read_chunks` yields."""
+    return chain.from_iterable(_lines_by_chunk(chunks, name))
+
+
+def _lines_by_chunk(chunks: Iterator[str], name: str) -> Iterator[list[str]]:
     rest, count = "", 0
     for chunk in chunks:
         lines = chunk.split("\n")
@@ -64,9 +69,9 @@ def split_lines(chunks: Iterator[str], name: str) -> Iterator[str]:
             )
         rest = lines.pop()
         count += len(lines)
-        yield from lines
+        yield lines
     if rest:
-        yield rest
+        yield [rest]
 
 
 def read_text(path: PathLike, limit: int = 2**26) -> str:

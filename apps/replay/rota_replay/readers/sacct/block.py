@@ -63,18 +63,39 @@ class Block:
 
     def __getitem__(self, key: str) -> list[str]:
         if key not in self._columns:
-            cells = self._gather([key], ord(CELL_BREAK)).decode().split(CELL_BREAK)
-            self._columns[key] = cells[:-1] if key in self else [""] * len(self)
+            self._columns[key] = self.cells(key, slice(None))
         return self._columns[key]
 
-    def cells(self, row: int, keys: Iterable[str]) -> list[str]:
-        text = self._bytes[self._before[row, 0] + 1 : self._after[row, -1]].tobytes().decode()
-        cells = text.split(CELL_BREAK)
-        return [cells[self._positions[key]] if key in self._positions else "" for key in keys]
+    def cells(self, key: str, rows: Mask | slice) -> list[str]:
+        """A part of a column."""
+        if key not in self:
+            return [""] * len(self.places[rows])
+        at = self._positions[key]
+        before, after = self._before[rows, at], self._after[rows, at]
+        # Each cell is copied with the break that follows it, by which they are then split.
+        sizes = after - before
+        shifts = (after + 1 - sizes.cumsum()).repeat(sizes)
+        text: str = self._bytes.take(shifts + np.arange(len(shifts))).tobytes().decode()
+        return text.split(CELL_BREAK)[:-1]
 
-    def together(self, keys: Iterable[str]) -> list[bytes]:
-        """For each row, one value that is equal if all of these cells are."""
-        return self._gather(keys, _NOT_IN_UTF_8).split(bytes([_NOT_IN_UTF_8]))[:-1]
+    def present(self, keys: Iterable[str]) -> list[str]:
+        """Those of these columns that the export has, in its order."""
+        return sorted(filter(self.__contains__, keys), key=self._positions.__getitem__)
+
+    def joined(self, keys: Iterable[str]) -> list[bytes]:
+        """Each row's cells in the columns that are `present`, with CELL_BREAK between them."""
+        wanted = [self._positions[key] for key in self.present(keys)]
+        firsts = [at for at in wanted if at - 1 not in wanted]
+        lasts = [at for at in wanted if at + 1 not in wanted]
+        # The text is a series of stretches, of which every other one is wanted.
+        edges = np.zeros(2 * len(self) * len(firsts) + 1, np.intp)
+        edges[1::2], edges[2::2] = self._before[:, firsts].ravel(), self._after[:, lasts].ravel()
+        sizes = np.diff(edges)
+        chosen = np.tile([False, True], len(sizes) // 2)
+        data: NDArray[np.uint8] = self._bytes[1 : edges[-1] + 1][chosen.repeat(sizes)]
+        row_ends = sizes[1::2].cumsum()[len(firsts) - 1 :: len(firsts)] - 1
+        data[row_ends] = _NOT_IN_UTF_8
+        return data.tobytes().split(bytes([_NOT_IN_UTF_8]))[:-1]
 
     def digits(self, key: str, lowest: bytes, highest: bytes) -> tuple[Mask, NDArray[np.uint8]]:
         """The rows in which each character of the cell lies between those of the two patterns.
@@ -88,21 +109,6 @@ class Block:
         fitting = (ends - starts == len(low)) & (digits <= high - low).all(axis=0)
         return fitting, digits if fitting.all() else digits[:, fitting]
 
-    def _gather(self, keys: Iterable[str], row_end: int) -> bytes:
-        """These cells of every row, each with the break that follows it."""
-        wanted = sorted({self._positions[key] for key in keys if key in self})
-        if not wanted:
-            return b""
-        # The text is a series of stretches, of which every other one is wanted.
-        edges = np.zeros(2 * len(self) * len(wanted) + 1, np.intp)
-        edges[1::2], edges[2::2] = self._before[:, wanted].ravel(), self._after[:, wanted].ravel()
-        sizes = edges[1:] - edges[:-1]
-        chosen = np.zeros(len(sizes), bool)
-        chosen[1::2] = True
-        data = self._bytes[1 : edges[-1] + 1][chosen.repeat(sizes)]
-        data[sizes[1::2].cumsum()[len(wanted) - 1 :: len(wanted)] - 1] = row_end
-        return data.tobytes()
-
     def convert(
         self, read: Callable[..., T], *keys: str, instead: T, where: Mask | None = None
     ) -> list[T]:
@@ -110,7 +116,7 @@ class Block:
         rows = range(len(self)) if where is None else rows_of(where)
         if not rows:
             return []
-        columns = [self[key] if where is None else map(self[key].__getitem__, rows) for key in keys]
+        columns = [self[key] if where is None else self.cells(key, where) for key in keys]
         values: list[T] = []
         rest = map(read, *columns)
         while True:

@@ -4,10 +4,24 @@ Each parser raises ValueError with the cause in words.
 """
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
 
+from rota.formats.sbatch import OptionError
 from rota.formats.units import parse_count, parse_time, quoted
 from rota.model.cluster import UNLIMITED
+
+CUT_SHORT = "had a value cut short with + (export with -P to avoid that)"
+
+T = TypeVar("T")
+
+
+def parse_cell(column: str, parse: Callable[[str], T], text: str) -> T:
+    try:
+        return parse(text)
+    except (ValueError, OptionError) as error:
+        raise ValueError(f"{column}: {error}") from None
 
 
 def parse_whole(text: str) -> int | None:

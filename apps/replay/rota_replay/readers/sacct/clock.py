@@ -68,6 +68,7 @@ class Clock:
         self.day_first: bool | None = None
         self.used_zone = self.saw_seconds = False
         self._hour = cache(self._start_of_hour)
+        self._numbered_hour = cache(self._start_of_numbered_hour)
         self._days: dict[str, tuple[int, int, int]] = {}
 
     def undecided(self, text: str) -> bool:
@@ -88,10 +89,9 @@ class Clock:
         if key in block:
             usual, digits = block.digits(key, *_AS_SACCT)
             hours, seconds = _PLACES @ digits.astype(float)
-            distinct = np.unique(hours)
-            texts = (f"{hour:010.0f}" for hour in distinct.tolist())
-            starts = np.array([self._hour(f"{t[:4]}-{t[4:6]}-{t[6:8]}T{t[8:]}") for t in texts])
-            times[0][usual] = times[1][usual] = starts[distinct.searchsorted(hours)] + seconds
+            distinct, which = np.unique(hours, return_inverse=True)
+            starts = np.array(list(map(self._numbered_hour, distinct.tolist())))
+            times[0][usual] = times[1][usual] = starts[which] + seconds
             odd = np.isnan(times[0])
             found = block.convert(self._read_odd, key, instead=(nan, nan), where=odd)
             times.T[odd] = np.reshape(found, (-1, 2))
@@ -104,6 +104,10 @@ class Clock:
             if not isnan(time):
                 return time, time
         return self._instants(text)
+
+    def _start_of_numbered_hour(self, number: float) -> float:
+        digits = f"{number:010.0f}"
+        return self._hour(f"{digits[:4]}-{digits[4:6]}-{digits[6:8]}T{digits[8:]}")
 
     def _start_of_hour(self, text: str) -> float:
         """NaN unless it is an hour of 3600 seconds that came once."""

@@ -14,11 +14,12 @@ from rota.formats.units import quoted
 from rota.model.request import MAX_COUNT
 from rota_replay.history import Submission
 from rota_replay.readers.sacct.block import Block, rows_of
-from rota_replay.readers.sacct.requests import CUT_SHORT
+from rota_replay.readers.sacct.cells import CUT_SHORT
 
 MAX_PENDING_TASKS = 2_000_000
 """How many jobs the rows such as `7_[1-999]` of one file may stand for."""
 
+_TASK = re.compile(r"[0-9]{1,18}_[0-9]+")
 _ID = re.compile(r"(\d{1,18})(?:\.0|[_+]\d+|_\[([^\]]*)\]?.*)?|\d[\d_\[\],%-]*\+", re.ASCII)
 
 
@@ -47,16 +48,20 @@ class IdReader:
             for row in rows_of(block.kept()):
                 self._unnamed += 1
                 labels[row] = str(self._unnamed)
-        ids = Ids(labels, _numbers(labels), {}, {})
-        for row, number in enumerate(ids.numbers) if 0 in ids.numbers else ():
-            if not number and row not in block.dropped:
-                try:
-                    self._read_unusual(ids, row, block["jobidraw"][row], block.places[row])
-                except ValueError as error:
-                    block.fail(row, str(error))
+        numbers = _numbers(labels)
+        ids = Ids(labels, numbers, {}, {})
+        if 0 in numbers:
+            raw = _numbers([text.strip().removesuffix(".0") for text in block["jobidraw"]])
+            for row in [row for row, number in enumerate(numbers) if not number]:
+                numbers[row] = raw[row]
+                if not _TASK.fullmatch(labels[row]) and row not in block.dropped:
+                    try:
+                        self._read_unusual(ids, row, block.places[row])
+                    except ValueError as error:
+                        block.fail(row, str(error))
         return ids
 
-    def _read_unusual(self, ids: Ids, row: int, raw: str, place: int) -> None:
+    def _read_unusual(self, ids: Ids, row: int, place: int) -> None:
         label = ids.labels[row]
         found = _ID.fullmatch(label)
         if not found:
@@ -67,10 +72,9 @@ class IdReader:
         elif found[2] is not None:
             self._read_tasks(ids, row, found[1], found[2])
         elif label.removesuffix(".0") == found[1]:
-            ids.labels[row] = raw = found[1]
+            ids.labels[row], ids.numbers[row] = found[1], int(found[1])
         elif "+" in label:
             self._adjusted["were parts of a heterogeneous job, and run apart"] += 1
-        (ids.numbers[row],) = _numbers([raw.strip().removesuffix(".0")])
 
     def _read_tasks(self, ids: Ids, row: int, array_id: str, listed: str) -> None:
         if listed.endswith(("...", "+")):

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
+from functools import cache
 from itertools import compress, count, repeat
 from math import nan
 from operator import attrgetter
-from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -167,11 +167,11 @@ def _whole(seconds: Seconds) -> list[int | None]:
 def _guess_runtimes(jobs: list[Submission]) -> None:
     """A job that never ran may start in a replay. It then needs what its user's jobs usually do."""
     abandoned = [job for job in jobs if job.abandoned]
-    runtimes: dict[str, list[int]] = {job.spec.user: [] for job in abandoned}
+    runtimes: dict[str, list[int]] = defaultdict(list)
     for job in jobs if abandoned else ():
-        if not job.abandoned and job.spec.user in runtimes:
+        if not job.abandoned:
             runtimes[job.spec.user].append(job.runtime)
-    usual = {user: median_low(times or [0]) for user, times in runtimes.items()}
+    usual = cache(lambda user: int(np.quantile(runtimes[user] or [0], 0.5, method="lower")))
     for job in abandoned:
         limit = job.spec.time_limit or -1
-        job.runtime = min(usual[job.spec.user], limit if limit > 0 else UNLIMITED)
+        job.runtime = min(usual(job.spec.user), limit if limit > 0 else UNLIMITED)

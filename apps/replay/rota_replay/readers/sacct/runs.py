@@ -79,8 +79,8 @@ class RunReader:
             unfinished[:] = [state in _UNFINISHED for state in states]
         no_start = np.isnan(start) & ("start" in block)
         for row in rows_of(runtime == 0):
-            if no_start[row] or _never_ran(states[row], nodes[row]):
-                ran[row], held[row] = False, block["reason"][row].strip().startswith("JobHeld")
+            ran[row] = not (no_start[row] or _never_ran(states[row], nodes[row]))
+        held[~ran] = [why.strip().startswith("JobHeld") for why in block.cells("reason", ~ran)]
         block.drop(~ran & ~unfinished & np.isnan(end), "never started, and no End time")
         for row in rows_of(unfinished | ~ran):
             states[row] = "COMPLETED" if ran[row] else "CANCELLED"

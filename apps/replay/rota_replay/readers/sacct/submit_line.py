@@ -5,7 +5,7 @@ options. Most lines differ only in names and paths, so those are set aside befor
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Literal
 
@@ -28,51 +28,39 @@ _UNMODELLED = (
     *("core-spec", "thread-spec", "prefer", "spread-job", "mcs-label", "priority", "reboot"),
     *("bb", "bbf"),
 )
-_OFTEN_UNIQUE = ("job-name", "output", "error", "chdir", "comment", "export")
+# What is often unique to a job, and says nothing about its request. \0 ends a line.
+_NAME_OR_PATH = re.compile(
+    r" -(?:[JoeD] ?+|-(?:job-name|output|error|chdir|comment|export)[= ])[^-\s\0][^\s\0]*+"
+)
+_WRAPPED_COMMAND = re.compile(r" --wrap(?![^\0]* --dependency=)[^\0]*+")
+_AHEAD_OF_THE_SCRIPT = re.compile(
+    r"""\s*+ \S*+                                    # the program
+        (?: \s++ -(?:\w|-[\w-]++) \s++ [^-\s]\S*+    # an option, and what may be its value
+          | \s++ -\S*+                               # or any other option
+        )*+""",
+    re.X,
+)
 
 _Use = Literal["parse", "delay", "count", "skip"]
 _Meaning = tuple[_Use, str, bool]
 """What to do with an option, its long name, and whether it takes a value."""
-
-
 Split = tuple[str, Mapping[str, str]]
 """The program with the options that look-alike jobs share, and the options that delay a job."""
 
 
-def split_lines(lines: list[str], job_names: list[str]) -> Iterator[Split]:
+def split_lines(lines: list[str], job_names: list[str]) -> list[Split]:
+    """`split_line` of each. Without what is unique to them, most lines have been seen before."""
     pairs = zip(lines, job_names, strict=True)
-    lines = [line.replace(name, "name", 1) if " " in name else line for line, name in pairs]
-    gists = (found.groups() if found else () for found in map(_gist().match, lines))
-    return map(_split_gist, gists)
-
-
-@cache
-def _gist() -> re.Pattern[str]:
-    """Matches any line. Its groups are a shorter one, which splits alike and comes up again.
-
-    They leave out what is often unique: names and paths among sbatch's options, and the command.
-    """
-
-    def option(names: list[str]) -> str:
-        short = "".join(name for name in names if len(name) == 1)
-        long = "|".join(name for name in names if len(name) > 1)
-        return rf"(?:[{short}] ?+|-(?:{long})[= ])[^-\s]\S*+"
-
-    meanings = _spellings("sbatch").items()
-    unique = option([typed for typed, (_, name, _) in meanings if name in _OFTEN_UNIQUE])
-    valued = option([typed for typed, (_, name, value) in meanings if value and name != "wrap"])
-    flags = "|".join(typed for typed, (_, _, value) in meanings if not value and len(typed) > 1)
-    kept = rf"(?: -(?!{unique})(?:{valued}|-(?:{flags})(?!\S)))*+"
-    options = rf"(\S*+(?<=sbatch){kept})" + rf"(?: -{unique})*+({kept})" * 3
-    command = r"(?: [^-\s](?!.* --wrap).*|( --wrap)(?!.* --dependency=).*)?"
-    return re.compile(rf"(?:{options}{command})?(.*)", re.S)
+    text = "\0".join([line.replace(job, "name", 1) if " " in job else line for line, job in pairs])
+    text = _NAME_OR_PATH.sub("", _WRAPPED_COMMAND.sub(" --wrap", text))
+    ahead = _AHEAD_OF_THE_SCRIPT.match
+    return [
+        split_line(line if " --wrap" in line or not (found := ahead(line)) else found[0])
+        for line in text.split("\0")
+    ]
 
 
 @lru_cache(maxsize=2**14)
-def _split_gist(pieces: tuple[str | None, ...]) -> Split:
-    return split_line("".join(filter(None, pieces)))
-
-
 def split_line(line: str) -> Split:
     line, wrapped, command = line.partition(" --wrap")
     words = iter(line.split())
