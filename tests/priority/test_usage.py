@@ -222,7 +222,7 @@ def test_state_of_version_1_outlives_changes_to_the_tree_and_charges_for_downtim
 def test_an_end_that_is_reported_late_costs_what_it_would_have_cost_on_time(seed):
     rng = Random(seed)
     settings = [f"PriorityDecayHalfLife={rng.choice([0, 20])}", *[LIMITS] * (seed % 2)]
-    here = site(*settings, *["PriorityUsageResetPeriod=HOURLY"] * (seed % 3 == 0))
+    here = site(*settings, *["PriorityUsageResetPeriod=HOURLY"] * (seed % 3 == 0), replay=False)
     prompt, late = DecayingUsage(here), DecayingUsage(here)
     start = rng.choice([0, 70])
     end = start + rng.choice([0, 100, 530, 3400])
@@ -238,6 +238,14 @@ def test_an_end_that_is_reported_late_costs_what_it_would_have_cost_on_time(seed
     for owner in (ANN, "budget"):
         due = prompt.tres_seconds(owner, report)
         assert late.tres_seconds(owner, report) == pytest.approx(due, abs=1e-6)
+
+
+def test_a_replay_charges_until_the_resources_are_released():
+    usage = DecayingUsage(site("PriorityDecayHalfLife=0", LIMITS))
+    usage.start(run := job(usage, 1, 0), 0)
+    run.end = 299
+    usage.stop(run, 301)
+    assert usage.current(301)[ANN] == pytest.approx(2.2 * 301)
 
 
 @pytest.mark.parametrize("association", [ANN, -1])

@@ -60,7 +60,8 @@ class UsageContract(Contract):
 
     def test_a_job_whose_end_is_reported_late_is_charged_only_up_to_its_end(self) -> None:
         simulation, job = self._running()
-        prompt, late = self._after_an_hour_of(job, simulation), self._player(simulation)
+        prompt = self._after_an_hour_of(job, simulation)
+        late = self._player(simulation, replace(simulation.site, replay=False))
         late.start(job, 0)
         late.calculated(5 * _HOUR)
         late.stop(replace(job, end=_HOUR), 5 * _HOUR)

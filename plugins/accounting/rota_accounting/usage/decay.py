@@ -58,7 +58,8 @@ class DecayingUsage:
         if now >= self._next_reset or self._backlog > _BACKLOG:
             # A replay keeps all of its jobs anyway, so its notes of them may wait.
             self._settle(now, by_resource=not self._site.replay)
-        until = now if job.end is None else job.end
+        # A replay hears of every end in time, and charges until the resources are released.
+        until = now if job.end is None or self._site.replay else job.end
         if until < self._cleared_at + self._periods.length:
             until = self._cleared_at  # It ended before the last reset, which clears all of it.
         self._billing.close(job.id, until)
