@@ -25,6 +25,7 @@ class JobQuery:
     partitions: Collection[str] | None = None
     qos: Collection[str] | None = None
     names: Collection[str] | None = None
+    """In lower case. A job's own may be in any."""
     states: Collection[str] | None = None
     since: int | None = None
     """Those that had not ended before this time."""
@@ -39,7 +40,7 @@ class JobQuery:
             and (self.accounts is None or job.account in self.accounts)
             and (self.partitions is None or job.partition in self.partitions)
             and (self.qos is None or job.qos in self.qos)
-            and (self.names is None or job.name in self.names)
+            and (self.names is None or job.name.lower() in self.names)
             and (self.states is None or job.state in self.states)
             and (self.since is None or job.end is None or job.end >= self.since)
             and (self.until is None or job.submit <= self.until)

@@ -20,7 +20,7 @@ PERIOD = "start=2023-11-15 end=2023-11-16"
         (THAT_DAY, "1 2 3 4 5_0 5_1"),
         (f"{THAT_DAY} -D -u bob", "2 4 4"),
         (f"{THAT_DAY} -A PHYSICS -r main -q normal", "1 5_0 5_1"),
-        (f"{THAT_DAY} --name train,x -W thesis -g 5000", "1"),
+        (f"{THAT_DAY} --name Train,x -W thesis -g 5000", "1"),
         (f"{THAT_DAY} -s f,REQUEUED", "2 4"),
         (f"{THAT_DAY} -N n[2-3]", "2"),
         (f"{THAT_DAY} -I 2-4 -i 1", "1 2"),

@@ -155,11 +155,11 @@ class StorageContract:
         _same(found, [_step(n, "0") for n in range(5)])
 
     def test_text_stays_text(self, store: Store) -> None:
-        names = ["'); DROP TABLE jobs; --", '"\\N\t\n\\', "%s ? $1 {a,b}", "é\U0001f680", "007"]
+        names = ["'); DROP TABLE jobs; --", '"\\N\t\n\\', "%s ? $1 {a,b}", "É\U0001f680", "007"]
         jobs = [_job(n, name=name, comment=name) for n, name in enumerate(names)]
         store.write(jobs)
         for job in jobs:
-            _same(list(store.jobs(JobQuery(names=[job.name, "other"]))), [job])
+            _same(list(store.jobs(JobQuery(names=[job.name.lower(), "other"]))), [job])
 
     @pytest.mark.parametrize("size", [2, 600])
     @pytest.mark.parametrize("text", ["caf\udce9", "a\0b"], ids=["not UTF-8", "NUL"])

@@ -31,6 +31,7 @@ _DEFAULTS = {
 
 class PostgresStore(SqlStore):
     bad_text = (UnicodeEncodeError, psycopg.DataError)
+    lower_name = 'lower(name COLLATE "C")'
 
     def __init__(self, url: str) -> None:
         try:

@@ -21,6 +21,7 @@ _ELSEWHERE = "Name a new file, or one that rota wrote"
 
 class SqliteStore(SqlStore):
     bad_text = (UnicodeEncodeError,)
+    lower_name = "lower(name)"
 
     def __init__(self, path: str) -> None:
         self._path, file = path, Path(path).absolute()

@@ -38,6 +38,8 @@ class SqlStore(ABC):
 
     bad_text: tuple[type[Exception], ...]
     """What the driver raises for text that it cannot store."""
+    lower_name: str
+    """An expression for a job's name with its ASCII letters in lower case."""
 
     @abstractmethod
     def guarded(self) -> AbstractContextManager[None]:
@@ -86,7 +88,8 @@ class SqlStore(ABC):
         statement = f"SELECT {', '.join(JOBS.columns)} FROM jobs {rest}, attempt"
         with self.guarded():
             records = map(JOBS.record, self.stream(statement, parameters))
-            yield from records if query.numbers is None else filter(query.matches, records)
+            exact = query.numbers is None and query.names is None
+            yield from records if exact else filter(query.matches, records)
 
     def _tests(self, query: JobQuery) -> tuple[list[str], list[Any]]:
         if query.numbers is not None:
@@ -99,7 +102,8 @@ class SqlStore(ABC):
             "account": query.accounts,
             "partition_name": query.partitions,
             "qos": query.qos,
-            "name": query.names,
+            # Databases differ on the case of other letters.
+            self.lower_name: query.names if all(map(str.isascii, query.names or ())) else None,
             "state": query.states,
         }
         tests = [

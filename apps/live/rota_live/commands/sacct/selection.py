@@ -73,7 +73,7 @@ class Selection:
             users=None if "allusers" in options else users,
             accounts=either_case("accounts"),
             qos=either_case("qos"),
-            names=chosen(options, "name"),
+            names=chosen(options, "name", lower=True),
             states=None if self._states & {"PENDING", "RUNNING"} else self._states or None,
             since=self.since,
             until=self.until,
