@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from rota.errors import Refused
 
@@ -53,16 +53,29 @@ class Parsed:
         return [item for value in self.all(name) for item in value.split(",") if item]
 
 
-class _Option(NamedTuple):
+class Spelling(NamedTuple):
+    """How an option is typed."""
+
     name: str
+    """The first long one, if there is one."""
+    names: tuple[str, ...]
     value: Literal["none", "required", "optional"]
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        """From `h|noheader`, `j|jobs|job=` or `nice[=]`. `=` asks for a value, `[=]` allows one."""
+        names = tuple(text.rstrip("[=]").split("|"))
+        name = next((name for name in names if len(name) > 1), names[0])
+        return cls(
+            name, names, "optional" if "[" in text else "required" if "=" in text else "none"
+        )
 
 
 class Grammar:
-    """A command's options, each spelt as `h|noheader`, `j|jobs|job=` or `nice[=]`.
+    """A command's options, each spelt as `Spelling.of` takes it.
 
-    `=` asks for a value and `[=]` allows one. With `permute`, options may follow operands;
-    without it, the first operand ends them. `status` is the exit status for a bad option.
+    With `permute`, options may follow operands; without it, the first operand ends them.
+    `status` is the exit status for a bad option.
     The names in `only_whole` cannot be abbreviated, so they take no abbreviation from others.
     """
 
@@ -75,15 +88,10 @@ class Grammar:
         only_whole: Container[str] = (),
     ) -> None:
         self._permute, self._status, self._only_whole = permute, status, only_whole
-        self._short: dict[str, _Option] = {}
-        self._long: dict[str, _Option] = {}
-        for spelling in spellings:
-            names = spelling.rstrip("[=]").split("|")
-            option = _Option(
-                next((name for name in names if len(name) > 1), names[0]),
-                "optional" if "[" in spelling else "required" if "=" in spelling else "none",
-            )
-            for name in names:
+        self._short: dict[str, Spelling] = {}
+        self._long: dict[str, Spelling] = {}
+        for option in map(Spelling.of, spellings):
+            for name in option.names:
                 known = self._long if len(name) > 1 else self._short
                 if name in known:
                     raise ValueError(f"the option {name} is declared twice")

@@ -12,7 +12,7 @@ from typing import Any, get_args
 from rota.engine.events import Event, Reserve, SetNodes, Unreserve
 from rota.errors import InputError
 from rota.formats.hostlist import expand_hostlist
-from rota.formats.sbatch import OptionError, Program, ignored_options, parse_request
+from rota.formats.sbatch import OptionError, ignored_options, parse_request, program_of
 from rota.formats.sbatch.options import grammar_of
 from rota.formats.units import quoted, split_list
 from rota.model.cluster import UNLIMITED
@@ -171,7 +171,7 @@ class _Workload:
         if self._stray_words_noted:
             return
         words = shlex.split(args) if re.search(r"""['"\\]""", args) else args.split()
-        if words and words[0].rpartition("/")[2] not in get_args(Program):
+        if words and not program_of(words[0]):
             script, *rest = grammar_of("sbatch").parse(words).operands or [""]
             if any(word.startswith("-") for word in rest):
                 self._stray_words_noted = True

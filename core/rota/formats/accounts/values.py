@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from rota.formats import units
-from rota.formats.units import quoted
-from rota.model.cluster import UNLIMITED
+from rota.formats.units import UNLIMITED, quoted
 
 PARENT_SHARES = 2**31 - 1
 """How a dump spells `fairshare=parent`."""

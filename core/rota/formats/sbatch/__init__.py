@@ -13,6 +13,7 @@ from rota.formats.sbatch.submission import (
     RunOptions,
     Submission,
     WarningSignal,
+    program_of,
 )
 
 __all__ = [
@@ -27,4 +28,5 @@ __all__ = [
     "ignored_options",
     "parse_request",
     "parse_submission",
+    "program_of",
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from rota.formats.getopt import Spelling
 from rota.formats.sbatch.options import options_of
 from rota.formats.sbatch.submission import Program
 
@@ -46,11 +47,11 @@ def options_in(env: Mapping[str, str], program: Program) -> Iterator[tuple[str, 
         value = env.get(variable)
         if value is None:
             continue
-        spelling = options[name].spelling
-        if "=" not in spelling:
+        takes = Spelling.of(options[name].spelling).value
+        if takes == "none":
             if value.lower() in ("", "yes") or (value.isdigit() and value.strip("0")):
                 yield name, None
         elif name == "exclusive" and value in ("0", "1"):
             yield name, "exclusive" if value == "1" else "oversubscribe"
-        elif value or "[" in spelling:
+        elif value or takes == "optional":
             yield name, value

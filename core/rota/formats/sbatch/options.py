@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from rota.formats.getopt import Grammar
+from rota.formats.getopt import Grammar, Spelling
 from rota.formats.sbatch import values as v
 from rota.formats.sbatch.submission import Program
 
@@ -26,7 +26,7 @@ class Option:
 
     @property
     def name(self) -> str:
-        return next(name for name in self.spelling.rstrip("[=]").split("|") if len(name) > 1)
+        return Spelling.of(self.spelling).name
 
 
 def _on(_: str) -> bool:
@@ -215,9 +215,10 @@ def help_text(program: Program) -> str:
         lines += ["", heading]
         for option in options:
             if option.support == support:
-                short = f"-{option.spelling[0]}," if option.spelling[1] == "|" else ""
-                value = option.spelling[len(option.spelling.rstrip("[=]")) :].replace("=", "=X")
-                lines.append(f"  {short:3} --{option.name + value:22} {option.help}")
+                name, (first, *_), takes = Spelling.of(option.spelling)
+                short = f"-{first}," if len(first) == 1 else ""
+                value = {"none": "", "required": "=X", "optional": "[=X]"}[takes]
+                lines.append(f"  {short:3} --{name + value:22} {option.help}")
     for support, heading in ("ignored", "Ignored, with a notice:"), ("refused", "Refused:"):
         names = sorted(f"--{option.name}" for option in options if option.support == support)
         lines += [

@@ -23,12 +23,12 @@ from rota.formats.sbatch.submission import (
     Program,
     RunOptions,
     Submission,
+    program_of,
 )
 from rota.model.request import JobSpec
 
 _SPEC_FIELDS = frozenset(field.name for field in dataclasses.fields(JobSpec))
 _RUN_FIELDS = frozenset(field.name for field in dataclasses.fields(RunOptions))
-_PROGRAMS: dict[str, Program] = {"sbatch": "sbatch", "srun": "srun", "salloc": "salloc"}
 VERSION_LINE = f"slurm {SLURM_VERSION}\n"
 
 
@@ -66,7 +66,7 @@ def _timeless_spec(line: str | tuple[str, ...], user: str, max_array_size: int) 
 
 def _parsed(line: str | tuple[str, ...]) -> tuple[Program, Parsed]:
     words = _split(line) if isinstance(line, str) else line
-    recorded = _PROGRAMS.get(words[0].rpartition("/")[2]) if words else None
+    recorded = program_of(words[0]) if words else None
     program = recorded or "sbatch"
     return program, grammar_of(program).parse(words[1:] if recorded else words)
 

@@ -162,7 +162,7 @@ def _gres(draft: Draft) -> None:
     }
     fields["gres"] = tuple(asked.values())
     if per_gpu := fields.pop("tasks_per_gpu", None):
-        gpus = [gres for gres in asked.values() if gres.name.partition(":")[0] == "gpu"]
+        gpus = [gres for gres in asked.values() if gres.kind == "gpu"]
         if any(gres.per in ("task", "socket") for gres in gpus):
             raise values.gres_error("--ntasks-per-gpu excludes --gpus-per-task and -per-socket")
         if gpus:

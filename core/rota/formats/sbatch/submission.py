@@ -2,17 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from rota.model.request import JobSpec
 
 Program = Literal["sbatch", "srun", "salloc"]
+_PROGRAMS: dict[str, Program] = {program: program for program in get_args(Program)}
 
 STDIN = ""
 """The path under which sbatch asks for a script on its standard input."""
 
 SLURM_VERSION = "22.05.8"
 """The release of Slurm whose commands rota follows. Clients read it from `--version`."""
+
+
+def program_of(word: str) -> Program | None:
+    """What the first word of a recorded command line runs, which may be a path."""
+    return _PROGRAMS.get(word.rpartition("/")[2])
 
 
 class FileNeeded(Exception):

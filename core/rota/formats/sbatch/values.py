@@ -8,8 +8,7 @@ from typing import Literal, TypeVar
 from rota.formats.getopt import OptionError
 from rota.formats.hostlist import expand_hostlist
 from rota.formats.sbatch.submission import WarningSignal
-from rota.formats.units import parse_size, parse_time, whole_minutes
-from rota.model.cluster import UNLIMITED
+from rota.formats.units import UNLIMITED, parse_size, parse_time, whole_minutes
 from rota.model.request import MAX_COUNT, Array, Dependency, Gres
 
 T = TypeVar("T")

@@ -152,9 +152,9 @@ def _generic_resources(row: Sizes, tres: dict[str, int], fields: Fields) -> Fiel
     if not found and row.reqgres and row.reqgres != "(null)":
         found = parse_cell("ReqGRES", parse_gres, row.reqgres.removeprefix("PER_NODE:"))
     typed = fields.get("gres", ())
-    kinds = {gres.name.partition(":")[0] for gres in typed}
+    kinds = {gres.kind for gres in typed}
     licenses = {name[8:]: n for name, n in tres.items() if name.startswith("license/") and n}
     return {
-        "gres": (*typed, *(gres for gres in found if gres.name.partition(":")[0] not in kinds)),
+        "gres": (*typed, *(gres for gres in found if gres.kind not in kinds)),
         "licenses": tuple((licenses | dict(fields.get("licenses", ()))).items()),
     }

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Literal
 
-from rota.formats.sbatch import Program
+from rota.formats.getopt import Spelling
+from rota.formats.sbatch import Program, program_of
 from rota.formats.sbatch.options import options_of
 
 COMPLETE = "--"
@@ -17,7 +18,6 @@ COMPLETE = "--"
 UNMODELLED = "\0"
 """Comes before the name of an option that steers Slurm's scheduler, and not rota's."""
 
-_PROGRAMS: dict[str, Program] = {"sbatch": "sbatch", "srun": "srun", "salloc": "salloc"}
 _CAUSES_OF_DELAY = ("dependency", "array", "begin", "hold")
 _IN_COLUMNS_OR_IDLE = (
     *("account", "qos", "reservation", "deadline", "comment", "chdir", "output", "error", "input"),
@@ -32,7 +32,7 @@ _UNMODELLED = (
 _NAME_OR_PATH = re.compile(
     r" -(?:[JoeD] ?+|-(?:job-name|output|error|chdir|comment|export)[= ])[^-\s\0][^\s\0]*+"
 )
-_WRAPPED_COMMAND = re.compile(r" --wrap(?![^\0]* --dependency=)[^\0]*+")
+_WRAPPED_COMMAND = re.compile(r" --wrap(?![^\0]* --(?:dependency=|exclusive))[^\0]*+")
 _AHEAD_OF_THE_SCRIPT = re.compile(
     r"""\s*+ \S*+                                    # the program
         (?: \s++ -(?:\w|-[\w-]++) \s++ [^-\s]\S*+    # an option, and what may be its value
@@ -64,7 +64,7 @@ def split_lines(lines: list[str], job_names: list[str]) -> list[Split]:
 def split_line(line: str) -> Split:
     line, wrapped, command = line.partition(" --wrap")
     words = iter(line.split())
-    program = _PROGRAMS.get(next(words, "").rpartition("/")[2])
+    program = program_of(next(words, ""))
     if program is None:
         return "", {}
     options: list[str] = [program]
@@ -91,7 +91,8 @@ def split_line(line: str) -> Split:
         delays["dependency"] = command.rpartition(" --dependency=")[2].partition(" ")[0]
     if "%" not in delays.get("array", "%"):
         del delays["array"]
-    if wrapped or program != "sbatch":
+    # After --wrap, an --exclusive may be sbatch's or the command's. The columns then decide.
+    if (wrapped or program != "sbatch") and " --exclusive" not in command:
         options.append(COMPLETE)
     return " ".join(options), delays
 
@@ -118,6 +119,6 @@ def _spellings(program: Program) -> dict[str, _Meaning]:
             use = "count"
         elif name in _IN_COLUMNS_OR_IDLE or option.support not in ("yes", "own"):
             use = "skip"
-        for spelling in option.spelling.rstrip("[=]").split("|"):
-            spellings[spelling] = use, name, option.spelling.endswith("=")
+        spelling = Spelling.of(option.spelling)
+        spellings |= dict.fromkeys(spelling.names, (use, name, spelling.value == "required"))
     return spellings
