@@ -46,6 +46,10 @@ def read(read_text):
             {"tasks": 4, "nodes": None},
         ),
         (
+            {"SubmitLine": "sbatch -n4 --wrap=./run --exclusive", "AllocTRES": "cpu=32,node=1"},
+            {"tasks": 32, "nodes": 1},
+        ),
+        (
             {"SubmitLine": "/bin/srun -J my job --spank=1 -n4 --pty bash", "JobName": "my job"},
             {"type": "interactive", "tasks": 4, "nodes": None},
         ),
@@ -107,6 +111,14 @@ def test_otherwise_the_eligible_time_is_used(read, line, counted):
 
 def test_a_job_that_never_was_eligible_is_held(read):
     assert read(row(1, 0, None, Eligible="Unknown")).submissions[0].request().hold
+
+
+@pytest.mark.parametrize("unset", ["4294967294", "2106-02-07T06:28:14", "2106-02-06 22:28:15"])
+def test_a_time_that_is_not_set_is_unknown_however_it_is_written(read, unset):
+    ran, running = read(
+        row(1, Eligible=unset), row(2, State="RUNNING", run=0, End=unset)
+    ).submissions
+    assert (ran.request().begin, running.runtime) == (None, 60)
 
 
 def test_a_throttled_task_waits_for_the_one_whose_place_it_took(read):

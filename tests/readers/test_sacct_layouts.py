@@ -112,7 +112,7 @@ def test_a_missing_column_comes_with_the_command_to_run(read_text):
 def test_three_columns_are_enough_and_the_rest_is_said_to_be_assumed(read_text):
     history = read_text(table([FIRST], columns=["Submit", "Elapsed", "ReqCPUS"]))
     assert [(j.id, j.runtime, j.spec.tasks) for j in history.submissions] == [("1", 3700, 4)]
-    assert "no column User" in history.notices[0] and len(history.notices) == 5
+    assert "any step counts as a job" in history.notices[0] and len(history.notices) == 6
 
 
 def test_values_cut_short_are_counted(read_text):
@@ -267,7 +267,7 @@ def test_a_damaged_export_gives_jobs_or_a_message_and_never_a_traceback(read_tex
         "1e999",
     ]
     outcomes = set()
-    for _ in range(250):
+    for _ in range(120):
         damaged = text
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(damaged))

@@ -11,9 +11,10 @@ from rota_replay.export import EXPORT_COMMAND
 from rota_replay.history import History
 from rota_replay.readers.sacct.clock import Clock
 from rota_replay.readers.sacct.columns import KNOWN, XDMOD, Export
+from rota_replay.readers.sacct.jobcomp import jobcomp_export
 from rota_replay.readers.sacct.jobs import JobReader
+from rota_replay.readers.sacct.json_jobs import json_export
 from rota_replay.readers.sacct.mend import Mender
-from rota_replay.readers.sacct.other_forms import jobcomp_export, json_export
 
 __all__ = ["is_json", "read_sacct"]
 

@@ -12,6 +12,8 @@ from rota.formats.sbatch import OptionError
 from rota.formats.units import parse_count, parse_time, quoted
 from rota.model.cluster import UNLIMITED
 
+NO_VALUE = 2**32 - 2
+"""How Slurm stores a number or a time that is not set."""
 CUT_SHORT = "had a value cut short with + (export with -P to avoid that)"
 
 T = TypeVar("T")

@@ -14,9 +14,9 @@ import numpy as np
 from rota.errors import InputError
 from rota.formats.units import quoted
 from rota_replay.readers.sacct.block import Block, Seconds
+from rota_replay.readers.sacct.cells import NO_VALUE
 
 _NEVER = frozenset(("", "unknown", "none", "n/a", "na", "nan", "nat", "null", "-", "0"))
-_NO_VALUE = 2**32 - 2
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME_OF_DAY = re.compile(
     r"(?<![\d:])(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?(?:\s*([ap])\.?m\.?)?"
@@ -95,6 +95,8 @@ class Clock:
             odd = np.isnan(times[0])
             found = block.convert(self._read_odd, key, instead=(nan, nan), where=odd)
             times.T[odd] = np.reshape(found, (-1, 2))
+            # Written as a date, NO_VALUE is a day in February 2106.
+            times[times > NO_VALUE - 86400] = nan
         return Instants(*times)
 
     def _read_odd(self, text: str) -> tuple[float, float]:
@@ -123,7 +125,7 @@ class Clock:
             return nan, nan
         if 9 <= len(text) <= 10 and text.isdecimal() and not self._pattern:
             self.saw_seconds = True
-            time = int(text) if int(text) < _NO_VALUE else nan
+            time = int(text) if int(text) < NO_VALUE else nan
             return time, time
         try:
             moment = self._parse(text)

@@ -23,6 +23,8 @@ XDMOD = (
 )
 """What Open XDMoD has sacct write, without a header. Many sites keep years of it."""
 
+BLANK_IN_STEPS = ("user", "partition", "timelimit")
+
 _STAND_INS = {
     "jobid": "jobidraw",
     "user": "uid",
@@ -94,6 +96,7 @@ def usable_positions(positions: Mapping[str, int], name: str) -> dict[str, int]:
 def assumptions(positions: Mapping[str, int]) -> list[str]:
     """What a replay has to assume for want of a column."""
     effects = {
+        ("jobid", "jobidraw", *BLANK_IN_STEPS): "JobID, so any step counts as a job",
         ("submit",): "Submit, so Eligible stands in for it",
         ("user", "uid"): "User, so one user owns every job",
         ("timelimit", "timelimitraw"): "Timelimit, so jobs get their partition's default",

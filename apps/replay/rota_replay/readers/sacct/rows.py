@@ -10,7 +10,7 @@ from rota_replay.export import EXPORT_COMMAND
 from rota_replay.history import History
 from rota_replay.readers.sacct.block import UNREADABLE, Block
 from rota_replay.readers.sacct.clock import Clock
-from rota_replay.readers.sacct.columns import Export, usable_positions
+from rota_replay.readers.sacct.columns import BLANK_IN_STEPS, Export, usable_positions
 
 
 class JobRows:
@@ -79,7 +79,7 @@ class JobRows:
 
     def _jobs(self, block: Block) -> Block:
         """Steps have a dot in their id and, unlike jobs, no user, partition or limit."""
-        owner = next((key for key in ("user", "partition", "timelimit") if key in block), "")
+        owner = next((key for key in BLANK_IN_STEPS if key in block), "")
         labels, owners = block["jobid"], block[owner]
         if "." not in "".join(labels) and all(map(str.strip, owners)):
             self._last_id = labels[-1].strip()

@@ -1,75 +1,26 @@
-"""`sacct --json` and jobcomp/filetxt, restated as sacct's rows."""
+"""`sacct --json`, restated as sacct's rows."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from rota.errors import InputError
 from rota.formats.table import CELL_BREAK, Cells
 from rota.formats.units import quoted
+from rota_replay.readers.sacct.cells import NO_VALUE
 from rota_replay.readers.sacct.columns import Export, Row, in_batches, positions_of
 
 MAX_JSON_VALUE = 2**27
 """Characters for one job with its steps."""
 
-_NO_VALUE = 2**32 - 2
 _PER_CPU = 2**63
 _NOT_BLANK = re.compile(r"\S")
-_JSON_COLUMNS = (
+_COLUMNS = (
     *("JobID", "JobIDRaw", "Cluster", "User", "Account", "Partition", "QOS", "Submit", "Eligible"),
     *("Start", "End", "ElapsedRaw", "TimelimitRaw", "State", "ReqCPUS", "ReqMem", "ReqTRES"),
     *("AllocTRES", "NodeList", "Reservation", "Constraints", "JobName", "SubmitLine", "Reason"),
 )
-_JOBCOMP_COLUMNS = {
-    "JobId": "JobID",
-    "UserId": "User",
-    "Name": "JobName",
-    "JobState": "State",
-    "Partition": "Partition",
-    "TimeLimit": "TimelimitRaw",
-    "StartTime": "Start",
-    "EndTime": "End",
-    "NodeList": "NodeList",
-    "NodeCnt": "AllocNodes",
-    "ProcCnt": "AllocCPUS",
-    "ReservationName": "Reservation",
-    "Gres": "ReqGRES",
-    "Tres": "AllocTRES",
-    "Account": "Account",
-    "QOS": "QOS",
-    "Cluster": "Cluster",
-    "SubmitTime": "Submit",
-    "EligibleTime": "Eligible",
-}
-_JOBCOMP_OTHERS = (
-    *("GroupId", "WorkDir", "WcKey", "DerivedExitCode", "ExitCode", "ArrayJobId", "ArrayTaskId"),
-    *("HetJobId", "HetJobOffset", "PackJobId", "PackJobOffset"),
-)
-_JOBCOMP_KEY = re.compile(rf"(?:^|\s)({'|'.join((*_JOBCOMP_COLUMNS, *_JOBCOMP_OTHERS))})=")
-
-
-def jobcomp_export(lines: Iterable[str], head: str) -> Export:
-    """`head` is the top of the file, which shows what this version of Slurm writes."""
-    present = set(_JOBCOMP_KEY.findall(head))
-    keys = [key for key in _JOBCOMP_COLUMNS if key in present]
-    positions = positions_of([*(_JOBCOMP_COLUMNS[key] for key in keys), "JobIDRaw"])
-
-    def rows() -> Iterator[Row]:
-        begun = False
-        for number, line in enumerate(lines, 1):
-            pieces = _JOBCOMP_KEY.split(line.strip())
-            job = dict(zip(pieces[1::2], pieces[2::2], strict=True))
-            if "JobId" in job and "EndTime" in job:
-                begun, raw = True, job["JobId"]
-                if "ArrayTaskId" in job and "ArrayJobId" in job:
-                    job["JobId"] = f"{job['ArrayJobId']}_{job['ArrayTaskId']}"
-                job["UserId"] = job.get("UserId", "").partition("(")[0]
-                yield number, [*(job.get(key, "") for key in keys), raw]
-            elif job or (begun and line.strip()):
-                yield number, "the line is not a whole jobcomp record"
-
-    return Export(positions, in_batches(rows()))
 
 
 def json_export(chunks: Iterator[str], name: str) -> Export:
@@ -83,9 +34,7 @@ def json_export(chunks: Iterator[str], name: str) -> Export:
             except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
                 yield number, "the job is not as `sacct --json` writes one"
 
-    return Export(
-        positions_of(_JSON_COLUMNS), in_batches(rows()), "{name}: job {number} of the list"
-    )
+    return Export(positions_of(_COLUMNS), in_batches(rows()), "{name}: job {number} of the list")
 
 
 def _whole_if_it_is(text: str) -> float:
@@ -106,7 +55,7 @@ def _json_id(job: dict[str, Any]) -> str:
         task = _number(array.get("task_id"))
         if array.get("task"):
             return f"{array['job_id']}_[{_task_list(array['task'])}]"
-        if task is not None and task < _NO_VALUE:
+        if task is not None and task < NO_VALUE:
             return f"{array['job_id']}_{task}"
     if het.get("job_id"):
         return f"{het['job_id']}+{_number(het.get('job_offset')) or 0}"
@@ -143,14 +92,14 @@ def _json_row(job: dict[str, Any]) -> Cells:
     time, required, tres = job["time"], job.get("required") or {}, job.get("tres") or {}
     limit, state = time.get("limit"), job["state"]["current"]
     minutes = _number(limit)
-    endless = limit.get("infinite") if isinstance(limit, dict) else minutes == _NO_VALUE + 1
+    endless = limit.get("infinite") if isinstance(limit, dict) else minutes == NO_VALUE + 1
     values = (
         *(_json_id(job), job["job_id"], job.get("cluster")),
         job.get("user") or (job.get("association") or {}).get("user") or "unknown",
         *(job.get("account"), job.get("partition"), job.get("qos")),
         *(_number(time.get(key)) for key in ("submission", "eligible", "start", "end")),
         _number(time.get("elapsed")) or "0",
-        "UNLIMITED" if endless else None if minutes == _NO_VALUE else minutes,
+        "UNLIMITED" if endless else None if minutes == NO_VALUE else minutes,
         state if isinstance(state, str) else state[0],
         *(required.get("CPUs"), _json_memory(required)),
         *(_json_tres(tres.get("requested")), _json_tres(tres.get("allocated"))),
