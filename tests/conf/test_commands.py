@@ -216,6 +216,12 @@ def test_the_start_of_rota_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+def test_rota_env_loads_no_plugin():
+    code = "import sys; from rota_cli.main import cli; cli.get_command(None, 'env').name\n"
+    code += "print({'numpy', 'pluggy'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
 @pytest.mark.parametrize(
     ("text", "effect"),
     [

@@ -14,11 +14,13 @@ import click
 
 from rota.errors import RotaError
 
-_OWN_COMMANDS = {
+_KNOWN_COMMANDS = {
     "check": "rota_cli.check",
     "new-plugin": "rota_cli.new_plugin",
     "plugins": "rota_cli.plugins",
     "shares": "rota_cli.shares",
+    # People call these from .bashrc and in loops, where loading every plugin would be felt.
+    **dict.fromkeys(("env", "status"), "rota_live.cli.cluster"),
 }
 
 
@@ -40,7 +42,7 @@ def _loading() -> Iterator[None]:
 
 
 class _Commands(click.Group):
-    """Imports a command only when it is asked for, and plugins only if it is none of its own."""
+    """Imports a command only when it is asked for, and plugins only if it is not known here."""
 
     _asked_plugins = False
 
@@ -54,12 +56,12 @@ class _Commands(click.Group):
     @_loading()
     def list_commands(self, ctx: click.Context) -> list[str]:
         self._ask_plugins()
-        return sorted({*_OWN_COMMANDS, *self.commands})
+        return sorted({*_KNOWN_COMMANDS, *self.commands})
 
     @_loading()
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in _OWN_COMMANDS:
-            module = importlib.import_module(_OWN_COMMANDS[cmd_name])
+        if cmd_name in _KNOWN_COMMANDS:
+            module = importlib.import_module(_KNOWN_COMMANDS[cmd_name])
             command: click.Command = getattr(module, cmd_name.replace("-", "_"))
             return command
         self._ask_plugins()
