@@ -10,6 +10,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import chain, islice, pairwise, repeat
 
@@ -152,8 +153,7 @@ class Table:
             ahead.extend(islice(self._lines, max(BATCH_ROWS - len(ahead), 0)))
             if not ahead:
                 return
-            if mark and not _has_quoted_cell("\n".join(ahead), mark):
-                rows = list(map(str.replace, ahead, repeat(mark), repeat(CELL_BREAK)))
+            if mark and (rows := self._line_for_line(ahead, mark)):
                 yield range(number, number + len(rows)), rows
                 number += len(rows)
                 ahead.clear()
@@ -214,6 +214,16 @@ class Table:
             f"{len(columns)} columns were named, and its rows have {max(counts)}",
             "Name every column, in order",
         )
+
+    def _line_for_line(self, lines: Collection[str], delimiter: str) -> list[str] | None:
+        """The quick way, unless a quote is in doubt or spans lines."""
+        if not _has_quoted_cell("\n".join(lines), delimiter):
+            return list(map(str.replace, lines, repeat(delimiter), repeat(CELL_BREAK)))
+        with suppress(csv.Error):
+            rows = list(csv.reader(lines, delimiter=delimiter, strict=True))
+            if len(rows) == len(lines) and set(map(len, rows)) <= {0, len(self.header)}:
+                return list(map(CELL_BREAK.join, rows))
+        return None
 
     def _quoted(self, ahead: deque[str], delimiter: str) -> tuple[Cells, int]:
         """The cells of the next row, and how many lines it takes. It may read further ahead."""

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from math import nan
+from sys import intern
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -71,7 +72,7 @@ class RunReader:
         start = starts.not_before(np.fmax(submit, np.where(given > 0, end - given - _SLACK, nan)))
         states = block.convert(self._state, "state", instead="")
         runtime = self._runtimes(block, given, end - start)
-        nodes = list(map(str.strip, block["nodelist"]))
+        nodes = list(map(intern, map(str.strip, block["nodelist"])))
 
         ran, held = np.ones(len(block), bool), np.zeros(len(block), bool)
         unfinished = np.zeros(len(block), bool)
