@@ -231,6 +231,15 @@ def test_json_of_old_and_new_versions(read_text, new):
         read_text(text[:-40])
 
 
+@pytest.mark.parametrize("title", ["", "$ sacct --json\n\n", "# June\n"])
+def test_json_under_a_title_and_with_numbers_as_text(read_text, title):
+    plain = json_job(False) | {"array": {"job_id": 0}, "het": {"job_id": 0}, "steps": []}
+    text = json.dumps({"jobs": [plain]}, indent=1)
+    as_text = json.dumps(json.loads(text, parse_int=str), indent=1)
+    history = read_text(title + as_text)
+    assert history == read_text(text) and history.submissions[0].id == "12"
+
+
 def test_jobcomp(read_text):
     (job,) = read_text(
         f"JobId=12 UserId=ann(1000) GroupId=g(1) Name=my job JobState=TIMEOUT Partition=batch "

@@ -18,7 +18,10 @@ from rota_replay.readers.sacct.mend import Mender
 
 __all__ = ["is_json", "read_sacct"]
 
-_JSON = re.compile(r'\s*(\{\s*"(meta|jobs|errors|warnings)"\s*:\s*[\[{]|\[\s*\{)')
+_JSON = re.compile(
+    r"(?P<title>(?:[^|,;\t{\[\n]*+\n){0,99}+)"
+    r'\s*(\{\s*"(meta|jobs|errors|warnings)"\s*:\s*[\[{]|\[\s*\{)'
+)
 _JOBCOMP = re.compile(r"^[ \t]*JobId=\d+\s.*\bJobState=", re.M)
 _XDMOD = re.compile(r"\s*+([^|\n]*\|){10}([\w:-]{4,19}\|){4}[\d:-]+\|\d+:\d+(\|[^|\n]*){10}")
 
@@ -36,12 +39,13 @@ def read_sacct(
     cluster: str | None,
 ) -> History:
     """`head` is the first piece of the file's text, and `chunks` are the rest."""
-    chunks = chain([head], chunks)
+    lines = split_lines(chain([head], chunks), name)
     notices = []
-    if is_json(head):
-        export = json_export(chunks, name)
+    if found := _JSON.match(head):
+        untitled = "\n" * found["title"].count("\n") + head[found.end("title") :]
+        export = json_export(chain([untitled], chunks), name)
     elif _JOBCOMP.search(head):
-        export = jobcomp_export(split_lines(chunks, name), head)
+        export = jobcomp_export(lines, head)
     else:
         if not columns and _XDMOD.match(head):
             columns = XDMOD
@@ -49,7 +53,7 @@ def read_sacct(
                 "The file has no header, and has the layout of an Open XDMoD log. If its columns "
                 f"are not {','.join(XDMOD)}, give --columns."
             )
-        export = _table_export(split_lines(chunks, name), name, columns)
+        export = _table_export(lines, name, columns)
     history = JobReader(export, name, clock, cluster).read()
     history.notices[:0] = notices
     return history

@@ -51,13 +51,13 @@ def _number(value: Any) -> int | None:
 
 def _json_id(job: dict[str, Any]) -> str:
     array, het = job.get("array") or {}, job.get("het") or {}
-    if array.get("job_id"):
+    if _number(array.get("job_id")):
         task = _number(array.get("task_id"))
         if array.get("task"):
             return f"{array['job_id']}_[{_task_list(array['task'])}]"
         if task is not None and task < NO_VALUE:
             return f"{array['job_id']}_{task}"
-    if het.get("job_id"):
+    if _number(het.get("job_id")):
         return f"{het['job_id']}+{_number(het.get('job_offset')) or 0}"
     return str(job["job_id"])
 
