@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from rota.api import UNLIMITED, Cycle, Job, Placement, Wait
+from rota.api import UNLIMITED, Cycle, Job, Placement, Shape, Wait
 from rota_sched.common import NEVER, holds_up
-from rota_sched.planning.plan import Plan, shortest_limit
+from rota_sched.planning.plan import RESERVED_FROM_ALL, Plan, shortest_limit
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +34,7 @@ class BackfillPass:
         """Start what can start, and say how many that was."""
         cycle, unplanned = self._cycle, self._unplanned
         hopeless: set[int] = set()
+        too_long: dict[Shape, int] = {}  # the shortest run that the plan has no room for now
         starts, lazy = 0, cycle.shortcuts
         free = cycle.free.total_cpus if lazy else UNLIMITED
         for job in jobs:
@@ -42,14 +43,19 @@ class BackfillPass:
                 unplanned.append(job)
             elif job.state != "PENDING":
                 continue
+            elif shape in too_long and shortest_limit(job) >= too_long[shape]:
+                unplanned.append(job)
             elif wait := self._try(job):
                 unplanned.append(job)
                 if not lazy:
                     self._reserve_next()
                 elif wait.alike:
                     hopeless.add(job.kind)
+                    if wait is RESERVED_FROM_ALL and not self._timed:
+                        too_long[shape] = shortest_limit(job)
             else:
                 starts += 1
+                too_long.clear()
                 free = cycle.free.total_cpus if lazy else UNLIMITED
                 if starts >= self._rules.max_starts or (lazy and cycle.nothing_fits):
                     break

@@ -2,15 +2,25 @@
 
 from bisect import bisect_left, bisect_right, insort
 from operator import itemgetter
+from typing import NamedTuple
 
-from rota.api import Cycle, ImaginedFree, Job, Placement, Wait
+from rota.api import Cycle, Free, ImaginedFree, Job, Placement, Shape, Wait
 from rota_sched.common import NEVER, is_pool, reservation_ends
 from rota_sched.planning.node_room import NodeRoom
 from rota_sched.planning.plan import RESERVED, RESERVED_FROM_ALL, Plan, shortest_limit
 from rota_sched.planning.pool_plan import PoolPlan
 from rota_sched.planning.timeline import Timeline
 
-_Change = tuple[int, bool, Placement, tuple[tuple[str, int], ...]]  # time, taken?, what
+
+class _Change(NamedTuple):
+    time: int
+    taken: bool
+    placement: Placement
+    licenses: tuple[tuple[str, int], ...]
+
+
+_Run = tuple[Shape, int, str | None]
+"""All that decides when a job finds room: its shape, duration and advance reservation."""
 _time, _order = itemgetter(0), itemgetter(0, 1)
 
 
@@ -24,8 +34,8 @@ class ResourcePlan:
 
     def __init__(self, cycle: Cycle) -> None:
         self._cycle = cycle
-        self._changes: list[_Change] = [
-            (max(job.due, cycle.now + 1), False, job.placement, job.shape.licenses)
+        self._changes = [
+            _Change(max(job.due, cycle.now + 1), False, job.placement, job.shape.licenses)
             for job in cycle.running
             if job.placement
         ]
@@ -38,14 +48,14 @@ class ResourcePlan:
         self._node_room: NodeRoom | None = None
         """A bound by node, which is made once the first has proved too weak."""
         self._last_take = 0
-        self._not_before: dict[int, int] = {}
-        """For each kind, a time before which none can start. Reservations only grow."""
+        self._not_before: dict[_Run, int] = {}
+        """A time before which no such job can start. Reservations only grow."""
 
     def place_now(self, job: Job, duration: int) -> Placement | Wait:
         cycle = self._cycle
         if not self._shares and self._cpus.least(cycle.now, cycle.now + duration) < job.shape.cpus:
             return RESERVED_FROM_ALL
-        room = self._throughout(cycle.free.imagine(), 0, cycle.now + duration)
+        room = self._throughout(cycle.free, 0, cycle.now + duration)
         answer = cycle.place(job, room, cycle.candidates(job, time_limit=duration))
         if isinstance(answer, Wait):
             return RESERVED_FROM_ALL if answer.alike else RESERVED
@@ -58,44 +68,41 @@ class ResourcePlan:
         ]:
             _apply(future, change)
             licensed = all(future.licenses[name] >= n for name, n in job.shape.licenses)
-            if change[1] and (future.shortage(placement, job.shape.share) or not licensed):
-                return max(change[0] - cycle.now, least)
+            if change.taken and (future.shortage(placement, job.shape.share) or not licensed):
+                return max(change.time - cycle.now, least)
         return job.time_limit
 
     def started(self, job: Job, placement: Placement) -> None:
-        self._add((job.due, False, placement, job.shape.licenses))
+        self._add(_Change(job.due, False, placement, job.shape.licenses))
         self._cpus.take(self._cycle.now, job.due, sum(placement.held_cpus))
 
     def may_hinder(self, ahead: Job, job: Job, duration: int) -> bool:
         if self._shares:
             return True
-        end = self._cycle.now + duration
-        if self._not_before.get(ahead.kind, 0) >= end:
+        end, run = self._cycle.now + duration, _run_of(ahead, shortest_limit(ahead))
+        if self._not_before.get(run, 0) >= end:
             return False
-        soonest = self._soonest(ahead, shortest_limit(ahead))
-        self._not_before[ahead.kind] = NEVER if soonest is None else soonest
-        return soonest is not None and soonest < end
+        self._not_before[run] = soonest = self._soonest(run) or NEVER
+        return soonest < end
 
-    def _soonest(self, job: Job, duration: int, after: int | None = None) -> int | None:
+    def _soonest(self, run: _Run, earliest: int | None = None) -> int | None:
         """The first time at which there are enough CPUs in all."""
-        if after is None:
-            after = self._not_before.get(job.kind, self._cycle.now + 1) - 1
-        return self._cpus.earliest(-NEVER if self._shares else job.shape.cpus, duration, after)
+        shape, duration, _ = run
+        if earliest is None:
+            earliest = self._not_before.get(run, self._cycle.now + 1)
+        return self._cpus.earliest(-NEVER if self._shares else shape.cpus, duration, earliest - 1)
 
     def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
-        cycle, changes = self._cycle, self._changes
+        cycle, changes, run = self._cycle, self._changes, _run_of(job, duration)
         future, applied = cycle.free.imagine(), 0
-        start, alike = self._soonest(job, duration), cycle.shortcuts
+        start, alike = self._soonest(run), cycle.shortcuts
         chances: list[int] | None = None
         while start is not None and (exact or start <= horizon):
             due = bisect_right(changes, start, key=_time)
             for change in changes[applied:due]:
                 _apply(future, change)
-            applied, nodes = due, cycle.candidates(job, start, duration)
-            placement = cycle.place(job, future, nodes)
-            if isinstance(placement, Placement) and start < self._last_take:
-                room = self._throughout(future.imagine(), applied, start + duration)
-                placement = cycle.place(job, room, nodes)
+            applied, room = due, self._throughout(future, due, start + duration)
+            placement = cycle.place(job, room, cycle.candidates(job, start, duration))
             if isinstance(placement, Placement):
                 if start <= horizon:
                     self._hold(job, placement, start, start + duration)
@@ -104,10 +111,10 @@ class ResourcePlan:
                 chances = self._chances(job, duration)
             if (later := bisect_right(chances, start)) == len(chances):
                 return None
-            start = self._soonest(job, duration, chances[later] - 1)
+            start = self._soonest(run, chances[later])
             alike = alike and placement.alike
             if alike and start is not None:
-                self._not_before[job.kind] = start
+                self._not_before[run] = start
         return start
 
     def _chances(self, job: Job, duration: int) -> list[int]:
@@ -122,26 +129,34 @@ class ResourcePlan:
     def _add(self, change: _Change) -> None:
         insort(self._changes, change, key=_order)
         if self._node_room:
-            self._node_room.add(*change[:3])
+            self._node_room.add(change.time, change.taken, change.placement)
 
     def _hold(self, job: Job, placement: Placement, start: int, end: int) -> None:
-        self._add((start, True, placement, job.shape.licenses))
-        self._add((end, False, placement, job.shape.licenses))
+        self._add(_Change(start, True, placement, job.shape.licenses))
+        self._add(_Change(end, False, placement, job.shape.licenses))
         self._cpus.take(start, end, sum(placement.held_cpus))
         self._last_take = max(self._last_take, start)
 
-    def _throughout(self, state: ImaginedFree, first: int, end: int) -> ImaginedFree:
+    def _throughout(self, state: Free, first: int, end: int) -> Free:
         """What stays free from a state, through the changes from `first` on, until `end`."""
-        last = bisect_left(self._changes, min(end, self._last_take + 1), key=_time)
-        later, falling = state.imagine(), False
-        for change in self._changes[first:last]:
-            if falling and not change[1]:
-                state.restrict(later)
+        changes = self._changes
+        last = bisect_left(changes, min(end, self._last_take + 1), key=_time)
+        while last > first and not changes[last - 1].taken:
+            last -= 1
+        if last <= first:
+            return state
+        least, later, falling = state.imagine(), state.imagine(), False
+        for change in changes[first:last]:
+            if falling and not change.taken:
+                least.restrict(later)
             _apply(later, change)
-            falling = change[1]
-        if falling:
-            state.restrict(later)
-        return state
+            falling = change.taken
+        least.restrict(later)
+        return least
+
+
+def _run_of(job: Job, duration: int) -> _Run:
+    return job.shape, duration, job.spec.reservation
 
 
 def _apply(state: ImaginedFree, change: _Change) -> None:
