@@ -204,3 +204,23 @@ def test_locality(selector):
     bench.end(reuser)
     bench.wait(600)
     assert bench.where("--data-sets=scans") != ["n5"]
+
+
+def test_a_data_set_counts_for_as_long_as_any_job_uses_it():
+    bench = Bench(f"Policies=locality\nDataSetLifetime=1\n{NODES}")
+    bench.submit("-w n1")
+    bench.submit("-w n5 --data-sets=scans")
+    bench.end(bench.submit("-w n5 --data-sets=scans"))
+    bench.restart()
+    bench.wait(600)
+    assert bench.where("--data-sets=scans") == ["n5"]
+
+
+def test_a_data_set_expires_while_a_job_waits():
+    bench = Bench(f"Policies=locality\nDataSetLifetime=1\nLicenses=x:1\n{NODES}")
+    holder = bench.submit("-w n1 -L x")
+    bench.end(bench.submit("-w n5 --data-sets=scans"))
+    waiting = bench.submit("-L x --data-sets=scans")
+    bench.wait(600)
+    bench.end(holder)
+    assert bench.nodes(waiting) == ["n1"]

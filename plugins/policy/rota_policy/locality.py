@@ -1,17 +1,18 @@
 """A job that names data sets (`--data-sets`) prefers the nodes that hold or lately used them."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from rota.api import Duration, Floats, Job, JobEvent, Settings, Site, Words, hookimpl
+from rota.api import Duration, Floats, Job, JobEvent, RotaError, Settings, Site, Words, hookimpl
 
 HOLDS = 4
 USED = 2
 """Points for each data set. Both are more than topology gives, so they go before it."""
 
-FORMAT = 1
+STATE_VERSION = 1
 
 
 class LocalitySettings(Settings):
@@ -34,19 +35,21 @@ class Locality:
         for node, name in enumerate(self._nodes.names):
             for data_set in site.settings(NodeData, name).data_sets:
                 self._holders.setdefault(data_set, []).append(node)
+        self._in_use: dict[str, dict[int, Sequence[int]]] = {}
+        """By data set and running job, that job's nodes."""
         self._used: dict[str, dict[int, int]] = {}
-        """By data set and node, until when it counts as used."""
-        self._now = self._next_sweep = 0
+        """By data set and node, until when the jobs that have ended make it count."""
+        self._next_sweep = 0
 
     @hookimpl
-    def rota_node_score(self, job: Job) -> Floats | None:
+    def rota_node_score(self, job: Job, now: int) -> Floats | None:
         if not job.spec.data_sets:
             return None
-        now = max(self._now, job.eligible or job.submit)
         scores = np.zeros(len(self._nodes))
         for data_set in set(job.spec.data_sets):
             points = np.zeros(len(self._nodes))
             points[[n for n, until in self._used.get(data_set, {}).items() if until > now]] = USED
+            points[list(chain(*self._in_use.get(data_set, {}).values()))] = USED
             points[self._holders.get(data_set, [])] = HOLDS
             scores += points
         return scores if scores.any() else None
@@ -54,22 +57,32 @@ class Locality:
     @hookimpl
     def rota_on_events(self, events: Sequence[JobEvent]) -> None:
         for event in events:
-            self._now, job = max(self._now, event.time), event.job
-            if job.placement and event.kind in ("started", "requeued", "ended"):
-                until = (job.due if event.kind == "started" else event.time) + self._lifetime
-                for data_set in job.spec.data_sets:
-                    used = self._used.setdefault(data_set, {})
-                    used.update(dict.fromkeys(job.placement.nodes, until))
-        if self._now >= self._next_sweep:
-            self._sweep()
+            if event.kind == "started":
+                self._begin(event.job)
+            elif event.kind in ("requeued", "ended"):
+                self._end(event.job, event.time)
+        if events[-1].time >= self._next_sweep:
+            self._sweep(events[-1].time)
 
-    def _sweep(self) -> None:
-        self._next_sweep = self._now + max(self._lifetime, 60)
+    def _begin(self, job: Job) -> None:
+        if job.placement:
+            for data_set in job.spec.data_sets:
+                self._in_use.setdefault(data_set, {})[job.id] = job.placement.nodes
+
+    def _end(self, job: Job, time: int) -> None:
+        for data_set in job.spec.data_sets:
+            if nodes := self._in_use.get(data_set, {}).pop(job.id, ()):
+                used = self._used.setdefault(data_set, {})
+                used.update(dict.fromkeys(nodes, time + self._lifetime))
+
+    def _sweep(self, now: int) -> None:
+        self._next_sweep = now + max(self._lifetime, 60)
         fresh = (
-            (data_set, {node: until for node, until in used.items() if until > self._now})
+            (data_set, {node: until for node, until in used.items() if until > now})
             for data_set, used in self._used.items()
         )
         self._used = {data_set: used for data_set, used in fresh if used}
+        self._in_use = {data_set: jobs for data_set, jobs in self._in_use.items() if jobs}
 
     @hookimpl
     def rota_save_state(self) -> Any:
@@ -78,13 +91,17 @@ class Locality:
             data_set: {names[node]: until for node, until in nodes.items()}
             for data_set, nodes in self._used.items()
         }
-        return {"format": FORMAT, "now": self._now, "used": used}
+        return {"version": STATE_VERSION, "used": used}
 
     @hookimpl
-    def rota_restore_state(self, state: Any) -> None:
+    def rota_restore_state(self, state: Any, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            self._begin(job)
         if state is None:
             return
-        index_of, self._now = self._nodes.index_of, state["now"]
+        if state["version"] > STATE_VERSION:
+            raise RotaError("the saved data sets come from a later release of rota. Upgrade rota")
+        index_of = self._nodes.index_of
         self._used = {
             data_set: {index_of[name]: until for name, until in nodes.items() if name in index_of}
             for data_set, nodes in state["used"].items()
