@@ -1,0 +1,148 @@
+"""What a partition never allows: its access lists, and its limits on one job."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from rota.api import (
+    UNLIMITED,
+    Job,
+    Partition,
+    Reject,
+    Shape,
+    Site,
+    Wait,
+    format_time,
+    partition_excess,
+)
+from rota_policy.partitions.settings import Enforcement
+
+CACHE_SIZE = 8192
+
+_GROUPS = "PartitionAccess"
+_MEMORY = "MaxMemPerLimit"
+_MESSAGES = {
+    _GROUPS: "User's group not permitted to use this partition",
+    _MEMORY: "Memory required by task is not available",
+    "AccountNotAllowed": "Invalid account or account/partition combination specified",
+    "QOSNotAllowed": "Invalid qos specification",
+    "PartitionTimeLimit": "Requested time limit is invalid (missing or exceeds some limit)",
+    "PartitionNodeLimit": "Node count specification invalid",
+    "PartitionConfig": "More processors requested than permitted",
+}
+
+
+class Bounds:
+    def __init__(self, site: Site) -> None:
+        self._cluster, self._accounts = site.cluster, site.accounts
+        self._enforce = site.settings(Enforcement).enforce_part_limits
+        self.any_set = self._enforce != "NO" or any(
+            map(_has_limits, site.cluster.partitions.values())
+        )
+        self._verdicts: dict[Any, Reject | Wait | None] = {}
+
+    def judge(self, job: Job) -> Reject | Wait | None:
+        spec = job.spec
+        key = (job.kind, spec.groups, spec.partition, spec.time_limit, spec.time_min)
+        if key not in self._verdicts:
+            if len(self._verdicts) >= CACHE_SIZE:
+                self._verdicts.clear()
+            self._verdicts[key] = self._judge(job)
+        return self._verdicts[key]
+
+    def _judge(self, job: Job) -> Reject | Wait | None:
+        if (least := job.spec.time_min or 0) > job.time_limit:
+            return Reject(
+                "Invalid time-min specification (exceeds job's time or other limits)",
+                f"{format_time(least)} asked for, and the job gets {format_time(job.time_limit)}",
+            )
+        wait = self.objection(job, job.shape, job.time_limit)
+        if wait is None and self._enforce == "ALL":
+            asked = UNLIMITED if job.spec.time_limit == -1 else job.spec.time_limit or 0
+            for name in job.spec.partitions:
+                elsewhere = replace(job.shape, partition=self._cluster.partitions[name])
+                wait = wait or self.objection(job, elsewhere, asked)
+        if wait and (self._enforce != "NO" or wait.reason == _GROUPS):
+            return Reject(_MESSAGES[wait.reason], wait.detail)
+        return wait
+
+    def objection(self, job: Job, shape: Shape, time_limit: int) -> Wait | None:
+        """Why `shape.partition` will never run the job."""
+        partition = self._lifted(shape.partition, job.qos)
+        if wait := self._access(job, partition):
+            return wait
+        most = partition.max_mem_per_node or UNLIMITED
+        cpus = max(shape.min_cpus, -(-shape.cpus // (shape.max_nodes or UNLIMITED)))
+        if (memory := shape.memory or (shape.memory_per_cpu or 0) * cpus) > most:
+            return _beyond(_MEMORY, f"{memory} MB a node", partition, f"MaxMemPerNode={most}")
+        within = shape.required <= partition.nodes  # else each partition is judged for its part
+        if within and (
+            wait := partition_excess(replace(shape, partition=partition), self._cluster)
+        ):
+            return wait
+        if time_limit > partition.max_time:
+            limit = f"MaxTime={format_time(partition.max_time)}"
+            return _beyond("PartitionTimeLimit", format_time(time_limit), partition, limit)
+        return None
+
+    def _lifted(self, partition: Partition, qos: str) -> Partition:
+        """The partition without the limits that a QOS's flags lift."""
+        if self._enforce != "NO" or qos not in self._accounts.qos:
+            return partition
+        flags = {flag.lower() for flag in self._accounts.qos[qos].flags}
+        return replace(
+            partition,
+            max_time=UNLIMITED if "partitiontimelimit" in flags else partition.max_time,
+            max_nodes=UNLIMITED if "partitionmaxnodes" in flags else partition.max_nodes,
+            min_nodes=0 if "partitionminnodes" in flags else partition.min_nodes,
+        )
+
+    def _access(self, job: Job, partition: Partition) -> Wait | None:
+        accounts = self._accounts.account_lineage(job.account)
+        # A replay does not know its users' groups, and root belongs everywhere.
+        groups = partition.allow_groups if job.spec.groups and job.user != "root" else None
+        lists: tuple[tuple[str, str, Sequence[str], frozenset[str] | None, frozenset[str]], ...] = (
+            (_GROUPS, "Groups", job.spec.groups, groups, frozenset()),
+            (
+                "AccountNotAllowed",
+                "Accounts",
+                accounts,
+                partition.allow_accounts,
+                partition.deny_accounts,
+            ),
+            ("QOSNotAllowed", "Qos", (job.qos,), partition.allow_qos, partition.deny_qos),
+        )
+        for reason, key, own, allowed, denied in lists:
+            if allowed is not None and not _any_in(own, allowed):
+                rule = f"Allow{key}={','.join(sorted(allowed))}"
+            elif allowed is None and _any_in(own, denied):
+                rule = f"Deny{key}={','.join(sorted(denied))}"
+            else:
+                continue
+            has = ",".join(own if reason == _GROUPS else own[:1]) or "none"
+            detail = f"partition {partition.name} has {rule}, and the job has {has}"
+            return Wait(reason, detail, never=True)
+        return None
+
+
+def _any_in(names: Sequence[str], listed: frozenset[str]) -> bool:
+    return not set(map(str.lower, listed)).isdisjoint(map(str.lower, names))
+
+
+def _beyond(reason: str, asked: str, partition: Partition, limit: str) -> Wait:
+    return Wait(
+        reason, f"{asked} asked for, and partition {partition.name} has {limit}", never=True
+    )
+
+
+def _has_limits(partition: Partition) -> bool:
+    lists = (partition.allow_accounts, partition.allow_groups, partition.allow_qos)
+    return bool(
+        min(partition.max_time, partition.max_nodes) < UNLIMITED
+        or partition.default_time
+        or partition.min_nodes > 1
+        or partition.max_mem_per_node
+        or partition.deny_accounts
+        or partition.deny_qos
+        or lists != (None, None, None)
+    )
