@@ -102,6 +102,11 @@ class TestOrdered:
         bench = Bench(self.CONF + self.SPLIT + "AllowQos=gold\nPartitionName=c Nodes=n3")
         assert bench.submit("-w n2,n3").placement.partitions == ("a", "c")
 
+    def test_access_lists_read_as_the_partitions_policy_reads_them(self):
+        open_to_it = "PartitionName=c Nodes=n3 AllowQos=Silver DenyQos=silver"
+        bench = Bench(self.CONF + self.SPLIT + f"AllowQos=gold\n{open_to_it}")
+        assert bench.submit("-w n2,n3 -q silver").placement.partitions == ("a", "c")
+
 
 class TestScore:
     CONF = "SelectType=select/score\nNodeName=n1 CPUs=4\nNodeName=n2 CPUs=8\nNodeName=n3 CPUs=6\n"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rota.api import UNLIMITED, Cluster, Free, Ints, Placement, Shape
+from rota.api import UNLIMITED, Cluster, Free, Ints, NodeSet, Placement, Shape
 from rota_select.settings import Rules
 
 Column = Any
@@ -185,6 +185,9 @@ class Supply:
         gres = self.gres and {name: np.asarray(free) for name, free in self.gres.items()}
         cpus = np.asarray(self.cpus)
         return _offer(demand, demand.hardware.arrays, cpus, memory, gres, nodes, np.minimum)  # type: ignore[no-any-return]
+
+    def has_room_on(self, nodes: NodeSet) -> bool:
+        return all(self.offer(node) > 0 for node in nodes)
 
     def spare(self, node: int) -> Sequence[int]:
         """How much a node can give towards each of the demand's totals."""

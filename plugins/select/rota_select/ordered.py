@@ -41,7 +41,7 @@ class Ordered(Selector):
         self, job: Job, supply: Supply, among: NodeSet, required: NodeSet, scores: Floats | None
     ) -> Placement | Wait:
         shape = job.shape
-        if not (required <= among and all(supply.offer(node) > 0 for node in required)):
+        if not (required <= among and supply.has_room_on(required)):
             return Wait("Resources", "a node that it requires is busy")
         if shape.required:
             chosen = _walk(supply, required, ()) if required == shape.required else None
@@ -85,20 +85,22 @@ class Ordered(Selector):
         accounts = self._accounts.account_lineage(job.account)
 
         def objections(partition: Partition) -> int:
-            lists: tuple[tuple[frozenset[str] | None, Sequence[str]], ...] = (
-                (partition.allow_accounts, accounts),
-                (partition.allow_qos, (job.qos,)),
-                (partition.allow_groups if job.spec.groups else None, job.spec.groups),
-            )
+            groups = partition.allow_groups if job.spec.groups else None
             return (
-                sum(allowed is not None and allowed.isdisjoint(has) for allowed, has in lists)
-                + (not partition.deny_accounts.isdisjoint(accounts))
-                + (job.qos in partition.deny_qos)
+                _shuts_out(partition.allow_accounts, partition.deny_accounts, accounts)
+                + _shuts_out(partition.allow_qos, partition.deny_qos, (job.qos,))
+                + _shuts_out(groups, frozenset(), job.spec.groups)
                 + (job.time_limit > partition.max_time)
                 + (partition.state != "UP")
             )
 
         return min((p for p in self.cluster.partitions.values() if node in p.nodes), key=objections)
+
+
+def _shuts_out(allowed: frozenset[str] | None, denied: frozenset[str], own: Sequence[str]) -> bool:
+    """Letter case does not count, nor a list of those denied beside one of those allowed."""
+    listed = set(map(str.lower, denied if allowed is None else allowed))
+    return listed.isdisjoint(map(str.lower, own)) == (allowed is not None)
 
 
 def _orders(shape: Shape, pool: Pool, scores: Floats | None) -> Iterable[Iterable[int]]:

@@ -20,10 +20,10 @@ from rota.api import (
     Reject,
     SelectType,
     Settings,
+    Shape,
     Site,
     Wait,
     hookimpl,
-    partition_excess,
 )
 from rota_select.allocation import allocate
 from rota_select.demand import Supply
@@ -88,7 +88,7 @@ class Score(Selector):
         self, job: Job, supply: Supply, among: NodeSet, required: NodeSet, scores: Floats | None
     ) -> Placement | Wait:
         settings = self._settings
-        if not (required <= among and all(supply.offer(node) > 0 for node in required)):
+        if not (required <= among and supply.has_room_on(required)):
             return Wait("Resources", "a host that it requires has too few free slots")
         pool = pool_of(supply, among, self._unranked)
         demand = supply.demand
@@ -138,23 +138,19 @@ class Score(Selector):
                     return pick
         return None
 
-    def admit(self, job: Job, candidates: NodeSet, empty: Free) -> Reject | Wait | None:
-        if isinstance(self.select(job, candidates, empty, None), Placement):
-            return None
-        if excess := partition_excess(job.shape, self.cluster):
-            return excess
-        demand = self.demand_of(job.shape)
+    def refusal(self, shape: Shape, candidates: NodeSet, empty: Free) -> Reject | Wait:
+        demand = self.demand_of(shape)
         supply, top_k = Supply(demand, empty), self._settings.score_top_k
         pool = pool_of(supply, candidates, self._unranked)
         most = demand.wanted_nodes if demand.whole else demand.max_nodes
         if most > top_k and len(pool.nodes) > top_k:
-            slots = pool.most(top_k, job.shape.cpus_per_task)
+            slots = pool.most(top_k, shape.cpus_per_task)
             detail = (
                 f"no {top_k} hosts could ever hold {demand.cpus} slots on {demand.min_nodes} or "
                 f"more hosts (the largest {top_k} have {slots}): raise ScoreTopK"
             )
             return Wait("Resources", detail, never=True)
-        return Reject(UNAVAILABLE, self.shortfall(job.shape, candidates, empty, most))
+        return Reject(UNAVAILABLE, self.shortfall(shape, candidates, empty, most))
 
 
 def _limiting(limits: list[int]) -> Ints | None:

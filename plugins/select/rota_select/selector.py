@@ -69,9 +69,12 @@ class Selector:
     def admit(self, job: Job, candidates: NodeSet, empty: Free) -> Reject | Wait | None:
         if isinstance(self.select(job, candidates, empty, None), Placement):
             return None
-        if excess := partition_excess(job.shape, self.cluster):
-            return excess
-        return Reject(UNAVAILABLE, self.shortfall(job.shape, candidates, empty, UNLIMITED))
+        excess = partition_excess(job.shape, self.cluster)
+        return excess or self.refusal(job.shape, candidates, empty)
+
+    def refusal(self, shape: Shape, candidates: NodeSet, empty: Free) -> Reject | Wait:
+        """The answer to a shape that is within its partition's limits and fits nowhere."""
+        return Reject(UNAVAILABLE, self.shortfall(shape, candidates, empty, UNLIMITED))
 
     def shortfall(self, shape: Shape, candidates: NodeSet, empty: Free, most: int) -> str:
         """What is asked beside the best on offer, for a shape that the empty cluster lacks."""

@@ -102,7 +102,7 @@ class WideningSelector(Selector):
         floor = -1
         ranks = self._ranks if scores is None else _scored(self._ranks, scores)
         if required:
-            if not required <= among or not all(supply.offer(node) > 0 for node in required):
+            if not (required <= among and supply.has_room_on(required)):
                 return self._busy
             floor = max(ranks.values[node] for node in required)
         pool = pool_of(supply, among, ranks)
