@@ -147,3 +147,11 @@ def test_conservative_keeps_room_for_a_job_that_waits_out_an_advance_reservation
     long = sim.submit("-t 60", runtime=3600)
     sim.run()
     assert (brief.start, wide.start, long.start) == (0, 600, 660)
+
+
+def test_backfill_keeps_room_for_a_job_that_gets_more_nodes_than_it_names():
+    sim = simulation("backfill", 2, 4, SelectType="select/ordered")
+    sim.submit("-t 10", runtime=600)
+    wide, long = sim.submit("-N 1 -n 8 -t 5"), sim.submit("-t 60", runtime=3600)
+    sim.run()
+    assert wide.start == 600 < long.start

@@ -61,7 +61,8 @@ class JobEnds:
         It errs on the hopeful side, since the selector has the last word.
         """
         shape = job.shape
-        cpus = shape.cpus if shape.max_nodes == 1 else shape.min_cpus
+        # A selector may take a node count as a minimum.
+        cpus = shape.cpus if shape.max_nodes == len(alone.nodes) == 1 else shape.min_cpus
         if shape.tasks_per_node and not shape.tasks:
             cpus = max(cpus, shape.tasks_per_node * shape.cpus_per_task)
         memory = (shape.memory or (shape.memory_per_cpu or 0) * cpus) if alone.memory else 0

@@ -9,7 +9,7 @@ class Gang:
     def __init__(self, origin: int, time_slice: int) -> None:
         self._origin, self._slice = origin, time_slice
         self._line: dict[int, None] = {}
-        """_Preempting jobs by id, in the order in which they get CPUs."""
+        """The jobs that share CPUs, by id, in the order in which they get CPUs."""
         self._turn_ends: int | None = None
 
     def turn(self, cycle: Cycle) -> None:
@@ -18,8 +18,8 @@ class Gang:
             for job in (*cycle.running, *cycle.suspended)
             if job.placement and job.placement.shared and not job.lent_cpus
         }
-        newcomers = sorted(jobs.keys() - self._line.keys())
-        line = [jobs[number] for number in (*self._line, *newcomers) if number in jobs]
+        newcomers = jobs.keys() - self._line.keys()
+        line = [jobs[number] for number in (*self._line, *sorted(newcomers)) if number in jobs]
         if self._turn_ends is not None and cycle.now >= self._turn_ends:
             line.sort(key=lambda job: job.state == "RUNNING")
         else:

@@ -4,14 +4,7 @@ from collections.abc import Callable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import permutations
 
-from rota.api import (
-    UNLIMITED,
-    InputError,
-    Job,
-    Qos,
-    Site,
-    Victim,
-)
+from rota.api import UNLIMITED, InputError, Job, Qos, Site, Victim
 from rota_sched.preempt.settings import (
     MODES,
     Mode,
