@@ -36,6 +36,8 @@ class Lifecycle:
         self._kill_invalid = "kill_invalid_depend" in map(
             str.lower, state.assembly.settings.dependency_parameters
         )
+        self._groupings = state.holdings._groupings
+        """Empty until some policy reads the holdings. Until then, counting is a wasted call."""
         self._dues = array("q")
         """Those of the running jobs, to search without touching the jobs themselves."""
         self.started: list[Entry] = []
@@ -47,7 +49,8 @@ class Lifecycle:
         """Take in a pending job, new or restored."""
         state = self._state
         state.jobs[job.id] = job
-        state.holdings._count(job, 1)
+        if self._groupings:
+            state.holdings._count(job, 1)
         if job.array_id is not None:
             self._dependencies.add(job)
 
@@ -166,7 +169,8 @@ class Lifecycle:
         state.free._add(placement, job.shape.licenses, -1)
         if job.lent_cpus:
             state.free._add_cpus(placement, 1)
-        state.holdings._hold(job, 1)
+        if self._groupings:
+            state.holdings._hold(job, 1)
         if job.suspended_at is None:
             self._run(job)
         else:
@@ -275,7 +279,8 @@ class Lifecycle:
         if job.lent_cpus:
             state.free._add_cpus(placement, -1)
         state.free._add(placement, job.shape.licenses, 1)
-        state.holdings._hold(job, -1)
+        if self._groupings:
+            state.holdings._hold(job, -1)
         self._dependencies.stopped(job)
         state.loosen()
 
@@ -312,7 +317,8 @@ class Lifecycle:
         state = self._state
         job.state, job.others = outcome, ()
         del state.jobs[job.id]
-        state.holdings._count(job, -1)
+        if self._groupings:
+            state.holdings._count(job, -1)
         self.to_review += self._dependencies.ended(job)
         state.step.events.append(JobEvent("ended", state.now, job))
 

@@ -25,16 +25,16 @@ class Easy:
         self._pool: PoolBackfill | None = None
 
     def schedule(self, cycle: Cycle) -> None:
-        if self._pool and cycle.arrived:
-            self._pool.note_arrivals(cycle)
+        if cycle.arrived and self._pool and self._pool.meet_arrivals(cycle):
+            return
         head = start_in_order(cycle)
-        if head is None:
+        if head is None or cycle.nothing_fits:
             return
         if not self._pool and cycle.shortcuts and is_pool(cycle, head):
             self._pool = PoolBackfill()
         if self._pool and not cycle.reservations:
             self._pool.fill(cycle, head)
-        elif not cycle.nothing_fits:
+        else:
             _fill_beside(cycle, head)
 
     def plan(self, cycle: Cycle) -> None:

@@ -49,32 +49,30 @@ class PoolBackfill:
         self._complete: _Search | None = None
         """The last that did not, with all the jobs that have arrived since."""
 
-    def note_arrivals(self, cycle: Cycle) -> None:
+    def meet_arrivals(self, cycle: Cycle) -> bool:
+        """If one arrival is all that has happened, no other job has a new chance. Say if so."""
+        arrived, head = cycle.arrived, self._head
         if known := self._complete:
-            known.jobs += cycle.arrived
+            known.jobs += arrived
             if len(known.jobs) > 2 * _FEW:
                 self._complete = None
+        gap = self._shadow - cycle.now
+        if cycle.freed or gap <= 0 or cycle.version != self._version + 1:
+            return False
+        if not (head and head.wait and head in cycle.queue[:1]):
+            return False
+        cycle.defer(head, head.wait)
+        self._extra = _start_beside(cycle, arrived, gap, self._extra)
+        self._version = cycle.version
+        return True
 
     def fill(self, cycle: Cycle, head: Job) -> None:
-        now, arrived = cycle.now, cycle.arrived
-        if (
-            len(arrived) == 1
-            and head is self._head
-            and now < self._shadow
-            and cycle.version == self._version + 1
-        ):
-            # One arrival is all that has happened, so no other job has a new chance.
-            self._extra = _start_beside(cycle, arrived, self._shadow - now, self._extra)
-        elif cycle.nothing_fits:
-            return
+        shadow, extra = _reserve(cycle, head)
+        if len(queue := cycle.queue) <= _SHORT_QUEUE:
+            extra = _start_beside(cycle, queue, shadow - cycle.now, extra)
         else:
-            shadow, extra = _reserve(cycle, head)
-            if len(queue := cycle.queue) <= _SHORT_QUEUE:
-                extra = _start_beside(cycle, queue, shadow - now, extra)
-            else:
-                extra = self._search(cycle, shadow - now, extra)
-            self._head, self._shadow, self._extra = head, shadow, extra
-        self._version = cycle.version
+            extra = self._search(cycle, shadow - cycle.now, extra)
+        self._head, self._shadow, self._extra, self._version = head, shadow, extra, cycle.version
 
     def _search(self, cycle: Cycle, gap: int, extra: int) -> int:
         """`_start_beside` for a long queue."""
