@@ -74,9 +74,12 @@ def _bind(
 ) -> Callable[..., Any]:
     """A function of all of a hook's arguments but `site`, that passes on those asked for."""
     function = implementation.function
-    wanted = [n for n in (*implementation.argnames, *implementation.kwargnames) if n in offered]
-    if tuple(wanted) == offered[:-1]:
-        return function
+    parameters = (*implementation.argnames, *implementation.kwargnames)
+    wanted = tuple(name for name in parameters if name in offered)
+    count = len(wanted)
+    if "site" not in wanted and wanted == parameters[:count] == offered[:count]:
+        # Passing by position is much quicker, and some hooks run for every placement.
+        return function if count == len(offered) - 1 else lambda *given: function(*given[:count])
     positions = [(name, offered.index(name)) for name in wanted]
 
     def call(*given: Any) -> Any:

@@ -5,6 +5,7 @@ own time, so the result is the same.
 """
 
 from collections.abc import Mapping
+from functools import reduce
 from math import isfinite
 from typing import Any
 
@@ -118,11 +119,10 @@ class Priorities:
         return _bounded(int(total - self._queue.rows[-1].spec.nice))
 
     def _total(self, jobs: Jobs, now: int) -> Ints:
-        total, columns = np.zeros(len(jobs.id)), self._columns(jobs, now, now)
-        for values in columns.values():
-            total += values
+        columns = self._columns(jobs, now, now)
+        total: Floats = reduce(np.add, columns.values()) if columns else np.zeros(len(jobs))
         if self._queue.has_nice:
-            total -= jobs.nice
+            total = total - jobs.nice
         # argmin and argmax find a NaN too, and cost far less than min and max on short arrays.
         if not (total[total.argmin()] >= 1 and total[total.argmax()] <= MAX_PRIORITY):
             if not np.isfinite(total).all():

@@ -35,6 +35,8 @@ class Queue:
         self.has_nice = False
         self.shuffles = 0
         """Rises with any change of order but jobs starting, or joining at the back."""
+        self._gap = 0
+        """Where the last job left `order`. Jobs that start together are often neighbours."""
         self._name_codes = NameCodes(site.accounts)
         self._partitions = {name: place for place, name in enumerate(site.cluster.partitions)}
         self._qos = {name: place for place, name in enumerate(site.accounts.qos)}
@@ -185,9 +187,11 @@ class Queue:
             elif order[0] is entry or len(order) <= _SHORT:
                 order.remove(entry)
             else:
-                keys = self._keys
-                position = bisect_left(order, keys[entry.row], key=lambda other: keys[other.row])
-                del order[position if order[position] is entry else self.position(entry)]
+                if self._gap >= len(order) or order[self._gap] is not entry:
+                    keys = self._keys
+                    first = bisect_left(order, keys[entry.row], key=lambda other: keys[other.row])
+                    self._gap = first if order[first] is entry else self.position(entry)
+                del order[self._gap]
             if left := shapes.pop(fit) - 1:
                 shapes[fit] = left
             entry.ready = False
