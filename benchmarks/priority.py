@@ -127,7 +127,7 @@ def measure(algorithm: str, jobs: int, associations: int) -> tuple[float, float]
 
     def plain_python(now: int) -> None:
         def priority(job) -> int:
-            tres, partition = job.req_tres, job.shape.partition
+            tres, partition = job.shape.tres, job.shape.partition
             return int(
                 1000 * min((now - job.eligible) / 604800, 1)
                 + 100000 * factor[job.association]
