@@ -127,6 +127,12 @@ def test_a_tree_may_be_very_deep(algorithm):
     assert factor[1] > factor[-1]
 
 
+def test_a_new_account_in_two_letter_cases_is_one_account():
+    accounts = Accounts().including([("ann", "Physics"), ("bob", "physics")])
+    assert [entry.account for entry in accounts.associations[2:]] == ["Physics"] * 3
+    assert accounts.charge("bob", "physics").association == accounts.row("Physics", "bob")
+
+
 def test_an_account_keeps_the_usage_that_none_below_it_explains():
     tree = Tree(Accounts().including([("ann", "physics")]))
     own = tree.accounts.own_usage(

@@ -4,10 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from rota.api import Accounts, Qos, Site
+from rota.api import Accounts, JobSpec, Qos, Site
+from rota.assembly import assemble
+from rota.engine import Engine
+from rota.engine.events import Submit
 from rota.formats.conf import parse_config
 from rota_priority.multifactor import rota_config_warnings
-from support.priority import replayed
+from support.priority import EXAMPLES, replayed
 
 CONF = """
 PriorityType=priority/multifactor
@@ -104,3 +107,33 @@ def test_warnings(settings, words):
     accounts = Accounts(qos=[Qos(name="high", priority=1)])
     site = Site(config=parse_config(CONF, settings.split()), accounts=accounts)
     assert [words in warning for warning in rota_config_warnings(site)] == [True] * bool(words)
+
+
+def test_usage_by_resource_is_read_at_the_calculation_even_if_nothing_could_start():
+    settings = (
+        f"Policies={EXAMPLES}/plugins/dominant_share.py FairShareType=fairshare/dominant "
+        "PriorityWeightFairshare=10000 AccountingStorageEnforce=limits"
+    )
+    jobs = (
+        {"user": "bob", "args": "-n 4"},
+        {"args": "-n 4", "runtime": 590},
+        {"args": "-n 8", "at": 1},
+    )
+    quick, thorough = (
+        play(f"{settings} Shortcuts={on}", *jobs, until=595)[3]["priority"] for on in ("YES", "NO")
+    )
+    assert quick == thorough == int(10000 * 2**-1.5)
+
+
+@pytest.mark.parametrize("weight", ["PriorityWeightTRES=CPU=9", "PriorityWeightJobSize=9"])
+def test_a_job_may_outlive_every_partition(weight):
+    settings = ["PriorityType=priority/multifactor", "PriorityFlags=SMALL_RELATIVE_TO_TIME", weight]
+
+    def engine(conf):
+        return Engine(assemble(Site(config=parse_config(conf, settings))))
+
+    before, after = engine(CONF), engine("NodeName=n1")
+    (job,) = before.handle(Submit(JobSpec(user="ann", type="batch", partition="short")), 0)
+    after.restore(before.save(0), [before.save_job(job)], 0)
+    after.step(0)
+    assert after.wait_of(after.jobs[job.id]).reason == "PartitionConfig"

@@ -47,7 +47,8 @@ class Priorities:
         quick = state.shortcuts and not self.periodic
         self._points = getattr(self._role.player, "points", None) if quick else None
         self.on_time = self.periodic and (bool(self._site_factors) or not state.shortcuts)
-        """Site factors may keep state of their own, so their calculations cannot be put off."""
+        """Whether calculations read what cannot be had as of an earlier time, and so cannot be put
+        off: a site factor's own state, or usage by resource."""
         self.due = self._origin if self.periodic else 2**62
         """The time of the first calculation that has not been made."""
         self.failure: Wait | None = None
@@ -170,7 +171,7 @@ class Priorities:
         algorithm, usage = state.assembly.fairshare, state.assembly.usage
         assert algorithm is not None
         try:
-            tree = tree.with_usage(usage.player.calculated(state.now), state.holdings.tres_seconds)
+            tree = tree.with_usage(usage.player.calculated(state.now), self._tres_seconds)
         except Exception as error:
             raise blame(usage.name, "calculated", error) from error
         shares = ask(algorithm.name, algorithm.player, tree)
@@ -178,6 +179,10 @@ class Priorities:
             self._factor_by_row[:-1] = factor = checked_factor(algorithm.name, shares, tree)
             self._factor = None if factor.flags.writeable else factor
         self._shares_due = self.next_calculation()
+
+    def _tres_seconds(self, row: int) -> Mapping[str, float]:
+        self.on_time = self.periodic
+        return self._state.holdings.tres_seconds(row)
 
     def _fault(self, column: str, problem: str) -> PluginError:
         plugin, hook = self._site_columns.get(column, (self._role.name, "factors"))

@@ -148,7 +148,14 @@ class Accounts:
         default account is the first one given for them.
         """
         known = {(a.user, a.account) for a in self.associations}
-        pairs = dict.fromkeys((u, a and self._spelling(a)) for u, a in dict.fromkeys(members))
+        first_spellings: dict[str, str] = {}
+
+        def spelt(account: str) -> str:
+            if account.lower() in self._spellings:
+                return self._spelling(account)
+            return first_spellings.setdefault(account.lower(), account)
+
+        pairs = dict.fromkeys((u, a and spelt(a)) for u, a in dict.fromkeys(members))
         defaults = {user: account for user, account in reversed(pairs) if account}
         new = {
             (user, account or ROOT)

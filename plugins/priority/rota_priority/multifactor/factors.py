@@ -96,7 +96,8 @@ def _age(settings: MultifactorSettings) -> _Points:
 def _job_size(settings: MultifactorSettings, cluster: Cluster) -> _Points:
     weight, small = float(settings.priority_weight_job_size), settings.priority_favor_small
     all_nodes, all_cpus = len(cluster.nodes) or 1, int(cluster.nodes.cpus.sum()) or 1
-    default_limits = np.array([_default_limit(p) for p in cluster.partitions.values()])
+    # Last, here and in `_tres`, is the entry for a job whose partition is gone.
+    default_limits = np.array([*map(_default_limit, cluster.partitions.values()), 0])
 
     def relative_to_time(jobs: Jobs, fairshare: Floats | None, now: int) -> Floats:
         seconds = _first_partitions_limit(jobs, default_limits, cluster)
@@ -135,7 +136,7 @@ def _first_partitions_limit(jobs: Jobs, default_limits: Ints, cluster: Cluster) 
     """Time limits, except that a job with none of its own has its first partition's in all."""
     limits = jobs.time_limit
     suspects = np.flatnonzero(limits == default_limits[jobs.partition_index])
-    if len(suspects) < 2 or len(default_limits) < 2:
+    if len(suspects) < 2 or len(cluster.partitions) < 2:
         return limits
     _, job_of, rows_of_job = np.unique(jobs.id[suspects], return_inverse=True, return_counts=True)
     limits, rows = limits.copy(), list(jobs)
@@ -149,7 +150,8 @@ def _first_partitions_limit(jobs: Jobs, default_limits: Ints, cluster: Cluster) 
 def _tres(name: str, weight: float, normalized: bool, cluster: Cluster) -> _Points:
     if not normalized:
         return lambda jobs, fairshare, now: jobs.tres(name) * weight
-    totals = np.array([tres_total(name, p, cluster) or np.inf for p in cluster.partitions.values()])
+    amounts = [tres_total(name, partition, cluster) for partition in cluster.partitions.values()]
+    totals = np.array([amount or np.inf for amount in (*amounts, 0)])
     return lambda jobs, fairshare, now: jobs.tres(name) / totals[jobs.partition_index] * weight
 
 
