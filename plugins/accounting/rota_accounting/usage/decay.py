@@ -31,6 +31,8 @@ class DecayingUsage:
         self._tres = TresUsage(site, self._periods, settings.charges_last_part)
         self._ledgers = self._billing, self._tres.fading, self._tres.lasting
         self._backlog = 0
+        self._unasked = site.replay
+        """Many replays never ask for usage, so until one does, `_tres` alone notes the runs."""
         self._carried: dict[int, int] = {}
         """For each job that was running when the state was saved, how far it had been charged."""
         self._saved_at, self._cleared_at = NEVER, -NEVER
@@ -48,12 +50,14 @@ class DecayingUsage:
         if now >= self._next_reset:
             self._settle(now)
         since = now if self._saved_at == NEVER else self._uncharged_since(job, now)
-        if job.association >= 0:
-            rate = job.billing * self._factors.get(job.qos, 1)
-            self._billing.open(job.id, job.association, rate, since)
+        if not self._unasked:
+            self._open(job.id, job.billing, job.qos, job.association, since)
         self._tres.start(job, since)
 
     def stop(self, job: Job, now: int) -> None:
+        if self._unasked and now < self._next_reset:
+            self._tres.stop(job, now)
+            return
         self._backlog += 1
         if now >= self._next_reset or self._backlog > _BACKLOG:
             # A replay keeps all of its jobs anyway, so its notes of them may wait.
@@ -66,7 +70,7 @@ class DecayingUsage:
         self._tres.stop(job, until)
 
     def calculated(self, now: int) -> Floats:
-        if now >= self._next_reset:
+        if now >= self._next_reset or self._unasked:
             self._settle(now)
         self._billing.settle(self._periods.tick_at(now))
         return self._billing.calculated
@@ -83,6 +87,10 @@ class DecayingUsage:
         self._tres.clear(owner)
         if not isinstance(owner, str):
             self._billing.clear(owner)
+
+    def _open(self, job_id: int, billing: float, qos: str, association: int, since: int) -> None:
+        if association >= 0:
+            self._billing.open(job_id, association, billing * self._factors.get(qos, 1), since)
 
     def _begin(self, tick: int) -> None:
         self._begun = True
@@ -101,6 +109,12 @@ class DecayingUsage:
         tick = self._periods.tick_at(now)
         if not self._begun:
             self._begin(tick)
+        if self._unasked:
+            self._unasked = False
+            for job_id, run, until in self._tres.noted():
+                self._open(job_id, *run[2:])
+                if until is not None:
+                    self._billing.close(job_id, until)
         if now >= self._next_reset:
             last, self._next_reset = self._resets_around(tick)
             self._cleared_at = last - self._periods.length

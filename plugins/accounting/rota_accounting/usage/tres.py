@@ -4,7 +4,7 @@ It costs a replay far more than billing does, and few ever ask for it. So runs a
 reach the ledgers when somebody does.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -47,15 +47,21 @@ class TresUsage:
         else:
             self._leave(job.id, until)
 
+    def noted(self) -> Iterator[tuple[int, _Run, int | None]]:
+        """The runs since the last `settle`: each one's job, and its end if it has ended."""
+        for run in self._ended:
+            yield _PAST, run[:-1], run[-1]
+        for job_id, started in self._started.items():
+            yield job_id, started, None
+
     def forget_ended(self) -> None:
         self._ended.clear()
 
     def settle(self, tick: int) -> None:
-        for run in self._ended:
-            self._enter(_PAST, run[:-1])
-            self._leave(_PAST, run[-1])
-        for job_id, started in self._started.items():
-            self._enter(job_id, started)
+        for job_id, run, until in self.noted():
+            self._enter(job_id, run)
+            if until is not None:
+                self._leave(job_id, until)
         self._ended.clear()
         self._started.clear()
         self.fading.settle(tick)
