@@ -108,7 +108,7 @@ def _construction(kind):
         return None
     parameters = inspect.signature(kind).parameters.values()
     shown = [
-        p.name if p.default is p.empty else f"{p.name}={p.default!r}"
+        p.name if p.default is p.empty else f"{p.name}={p.default!r}".replace("'", '"')
         for p in parameters
         if p.kind is p.POSITIONAL_OR_KEYWORD
     ]
