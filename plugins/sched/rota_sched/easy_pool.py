@@ -100,14 +100,18 @@ class PoolBackfill:
 
 def _reserve(cycle: Cycle, head: Job) -> tuple[int, int]:
     """The earliest time at which the head fits, and the CPUs that are free beside it then."""
-    shadow = cycle.now + 1
+    shadow, running = cycle.now + 1, iter(cycle.running)
     extra = cycle.free.total_cpus - cycle.placement_alone(head).held_cpus[0]
-    for running in cycle.running:
-        if running.due > shadow:
+    if extra < 0:
+        for job in running:
+            extra += job.placement.held_cpus[0]  # type: ignore[union-attr]
             if extra >= 0:
+                shadow = max(shadow, job.due)
                 break
-            shadow = running.due
-        extra += running.placement.held_cpus[0]  # type: ignore[union-attr]
+    for job in running:
+        if job.due > shadow:
+            break
+        extra += job.placement.held_cpus[0]  # type: ignore[union-attr]
     cycle.reserve(head, shadow)
     return shadow, extra
 
