@@ -16,12 +16,35 @@ from rota_sched.preempt.wrapper import with_preemption
 
 
 class Conservative:
+    def __init__(self) -> None:
+        self._idle_pass: BackfillPass | None = None
+        """The last pass, if it started nothing."""
+        self._version = -1
+
     def schedule(self, cycle: Cycle) -> None:
-        if _start_until_one_waits(cycle) and not cycle.nothing_fits:
-            BackfillPass(cycle, partial(resource_plan, cycle), Rules()).run(cycle.queue)
+        backfill, self._idle_pass = self._idle_pass, None
+        if not _start_until_one_waits(cycle) or cycle.nothing_fits:
+            return
+        jobs = cycle.arrived
+        if not (backfill and self._plan_stands(cycle)):
+            backfill, jobs = _new_pass(cycle), cycle.queue
+        if not backfill.run(jobs) and cycle.shortcuts and not cycle.reservations:
+            self._idle_pass, self._version = backfill, cycle.version
+
+    def _plan_stands(self, cycle: Cycle) -> bool:
+        """Whether a job has joined the back of the queue, and nothing else has happened."""
+        return (
+            cycle.version == self._version + 1
+            and cycle.queue[-1] in cycle.arrived
+            and all(job.due > cycle.now for job in cycle.running[:1])
+        )
 
     def plan(self, cycle: Cycle) -> None:
-        BackfillPass(cycle, partial(resource_plan, cycle), Rules()).foresee(cycle.queue)
+        _new_pass(cycle).foresee(cycle.queue)
+
+
+def _new_pass(cycle: Cycle) -> BackfillPass:
+    return BackfillPass(cycle, partial(resource_plan, cycle), Rules())
 
 
 def _start_until_one_waits(cycle: Cycle) -> bool:
