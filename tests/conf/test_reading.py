@@ -7,7 +7,7 @@ from typing import Literal
 
 import pytest
 
-from rota.api import Duration, Flags, InputError, Settings, Size
+from rota.api import Duration, EnforceFlags, Flags, InputError, Settings, Size
 from rota.formats.conf import load_config, parse_config
 from rota.model.core_settings import CoreSettings
 from rota.options import SiteFiles
@@ -331,3 +331,21 @@ def test_changing_a_partition_leaves_the_original_alone():
 def test_a_configuration_can_be_sent_to_another_process():
     config = parse_config(PLAIN)
     assert meaning(pickle.loads(pickle.dumps(config))) == meaning(config)
+
+
+@pytest.mark.parametrize(
+    ("text", "implied"),
+    [
+        ("Safe", "ASSOCIATIONS LIMITS"),
+        ("2", "ASSOCIATIONS LIMITS"),
+        ("qos,nosteps", "ASSOCIATIONS"),
+        ("all", "ASSOCIATIONS LIMITS QOS SAFE WCKEYS"),
+        ("nojobs", ""),
+    ],
+)
+def test_a_flag_of_enforcement_brings_those_that_it_implies(text, implied):
+    class Enforcement(Settings):
+        accounting_storage_enforce: EnforceFlags = frozenset()
+
+    read = parse_config(f"AccountingStorageEnforce={text}").read(Enforcement)
+    assert read.accounting_storage_enforce == {*text.upper().split(","), *implied.split()}

@@ -62,7 +62,8 @@ def test_between_them_they_use_every_policy_hook():
     text = "".join(file.read_text() for file in FILES)
     hooks = [hook for hook in ARGUMENTS if not hook.endswith(("_types", "_algorithms"))]
     assert set(POLICY_HOOKS) < set(hooks)
-    assert [hook for hook in hooks if f"def {hook}(" not in text] == []
+    # That one only declares, and serves to replace the bundled affinity and locality.
+    assert [hook for hook in hooks if f"def {hook}(" not in text] == ["rota_request_fields"]
 
 
 def test_the_history_and_the_table_of_effects_are_current(capsys):

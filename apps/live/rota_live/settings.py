@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import field_validator
 
-from rota.model.settings import Count, Flags, Honours, Settings
+from rota.model.settings import Count, EnforceFlags, Honours, Settings
 
 _ADDRESS = re.compile(r"(?:\[([0-9A-Za-z:.%]+)\]:|([0-9A-Za-z_.-]+):)?([0-9]{1,5})")
 
@@ -17,13 +17,12 @@ class ControllerSettings(Settings):
     """How many unfinished jobs there may be, counting each task of an array."""
     message_timeout: Count = 10
     """Seconds that a client has to send its request."""
-    accounting_storage_enforce: Annotated[Flags, Honours()] = frozenset()
+    accounting_storage_enforce: Annotated[EnforceFlags, Honours()] = frozenset()
     """With any flag that implies `associations`, a user without one cannot submit."""
 
     @property
     def associations_enforced(self) -> bool:
-        implying = {"ASSOCIATIONS", "LIMITS", "QOS", "SAFE", "WCKEYS", "ALL", "1", "2"}
-        return bool(self.accounting_storage_enforce & implying)
+        return "ASSOCIATIONS" in self.accounting_storage_enforce
 
 
 class SubmissionSettings(Settings):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, Protocol, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from rota.formats import units
 from rota.model.cluster import Cluster
@@ -44,6 +44,18 @@ def _from_text(parse: Callable[[str], object]) -> BeforeValidator:
     return BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
 
 
+# 1 and 2 are how Slurm 1.3 said `associations` and `limits`.
+_IMPLIED = {
+    **dict.fromkeys(("1", "LIMITS", "QOS", "WCKEYS"), ("ASSOCIATIONS",)),
+    **dict.fromkeys(("2", "LIMIT", "SAFE"), ("ASSOCIATIONS", "LIMITS")),
+    "ALL": ("ASSOCIATIONS", "LIMITS", "QOS", "SAFE", "WCKEYS"),
+}
+
+
+def _with_implied(flags: frozenset[str]) -> frozenset[str]:
+    return flags.union(*(_IMPLIED.get(flag, ()) for flag in flags))
+
+
 Duration = Annotated[int, _from_text(units.parse_time)]
 """Seconds or UNLIMITED, from any of Slurm's time spellings. A bare number is minutes."""
 WholeMinutes = Annotated[int, _from_text(lambda text: units.whole_minutes(units.parse_time(text)))]
@@ -58,6 +70,8 @@ Words = Annotated[tuple[str, ...], _from_text(units.split_list)]
 """A comma list, as written."""
 Flags = Annotated[frozenset[str], _from_text(lambda text: units.split_list(text.upper()))]
 """A comma list, in upper case."""
+EnforceFlags = Annotated[Flags, AfterValidator(_with_implied)]
+"""The flags of `AccountingStorageEnforce` and those that they imply, as `SAFE` does `LIMITS`."""
 TresWeights = Annotated[Mapping[str, float], _from_text(units.parse_weights)]
 """`CPU=1,Mem=0.25G,GRES/gpu=2` as `{"cpu": 1, "mem": 0.25 / 1024, "gres/gpu": 2}`."""
 

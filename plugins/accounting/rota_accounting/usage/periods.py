@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from rota.api import UNLIMITED, Flags, Honours, Settings, Site, WholeMinutes
+from rota.api import UNLIMITED, EnforceFlags, Honours, Settings, Site, WholeMinutes
 
 NEVER = 2**62
 
@@ -21,14 +21,12 @@ class DecaySettings(Settings):
     """How often priorities and usage are recalculated."""
     priority_usage_reset_period: ResetPeriod = "NONE"
     """When all usage is cleared: by the calendar, or `NOW` for each start and reconfiguration."""
-    accounting_storage_enforce: Annotated[Flags, Honours()] = frozenset()
+    accounting_storage_enforce: Annotated[EnforceFlags, Honours()] = frozenset()
     """A job's last part period is charged only with `limits`, which `safe` and `all` imply."""
 
     @property
     def charges_last_part(self) -> bool:
-        return not self.accounting_storage_enforce.isdisjoint(
-            ("LIMITS", "LIMIT", "SAFE", "ALL", "2")
-        )
+        return "LIMITS" in self.accounting_storage_enforce
 
 
 class Periods:

@@ -2,37 +2,30 @@
 
 from typing import Annotated
 
-from rota.api import Flags, Honours, Settings, WholeMinutes
+from rota.api import EnforceFlags, Honours, Settings, WholeMinutes
 
-# 1 and 2 are how Slurm 1.3 said `associations` and `limits`.
-_SAFE = ("SAFE", "ALL")
-_LIMITS = ("LIMITS", "LIMIT", "2", *_SAFE)
-_QOS = ("QOS", "ALL")
-_ASSOCIATIONS = ("ASSOCIATIONS", "1", *_LIMITS, *_QOS)
+_HONOURED = Honours("associations", "limits", "limit", "qos", "safe", "all", "1", "2")
 
 
 class Enforcement(Settings):
-    accounting_storage_enforce: Annotated[Flags, Honours(*_ASSOCIATIONS)] = frozenset()
+    accounting_storage_enforce: Annotated[EnforceFlags, _HONOURED] = frozenset()
     """What jobs are held to: `associations`, `qos`, `limits`, `safe`, or `all`."""
-
-    def _has(self, *flags: str) -> bool:
-        return not self.accounting_storage_enforce.isdisjoint(flags)
 
     @property
     def associations(self) -> bool:
-        return self._has(*_ASSOCIATIONS, "WCKEYS")
+        return "ASSOCIATIONS" in self.accounting_storage_enforce
 
     @property
     def qos(self) -> bool:
-        return self._has(*_QOS)
+        return "QOS" in self.accounting_storage_enforce
 
     @property
     def limits(self) -> bool:
-        return self._has(*_LIMITS)
+        return "LIMITS" in self.accounting_storage_enforce
 
     @property
     def safe(self) -> bool:
-        return self._has(*_SAFE)
+        return "SAFE" in self.accounting_storage_enforce
 
 
 class PartitionQos(Settings):

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from rota.api import Flags, Honours, Settings, Site
+from rota.api import EnforceFlags, Honours, Settings, Site
 from rota_priority.multifactor.factors import Multifactor, tres_total
 from rota_priority.multifactor.settings import MultifactorSettings
 
@@ -22,7 +22,7 @@ _KEYS = {
 
 
 class _Enforcement(Settings):
-    accounting_storage_enforce: Annotated[Flags, Honours()] = frozenset()
+    accounting_storage_enforce: Annotated[EnforceFlags, Honours()] = frozenset()
 
 
 def weight_warnings(site: Site) -> Iterator[str]:
@@ -43,7 +43,7 @@ def weight_warnings(site: Site) -> Iterator[str]:
             yield "PriorityWeightTRES: billing adds nothing in rota. Weigh the resources themselves"
 
     enforced = site.settings(_Enforcement).accounting_storage_enforce
-    if priority.needs_fairshare and enforced.isdisjoint(("LIMITS", "LIMIT", "SAFE", "ALL", "2")):
+    if priority.needs_fairshare and "LIMITS" not in enforced:
         yield (
             "fair share without AccountingStorageEnforce=limits never charges a job for the time "
             "since the last PriorityCalcPeriod, so short jobs cost nothing. Add limits"
