@@ -99,13 +99,29 @@ class Audit:
 
     def warnings(self) -> list[str]:
         """Settings that do not do what people think."""
-        found = list(self._cluster_warnings())
+        found = [*self._cluster_warnings(), *self.unchosen_roles()]
         for plugin in self.active:
             found += self._attempt(self._warnings_of, plugin) or ()
         return list(dict.fromkeys(found))
 
+    def unchosen_roles(self) -> Iterator[str]:
+        """Plugins that `Policies=` names in vain, since all that they do is offer roles."""
+        playing = [plugin for _, plugin in self.players.values()]
+        for plugin in self.choices.policies:
+            if is_policy(plugin) or plugin in playing:
+                continue
+            lines = [
+                f"{spec.key}={name}"
+                for role, spec in ROLES.items()
+                if spec.hook in plugin.hooks
+                for name, offers in (self._attempt(self.choices.offers, role) or {}).items()
+                if any(offer.plugin is plugin for offer in offers)
+            ]
+            if lines:
+                yield f"Policies: {plugin.name} does nothing until you set {' or '.join(lines)}"
+
     def _warnings_of(self, plugin: Plugin) -> list[str]:
-        return list(map(str, plugin.call("rota_config_warnings", site=self.site) or ()))
+        return list(map(str, plugin.listed("rota_config_warnings", site=self.site)))
 
     def _cluster_warnings(self) -> Iterator[str]:
         cluster = self.site.cluster
@@ -134,7 +150,10 @@ def site_notices(site: Site, plugins: Plugins | Choices | None = None) -> list[s
     live_only = {*_LIVE_APPS, dispatcher.name if dispatcher else ""}
     ignored, unknown, not_replayed, missed = [], [], [], []
     for finding in audit.findings:
-        if finding.effect == "not_honoured":
+        if finding.effect == "not_honoured" and not finding.is_slurms:
+            fix = "Switch it on with Policies=, or with the key of its role"
+            unknown.append(f"{finding.places[0]}: {finding.label} {finding.note}. {fix}")
+        elif finding.effect == "not_honoured":
             ignored.append(finding.label)
         elif finding.effect == "unknown":
             hint = f" ({finding.note})" if finding.note else ""
@@ -143,7 +162,7 @@ def site_notices(site: Site, plugins: Plugins | Choices | None = None) -> list[s
             not_replayed.append(finding.label)
         elif not site.replay and (effect := _missed(finding)):
             missed.append(f"{finding.places[0]}: {finding.key} is ignored, so {effect}")
-    notices = [*audit.config.notices, *unknown, *missed]
+    notices = [*audit.config.notices, *unknown, *audit.unchosen_roles(), *missed]
     if ignored:
         notices.append(f"not honoured, though Slurm schedules by them: {', '.join(ignored)}")
     if not_replayed:

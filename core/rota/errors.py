@@ -58,4 +58,14 @@ def blame(plugin: str, hook: str, error: BaseException) -> PluginError:
         if package == entered:
             place = f"{frame.f_code.co_filename}:{trace.tb_lineno}: "
         trace = trace.tb_next
-    return PluginError(plugin, hook, f"{place}{type(error).__name__}: {error}")
+    return PluginError(plugin, hook, f"{place}{type(error).__name__}: {_in_public_terms(error)}")
+
+
+def _in_public_terms(error: BaseException) -> str:
+    """The engine hands out subclasses, whose names are in no manual."""
+    if isinstance(error, AttributeError):
+        kinds = type(error.obj).__mro__
+        public = next((k for k in kinds if k.__module__.startswith("rota.model.")), None)
+        if public:
+            return str(error).replace(repr(kinds[0].__name__), repr(public.__name__), 1)
+    return str(error)

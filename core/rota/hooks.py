@@ -148,7 +148,11 @@ def rota_job_gate(
 
 @hookspec
 def rota_on_events(events: Sequence[JobEvent], site: Site) -> None:
-    """Learn what has been committed. Leave the outside world alone if `site.replay` is set."""
+    """Learn what has been committed. Leave the outside world alone if `site.replay` is set.
+
+    It is called after the scheduler's pass, so a gate may be asked about the next job before this
+    hears of the end that made room for it.
+    """
 
 
 @hookspec

@@ -7,7 +7,7 @@ from typing import Any
 import pluggy
 
 from rota.assembly.choices import POLICY_HOOKS, ROLES, Choices
-from rota.assembly.plugins import ARGUMENTS, Plugins, hooks_of
+from rota.assembly.plugins import ARGUMENTS, Plugin, Plugins, hooks_of
 from rota.assembly.timing import Timed, Timings
 from rota.engine.assembled import Assembly, Hook, Role
 from rota.errors import PluginError, RotaError
@@ -30,8 +30,7 @@ def assemble(
 
     hooks: dict[str, list[Hook]] = {hook: [] for hook in POLICY_HOOKS}
     for plugin in choices.policies:
-        policy = plugin.call("rota_policy", site=site)
-        own = {} if policy is None else hooks_of(plugin.name, policy)
+        own = _methods(plugin, site)
         for name, implementation in (*plugin.hooks.items(), *own.items()):
             if name in hooks:
                 call = _bind(implementation, ARGUMENTS[name], site)
@@ -53,15 +52,31 @@ def assemble(
     )
 
 
+def _methods(plugin: Plugin, site: Site) -> dict[str, pluggy.HookImpl]:
+    """The hooks of the object that `rota_policy` gives."""
+    policy = plugin.call("rota_policy", site=site)
+    if policy is None:
+        return {}
+    if isinstance(policy, type):
+        problem = f"it must return an object, such as {policy.__name__}(...), and not the class"
+        raise plugin.fault("rota_policy", problem)
+    methods = hooks_of(plugin.name, policy)
+    for name in methods:
+        if name not in POLICY_HOOKS and name not in plugin.hooks:
+            problem = f"{name} cannot be a method of its object. Make it a function of the module"
+            raise plugin.fault("rota_policy", problem)
+    return methods
+
+
 def _idle_fields(choices: Choices) -> dict[str, list[str]]:
     idle: dict[str, list[str]] = {field: [] for field in PLUGIN_FIELDS}
     for plugin in choices.installed:
         # One that is broken but not switched on stops nothing.
         with suppress(RotaError, TypeError):
-            for field in idle.keys() & (plugin.call("rota_request_fields") or ()):
+            for field in idle.keys() & plugin.listed("rota_request_fields"):
                 idle[field].append(plugin.name)
     for plugin in choices.policies:
-        for field in plugin.call("rota_request_fields") or ():
+        for field in plugin.listed("rota_request_fields"):
             if field not in PLUGIN_FIELDS:
                 problem = f"{field!r} is not left to plugins. {suggest(str(field), PLUGIN_FIELDS)}"
                 raise PluginError(plugin.name, "rota_request_fields", problem)

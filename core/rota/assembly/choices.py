@@ -96,7 +96,7 @@ class Choices:
             try:
                 offered = plugin.call(hook) or {}
                 if not isinstance(offered, Mapping) or not all(map(callable, offered.values())):
-                    raise PluginError(plugin.name, hook, "it must return {name: factory}")
+                    raise plugin.fault(hook, "it must return {name: factory}")
             except PluginError as error:
                 if plugin in self.policies:
                     raise
@@ -159,9 +159,9 @@ class Choices:
     @staticmethod
     def models(plugin: Plugin) -> list[type[Settings]]:
         """The keys that a plugin declares."""
-        models = list(plugin.call("rota_config_models") or ())
+        models = plugin.listed("rota_config_models")
         if not all(isinstance(m, type) and issubclass(m, Settings) for m in models):
-            raise PluginError(plugin.name, "rota_config_models", "it must give Settings classes")
+            raise plugin.fault("rota_config_models", "it must give Settings classes")
         return models
 
     def _switched_on(self) -> list[Plugin]:
@@ -197,6 +197,9 @@ class Choices:
             raise InputError(
                 "Policies", f"both {packages} have a plugin named {name}", "Uninstall or rename one"
             )
+        if not matches and "/" in name:
+            fix = "Name a .py file or an installed policy. A role has a key such as SchedulerType"
+            raise InputError("Policies", f"no plugin is named {name}", fix)
         if not matches:
             policies = [p.name for p in self.installed if is_policy(p)]
             fix = f"{suggest(name, policies)} " if policies else ""

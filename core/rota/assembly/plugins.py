@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from itertools import count
@@ -50,6 +50,25 @@ class Plugin:
             raise
         except Exception as error:
             raise blame(self.name, hook, error) from error
+
+    def listed(self, hook: str, **arguments: Any) -> list[Any]:
+        """Call a hook that returns or yields any number of things."""
+        given = self.call(hook, **arguments)
+        if given is None:
+            return []
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            shown = getattr(given, "__name__", repr(given))
+            raise self.fault(hook, f"it must return a list, such as [{shown}]")
+        try:
+            return list(given)
+        except InputError:
+            raise
+        except Exception as error:
+            raise blame(self.name, hook, error) from error
+
+    def fault(self, hook: str, problem: str) -> PluginError:
+        """An error that points at one of its hooks."""
+        return PluginError(self.name, hook, f"{_place(self.hooks[hook].function)}{problem}")
 
 
 class Plugins:
@@ -108,9 +127,23 @@ def _load(name: str, package: str, load: Callable[[], object]) -> Plugin:
         )
     summary = (inspect.getdoc(source) or "").partition("\n")[0]
     try:
-        return Plugin(name, package, hooks_of(name, source), summary=summary)
+        found = hooks_of(name, source)
+        if "rota_policy" not in found:
+            _refuse_unused_methods(name, source)
+        return Plugin(name, package, found, summary=summary)
     except PluginError as error:
         return Plugin(name, package, error=error, summary=summary)
+
+
+def _refuse_unused_methods(plugin: str, source: object) -> None:
+    if not isinstance(source, ModuleType):
+        return
+    for value in vars(source).values():
+        if isinstance(value, type) and value.__module__ == source.__name__:
+            for name, method in vars(value).items():
+                if name in ARGUMENTS and hasattr(method, "rota_impl"):
+                    fix = f"Add a hook rota_policy that returns {value.__name__}(...)"
+                    raise PluginError(plugin, name, f"{_place(method)}nothing calls it. {fix}")
 
 
 def hooks_of(plugin: str, source: object) -> dict[str, pluggy.HookImpl]:

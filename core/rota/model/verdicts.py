@@ -1,6 +1,7 @@
 """How a plugin says no: not now, or not at all."""
 
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Literal
 
 WaitClass = Literal["NO_HOST", "INSUFFICIENT_SLOTS", "LIMITS", "START_TIME", "ON_HOLD", "LICENSE"]
@@ -37,6 +38,11 @@ class Wait:
     """Who said so. The core fills this in."""
 
     def __post_init__(self) -> None:
+        until: object = self.until
+        if until is not None and type(until) is not int and not isinstance(until, Real):
+            raise TypeError(
+                f"`until` must be seconds like `now`, not {until!r}. site.time_of converts a date"
+            )
         if self.category is None:
             self.category = _CLASSES.get(self.reason, "LIMITS")
 

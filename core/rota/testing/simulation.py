@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from rota.assembly import Plugin, Plugins, assemble
+from rota.audit import Audit
 from rota.engine import Engine
 from rota.engine.events import Cancel, Event, SetNodes, Submit
+from rota.errors import InputError
 from rota.formats.conf import load_config, parse_config
 from rota.model.accounts import Accounts
 from rota.model.cluster import NodeState
@@ -71,6 +73,8 @@ class Simulation:
             self._config = parse_config(builders.cluster() if conf is None else conf, overrides)
         self._invents_accounts, self._replay = accounts is None, replay
         self._engine = self._assemble(accounts or Accounts())
+        if settings:
+            self._refuse_unknown(settings)
         self._scripts: dict[int, _Script] = {}
         self._nodes = VirtualNodes(self._scripts)
         self.now = 0
@@ -93,6 +97,14 @@ class Simulation:
             added,
         ]
         return name
+
+    def _refuse_unknown(self, settings: Mapping[str, object]) -> None:
+        """A test with a misspelt key would pass or fail on the default."""
+        given = {key.rpartition(".")[2].lower() for key in settings}
+        for finding in Audit(self.site, self._plugins).findings:
+            if finding.effect == "unknown" and finding.key.lower() in given:
+                fix = finding.note or "a plugin declares its keys with rota_config_models"
+                raise InputError("settings", f"{finding.label} is unknown: {fix}")
 
     def _assemble(self, accounts: Accounts) -> Engine:
         site = Site(config=self._config, accounts=accounts, replay=self._replay)

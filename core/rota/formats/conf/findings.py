@@ -80,6 +80,10 @@ class Finding:
         )
 
     @property
+    def is_slurms(self) -> bool:
+        return fold(self.key) in CATALOGUE[self.section]
+
+    @property
     def matters(self) -> bool:
         """Whether it changes a schedule in Slurm, at the values that it has."""
         known = CATALOGUE[self.section].get(fold(self.key))
