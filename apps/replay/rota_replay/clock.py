@@ -13,7 +13,8 @@ from rota.model.job import Job
 from rota.model.request import JobSpec
 from rota.virtual_nodes import VirtualNodes
 from rota_replay.delays import delays_of
-from rota_replay.history import History, Submission
+from rota_replay.history import History
+from rota_replay.submission import Submission
 
 _DAY = 86400
 _NEVER = 2**62

@@ -9,7 +9,8 @@ from rota.model.core_settings import CoreSettings
 from rota.model.settings import Count, Settings, YesNo
 from rota.model.site import Site
 from rota.virtual_nodes import Delays
-from rota_replay.history import History, Submission
+from rota_replay.history import History
+from rota_replay.submission import Submission
 
 TEXTBOOK = ("sched/fcfs", "sched/easy", "sched/conservative")
 SLURM_RELEASE = 0.5

@@ -10,13 +10,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from heapq import heappop, heappush
-from typing import TYPE_CHECKING
 
 from rota.formats.hostlist import MAX_HOSTS, compress_hostlist, expand_hostlist
 from rota.model.request import JobSpec
-
-if TYPE_CHECKING:
-    from rota_replay.history import Submission
+from rota_replay.submission import Submission
 
 UNNAMED_PARTITION = "main"
 
@@ -59,7 +56,7 @@ class _Partition:
     widest: int = 1
 
 
-def infer_conf(jobs: "Sequence[Submission]") -> str:
+def infer_conf(jobs: Sequence[Submission]) -> str:
     hosts, share = cache(_hosts), cache(_share)
     nodes: dict[str, _Peaks] = defaultdict(_Peaks)
     partitions: dict[str, _Partition] = defaultdict(_Partition)
@@ -101,7 +98,7 @@ def infer_conf(jobs: "Sequence[Submission]") -> str:
     return _written(sizes, partitions, licenses.most, named)
 
 
-def _start(job: "Submission") -> int:
+def _start(job: Submission) -> int:
     return job.at if job.recorded_start is None else job.recorded_start
 
 

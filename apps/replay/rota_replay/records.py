@@ -5,7 +5,7 @@ from typing import Any
 from rota.engine import Engine
 from rota.model.job import Job
 from rota.model.placement import Placement, allocated_tres
-from rota_replay.history import Submission
+from rota_replay.submission import Submission
 
 FIELDS = (
     *("id", "user", "account", "partition", "qos", "state", "reason", "message"),

@@ -18,7 +18,8 @@ from rota.model.site import Site
 from rota.options import SiteFiles
 from rota_replay.clock import Clock, Watcher
 from rota_replay.collector import no_collection
-from rota_replay.history import History, Submission
+from rota_replay.history import History
+from rota_replay.submission import Submission
 
 
 def site_for(history: History, files: SiteFiles) -> Site:

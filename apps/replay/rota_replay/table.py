@@ -8,9 +8,9 @@ import numpy as np
 
 from rota.model.arrays import Bools, Floats, Ints
 from rota.model.job import Job
-from rota_replay.history import Submission
 from rota_replay.records import label
 from rota_replay.run import Replay
+from rota_replay.submission import Submission
 
 NO_ACCOUNT = "(none)"
 GROUPINGS = ("account", "partition", "size", "user")

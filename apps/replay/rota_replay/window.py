@@ -8,8 +8,9 @@ from rota.formats.units import parse_time, quoted
 from rota.model.cluster import UNLIMITED
 from rota.model.request import Dependency
 from rota_replay.display import UNITS
-from rota_replay.history import History, Submission
+from rota_replay.history import History
 from rota_replay.readers.sacct.clock import Clock
+from rota_replay.submission import Submission
 
 _ENOUGH_JOBS = 20
 _SUSPICIOUS_QUIET = 6 * 3600

@@ -10,7 +10,8 @@ from rota.errors import InputError
 from rota.formats.units import quoted
 from rota.model.cluster import UNLIMITED
 from rota.model.request import MAX_COUNT, JobSpec
-from rota_replay.history import History, Submission
+from rota_replay.history import History
+from rota_replay.submission import Submission
 
 FIELDS = 18
 

@@ -19,7 +19,8 @@ from rota.model.cluster import UNLIMITED
 from rota.model.job import EndState
 from rota.model.request import MAX_COUNT, JobSpec
 from rota.model.reservation import Reservation
-from rota_replay.history import History, Submission
+from rota_replay.history import History
+from rota_replay.submission import Submission
 
 FORMAT = 1
 

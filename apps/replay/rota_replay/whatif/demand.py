@@ -7,7 +7,8 @@ from operator import attrgetter
 
 from rota.model.cluster import UNLIMITED, Cluster
 from rota.model.request import JobSpec
-from rota_replay.history import History, Submission
+from rota_replay.history import History
+from rota_replay.submission import Submission
 from rota_replay.window import dependencies
 
 JITTER = 0.05

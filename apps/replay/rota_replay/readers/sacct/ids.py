@@ -12,9 +12,9 @@ from rota.formats.sbatch import OptionError
 from rota.formats.sbatch.values import array as parse_array
 from rota.formats.units import quoted
 from rota.model.request import MAX_COUNT
-from rota_replay.history import Submission
 from rota_replay.readers.sacct.block import Block, rows_of
 from rota_replay.readers.sacct.cells import CUT_SHORT
+from rota_replay.submission import Submission
 
 MAX_PENDING_TASKS = 2_000_000
 """How many jobs the rows such as `7_[1-999]` of one file may stand for."""

@@ -14,7 +14,7 @@ import numpy as np
 from rota.errors import InputError
 from rota.model.cluster import UNLIMITED
 from rota_replay.export import EXPORT_COMMAND
-from rota_replay.history import History, Submission
+from rota_replay.history import History
 from rota_replay.readers.sacct.block import Block, Mask, Seconds, rows_of
 from rota_replay.readers.sacct.clock import Clock
 from rota_replay.readers.sacct.columns import Export, assumptions
@@ -29,6 +29,7 @@ from rota_replay.readers.sacct.links import Delay, Links
 from rota_replay.readers.sacct.requests import RequestReader, Requests
 from rota_replay.readers.sacct.rows import JobRows
 from rota_replay.readers.sacct.runs import RunReader, Runs
+from rota_replay.submission import Submission
 
 _NOTHING_TYPED: Mapping[str, str] = {}
 

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from rota.formats.sbatch import OptionError
 from rota.formats.sbatch.values import dependencies as parse_dependencies
 from rota.model.request import Dependency
-from rota_replay.history import History, Submission
+from rota_replay.history import History
+from rota_replay.submission import Submission
 
 MAX_TARGETS = 1000
 """A dependency on more tasks than this is replaced by the job's Eligible time."""

@@ -1,0 +1,47 @@
+"""One job of a history."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rota.model.job import EndState
+from rota.model.request import JobSpec
+
+
+@dataclass(slots=True)
+class Submission:
+    """Look-alike submissions share one `spec` object, which is faster."""
+
+    id: str
+    """As the history writes it."""
+    number: int
+    """Its id in the engine, by which dependencies name it."""
+    at: int
+    spec: JobSpec
+    runtime: int
+    """The seconds that it needs. It is stopped earlier if it reaches its limit."""
+    outcome: EndState = "COMPLETED"
+    """How it ends if it gets all of its run time."""
+    patience: int | None = None
+    """Seconds after which it is cancelled if it is still pending."""
+    refusal: str | None = None
+    """Why sbatch would not have passed it on. `spec` then holds only the user."""
+    recorded_start: int | None = None
+    recorded_nodes: str = ""
+    """The hostlist on which it really ran."""
+    overrun: int | None = None
+    """How many seconds past its limit it really ran, if it reached that limit."""
+    abandoned: bool = False
+    """It never ran, so its run time is a guess, and `patience` ends it even if it has started."""
+    name: str = ""
+    own: dict[str, Any] | None = None
+    """With `name`, the fields that are this job's alone, so that `spec` can still be shared."""
+
+    @property
+    def exit_code(self) -> int:
+        return int(self.outcome == "FAILED")
+
+    def request(self) -> JobSpec:
+        """The whole of what it asks for."""
+        if self.own is None and self.name in ("", self.spec.name):
+            return self.spec
+        return self.spec.replace(name=self.name or self.spec.name, **self.own or {})
