@@ -216,10 +216,12 @@ def test_the_start_of_rota_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_rota_env_loads_no_plugin():
-    code = "import sys; from rota_cli.main import cli; cli.get_command(None, 'env').name\n"
-    code += "print({'numpy', 'pluggy'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+@pytest.mark.parametrize("name", ["env", "status"])
+def test_a_quick_command_loads_no_plugin_and_is_the_one_that_its_plugin_offers(name):
+    code = f"import sys; from rota_cli.main import cli; quick = cli.get_command(None, {name!r})\n"
+    code += "print({'numpy', 'pluggy'} & {*sys.modules})\n"
+    code += f"cli.list_commands(None); print(cli.commands[{name!r}] is quick)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\nTrue\n"
 
 
 @pytest.mark.parametrize(
