@@ -16,7 +16,7 @@ from rota.model.records import JobRecord
 from rota.model.request import JobSpec
 from rota_live.calls.call import Call, Failure, encode
 from rota_live.controller import Controller
-from rota_live.controller.records import final_records, latest_records
+from rota_live.controller.records import final_records, latest_records, present_records
 from rota_live.stored.journal import as_json
 from rota_live.stored.submission import Details, Payload
 from rota_live.submitting.command_line import limits_of
@@ -137,7 +137,8 @@ class Session:
         controller = self.controller
         if job is not None:
             return self._found(await latest_records(controller, job))
-        return [self._row(controller.records(each)[0]) for each in controller.engine.jobs.values()]
+        jobs = controller.engine.jobs.values()
+        return [self._row(present_records(controller, each)[0]) for each in jobs]
 
     @validate_call
     async def wait(self, job: str, timeout: Seconds | None) -> Rows:
@@ -188,9 +189,6 @@ class Session:
         row, controller, caller = as_json(record), self.controller, self.call.caller
         if record.uid != caller.uid and not controller.is_operator(caller):
             row.pop("submit_line", None)  # It holds the text of --wrap and --export.
-        job = controller.engine.jobs.get(record.number)
-        if job and job.state == "PENDING":
-            row["priority"] = controller.engine.priority_of(job)
         return row
 
     def _running(self, text: str) -> list[Job]:

@@ -3,17 +3,26 @@
 import asyncio
 from contextlib import closing
 
-from rota.model.records import JobRecord
+from rota.model.job import Job
+from rota.model.records import JobRecord, StepRecord
 from rota.model.storage import JobQuery
 from rota_live.controller.controller import Controller
 from rota_live.controller.job_ids import parse_id
+
+
+def present_records(controller: Controller, job: Job) -> tuple[JobRecord, list[StepRecord]]:
+    """To be shown, not stored: a pending job's priority is worked out only when it is asked for."""
+    record, steps = controller.records(job)
+    if job.state == "PENDING":
+        record.priority = controller.engine.priority_of(job)
+    return record, steps
 
 
 async def latest_records(controller: Controller, text: str) -> list[JobRecord]:
     """The last attempt of each job that `7`, `7_2` or `7_[1-3]` means. Raises ValueError."""
     number, tasks = parse_id(text)
     jobs = controller.find(text)
-    latest = {job.id: controller.records(job)[0] for job in jobs}
+    latest = {job.id: present_records(controller, job)[0] for job in jobs}
     if jobs and controller.ledger.is_whole(jobs[0]):
         return list(latest.values())
     query = JobQuery(numbers=[number])

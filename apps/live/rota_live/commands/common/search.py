@@ -15,6 +15,7 @@ from rota.model.job import Job
 from rota.model.storage import JobQuery
 from rota_live.calls.call import Call
 from rota_live.controller import Controller
+from rota_live.controller.records import present_records
 from rota_live.running.steps import KEPT
 from rota_live.stored.archive import PAGE, Entry
 
@@ -120,10 +121,9 @@ async def _in_memory(controller: Controller, query: JobQuery) -> dict[_Key, Entr
 
 
 def _entry_of(controller: Controller, job: Job) -> Entry:
-    record, steps = controller.records(job)
+    record, steps = present_records(controller, job)
     if job.state == "PENDING":
         record.reason = controller.engine.wait_of(job).reason
-        record.priority = controller.engine.priority_of(job)
     return Entry(record, steps)
 
 
