@@ -4,6 +4,7 @@ from rota.engine.cycle import Cycle
 from rota.errors import InputError, PluginError, Refused, RotaError
 from rota.formats.hostlist import compress_hostlist, expand_hostlist
 from rota.formats.units import UNLIMITED, format_size, format_time
+from rota.home import find_home
 from rota.hooks import hookimpl
 from rota.model.accounts import Accounts, Association, Charge, Limits, Qos, User
 from rota.model.arrays import Bools, Floats, Ints
@@ -47,6 +48,7 @@ from rota.roles import (
     SelectType,
     UsageType,
 )
+from rota.transport import agent_command, order_for, report_from
 
 __all__ = [
     "UNLIMITED",
@@ -116,12 +118,16 @@ __all__ = [
     "WholeMinutes",
     "Words",
     "YesNo",
+    "agent_command",
     "allocated_tres",
     "compress_hostlist",
     "expand_hostlist",
+    "find_home",
     "format_size",
     "format_time",
     "hookimpl",
+    "order_for",
     "partition_excess",
     "ratio",
+    "report_from",
 ]

@@ -8,7 +8,7 @@ import pytest
 from rota.api import Array, Gres, JobSpec
 from rota_live import testing
 from rota_live.client import Client, Refused, Unreachable
-from support.live import CONF, GATE, PATIENCE, eventually, rota, text_of
+from support.live import CONF, GATE, PATIENCE, eventually, rota, sbatch, text_of
 
 
 def test_submit_wait_query_and_cancel(cluster):
@@ -40,6 +40,15 @@ def test_submit_wait_query_and_cancel(cluster):
 def test_bad_requests_are_refused(cluster, fields, message):
     with pytest.raises(Refused, match=message):
         cluster.submit("true", **fields)
+
+
+def test_a_pending_job_has_the_priority_that_the_commands_show(cluster):
+    job = sbatch(cluster, "--begin=now+1hour")
+    shown = cluster.run(f"squeue -h -j {job} -o %Q").stdout.strip()
+    assert cluster.run(f"sacct -XnP -j {job} -o Priority").stdout.strip() == shown != "0"
+    listed = next(record for record in cluster.jobs() if record.number == job)
+    assert cluster.job(job).priority == listed.priority == int(shown)
+    cluster.cancel(job)
 
 
 def test_directives_are_never_passed_over(cluster):

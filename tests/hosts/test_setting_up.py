@@ -9,7 +9,7 @@ import pytest
 from rota.api import InputError
 from rota_live.home import Home
 from support import hosts
-from support.live import GATE, eventually, text_of
+from support.live import GATE, eventually, rota, text_of
 
 pytest.importorskip("nats", reason="the `nats` extra is not installed")
 
@@ -38,16 +38,6 @@ def test_without_the_extra_the_error_names_it(tmp_path):
     assert done.stderr.startswith("rota: error:") and "rota[nats]" in done.stderr
 
 
-@pytest.mark.parametrize("variable", ["ROTA_HOME", "XDG_STATE_HOME"])
-@pytest.mark.parametrize("uid", [0, 1000])
-def test_home_is_the_controllers(variable, uid, tmp_path, monkeypatch):
-    (tmp_path / "rota").mkdir()
-    monkeypatch.delenv("ROTA_HOME", raising=False)
-    monkeypatch.setenv(variable, str(tmp_path))
-    monkeypatch.setattr("os.geteuid", lambda: uid)
-    assert cli.usual_home() == Home.at().path
-
-
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
@@ -64,9 +54,10 @@ def test_bad_request_changes_nothing(home, args, cause):
 
 
 def test_a_host_that_has_joined_is_not_made_a_controller(tmp_path):
-    (tmp_path / "relayed").touch()
-    error = CliRunner().invoke(cli.hosts, ["init", "--home", str(tmp_path)]).exception
-    assert "has joined" in str(error) and not Authority(tmp_path).exists()
+    hosts.require_broker()
+    Home(tmp_path).prepare(relayed=True)
+    done = rota("hosts", "init", "--home", tmp_path)
+    assert "has joined" in done.stderr and not Authority(tmp_path).exists()
 
 
 def test_another_hosts_file_does_not_replace_this_ones(home):

@@ -229,3 +229,19 @@ def test_output_never_goes_to_the_agents_log(here, name):
     agent.cancel()
     agent.close()
     assert (here / "log").read_text() == "kept\n"
+
+
+@pytest.mark.parametrize(
+    ("controllers", "given", "expected"),
+    [
+        ("{0}", "/bin", "{0}/bin:/bin"),
+        ("{0}", "/mine:{0}/bin:/bin", "/mine:{0}/bin:/bin"),
+        ("/head", "/head/bin:/other/bin:{0}/bin:/bin", "{0}/bin:/other/bin:/bin"),
+    ],
+)
+def test_a_job_finds_the_commands_of_this_hosts_home(agent, controllers, given, expected):
+    home = agent.folder
+    batch = {"environment": {"PATH": given.format(home), "ROTA_HOME": "/login"}}
+    variables = {"ROTA_HOME": controllers.format(home)}
+    agent.run("echo $ROTA_HOME $PATH", batch=batch, variables=variables)
+    assert agent.output == f"{home} {expected.format(home)}\n"

@@ -5,11 +5,12 @@ import os
 import pwd
 import socket
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import psutil
+
+from rota.api import agent_command
 
 PATIENCE = 60
 GATE = "until [ -e go ]; do sleep 0.05; done"
@@ -58,7 +59,7 @@ class Agent:
         self.link, theirs = socket.socketpair()
         self.link.settimeout(PATIENCE)
         with theirs:
-            command = [sys.executable, "-m", "rota_node", self.spool]
+            command = agent_command(self.folder)
             self.process = subprocess.Popen(command, stdin=theirs, stderr=self.log)
         self.lines, self.unread = self.link.makefile("rb"), []
         return self.inventory()

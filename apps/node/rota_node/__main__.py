@@ -1,4 +1,4 @@
-"""`python -m rota_node SPOOL`, with a socket to the dispatcher as its standard input."""
+"""`python -m rota_node HOME`, with a socket to the dispatcher as its standard input."""
 
 import gc
 import os
@@ -28,12 +28,13 @@ def main() -> None:
     os.umask(0o022)
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    home = sys.argv[1]
     try:
-        spool = Spool(sys.argv[1])
+        spool = Spool(f"{home}/spool")
     except OSError as error:
-        sys.exit(f"The node agent cannot use its spool, {sys.argv[1]}: {error.strerror}")
+        sys.exit(f"The node agent cannot use its spool, {home}/spool: {error.strerror}")
     gc.freeze()  # or a collection in a keeper would copy every page that it shares
-    Agent(spool, link).run()
+    Agent(home, spool, link).run()
 
 
 if __name__ == "__main__":

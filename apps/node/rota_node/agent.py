@@ -14,6 +14,7 @@ from typing import Any, cast
 
 from rota.model.dispatch import Ask, Health, Inventory, JobOrder, Launch, NodeOrder, OfJob
 from rota_node import processes
+from rota_node.commands import localise
 from rota_node.keeper_process import KeeperProcess
 from rota_node.loop import Loop, Peer, Timer
 from rota_node.memory import MB, delegated_cgroup
@@ -39,11 +40,11 @@ class Held:
 
 
 class Agent:
-    def __init__(self, spool: Spool, link: int) -> None:
-        self._spool, self._loop = spool, Loop()
+    def __init__(self, home: str, spool: Spool, link: int) -> None:
+        self._home, self._spool, self._loop = home, spool, Loop()
         self._dispatcher = Peer(self._loop, link, self._obey, self._disconnected)
         self._held: dict[Key, Held] = {}
-        self._early: OrderedDict[Key, list[NodeOrder]] = OrderedDict()
+        self._early: OrderedDict[Key, list[JobOrder]] = OrderedDict()
         self._spares: dict[Key, tuple[Peer, Timer]] = {}
         self._shutting_down = False
 
@@ -63,7 +64,8 @@ class Agent:
 
     def _obey(self, order: NodeOrder) -> None:
         if "job" in order:
-            self._act(cast(JobOrder, order))
+            localise(of_job := cast(JobOrder, order), self._home)
+            self._act(of_job)
         else:
             self._answer(cast(Ask, order))
 
@@ -122,7 +124,7 @@ class Agent:
             report["drain"] = dict.fromkeys(order["nodes"], f"Launch error: {error.strerror}")
             self._end_unstarted(key, report)
         for early in self._early.pop(key, ()):
-            self._obey(early)
+            self._act(early)
 
     def _end_unstarted(self, key: Key, report: Mapping[str, Any]) -> None:
         self._held[key] = Held(reports=[stamped(report)], has_ended=True)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from rota.api import Count, Settings, YesNo, hookimpl
+from rota.api import Count, Flags, Honours, Settings, YesNo, hookimpl
 
 
 def _absolute(path: str) -> str:
@@ -41,6 +41,8 @@ class NodeSettings(Settings):
     """srun's `--mpi`. `auto` offers PMI to steps of several tasks."""
     return_to_service: Annotated[int, Field(ge=0, le=2)] = 0
     """With 1 or 2, a node that went DOWN for its silence takes work again once it answers."""
+    slurmd_parameters: Annotated[Flags, Honours("config_overrides")] = frozenset()
+    """With `config_overrides`, a node may have less hardware than slurm.conf says."""
 
 
 @hookimpl

@@ -247,6 +247,14 @@ class Unenrolled(ToNodes):
     kind: Literal["unenrolled"]
 
 
+class Undeliverable(ToNodes):
+    """From the dispatcher itself: this order can never reach these nodes, so a launch fails."""
+
+    kind: Literal["undeliverable"]
+    order: NodeOrder
+    problem: str
+
+
 class RelayedCommand(TypedDict):
     """A report from the dispatcher itself, and not JSON: someone runs a command on another host."""
 
@@ -265,25 +273,36 @@ class RelayedCommand(TypedDict):
     """The caller's soft resource limits, in the kernel's order, or none if they are unknown."""
 
 
-NodeReport = Ended | StepEnded | Stream | Inventory | Health | Silent | Unenrolled | RelayedCommand
+AgentReport = Ended | StepEnded | Stream | Inventory | Health
+NodeReport = AgentReport | Silent | Unenrolled | Undeliverable | RelayedCommand
 
 
 class DispatchType(Protocol):
     """Sends orders to nodes and yields their reports, on the controller's asyncio loop.
 
-    A node's agent is `python -m rota_node SPOOL`, which reads orders and writes reports as lines
-    of JSON on its standard input, a socket. Each has a `kind` and a list of `nodes`. The agent
-    plays all that an order lists, so narrow the list to its own, and pass the rest on unread.
+    `agent_command` starts a node's agent, which reads orders and writes reports as lines of JSON
+    on its standard input, a socket. Each has a `kind` and a list of `nodes`. An agent plays all
+    the nodes that an order lists, so one on a host of its own is sent `order_for(node, order)`.
+    The controller believes each report: pass those of other hosts through `report_from`.
 
     For each node, keep orders and reports in their order, and repeat none. Any may be lost if the
-    agent is then sent `{"kind": "take_inventory", "nodes": [...]}`, as it must be on every new
-    connection: from its answer the controller works out what to send again. Only a `signal` is
-    not made good so; it alone may be kept, and sent again afterwards.
+    agent is then sent a `take_inventory`, as it must be on every new connection: from its answer
+    the controller works out what to send again.
 
-    With the kind `check_health` an agent reports its hardware and load. The dispatcher has three
-    reports of its own: `silent` takes its `nodes` DOWN, `unenrolled` has them wait for their first
-    agent, and a `RelayedCommand` brings a user's command from another host. All other kinds and
-    fields are between a controller and its agents, and may change with any release.
+    | Kind | From | Meaning |
+    |---|---|---|
+    | `launch` | Controller | Drop it rather than hold it back: the job may have moved by then |
+    | `signal` | Controller | No inventory makes it good. It alone may be sent again, after one |
+    | `take_inventory` | Either | Has only `nodes`. The agent answers with an `inventory` |
+    | `check_health` | Dispatcher | Has only `nodes`. The agent answers with a `health` |
+    | `health` | Agent | Hardware and load. It may be delivered late, or again |
+    | `silent` | Dispatcher | Has only `nodes`, which go DOWN |
+    | `unenrolled` | Dispatcher | Has only `nodes`, which wait for their first agent |
+    | `undeliverable` | Dispatcher | Its `order` can never reach its `nodes`; `problem` says why |
+    | `relayed` | Dispatcher | A `RelayedCommand`: a user's command on another host |
+
+    All other kinds and fields are between a controller and its agents, and may change with any
+    release.
     """
 
     async def start(self, home: "Path", deliver: Callable[[Mapping[str, Any]], None]) -> None:

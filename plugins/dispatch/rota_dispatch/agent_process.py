@@ -5,11 +5,11 @@ import contextlib
 import json
 import logging
 import socket
-import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rota.api import agent_command
 from rota_dispatch import NodeOrder, NodeReport
 
 log = logging.getLogger(__name__)
@@ -26,9 +26,9 @@ class AgentProcess:
     """
 
     def __init__(
-        self, spool: Path, nodes: Sequence[str], deliver: Callable[[NodeReport], None]
+        self, home: Path, nodes: Sequence[str], deliver: Callable[[NodeReport], None]
     ) -> None:
-        self._spool, self._nodes, self._deliver = spool, list(nodes), deliver
+        self._home, self._nodes, self._deliver = home, list(nodes), deliver
         self._writer: asyncio.StreamWriter | None = None
         self._backlog: deque[NodeOrder] = deque(maxlen=BACKLOG)
         self._stopping = False
@@ -70,9 +70,8 @@ class AgentProcess:
         answered = False
         try:
             with theirs:
-                command = sys.executable, "-P", "-X", "utf8", "-m", "rota_node", self._spool
                 process = await asyncio.create_subprocess_exec(
-                    *command,
+                    *agent_command(self._home),
                     stdin=theirs.fileno(),
                     stdout=asyncio.subprocess.DEVNULL,
                     start_new_session=True,

@@ -19,7 +19,7 @@ class LocalDispatch:
     async def start(self, home: Path, deliver: Callable[[NodeReport], None]) -> None:
         from rota_dispatch.agent_process import AgentProcess  # a replay has no need of asyncio
 
-        self._agent = AgentProcess(home / "spool", self._site.cluster.nodes.names, deliver)
+        self._agent = AgentProcess(home, self._site.cluster.nodes.names, deliver)
 
     def send(self, order: NodeOrder) -> None:
         if self._agent:

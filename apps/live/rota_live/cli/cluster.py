@@ -1,4 +1,4 @@
-"""`rota up`, `status`, `down`, `env`, `sandbox` and `why`."""
+"""`rota up`, `status`, `down`, `env`, `prepare-home`, `sandbox` and `why`."""
 
 import json
 import os
@@ -96,6 +96,17 @@ def env(home: Home) -> None:
     click.echo(f"export ROTA_HOME={shlex.quote(str(home.path))}")
 
 
+@click.command("prepare-home")
+@home_option
+@click.option("--relayed", is_flag=True, help="For a host whose controller is elsewhere.")
+def prepare_home(home: Home, relayed: bool) -> None:
+    """Make a home with sbatch and the rest, and start nothing: for dispatch plugins."""
+    from rota_live.daemon import wrappers
+
+    home.prepare(relayed=relayed)
+    _tell(wrappers.install(home))
+
+
 @click.command(context_settings={"allow_interspersed_args": False})
 @site_options
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -124,4 +135,4 @@ def why(home: Home, job: str) -> None:
     sys.exit(thin.run("why", [os.fsencode(job)], str(home.socket)))
 
 
-COMMANDS = (up, status, down, env, sandbox, why)
+COMMANDS = (up, status, down, env, prepare_home, sandbox, why)

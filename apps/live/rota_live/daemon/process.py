@@ -15,7 +15,7 @@ from contextlib import closing, suppress
 from logging.handlers import RotatingFileHandler
 from typing import Any
 
-from rota.errors import InputError, RotaError
+from rota.errors import RotaError
 from rota_live import metrics
 from rota_live.controller import Controller
 from rota_live.controller.recovery import recover
@@ -33,12 +33,6 @@ def serve(start: Start, ready: Ready, *, foreground: bool = False) -> None:
     """Run until told to stop. `ready` is given the notices once commands are answered."""
     os.umask(0o077)
     start.home.prepare()
-    if (start.home.path / "relayed").exists():
-        raise InputError(
-            str(start.home.path),
-            "this is the home of a host that has joined a cluster",
-            "Run `rota up` on the controller, or name another --home",
-        )
     lock = start.home.lock()
     try:
         _start_log(start.home, foreground)

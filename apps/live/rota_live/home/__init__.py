@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rota.errors import InputError
+from rota.home import SOCKET, find_home
 from rota_live.home.ownership import require_private
 
 
@@ -22,18 +23,11 @@ class Home:
     @classmethod
     def at(cls, path: str | Path | None = None) -> "Home":
         """The home that is named, or that ROTA_HOME names, or this user's usual one."""
-        if path := path or os.environ.get("ROTA_HOME"):
-            return cls(Path(path).resolve())
-        shared = cls(Path("/var/lib/rota"))
-        if serves_everyone():
-            return shared
-        state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-        own = cls(Path(state, "rota").resolve())
-        return shared if not own.path.exists() and os.path.exists(shared.socket) else own
+        return cls(find_home(path))
 
     @property
     def socket(self) -> Path:
-        return self.path / "controller.sock"
+        return self.path / SOCKET
 
     @property
     def bin(self) -> Path:
@@ -58,10 +52,16 @@ class Home:
         return self.path / "journal" / "journal.db"
 
     @property
+    def _relayed(self) -> Path:
+        """Marks the home of a host without a controller. The thin client looks for it too."""
+        return self.path / "relayed"
+
+    @property
     def _lock(self) -> Path:
         return self.path / "controller.lock"
 
-    def prepare(self) -> None:
+    def prepare(self, *, relayed: bool = False) -> None:
+        """Make it a controller's, or one whose commands are relayed. It is never both."""
         mode = 0o755 if serves_everyone() else 0o700
         try:
             for folder in reversed([self.path, *self.path.parents]):
@@ -69,12 +69,25 @@ class Home:
                     folder.mkdir(exist_ok=True)
                     folder.chmod(mode)
             require_private(self.path)
-            self.journal.parent.mkdir(0o700, exist_ok=True)
+            self._require_kind(relayed)
+            if relayed:
+                self._relayed.touch()
+            else:
+                self.journal.parent.mkdir(0o700, exist_ok=True)
         except OSError as error:
             fix = "Name another folder with --home"
             raise InputError(
                 str(self.path), f"it cannot be a home: {error.strerror}", fix
             ) from None
+
+    def _require_kind(self, relayed: bool) -> None:
+        if relayed and self.journal.exists():
+            cause = "this is the home of another cluster"
+            raise InputError(str(self.path), cause, "Name another folder with --home")
+        if not relayed and self._relayed.exists():
+            cause = "this is the home of a host that has joined a cluster"
+            fix = "Run this on the controller, or name another --home"
+            raise InputError(str(self.path), cause, fix)
 
     def lock(self) -> int:
         """Become this home's one controller, for as long as the returned descriptor is open."""

@@ -53,8 +53,10 @@ def return_to_service(scheduler: Scheduler, nodes: Iterable[str], after_silence:
         _change(scheduler, nodes, "UP", "", {("DOWN", reason) for reason in reasons})
 
 
-def check(scheduler: Scheduler, node: Node, health: Health) -> None:
+def check(scheduler: Scheduler, node: Node, health: Health, *, trust_conf: bool) -> None:
     scheduler.handle(ReportLoad(node.name, health["load"]))
+    if trust_conf:
+        return
     claims = (
         ("Low CPUs", health["cpus"], node.cpus),
         ("Low RealMemory", health["memory"], node.memory),

@@ -1,7 +1,7 @@
 """Turns a job that the engine has started into the order that launches it."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from rota.model.cluster import UNLIMITED, Node
 from rota.model.dispatch import Batch, Launch, Rules, Share, TimeWarning
@@ -12,6 +12,8 @@ from rota_live.running.file_patterns import output_paths
 from rota_live.running.scheduler import Scheduler
 from rota_live.running.state import Part, Run
 from rota_node.plugin import NodeSettings
+
+_DEFAULTS = {"TMPDIR": "/tmp", "PATH": f"/usr/local/bin:{os.defpath}"}
 
 
 class Launches:
@@ -66,7 +68,7 @@ class Launches:
     def job_variables(self, job: Job, run: Run) -> dict[str, str]:
         details = self._scheduler.details(job)
         known = variables.of_job(job, run, details, self.site.cluster.name)
-        # So that commands inside the job find this cluster.
+        # So that commands inside the job find this cluster. An agent puts its own home instead.
         return known | {"ROTA_HOME": str(self._scheduler.home.path)}
 
     def _enforces_memory(self, name: str) -> bool:
@@ -109,8 +111,7 @@ class Launches:
             script=script,
             argv=list(details.arguments),
             directory=details.work_dir,
-            environment={"TMPDIR": "/tmp", **variables.without_job(environment)}
-            | {"ENVIRONMENT": "BATCH", "PATH": self._path(environment)},
+            environment=_DEFAULTS | variables.without_job(environment) | {"ENVIRONMENT": "BATCH"},
             umask=details.umask,
             append=self.settings.job_file_append if details.append is None else details.append,
             limits=dict(details.limits),
@@ -118,9 +119,3 @@ class Launches:
             stdout=stdout,
             stderr=stderr,
         )
-
-    def _path(self, environment: Mapping[str, str]) -> str:
-        """One with this cluster's commands, even after `--export=NONE` or a move of the home."""
-        commands = str(self._scheduler.home.bin)
-        path = environment.get("PATH", f"/usr/local/bin:{os.defpath}")
-        return path if commands in path.split(":") else f"{commands}:{path}"

@@ -11,12 +11,21 @@ from contextlib import suppress
 from rota.engine import events
 from rota.errors import Refused
 from rota.formats.hostlist import compress_hostlist
-from rota.model.dispatch import Acknowledge, Ended, Inventory, NodeReport, OfJob, RelayedCommand
+from rota.model.dispatch import (
+    Acknowledge,
+    Ended,
+    Inventory,
+    NodeReport,
+    OfJob,
+    RelayedCommand,
+    Undeliverable,
+)
 from rota_live.running import health
 from rota_live.running.runner import Runner
 from rota_live.running.runs import CAUSES, kill_order
 from rota_live.running.scheduler import Scheduler
 from rota_live.running.state import Run
+from rota_node.reports import ended
 
 MAX_REQUEUES = 5
 
@@ -48,8 +57,11 @@ class Reports:
         elif report["kind"] == "unenrolled":
             health.await_agent(scheduler, [node for node in report["nodes"] if not on_node[node]])
         elif report["kind"] == "health":
+            trust_conf = "CONFIG_OVERRIDES" in runner.launches.settings.slurmd_parameters
             for name in runner.launches.nodes.keys() & report["nodes"]:
-                health.check(scheduler, runner.launches.nodes[name], report)
+                health.check(scheduler, runner.launches.nodes[name], report, trust_conf=trust_conf)
+        elif report["kind"] == "undeliverable":
+            self._on_undeliverable(report)
         else:
             for node in report["nodes"]:
                 runner.boots.pop(node, None)
@@ -87,6 +99,13 @@ class Reports:
         for node in self._strays.keys() & nodes:
             self._strays[node].discard((job, attempt))
             self._welcome([node])
+
+    def _on_undeliverable(self, report: Undeliverable) -> None:
+        order, nodes, problem = report["order"], report["nodes"], report["problem"]
+        if order["kind"] == "launch":
+            self._on_ended({**ended(order, "FAILED", problem), "nodes": nodes})
+        else:
+            log.error("%s: an order was not sent: %s", compress_hostlist(nodes), problem)
 
     def _ended_on(
         self, run: Run, nodes: list[str], state: str, problem: str, age: float = 0

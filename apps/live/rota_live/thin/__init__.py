@@ -168,7 +168,7 @@ def _no_contact(address: str, error: OSError) -> str:
     denied = isinstance(error, PermissionError)
     fix = "It serves only the user who started it" if denied else "Start it with `rota up`"
     if posix.access(address.rpartition("/")[0] + "/relayed", posix.F_OK):
-        fix = "This host has no link to it: see `rota hosts join`, and agent.log"
+        fix = "This host has no link to it. With dispatch/nats, see `rota hosts join` and agent.log"
     return f"Unable to contact slurm controller ({address}: {error.strerror}). {fix}"
 
 

@@ -12,9 +12,9 @@ Every start of rota imports this module, so it imports the rest on use.
 
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from rota.api import Count, DispatchType, Flags, Honours, RotaError, Settings, Site, hookimpl
+from rota.api import Count, DispatchType, RotaError, Settings, Site, hookimpl
 
 if TYPE_CHECKING:
     import click
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 class NatsSettings(Settings):
     slurmd_timeout: Count = 300
     """Seconds of silence after which a node goes DOWN. With 0 it never does."""
-    slurmd_parameters: Annotated[Flags, Honours("config_overrides")] = frozenset()
-    """With `config_overrides`, a node may have less hardware than slurm.conf says."""
 
 
 def require_extra() -> None:

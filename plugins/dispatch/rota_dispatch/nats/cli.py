@@ -5,13 +5,12 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from rota.api import InputError, RotaError, compress_hostlist, expand_hostlist
+from rota.api import InputError, RotaError, compress_hostlist, expand_hostlist, find_home
 from rota_dispatch.nats import require_extra
 
 if TYPE_CHECKING:
@@ -20,22 +19,16 @@ if TYPE_CHECKING:
 _SWITCH = "DispatchType=dispatch/nats"
 
 
-def usual_home(named: str | None = None) -> Path:
-    """The one that `rota up` would use. Every command here needs the extra, but help does not."""
-    require_extra()
-    if named := named or os.environ.get("ROTA_HOME"):
-        return Path(named).resolve()
-    if os.geteuid() == 0:
-        return Path("/var/lib/rota")
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return Path(state, "rota").resolve()
+def _found(context: click.Context, parameter: click.Parameter, named: str | None) -> Path:
+    require_extra()  # every command here needs it, but help does not
+    return find_home(named)
 
 
 _home = click.option(
     "--home",
     metavar="DIR",
-    callback=lambda context, parameter, path: usual_home(path),
-    help="This host's folder. [default: $ROTA_HOME, ~/.local/state/rota, or /var/lib/rota]",
+    callback=_found,
+    help="This host's folder. [default: as for `rota up`]",
 )
 
 
@@ -49,13 +42,9 @@ def _authority(home: Path) -> "Authority":
     return Authority(home)
 
 
-def _prepare(home: Path) -> None:
-    command = [sys.executable, "-P", "-m", "rota_live.daemon.remote_home", str(home)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise RotaError(done.stderr.strip())
-    for notice in done.stdout.strip().splitlines():
-        _tell(notice)
+def _prepare(home: Path, *options: str) -> None:
+    rota = click.get_current_context().find_root().command
+    rota.main(["prepare-home", f"--home={home}", *options], standalone_mode=False)
 
 
 def _names(hostlists: tuple[str, ...]) -> list[str]:
@@ -88,9 +77,6 @@ def init(home: Path, address: str | None, listen: str | None) -> None:
     """
     from rota_dispatch.nats import broker, files
 
-    if (home / "relayed").exists():
-        cause = "this is the home of a host that has joined a cluster"
-        raise InputError(str(home), cause, "Run this on the controller, or name another --home")
     broker.program()
     authority = _authority(home)
     before = authority.addresses() if authority.exists() else None
@@ -188,12 +174,10 @@ def join(home: Path, file: Path | None, foreground: bool) -> None:
     if os.geteuid() not in (0, credentials.controller_uid):
         fix = "Join as root, or as the user who runs the controller"
         raise InputError(credentials.name, "the agent could not run jobs as their owners", fix)
-    if _has_controller(home) and not _authority(home).exists():
-        fix = "Give the agent another folder with --home"
-        raise InputError(str(home), "this is the home of another cluster", fix)
-    _prepare(home)
-    if not _authority(home).exists():
-        (home / "relayed").touch()  # tells the commands, and `rota up`, what kind of home it is
+    if _authority(home).exists():
+        _prepare(home)
+    else:
+        _prepare(home, "--relayed")
     if file:
         credentials.save(kept)
         daemon.lock(home).stop()
@@ -201,7 +185,7 @@ def join(home: Path, file: Path | None, foreground: bool) -> None:
         if foreground:
             daemon.serve(home, _tell, foreground=True)
         else:
-            named = "" if home == usual_home() else f" --home {shlex.quote(str(home))}"
+            named = "" if home == find_home() else f" --home {shlex.quote(str(home))}"
             _tell(f'{daemon.start(home)}. For sbatch and the rest, run: eval "$(rota env{named})"')
     except RotaError:
         if file and not name:  # or the right file would be refused next
@@ -216,10 +200,6 @@ def _joined_as(kept: Path) -> str | None:
         return Credentials.load(kept).name
     except (FileNotFoundError, InputError):  # joining again is the cure for damaged ones
         return None
-
-
-def _has_controller(home: Path) -> bool:
-    return (home / "journal" / "journal.db").exists()
 
 
 @hosts.command()

@@ -88,7 +88,7 @@ async def _run(home: Path, credentials: Credentials, started: Callable[[str], No
     # In the controller's own home, commands have its socket.
     relay = None if Authority(home).exists() else Relay(home / "controller.sock")
     host = Host(credentials, home, lambda order: agent.send(order), relay)
-    agent: AgentProcess = AgentProcess(home / "spool", [credentials.name], host.report)
+    agent: AgentProcess = AgentProcess(home, [credentials.name], host.report)
     answers: asyncio.Queue[Answer] = asyncio.Queue()
     host.on_answer = answers.put_nowait
     running, this = asyncio.create_task(host.run()), asyncio.current_task()

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from rota.api import InputError
 from rota_dispatch import NodeOrder, NodeReport
@@ -155,7 +154,7 @@ class Host:
         else:
             self._heard = time.monotonic()
             if kind == "order":
-                self._obey(self._localised(message["order"]))
+                self._obey(message["order"])
             elif kind in ("ready", "refused") and self._relay:
                 self._relay.answered(message["call"], kind == "ready")
             elif kind == "piece" and (tunnel := session.tunnels.get(message["call"])):
@@ -186,18 +185,3 @@ class Host:
         joined = f"joined as {self._credentials.name}{remark}"
         log.info("%s", joined)
         self.on_answer(joined)
-
-    def _localised(self, order: Any) -> Any:
-        """Have a job find the commands of this host's home, if that is not where others' are."""
-        if order["kind"] == "launch":
-            order["variables"]["ROTA_HOME"] = str(self._home)
-        if program := order.get("batch") or order.get("program"):
-            environment, own = program["environment"], str(self._home / "bin")
-            if "ROTA_HOME" in environment:
-                environment["ROTA_HOME"] = str(self._home)
-            path = environment.get("PATH", "").split(":")
-            theirs = f"{self._terms['home']}/bin"
-            if "PATH" in environment and (own not in path or own != theirs):
-                others = [folder for folder in path if folder not in (own, theirs)]
-                environment["PATH"] = ":".join([own, *others])
-        return order

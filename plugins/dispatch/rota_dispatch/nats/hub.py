@@ -32,7 +32,7 @@ ISOLATED_PACE = 1 / 3
 class Hub:
     def __init__(self, site: Site) -> None:
         self._settings = site.settings(NatsSettings)
-        self._nodes = {node.name: node for node in site.cluster.nodes}
+        self._nodes = dict.fromkeys(site.cluster.nodes.names)
         self._by_name: dict[str, Remote] = {}
         self._by_subject: dict[str, Remote] = {}
         self._revision: object = None
@@ -45,7 +45,7 @@ class Hub:
         self._anyone_heard = time.monotonic()
 
     async def start(self, home: Path, deliver: Callable[[NodeReport], None]) -> None:
-        self._home, self._authority, self._deliver = home, Authority(home), deliver
+        self._authority, self._deliver = Authority(home), deliver
         if self._authority.exists():
             self._read_authority()
         else:
@@ -57,10 +57,8 @@ class Hub:
         beat = max(BEAT_SECONDS, len(self._nodes) / BEATS_A_SECOND)
         self._terms = Terms(
             key=credentials.signer,
-            home=str(self._home),
             beat=min(timeout / (2 * BEATS_MISSED) or beat, beat),
             timeout=timeout,
-            trust_conf="CONFIG_OVERRIDES" in self._settings.slurmd_parameters,
             publish=self._publish,
             deliver=self._report,
             deliver_soon=self._unhurried.append,
@@ -117,7 +115,7 @@ class Hub:
                 log.warning("%s: its credentials have been revoked", name)
                 self._by_name.pop(name).hang_up()
         for name in enrolled.keys() - self._by_name.keys():
-            self._by_name[name] = Remote(enrolled[name], self._nodes.get(name), self._terms)
+            self._by_name[name] = Remote(enrolled[name], name in self._nodes, self._terms)
         self._by_subject = {remote.subject: remote for remote in self._by_name.values()}
         if missing := [name for name in self._nodes if name not in enrolled]:
             self._report({"kind": "unenrolled", "nodes": missing})

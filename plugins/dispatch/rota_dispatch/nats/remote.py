@@ -6,13 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pydantic import BaseModel, Field
 
-from rota.api import Node, RelayedCommand
+from rota.api import RelayedCommand, order_for, report_from
 from rota_dispatch import NodeOrder, NodeReport
-from rota_dispatch.nats import vetting
 from rota_dispatch.nats.authority import Enrolled
 from rota_dispatch.nats.broker import FROM_HOST, MAX_MESSAGE, TO_HOST
 from rota_dispatch.nats.credentials import public_key
@@ -34,6 +34,17 @@ log = logging.getLogger(__name__)
 MAX_REPORT = 8 * 2**20
 MAX_CALLS = 8192
 SIGNALS_KEPT = 256
+LIMITS = 16
+"""How many resource limits Linux has."""
+
+
+class Opening(BaseModel, strict=True):
+    """Who is running a command."""
+
+    call: Annotated[int, Field(ge=0, lt=2**62)]
+    uid: Annotated[int, Field(ge=0, lt=2**32 - 1)]
+    gid: Annotated[int, Field(ge=0, lt=2**32 - 1)]
+    limits: Annotated[list[Annotated[int, Field(ge=-1, lt=2**63)]], Field(max_length=64)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +52,8 @@ class Terms:
     """What is the same for every host."""
 
     key: Ed25519PrivateKey
-    home: str
     beat: float
     timeout: int
-    trust_conf: bool
     publish: Callable[[str, bytes], None]
     deliver: Callable[[NodeReport], None]
     deliver_soon: Callable[[NodeReport], None]
@@ -52,8 +61,9 @@ class Terms:
 
 
 class Remote:
-    def __init__(self, enrolled: Enrolled, node: Node | None, terms: Terms) -> None:
-        self.enrolled, self.name, self._node, self._terms = enrolled, enrolled.name, node, terms
+    def __init__(self, enrolled: Enrolled, is_node: bool, terms: Terms) -> None:
+        self.enrolled, self.name = enrolled, enrolled.name
+        self._is_node, self._terms = is_node, terms
         self.subject = FROM_HOST + enrolled.identity
         self.takes_calls = True
         self._key = public_key(enrolled.key)
@@ -77,18 +87,14 @@ class Remote:
             self._signals.append((time.monotonic(), order))
         if self._session:
             try:
-                self._session.send("order", order=_narrowed(order, self.name))
+                self._session.send("order", order=order_for(self.name, order))
             except TooLarge:
                 self._give_up(order)
 
     def _give_up(self, order: NodeOrder) -> None:
-        problem = f"Its launch takes more than {MAX_MESSAGE // 2**20} MiB"
-        if order["kind"] == "launch":
-            failed = {"kind": "ended", "state": "FAILED", "problem": problem, "age": 0}
-            report = {**order, **failed, "batch": None, "drain": {}}
-            self._terms.deliver(vetting.report_of(self.name, report))
-        else:
-            log.error("%s: an order to %s was too large to send", self.name, order["kind"])
+        problem = f"Its {order['kind']} takes more than {MAX_MESSAGE // 2**20} MiB"
+        report = {"kind": "undeliverable", "nodes": [self.name], "order": order}
+        self._terms.deliver({**report, "problem": problem})
 
     def hang_up(self) -> None:
         session, self._session, self._offer = self._session, None, ""
@@ -121,7 +127,8 @@ class Remote:
 
     def _receive(self, message: Message) -> bool:
         if message["kind"] == "hello":
-            self._welcome(str(message["nonce"])[:64], vetting.tidy(message["place"]))
+            place = repr(str(message["place"])[:2000])[1:-1]  # it will be shown on terminals
+            self._welcome(str(message["nonce"])[:64], place)
             return False
         if self._offer and message["session"] == self._offer:
             self._begin()
@@ -133,10 +140,10 @@ class Remote:
             return False
         self._heard = time.monotonic()
         if message["kind"] == "report":
-            self._report(session, vetting.report_of(self.name, message["report"]))
+            self._report(session, report_from(self.name, message["report"]))
             return True
         if message["kind"] == "open":
-            self._open(session, vetting.Opening.model_validate(message))
+            self._open(session, Opening.model_validate(message))
         elif tunnel := session.tunnels.get(message["call"]):
             try:
                 tunnel.receive(message)
@@ -154,25 +161,21 @@ class Remote:
         self._offered_to = place
         if not self._offer.startswith(f"{theirs}."):
             self._offer = f"{theirs}.{nonce()}"
-        terms = {"version": VERSION, "beat": self._terms.beat, "home": self._terms.home}
-        is_node = self._node is not None
-        self._post({"kind": "welcome", "session": self._offer, "is_node": is_node, **terms})
+        terms = {"version": VERSION, "beat": self._terms.beat, "is_node": self._is_node}
+        self._post({"kind": "welcome", "session": self._offer, **terms})
 
     def _begin(self) -> None:
         offer = self._offer
         self.hang_up()
         self._session, self._place = Session(offer, self._post), self._offered_to
-        log.info("%s has joined%s", self.name, "" if self._node else "; it is no node")
+        log.info("%s has joined%s", self.name, "" if self._is_node else "; it is no node")
 
     def _report(self, session: Session, report: NodeReport) -> None:
         if report["kind"] == "health":
             session.send("beat")
-        if (node := self._node) is None:
+        if not self._is_node:
             return
         if report["kind"] == "health":
-            if self._terms.trust_conf:
-                gpus = node.gres_count("gpu")
-                report = {**report, "cpus": node.cpus, "memory": node.memory, "gpus": gpus}
             self._health = report
             self._terms.deliver_soon(report)
             return
@@ -182,9 +185,9 @@ class Remote:
                 self._terms.deliver(self._health)
             oldest = time.monotonic() - (self._terms.timeout or float("inf"))
             for order in [order for when, order in self._signals if when > oldest]:
-                session.send("order", order=_narrowed(order, self.name))
+                session.send("order", order=order_for(self.name, order))
 
-    def _open(self, session: Session, opening: vetting.Opening) -> None:
+    def _open(self, session: Session, opening: Opening) -> None:
         if not self.takes_calls:  # the host keeps it for the next session
             return
         try:
@@ -205,18 +208,6 @@ class Remote:
             "speaks_for": self.enrolled.speaks_for,
             "uid": opening.uid,
             "gid": opening.gid,
-            "limits": opening.limits if len(opening.limits) >= vetting.LIMITS else [],
+            "limits": opening.limits if len(opening.limits) >= LIMITS else [],
         }
         self._terms.deliver(command)
-
-
-def _narrowed(order: NodeOrder, node: str) -> dict[str, Any]:
-    """The order without what only the job's other nodes need."""
-    narrow: dict[str, Any] = {**order, "nodes": [node]}
-    if order["kind"] == "launch":
-        narrow["shares"] = {node: order["shares"][node]}
-        if order["batch"] and order["batch"]["node"] != node:
-            narrow["batch"] = None
-    elif order["kind"] == "launch_step":
-        narrow["tasks"] = {node: order["tasks"][node]}
-    return narrow

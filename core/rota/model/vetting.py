@@ -1,24 +1,20 @@
-"""Checks what a host says before the controller acts on it, and stores it."""
+"""The reports of `dispatch`, with the types and ranges that a node is held to."""
 
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
 
-from rota_dispatch import NodeReport
 
-
-def tidy(text: object) -> str:
+def _tidy(text: object) -> str:
     """It will be shown on terminals."""
     return "".join(c if c.isprintable() else "?" for c in str(text)[:2000])
 
 
-Text = Annotated[str, BeforeValidator(tidy)]
+Text = Annotated[str, BeforeValidator(_tidy)]
 Whole = Annotated[int, Field(ge=0, lt=2**62)]
 Byte = Annotated[int, Field(ge=0, le=255)]
 Amount = Annotated[float, Field(ge=0, le=1e15)]
 Age = Annotated[float, Field(ge=0, le=1e10)]
-LIMITS = 16
-"""How many resource limits Linux has."""
 State = Literal["COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY"]
 
 
@@ -76,20 +72,6 @@ class _Health(_Strict):
     load: Amount
 
 
-class Opening(_Strict):
-    """Who is running a command."""
-
-    call: Whole
-    uid: Annotated[int, Field(ge=0, lt=2**32 - 1)]
-    gid: Annotated[int, Field(ge=0, lt=2**32 - 1)]
-    limits: Annotated[list[Annotated[int, Field(ge=-1, lt=2**63)]], Field(max_length=64)]
-
-
-_REPORT: TypeAdapter[_Strict] = TypeAdapter(
+REPORT: TypeAdapter[_Strict] = TypeAdapter(
     Annotated[_Ended | _StepEnded | _Stream | _Inventory | _Health, Field(discriminator="kind")]
 )
-
-
-def report_of(node: str, claim: object) -> NodeReport:
-    """A node speaks for itself alone, whichever nodes it lists. Raises ValueError."""
-    return {**_REPORT.validate_python(claim).model_dump(), "nodes": [node]}

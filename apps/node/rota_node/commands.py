@@ -1,0 +1,25 @@
+"""Has a job find Slurm's commands in this host's home, which need not be where others' are."""
+
+from rota.model.dispatch import JobOrder, Program
+
+
+def localise(order: JobOrder, home: str) -> None:
+    """The controller names its own home, as ROTA_HOME."""
+    program: Program | None
+    if order["kind"] == "launch":
+        variables, program = order["variables"], order["batch"]
+    elif order["kind"] == "launch_step":
+        variables, program = order["program"]["environment"], order["program"]
+    else:
+        return
+    if controllers := variables.get("ROTA_HOME"):
+        variables["ROTA_HOME"] = home
+        if program and "PATH" in (environment := program["environment"]):
+            environment["PATH"] = _path(environment["PATH"], f"{home}/bin", f"{controllers}/bin")
+
+
+def _path(path: str, own: str, controllers: str) -> str:
+    folders = path.split(":")
+    if own == controllers and own in folders:  # whatever the user has put before it stands
+        return path
+    return ":".join([own, *(folder for folder in folders if folder not in (own, controllers))])
