@@ -20,12 +20,13 @@ class InputError(RotaError):
 class PluginError(RotaError):
     """A plugin raised, or proposed what the engine cannot accept."""
 
-    def __init__(self, plugin: str, hook: str, problem: str) -> None:
-        super().__init__(plugin, hook, problem)
-        self.plugin, self.hook, self.problem = plugin, hook, problem
+    def __init__(self, plugin: str, hook: str, problem: str, place: str = "") -> None:
+        super().__init__(plugin, hook, problem, place)
+        self.plugin, self.hook, self.problem, self.place = plugin, hook, problem, place
 
     def __str__(self) -> str:
-        return f"plugin {self.plugin}, in {self.hook}: {self.problem}"
+        problem = f"{self.place}: {self.problem}" if self.place else self.problem
+        return f"plugin {self.plugin}, in {self.hook}: {problem}"
 
 
 class Refused(RotaError):
@@ -42,13 +43,19 @@ class Refused(RotaError):
         return f"{self.message} ({self.detail})" if self.detail else self.message
 
 
+def place_of(function: object) -> str:
+    """The file and line at which a function begins, or nothing if it is none."""
+    code = getattr(function, "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else ""
+
+
 def blame(plugin: str, hook: str, error: BaseException) -> PluginError:
     """An exception from a plugin, as an error that points at the plugin's own line."""
-    if isinstance(error, PluginError):
+    if isinstance(error, PluginError) and (error.place or error.plugin != plugin):
         return error
     if isinstance(error, SyntaxError):
-        return PluginError(plugin, hook, f"{error.filename}:{error.lineno}: {error.msg}")
-    place, trace = "", error.__traceback__
+        return PluginError(plugin, hook, error.msg, f"{error.filename}:{error.lineno}")
+    place, called, trace = "", "", error.__traceback__
     entered = None
     while trace:
         frame = trace.tb_frame
@@ -56,9 +63,16 @@ def blame(plugin: str, hook: str, error: BaseException) -> PluginError:
         if entered is None and package not in ("rota", "importlib", "_frozen_importlib", "pluggy"):
             entered = package
         if package == entered:
-            place = f"{frame.f_code.co_filename}:{trace.tb_lineno}: "
+            place, called = f"{frame.f_code.co_filename}:{trace.tb_lineno}", ""
+        elif place and package == "rota":
+            called = called or frame.f_code.co_qualname
         trace = trace.tb_next
-    return PluginError(plugin, hook, f"{place}{type(error).__name__}: {_in_public_terms(error)}")
+    if isinstance(error, PluginError):
+        return PluginError(plugin, error.hook, error.problem, place)
+    problem = f"{type(error).__name__}: {_in_public_terms(error)}"
+    if isinstance(error, AttributeError) and called and "__" not in called:
+        problem += f". Check what that line gives to {called}"
+    return PluginError(plugin, hook, problem, place)
 
 
 def _in_public_terms(error: BaseException) -> str:

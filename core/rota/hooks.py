@@ -150,8 +150,7 @@ def rota_job_gate(
 def rota_on_events(events: Sequence[JobEvent], site: Site) -> None:
     """Learn what has been committed. Leave the outside world alone if `site.replay` is set.
 
-    It is called after the scheduler's pass, so a gate may be asked about the next job before this
-    hears of the end that made room for it.
+    Submissions and ends come before the scheduler's pass that they cause, and its starts after.
     """
 
 

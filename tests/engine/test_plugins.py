@@ -79,7 +79,7 @@ def test_being_installed_switches_nothing_on_and_a_broken_plugin_stops_nothing()
     [
         ("rota_priority_factor", lambda jobs: jobs.cpus * np.nan, "nan for job 1"),
         ("rota_priority_factor", lambda: np.zeros(3), "3 values for 1 rows"),
-        ("rota_priority_factor", lambda: None, "not an array"),
+        ("rota_priority_factor", lambda: None, "must be an array"),
         ("rota_priority_factor", lambda jobs: jobs.cpus.fill(0), "read-only"),
         ("rota_node_filter", lambda: np.ones(5, bool), "2 booleans, not 5"),
         ("rota_node_score", lambda: [np.nan, 0], "NaN"),

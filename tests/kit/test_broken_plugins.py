@@ -267,6 +267,13 @@ class NotifiesInAReplay:
         subprocess.run(["true"])
 
 
+@caught("policy", "it_writes_to_no_job", r"test_broken_plugins.py:\d+ sets job.time_limit")
+class Shortening:
+    @hookimpl
+    def rota_job_gate(self, job):
+        job.time_limit = 60
+
+
 @pytest.mark.parametrize(("role", "broken", "test", "message"), CASES)
 def test_the_suite_catches(role, broken, test, message, tmp_path):
     if role == "policy":

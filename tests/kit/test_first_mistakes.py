@@ -102,3 +102,64 @@ def test_a_folder_is_not_a_policy(tmp_path):
 def test_a_simulation_refuses_a_misspelt_setting(mine):
     with pytest.raises(InputError, match="MyCup is unknown: did you mean MyCap"):
         Simulation(policies=[mine(MODELS)], settings={"MyCup": 2})
+
+
+def scheduler(body):
+    return (
+        f"class Mine:\n    def schedule(self, cycle):\n        {body}\n"
+        "@hookimpl\ndef rota_scheduler_types(): return {'sched/mine': lambda site: Mine()}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "key", "message"),
+    [
+        ("@hookimpl\ndef rota_job_gate(): return 'no'", {}, "4: it must return a Wait or None"),
+        ("@hookimpl\ndef rota_job_submit(): return 3", {}, "4: it must return"),
+        ("@hookimpl\ndef rota_node_filter(): return [True]", {}, "4: "),
+        ("@hookimpl\ndef rota_node_score(): return [1]", {}, "4: it gave 1 scores for 2 nodes"),
+        ("@hookimpl\ndef rota_priority_factor(): return 5", {}, "4: mine must be an array"),
+        (
+            "def mine(tree): return 1\n@hookimpl\n"
+            "def rota_fairshare_algorithms(): return {'fairshare/mine': lambda site: mine}",
+            {
+                "FairShareType": "fairshare/mine",
+                "PriorityType": "priority/multifactor",
+                "PriorityWeightFairshare": 10,
+            },
+            "4: it must return Shares",
+        ),
+        (
+            scheduler("return list(cycle.queue)"),
+            {"SchedulerType": "sched/mine"},
+            "5: .*cycle.start",
+        ),
+        (
+            scheduler("cycle.start(cycle.queue[0].id)"),
+            {"SchedulerType": "sched/mine"},
+            "6: .*Check what that line gives to Cycle.start",
+        ),
+        (scheduler("cycle.wake_at(0)"), {"SchedulerType": "sched/mine"}, "6: it asked to be woken"),
+    ],
+)
+def test_a_wrong_result_comes_with_its_line(mine, text, key, message):
+    with pytest.raises(PluginError, match=f"mine.py:{message}"):
+        Simulation(policies=[mine(text)], settings=key).submit()
+
+
+def test_a_gate_knows_of_the_end_that_made_room(mine):
+    policy = mine(
+        "ends = []\n"
+        "@hookimpl\ndef rota_on_events(events):\n"
+        "    ends.extend(e for e in events if e.kind == 'ended')\n"
+        "@hookimpl\ndef rota_job_gate(): return Wait('Enough') if len(ends) >= 2 else None\n"
+    )
+    sim = Simulation(cluster(nodes=1), policies=[policy], settings={"SchedulerType": "sched/fcfs"})
+    jobs = [sim.submit("--exclusive") for _ in range(3)]
+    sim.advance(600)
+    assert [job.state for job in jobs] == ["COMPLETED", "COMPLETED", "PENDING"]
+
+
+def test_a_job_reads_well_in_a_failed_assertion():
+    job = Simulation().submit()
+    assert repr(job) == "<Job 1 of ann: RUNNING submit=0 start=0 end=None>"

@@ -10,9 +10,10 @@ from rota.assembly.choices import POLICY_HOOKS, ROLES, Choices
 from rota.assembly.plugins import ARGUMENTS, Plugin, Plugins, hooks_of
 from rota.assembly.timing import Timed, Timings
 from rota.engine.assembled import Assembly, Hook, Role
-from rota.errors import PluginError, RotaError
+from rota.errors import RotaError, place_of
 from rota.formats.spelling import suggest
 from rota.model.request import PLUGIN_FIELDS
+from rota.model.shares import HOOK
 from rota.model.site import Site
 
 
@@ -22,8 +23,14 @@ def assemble(
     """Everything that an engine needs. With `timings`, each call of a plugin is timed into it."""
     choices = plugins if isinstance(plugins, Choices) else Choices(site, plugins)
 
+    places: dict[tuple[str, str], str] = {}
+
     def role(name: str) -> Role[Any]:
         built = choices.build(name)
+        for method in ROLES[name].methods:
+            # A fair-share algorithm may be a plain function, and has only this one method.
+            place = place_of(built.player) or place_of(getattr(built.player, method))
+            places[built.name, HOOK if name == "fairshare" else method] = place
         if timings is None:
             return built
         return Role(built.name, Timed(built.player, built.name, ROLES[name].methods, timings))
@@ -37,6 +44,7 @@ def assemble(
                 if timings is not None:
                     call = timings.timed(plugin.name, name, call)
                 hooks[name].append(Hook(plugin.name, name, call))
+                places[plugin.name, name] = place_of(implementation.function)
 
     return Assembly(
         site=site,
@@ -48,6 +56,7 @@ def assemble(
         usage=role("usage"),
         preempt=role("preempt") if choices.chosen("preempt") else None,
         hooks=hooks,
+        places=places,
         idle_fields=_idle_fields(choices),
     )
 
@@ -79,7 +88,7 @@ def _idle_fields(choices: Choices) -> dict[str, list[str]]:
         for field in plugin.listed("rota_request_fields"):
             if field not in PLUGIN_FIELDS:
                 problem = f"{field!r} is not left to plugins. {suggest(str(field), PLUGIN_FIELDS)}"
-                raise PluginError(plugin.name, "rota_request_fields", problem)
+                raise plugin.fault("rota_request_fields", problem)
             idle.pop(field, None)
     return idle
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from rota.assembly.plugins import Plugin, Plugins, load_file
 from rota.engine.assembled import Role
-from rota.errors import InputError, PluginError, RotaError, blame
+from rota.errors import InputError, PluginError, RotaError, blame, place_of
 from rota.formats.spelling import suggest
 from rota.model.core_settings import CoreSettings
 from rota.model.settings import Settings
@@ -44,7 +44,17 @@ ROLES = {
         "UsageType",
         "rota_usage_types",
         "usage_type",
-        ("bill", "start", "stop", "calculated", "current", "tres_seconds", "save", "restore"),
+        (
+            "bill",
+            "start",
+            "stop",
+            "calculated",
+            "current",
+            "tres_seconds",
+            "reset",
+            "save",
+            "restore",
+        ),
     ),
     "select": RoleSpec(
         "node selection", "SelectType", "rota_select_types", "select_type", ("select",)
@@ -152,7 +162,7 @@ class Choices:
             for method in spec.methods:
                 if not callable(getattr(player, method, None)):
                     problem = f"its factory gave a {type(player).__name__}, which has no `{method}`"
-                    raise PluginError(name, spec.hook, problem)
+                    raise PluginError(name, spec.hook, problem, place_of(offer.factory))
             self._built[role, name] = Role(name, player)
         return self._built[role, name]
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 from rota import hooks
-from rota.errors import InputError, PluginError, blame
+from rota.errors import InputError, PluginError, blame, place_of
 from rota.formats.spelling import suggest
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Plugin:
 
     def fault(self, hook: str, problem: str) -> PluginError:
         """An error that points at one of its hooks."""
-        return PluginError(self.name, hook, f"{_place(self.hooks[hook].function)}{problem}")
+        return PluginError(self.name, hook, problem, place_of(self.hooks[hook].function))
 
 
 class Plugins:
@@ -122,9 +122,8 @@ def _load(name: str, package: str, load: Callable[[], object]) -> Plugin:
     except (Exception, SystemExit) as error:
         failure = blame(name, "its import", error)
         fix = "Install what it needs" if isinstance(error, ImportError) else "Correct that line"
-        return Plugin(
-            name, package, error=PluginError(name, failure.hook, f"{failure.problem}. {fix}")
-        )
+        failure = PluginError(name, failure.hook, f"{failure.problem}. {fix}", failure.place)
+        return Plugin(name, package, error=failure)
     summary = (inspect.getdoc(source) or "").partition("\n")[0]
     try:
         found = hooks_of(name, source)
@@ -143,7 +142,7 @@ def _refuse_unused_methods(plugin: str, source: object) -> None:
             for name, method in vars(value).items():
                 if name in ARGUMENTS and hasattr(method, "rota_impl"):
                     fix = f"Add a hook rota_policy that returns {value.__name__}(...)"
-                    raise PluginError(plugin, name, f"{_place(method)}nothing calls it. {fix}")
+                    raise PluginError(plugin, name, f"nothing calls it. {fix}", place_of(method))
 
 
 def hooks_of(plugin: str, source: object) -> dict[str, pluggy.HookImpl]:
@@ -154,26 +153,18 @@ def hooks_of(plugin: str, source: object) -> dict[str, pluggy.HookImpl]:
     found = {c.name: c.get_hookimpls()[0] for c in manager.get_hookcallers(source) or ()}
     for name in dir(source):
         if name in ARGUMENTS and name not in found and callable(getattr(source, name)):
-            raise PluginError(
-                plugin,
-                name,
-                f"{_place(getattr(source, name))}it is not marked. Put @hookimpl above it",
-            )
+            problem = "it is not marked. Put @hookimpl above it"
+            raise PluginError(plugin, name, problem, place_of(getattr(source, name)))
     for name, implementation in found.items():
-        place = _place(implementation.function)
+        place = place_of(implementation.function)
         if name not in ARGUMENTS:
             raise PluginError(
-                plugin, name, f"{place}there is no such hook. {suggest(name, ARGUMENTS)}"
+                plugin, name, f"there is no such hook. {suggest(name, ARGUMENTS)}", place
             )
         for argument in implementation.argnames:
             if argument not in ARGUMENTS[name]:
                 offered = ", ".join(ARGUMENTS[name]) or "no arguments"
                 raise PluginError(
-                    plugin, name, f"{place}it takes `{argument}`, but the hook offers {offered}"
+                    plugin, name, f"it takes `{argument}`, but the hook offers {offered}", place
                 )
     return found
-
-
-def _place(function: object) -> str:
-    code = getattr(function, "__code__", None)
-    return f"{code.co_filename}:{code.co_firstlineno}: " if code else ""

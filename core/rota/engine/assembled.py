@@ -38,5 +38,7 @@ class Assembly:
     scheduler: "Role[roles.SchedulerType]"
     preempt: "Role[roles.PreemptType] | None"
     hooks: Mapping[str, Sequence[Hook]]
+    places: Mapping[tuple[str, str], str]
+    """The file and line of each plugin's hooks and methods, for a message about a wrong result."""
     idle_fields: Mapping[str, Sequence[str]]
     """The fields of a request that nothing carries out, with the installed plugins that could."""

@@ -180,6 +180,8 @@ class Cycle:
         if time_limit is None:
             time_limit = job.time_limit
         elif time_limit > job.time_limit or time_limit < entry.traits.time_min:
+            if job.time_limit != entry.traits.time_limit:
+                raise self._fault(f"a plugin has written to job {job.label}. Use rota_job_submit")
             raise self._fault(
                 f"it gave job {job.label} a limit of {time_limit} s that it did not ask for"
             )

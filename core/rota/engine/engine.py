@@ -12,12 +12,15 @@ from rota.engine.entry import Entry
 from rota.engine.explain import Explanation, Standing, explain, standings
 from rota.engine.parts import Parts
 from rota.engine.placing import NO_NODES
+from rota.errors import PluginError
 from rota.model.cluster import NodeState
 from rota.model.free import Free
 from rota.model.holdings import Holdings
 from rota.model.job import Job
 from rota.model.reservation import Reservation
 from rota.model.verdicts import Wait
+
+_RETURNED = "it must return nothing, and start each job with cycle.start(job)"
 
 
 class Engine:
@@ -68,6 +71,8 @@ class Engine:
             self._fire_timers()
         if self._lifecycle.to_review:
             self._review()
+        # Policies hear of an end before they are asked about the job that it makes room for.
+        told = self._tell_observers(0) if self._observers else 0
         if state.queue.unranked < len(state.queue.rows):
             priorities.rank_new()
         watching = now >= priorities.due and self._watches_order()
@@ -86,15 +91,21 @@ class Engine:
                 wake = calculation
         self.next_wake = wake
 
-        step = state.step
-        if step.events:
+        if self._observers:
+            self._tell_observers(told)
+        step, state.step = state.step, Step([], [], [], [])
+        return step
+
+    def _tell_observers(self, told: int) -> int:
+        """Hand over this step's events past the first `told`, and say how many it has."""
+        state = self._state
+        if news := state.step.events[told:]:
             for plugin, hook, call in self._observers:
                 try:
-                    call(step.events)
+                    call(news)
                 except Exception as error:
                     state.fail(plugin, hook, error)
-        state.step = Step([], [], [], [])
-        return step
+        return told + len(news)
 
     def _advance(self, now: int) -> None:
         state = self._state
@@ -143,7 +154,8 @@ class Engine:
                     cycle.arrived = [job for job in dict.fromkeys(arrived) if job.ready]
             cycle.freed, state.wake = state.releases != self._seen_releases, None
             try:
-                scheduler.player.schedule(cycle)
+                if scheduler.player.schedule(cycle) is not None:  # type: ignore[func-returns-value]
+                    raise PluginError(scheduler.name, "schedule", _RETURNED)
             except Exception as error:
                 state.fail(scheduler.name, "schedule", error)
             finally:

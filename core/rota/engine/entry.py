@@ -60,7 +60,7 @@ class Kind:
     gate: Wait | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Entry(Job):
     """A job as the engine holds it."""
 

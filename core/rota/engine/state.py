@@ -70,6 +70,9 @@ class State:
             error = PluginError(plugin, hook, problem)
         else:
             error = blame(plugin, hook, problem)
+        if not error.place:
+            place = self.assembly.places.get((error.plugin, error.hook), "")
+            error = PluginError(error.plugin, error.hook, error.problem, place)
         if self.assembly.site.replay:
             raise error from None
         if all(error.args != known.args for known in self.step.failures):

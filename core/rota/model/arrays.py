@@ -16,7 +16,7 @@ def as_floats(name: str, values: object, size: int) -> Floats:
         array = None
     if array is None or array.ndim != 1:
         got = type(values).__name__
-        raise ValueError(f"{name} is a {got}, not an array with a number for each row")
+        raise ValueError(f"{name} must be an array with a number for each row, not {got}")
     if len(array) != size:
         raise ValueError(f"{name} has {len(array)} values for {size} rows")
     return array

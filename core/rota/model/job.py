@@ -26,7 +26,7 @@ Occasion = Literal["submit", "modify", "review"]
 UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING")
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Job:
     """The engine's own record of a job. Plugins and apps read it and never write.
 
@@ -81,6 +81,10 @@ class Job:
     exit_code: int = 0
     signal: int = 0
     cancelled_by: str | None = None
+
+    def __repr__(self) -> str:
+        times = f"submit={self.submit} start={self.start} end={self.end}"
+        return f"<Job {self.label} of {self.user}: {self.state} {times}>"
 
     @property
     def partition(self) -> str:

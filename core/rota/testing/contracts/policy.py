@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
+from rota.engine.entry import Entry
 from rota.errors import Refused
 from rota.testing.contracts.base import USERS, Contract, require, require_same
 from rota.testing.simulation import Simulation
@@ -39,6 +41,20 @@ class PolicyContract(Contract):
                 twice = simulation.submit(once).spec
                 changed = [f for f in once.__slots__ if getattr(once, f) != getattr(twice, f)]
                 require(not changed, f"for `{options}` it changes {', '.join(changed)} again")
+
+    def test_it_writes_to_no_job(self) -> None:
+        writes: list[str] = []
+
+        def note(job: Entry, field: str, value: object) -> None:
+            caller = sys._getframe(1)
+            if not caller.f_globals.get("__name__", "").startswith("rota."):
+                writes.append(f"{caller.f_code.co_filename}:{caller.f_lineno} sets job.{field}")
+            else:
+                object.__setattr__(job, field, value)
+
+        with patch.object(Entry, "__setattr__", note):
+            self._outcome(5)
+        require(not writes, f"{writes[:1]}. To change a request, use rota_job_submit")
 
     def test_a_replay_leaves_the_outside_world_alone(self) -> None:
         with _stopping_side_effects() as attempts:
