@@ -10,6 +10,7 @@ import pytest
 
 from rota.api import JobSpec
 from rota.engine.events import Ended
+from rota.errors import InputError
 from rota.options import SiteFiles
 from rota_live.calls.call import Caller
 from rota_live.controller import Controller
@@ -86,3 +87,17 @@ def test_timers_still_fire_after_the_clock_is_set_back(home, journal, monkeypatc
 
     asyncio.run(run_a_job())
     assert "seconds behind the journal's" in "".join(recover(home, journal, SiteFiles()).notices)
+
+
+def test_a_node_cannot_leave_in_the_turn_in_which_a_job_starts_on_it(home, journal):
+    async def submit_and_reconfigure():
+        controller = Controller(home, journal, recover(home, journal, SiteFiles()))
+        job = submit(controller, nodes=2)
+        home.conf.write_text(CONF.replace("n[1-2]", "n1"))
+        with pytest.raises(InputError, match="n2, where jobs are running"):
+            controller.reconfigure()
+        await controller.committed()
+        return controller.records(controller.job(job.id))[0]
+
+    record = asyncio.run(submit_and_reconfigure())
+    assert (record.state, record.node_list) == ("RUNNING", "n[1-2]")

@@ -286,14 +286,6 @@ class Controller:
         sources = dataclasses.replace(self.sources, partitions=[])
         choices = Choices(dataclasses.replace(self.site, config=sources.load(self.home), usage={}))
         notices = site_notices(choices.site, choices)
-        kept = choices.site.cluster.nodes.index_of
-        if busy := [
-            node for node, jobs in self.runner.runs.on_node.items() if jobs and node not in kept
-        ]:
-            cause = f"it leaves out {compress_hostlist(sorted(busy))}, where jobs are running"
-            raise InputError(
-                sources.conf, cause, "Drain a node, or set it DOWN, before removing it"
-            )
         dispatcher = choices.build("dispatch").player
         if self._storage_of(choices) != self._storage:
             notices.append("the change of accounting storage applies when rota is next started")
@@ -360,6 +352,7 @@ class Controller:
         assembly = assemble(choices.site, choices, self.timings)
         # The old engine hands over what it has decided, which is committed with the change.
         self.committer.decide_now()
+        self._require_busy_nodes(choices.site)  # only now, since that may have started jobs
         engine, finished = self._successor(assembly), self.ledger.finished
         try:
             for owner in resets:
@@ -371,6 +364,13 @@ class Controller:
             moved = {n: engine.load_job(self.engine.save_job(job)) for n, job in finished.items()}
         self._adopt(choices, engine)
         finished.update(moved)
+
+    def _require_busy_nodes(self, site: Site) -> None:
+        kept, on_node = site.cluster.nodes.index_of, self.runner.runs.on_node
+        if busy := [node for node, jobs in on_node.items() if jobs and node not in kept]:
+            cause = f"it leaves out {compress_hostlist(sorted(busy))}, where jobs are running"
+            fix = "Drain a node, or set it DOWN, before removing it"
+            raise InputError(self.sources.conf, cause, fix)
 
     def _adopt(self, choices: Choices, engine: Engine) -> None:
         site = choices.site
