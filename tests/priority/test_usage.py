@@ -289,5 +289,5 @@ def test_live_memory_stays_bounded_when_nobody_asks():
     for second in range(10_000):
         usage.start(run, second)
         usage.stop(run, second + 1)
-    assert max(len(usage._billing._closed), len(usage._tres._ended)) < 5000
+    assert max(len(usage._billing._closed), len(list(usage._tres.noted()))) < 5000
     assert usage.current(10_000)[1] == pytest.approx(22_000)

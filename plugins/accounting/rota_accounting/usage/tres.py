@@ -6,6 +6,7 @@ reach the ledgers when somebody does.
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import Any, get_args
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from rota_accounting.usage.ledger import Ledger
 from rota_accounting.usage.periods import Periods
 
 _Run = tuple[Shape, Placement | None, float, str, int, int]  # billing, QOS, association, since
+_NOTE = len(get_args(_Run)) + 1
 _PAST = -1
 """The id under which an ended run is entered, since its job may be running again."""
 
@@ -33,7 +35,8 @@ class TresUsage:
         self.qos_rows = {name: (self.fading, row) for row, name in enumerate(fading, size)}
         self.qos_rows |= {name: (self.lasting, row) for row, name in enumerate(lasting)}
         self._started: dict[int, _Run] = {}
-        self._ended: list[tuple[*_Run, int]] = []
+        self._ended: list[Any] = []
+        """Each ended run's fields and then its end, in a row: tuples take twice the room."""
         self._entered: dict[int, list[tuple[Ledger, int]]] = {}
         """The rows that each running job is being charged to, once the ledgers know of it."""
 
@@ -43,14 +46,16 @@ class TresUsage:
 
     def stop(self, job: Job, until: int) -> None:
         if run := self._started.pop(job.id, None):
-            self._ended.append(run + (until,))  # noqa: RUF005
+            self._ended += run
+            self._ended.append(until)
         else:
             self._leave(job.id, until)
 
     def noted(self) -> Iterator[tuple[int, _Run, int | None]]:
         """The runs since the last `settle`: each one's job, and its end if it has ended."""
-        for run in self._ended:
-            yield _PAST, run[:-1], run[-1]
+        for first in range(0, len(self._ended), _NOTE):
+            *run, until = self._ended[first : first + _NOTE]
+            yield _PAST, tuple(run), until
         for job_id, started in self._started.items():
             yield job_id, started, None
 
