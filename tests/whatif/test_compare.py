@@ -12,6 +12,7 @@ from rota.model.accounts import Accounts, Association
 from rota_replay.readers import read_history
 from rota_replay.whatif.demand import with_jitter, with_load
 from rota_replay.whatif.measure import entitlements
+from support.sacct import moment, row, table
 from support.whatif import CONF, FAVOUR_BOB, busy_jobs, refusal, rota, rota_json, write_site
 
 FAIR = "PriorityWeightFairshare=100000"
@@ -47,6 +48,41 @@ def test_one_run_of_a_side_is_the_replay_with_its_settings(site):
     for key in ("jobs", "mean_wait", "median_wait", "p95_wait", "mean_bounded_slowdown"):
         assert value(side, key) == pytest.approx(replayed[key])
     assert side["overall"]["mean_wait"]["verdict"] == "untested"
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        ("compare", "--with", FAIR),
+        ("sweep", "--vary", "PriorityWeightFairshare=10,100000"),
+        ("tune", "--vary", "PriorityWeightFairshare=1..100000", "--trials", 2),
+    ],
+)
+def test_until_is_a_history_that_ends_there(question, tmp_path):
+    command, *options = *question, "--repeats", 2
+    whole = write_site(tmp_path, busy_jobs(4))
+    shortened = rota_json(command, *whole, *options, "--until", busy_jobs(2)[-1]["at"])
+    assert shortened == rota_json(command, *write_site(tmp_path, busy_jobs(2)), *options)
+
+
+def test_jobs_that_still_wait_at_until_are_measured(site):
+    assert rota_json("replay", *site, "--until", 300)["jobs"] == 4
+    for side in sides([*site, "--until", 300], FAIR):
+        assert (value(side, "jobs"), value(side, "shut_out")) == (12, 0)
+
+
+def test_until_keeps_the_cluster_that_the_whole_history_shows(tmp_path):
+    rows = [row(1), row(2, 1, 60), row(3, 500, 500, NodeList="n2")]
+    (tmp_path / "sacct").write_text(table(rows))
+    site = [tmp_path / "sacct", "--timezone", "UTC", "--until", moment(400)]
+    baseline, _ = sides(site, FAIR)
+    assert value(baseline, "jobs") == 2
+    assert value(baseline, "max_wait") == rota_json("replay", *site)["max_wait"] < 30
+
+
+@pytest.mark.parametrize("window", [("--until", -1), ("--warm-up", "1000s", "--until", 2000)])
+def test_an_until_that_leaves_nothing_to_measure_is_refused(site, window):
+    assert "--until: no job to measure" in refusal("compare", *site, "--with", FAIR, *window)
 
 
 def test_a_change_that_only_moves_a_timer_is_called_noise(tmp_path):

@@ -1,4 +1,4 @@
-"""A replay that begins in the middle of a history, or leaves its beginning out of the figures."""
+"""The part of a history that is played, and the part of that which is measured."""
 
 import re
 from dataclasses import replace
@@ -36,6 +36,24 @@ def last_moment(history: History, until: int | str | None) -> int | None:
         cause = f"the measured period only begins at {history.format_time(first)}"
         raise InputError("--until", cause, "Give a later time")
     return time
+
+
+def submitted_by(history: History, until: int | str | None) -> History:
+    """Without the jobs submitted after `until`.
+
+    A comparison cannot stop there as a replay does: a side that left jobs waiting would be
+    measured without its longest waits.
+    """
+    last = last_moment(history, until)
+    if last is None:
+        return history
+    kept = [job for job in history.submissions if job.at <= last]
+    if all(map(history.warms_up, kept)):
+        cause = f"no job to measure is submitted by {history.format_time(last)}"
+        raise InputError("--until", cause, "Give a later time")
+    shorter = replace(history, submissions=kept)
+    shorter.inferred_conf = history.inferred_conf  # later jobs too tell what the cluster has
+    return shorter
 
 
 def _read_moment(history: History, text: str, option: str) -> int:

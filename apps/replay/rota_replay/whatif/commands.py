@@ -33,6 +33,11 @@ group; the NAME * is each. A bound is an amount, or a multiple of the baseline:
 def _common(repeats: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
     options = (
         history_options,
+        click.option(
+            "--until",
+            metavar="TIME",
+            help="Leave out the jobs submitted after this time. The others run to their end.",
+        ),
         site_options,
         click.option(
             "--repeats",
@@ -90,6 +95,7 @@ def _print(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
 def compare_command(
     history_file: HistoryFile,
     site_files: SiteFiles,
+    until: str | None,
     texts: tuple[str, ...],
     repeats: int,
     workers: int | None,
@@ -108,7 +114,7 @@ def compare_command(
     from rota_replay.whatif.session import Session
     from rota_replay.whatif.text import comparison_lines, write_csv
 
-    with Session(history_file, site_files) as session:
+    with Session(history_file, site_files, until) as session:
         scenarios = sides(session.baseline, texts)
         session.load(scenarios)
         table, page = session.create(csv), session.create(report)
@@ -136,6 +142,7 @@ def compare_command(
 def sweep_command(
     history_file: HistoryFile,
     site_files: SiteFiles,
+    until: str | None,
     vary: tuple[str, ...],
     repeats: int,
     workers: int | None,
@@ -149,7 +156,7 @@ def sweep_command(
     from rota_replay.whatif.space import axes, grid
     from rota_replay.whatif.sweep import sweep, sweep_lines, write_sweep_csv
 
-    with Session(history_file, site_files) as session:
+    with Session(history_file, site_files, until) as session:
         scenarios = [session.baseline, *map(session.baseline.changed, grid(axes(vary)))]
         session.load(scenarios)
         session.resume(resume, ("sweep", site_files, vary))
@@ -195,6 +202,7 @@ def sweep_command(
 def tune_command(
     history_file: HistoryFile,
     site_files: SiteFiles,
+    until: str | None,
     vary: tuple[str, ...],
     minimize: str | None,
     maximize: str | None,
@@ -225,7 +233,7 @@ def tune_command(
     requirements = [*map(Requirement.parse, require), NOBODY_SHUT_OUT]
     space = axes(vary)
     tune.import_optuna()
-    with Session(history_file, site_files) as session:
+    with Session(history_file, site_files, until) as session:
         baseline = session.baseline
         ends = [baseline.changed([f"{a.key}={value}"]) for a in space for value in a.values]
         session.load([baseline, *ends])

@@ -22,6 +22,7 @@ from rota_replay.whatif.scenario import BASELINE, Scenario
 from rota_replay.whatif.study import Study
 from rota_replay.whatif.trial import WHOLE, Part
 from rota_replay.whatif.workers import LocalWorkers, Workers, local_cores
+from rota_replay.window import submitted_by
 
 _LOG_SECONDS = 30
 
@@ -32,9 +33,9 @@ class Session(Outputs):
     workers: Workers
     study: Study
 
-    def __init__(self, history_file: HistoryFile, files: SiteFiles) -> None:
+    def __init__(self, history_file: HistoryFile, files: SiteFiles, until: str | None) -> None:
         super().__init__([history_file.path])
-        self._history_file = history_file
+        self._history_file, self._until = history_file, until
         self._journal: Journal | None = None
         self.charts: list[dict[str, Any]] = []
         """Of the first run of each scenario, if they were asked for."""
@@ -54,7 +55,7 @@ class Session(Outputs):
 
     def load(self, scenarios: Sequence[Scenario]) -> None:
         """Read the history, and every file of these scenarios."""
-        self.study = Study(self._history_file.load(), notify)
+        self.study = Study(submitted_by(self._history_file.load(), self._until), notify)
         for scenario in scenarios:
             self.in_use.update(self.study.setup(scenario).inputs)
 

@@ -59,7 +59,8 @@ class Study:
     def digest(self) -> str:
         """Stands for all that the history says, and for this release of rota."""
         history = self.history
-        digest = hashlib.sha256(repr((version("rota"), replace(history, submissions=[]))).encode())
+        head = version("rota"), replace(history, submissions=[]), history.inferred_conf
+        digest = hashlib.sha256(repr(head).encode())
         specs: dict[int, int] = {}
         for job in history.submissions:
             if id(job.spec) not in specs:
