@@ -150,7 +150,7 @@ def site_notices(site: Site, plugins: Plugins | Choices | None = None) -> list[s
     live_only = {*_LIVE_APPS, dispatcher.name if dispatcher else ""}
     ignored, unknown, not_replayed, missed = [], [], [], []
     for finding in audit.findings:
-        if finding.effect == "not_honoured" and not finding.is_slurms:
+        if finding.effect == "switched_off":
             fix = "Switch it on with Policies=, or with the key of its role"
             unknown.append(f"{finding.places[0]}: {finding.label} {finding.note}. {fix}")
         elif finding.effect == "not_honoured":

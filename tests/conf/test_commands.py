@@ -28,6 +28,21 @@ def rota_config_models():
 def rota_config_warnings(site):
     return ["too tidy"] if site.settings(Tidy).tidy_level > 5 else []
 '''
+ODD = """\
+from typing import Annotated
+from rota.api import Flags, Honours, Settings, hookimpl
+
+class Odd(Settings):
+    odd_flags: Annotated[Flags, Honours("ODD")] = frozenset()
+    priority_flags: Annotated[Flags, Honours("ODD")] = frozenset()
+
+@hookimpl
+def rota_config_models():
+    return [Odd]
+
+@hookimpl
+def rota_job_gate(): ...
+"""
 
 
 @pytest.fixture
@@ -55,7 +70,7 @@ def sorted_keys(path):
     }
 
 
-def test_keys_are_sorted_into_four_classes(conf):
+def test_keys_are_sorted_into_classes(conf):
     keys = sorted_keys(
         conf(
             "firstjobid=7\nSlurmctldPort=1\nJobSubmitPlugins=lua\nVSizeFactor=0\nPriorityWieghtAge=1\n"
@@ -114,6 +129,23 @@ def test_a_site_policys_keys_are_checked_and_its_warnings_shown(conf):
     result = rota("check", "-f", conf("Policies=./tidy.py\nTidyLevel=very"))
     assert result.exit_code == 1
     assert "slurm.conf:4: TidyLevel: 'very' is not a whole number" in result.stderr
+
+
+def test_what_slurm_lacks_is_not_said_to_affect_slurm(conf, tmp_path, monkeypatch):
+    (tmp_path / "rota_odd.py").write_text(ODD)
+    (package := tmp_path / "rota_odd-1.dist-info").mkdir()
+    (package / "METADATA").write_text("Name: rota-odd\nVersion: 1\n")
+    (package / "entry_points.txt").write_text("[rota]\nodd = rota_odd\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    path = conf("OddFlags=odd,even\nPriorityFlags=ODD\n")
+    keys = sorted_keys(path)
+    off = ("switched_off", "needs the plugin odd")
+    assert keys["OddFlags=odd"] == keys["PriorityFlags=ODD"] == off
+    result = rota("check", "-f", path, "--strict")
+    assert result.exit_code == 1
+    assert "not honoured here (0)" in result.stdout and "switched off (2)" in result.stdout
+    keys = sorted_keys(conf("OddFlags=odd,even\nPolicies=odd\n"))
+    assert (keys["OddFlags=odd"][0], keys["OddFlags=even"][0]) == ("in_effect", "unknown")
 
 
 def test_only_strict_fails_on_an_unknown_key(conf):

@@ -23,6 +23,7 @@ _HEADINGS: dict[Effect, tuple[str, str | None]] = {
     "in_effect": ("In effect", None),
     "irrelevant": ("Irrelevant to scheduling", None),
     "not_honoured": ("Affects scheduling in Slurm, but is not honoured here", "yellow"),
+    "switched_off": ("Belongs to a plugin that is switched off", "yellow"),
     "unknown": ("Unknown", "yellow"),
 }
 
@@ -51,7 +52,7 @@ def check(site_files: SiteFiles, as_json: bool, strict: bool) -> None:
                     paragraph(line, hanging=2)
     if audit.errors:
         raise RotaError("\n  ".join(audit.errors))
-    lost = [f.label for f in audit.findings if f.effect in ("not_honoured", "unknown")]
+    lost = [f.label for f in audit.findings if f.effect not in ("in_effect", "irrelevant")]
     if strict and lost:
         raise RotaError(f"unknown or not honoured: {', '.join(lost)}")
 

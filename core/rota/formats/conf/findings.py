@@ -17,7 +17,7 @@ from rota.formats.units import split_list
 from rota.model.core_settings import CoreSettings
 from rota.model.settings import Settings
 
-Effect = Literal["in_effect", "irrelevant", "not_honoured", "unknown"]
+Effect = Literal["in_effect", "irrelevant", "not_honoured", "switched_off", "unknown"]
 Models = Mapping[str, Iterable[type[Settings]]]
 """Models by the name of whoever declares them."""
 
@@ -78,10 +78,6 @@ class Finding:
             if self.section in ("global", "SchedulerParameters")
             else f"{name} ({self.section})"
         )
-
-    @property
-    def is_slurms(self) -> bool:
-        return fold(self.key) in CATALOGUE[self.section]
 
     @property
     def matters(self) -> bool:
@@ -161,15 +157,16 @@ class _Sorter:
         known = CATALOGUE[section].get(folded)
         name = known.name if known and fold(entry.key) == folded else entry.key
         readers = self._active.of(section, folded)
+        declared = readers if readers or known else self._inactive.of(section, folded)
         value = shown_value(entry)
         if folded in _READ_WITHOUT_A_MODEL.get(section, ()):
             yield value, Finding(section, name, "in_effect", by=(CORE,))
-        elif (known and folded in FLAGS) or any(key.honours is not None for _, key in readers):
+        elif (known and folded in FLAGS) or any(key.honours is not None for _, key in declared):
             for flag in split_list(value):
                 yield flag, replace(self._flag(section, folded, name, flag), of_flags=True)
         elif readers:
             yield value, Finding(section, name, "in_effect", by=_owners(readers))
-        elif known or self._inactive.of(section, folded):
+        elif known or declared:
             yield value, self._unread(section, folded, name, value, known)
         else:
             yield value, Finding(section, name, "unknown", self._hint(section, entry.key))
@@ -183,6 +180,9 @@ class _Sorter:
                 return Finding(section, name, "in_effect", by=_owners(readers))
         flags = FLAGS.get(folded)
         if flags and fold(word) not in flags:
+            idle = _honouring(self._inactive.of(section, folded), word)
+            if any(key.honours is not None for _, key in idle):
+                return self._unread(section, folded, name, word, None)
             meant = nearest(word, (known.name for known in flags.values()))
             return Finding(section, name, "unknown", f"did you mean {meant}?" if meant else "")
         known = flags[fold(word)] if flags else CATALOGUE[section].get(folded)
@@ -199,7 +199,9 @@ class _Sorter:
             return Finding(section, name, "irrelevant", f"does nothing {cause}, as in Slurm")
         others = _owners(_honouring(self._inactive.of(section, folded), value))
         note = f"needs the plugin {' or '.join(others)}" if others else ""
-        return Finding(section, name, "not_honoured", note)
+        if known:
+            return Finding(section, name, "not_honoured", note)
+        return Finding(section, name, "switched_off" if others else "unknown", note)
 
     def _moot(self, folded: str) -> str | None:
         """The choice under which Slurm does not read a key either."""
