@@ -70,6 +70,12 @@ def test_user_works_from_the_login_host(cluster):
     assert text_of(cluster.work / "mine") == "321\nn1 nobody\nn2 nobody\n"
 
 
+def test_salloc_names_the_home_of_the_host_that_it_runs_on(cluster):
+    script = "echo $ROTA_HOME; srun printenv ROTA_HOME; srun printenv SLURM_LAUNCH_NODE_IPADDR"
+    done = cluster.login.run(["salloc", "-w", "n1", "sh", "-c", script], user=USER, check=False)
+    assert done.stdout.split() == [str(cluster.login.home), str(cluster.n1.home)]
+
+
 def test_hosts_speak_only_for_whom_they_are_enrolled(cluster):
     def refusal(machine, command, user=None):
         done = machine.run(command, check=False, user=user)

@@ -68,7 +68,7 @@ class Launches:
     def job_variables(self, job: Job, run: Run) -> dict[str, str]:
         details = self._scheduler.details(job)
         known = variables.of_job(job, run, details, self.site.cluster.name)
-        # So that commands inside the job find this cluster. An agent puts its own home instead.
+        # So that commands inside the job find this cluster. Each host puts its own home instead.
         return known | {"ROTA_HOME": str(self._scheduler.home.path)}
 
     def _enforces_memory(self, name: str) -> bool:

@@ -13,7 +13,7 @@ def main(connection: Connection) -> int:
     passed_on = _signal.SIGTERM, _signal.SIGHUP, _signal.SIGUSR1, _signal.SIGUSR2
     # The terminal sends the command its own interrupts.
     session.catch(_signal.SIGCHLD, _signal.SIGINT, _signal.SIGQUIT, *passed_on)
-    child = _start(session)
+    child = _start(session, os.path.dirname(connection.address))
     code, revoked = (None if child else 1), False
     while code is None:
         for event, number in session.wait():
@@ -38,11 +38,13 @@ def main(connection: Connection) -> int:
     return code if code >= 0 else 128 - code
 
 
-def _start(session: Session) -> int:
+def _start(session: Session, home: str) -> int:
     """The command's pid, or 0 if it cannot be run."""
     setup = session.setup
     entries = (os.fsdecode(entry).partition("=") for entry in _environment())
     environment = {name: value for name, _, value in entries if name and name not in setup["stale"]}
+    # The controller has named its own home, which need not be this host's.
+    environment |= setup["variables"] | {"ROTA_HOME": home}
     command = setup["command"] or [environment.get("SHELL") or "/bin/sh"]
     here = os.open(".", os.O_PATH)
     try:
@@ -50,7 +52,7 @@ def _start(session: Session) -> int:
         return os.posix_spawnp(
             command[0],
             command,
-            environment | setup["variables"],
+            environment,
             setsigdef=(_signal.SIGPIPE, _signal.SIGXFSZ),
         )
     except OSError as error:
