@@ -20,6 +20,8 @@ from pathlib import Path
 from rota.api import agent_command, hookimpl, order_for, report_from
 
 class Pipe:
+    one_host = True
+
     def __init__(self, site): ...
 
     async def start(self, home, deliver):
@@ -82,6 +84,7 @@ def test_a_transport_runs_jobs_in_another_home_and_fails_what_it_cannot_send(tmp
         assert text_of("out") == f"{far}\n{far}/bin/sbatch\n"
         step = cluster.run(["srun", "sh", "-c", f"{script}; echo $PATH"]).stdout
         assert step.startswith(text_of("out")) and str(cluster.home) not in step
+        assert cluster.run(["srun", "printenv", "SLURM_LAUNCH_NODE_IPADDR"]).stdout == "127.0.0.1\n"
 
         record = cluster.wait(cluster.submit("echo unsendable"), PATIENCE)
         assert (record.state, record.message) == ("FAILED", "It does not fit the pipe")

@@ -301,6 +301,9 @@ class DispatchType(Protocol):
     | `undeliverable` | Dispatcher | Its `order` can never reach its `nodes`; `problem` says why |
     | `relayed` | Dispatcher | A `RelayedCommand`: a user's command on another host |
 
+    Optional: `one_host = True` if every node and every command is on the controller's host. Tasks
+    are then told that `srun` is at 127.0.0.1, in `SLURM_LAUNCH_NODE_IPADDR`.
+
     All other kinds and fields are between a controller and its agents, and may change with any
     release.
     """

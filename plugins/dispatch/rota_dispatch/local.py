@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class LocalDispatch:
+    one_host = True
+
     def __init__(self, site: Site) -> None:
         self._site = site
         self._agent: AgentProcess | None = None

@@ -137,7 +137,7 @@ async def _see_through(
     run, job = runner.runs[client.job], controller.job(client.job)
     if job is None:
         raise Failure(_OVER)
-    plan = StepPlan(call, submission, runner.launches, job, run, step)
+    plan = StepPlan(call, submission, runner, job, run, step)
     client.step = step.number
     allocation.hand_over(call, "srun", client.token, plan.setup())
     order = None

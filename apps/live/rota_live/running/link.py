@@ -15,6 +15,8 @@ class Link:
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
         self._dispatcher: DispatchType | None = None
+        self.one_host = False
+        """Whether the latest dispatcher runs every node on the controller's host."""
         self._connecting = asyncio.Lock()
         # Orders wait for a batch, then for its commit, and then perhaps for a connection.
         self._new: list[NodeOrder] = []
@@ -33,7 +35,7 @@ class Link:
 
         async with self._connecting:
             await self._disconnect()
-            self._dispatcher = dispatcher
+            self._dispatcher, self.one_host = dispatcher, getattr(dispatcher, "one_host", False)
             try:
                 await dispatcher.start(home, deliver)
             except Exception:

@@ -5,13 +5,12 @@ from itertools import groupby
 from typing import Any
 
 from rota.formats.sbatch import Submission
-from rota.model.core_settings import CoreSettings
 from rota.model.dispatch import LaunchStep, Program, Task
 from rota.model.job import Job
 from rota_live.calls.call import Call
 from rota_live.running import variables
 from rota_live.running.file_patterns import expand, names_each_task
-from rota_live.running.launches import Launches
+from rota_live.running.runner import Runner
 from rota_live.running.state import Run, Step
 from rota_live.submitting.command_line import limits_of
 from rota_live.submitting.step_layout import ranks_of, request_of
@@ -21,9 +20,9 @@ class StepPlan:
     """It follows from the call and the step alone, so a restarted controller makes the same."""
 
     def __init__(
-        self, call: Call, submission: Submission, launches: Launches, job: Job, run: Run, step: Step
+        self, call: Call, submission: Submission, runner: Runner, job: Job, run: Run, step: Step
     ) -> None:
-        self._submission, self._launches = submission, launches
+        self._submission, self._launches = submission, runner.launches
         self._job, self._run, self._step = job, run, step
         options = submission.run
         self._ranks = ranks_of(step.parts, cyclic=submission.spec.distribution == "ROUND")
@@ -34,9 +33,9 @@ class StepPlan:
         self._program = Program(
             argv=list(options.command),
             directory=self._directory,
-            environment=self._environment(call),
+            environment=self._environment(call, runner.link.one_host),
             umask=call.umask,
-            append=append if options.open_mode else launches.settings.job_file_append,
+            append=append if options.open_mode else self._launches.settings.job_file_append,
             limits=limits_of(call),
         )
 
@@ -72,13 +71,12 @@ class StepPlan:
             "time_left": spec.time_limit if limited else None,
         }
 
-    def _environment(self, call: Call) -> dict[str, str]:
+    def _environment(self, call: Call, one_host: bool) -> dict[str, str]:
         options, spec = self._submission.run, self._submission.spec
         passed = options.environment(call.env)
         own = {name: value for name, value in passed.items() if name.startswith("SLURM_")}
         # Within the job, what its script has set or removed stands.
         inside = call.env.get("SLURM_JOB_ID") == str(self._job.id)
-        one_host = self._launches.site.settings(CoreSettings).dispatch_type == "dispatch/local"
         return {
             **({"SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1"} if one_host else {}),
             "PATH": call.env.get("PATH", os.defpath),
