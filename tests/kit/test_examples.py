@@ -58,6 +58,13 @@ class TestBalanced(testing.SelectContract):
     plugin, name = PLUGINS / "balanced.py", "select/balanced"
 
 
+@pytest.mark.parametrize(("flag", "status"), [("CR_CPU_Memory", 0), ("CR_Core", 1)])
+def test_balanced_says_what_it_counts(flag, status):
+    keys = [f"Policies={PLUGINS / 'balanced.py'}", "SelectType=select/balanced"]
+    options = [f"--set={key}" for key in (*keys, f"SelectTypeParameters={flag}")]
+    assert CliRunner().invoke(cli, ["check", "--strict", *options]).exit_code == status
+
+
 def test_between_them_they_use_every_policy_hook():
     text = "".join(file.read_text() for file in FILES)
     hooks = [hook for hook in ARGUMENTS if not hook.endswith(("_types", "_algorithms"))]

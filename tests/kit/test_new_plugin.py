@@ -42,6 +42,14 @@ def test_the_plugin_replays_as_the_command_says(role, tmp_path):
     assert json.loads(rota("replay", "jobs.jsonl", "--json", *options).stdout)["jobs"] == 1
 
 
+def test_the_selector_honours_what_a_selector_of_whole_nodes_can():
+    rota("new-plugin", "mine", "--role", "select")
+    keys = ["Policies=mine/src/rota_mine/__init__.py", "SelectType=select/mine"]
+    options = [f"--set={key}" for key in (*keys, "SelectTypeParameters=CR_Memory,CR_CPU_Memory")]
+    report = json.loads(rota("check", "--json", *options).stdout)
+    assert [key["values"] for key in report["keys"]["not_honoured"]] == [["CR_CPU_Memory"]]
+
+
 @pytest.mark.parametrize(
     "name", ["", "2fast", "a b", "../up", "a/b", ".", "a--b", "end-", "é", "a\n", "x" * 41, "$name"]
 )

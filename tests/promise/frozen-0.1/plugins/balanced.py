@@ -3,7 +3,26 @@
 A node that runs out of one wastes the other. A job's tasks are spread evenly over its nodes.
 """
 
-from rota.api import Free, Job, NodeSet, Placement, Reject, Shape, Wait, hookimpl
+from typing import Annotated
+
+from rota.api import (
+    Flags,
+    Free,
+    Honours,
+    Job,
+    NodeSet,
+    Placement,
+    Reject,
+    Settings,
+    Shape,
+    Wait,
+    hookimpl,
+)
+
+
+class Counted(Settings):
+    select_type_parameters: Annotated[Flags, Honours("CR_CPU_Memory")] = frozenset()
+    """It always counts CPUs and memory, so any other flag is reported as not honoured."""
 
 
 class Balanced:
@@ -67,3 +86,8 @@ def rank(shape: Shape, node: int, part, free: Free, scores):
 @hookimpl
 def rota_select_types():
     return {"select/balanced": lambda site: Balanced()}
+
+
+@hookimpl
+def rota_config_models():
+    return [Counted]
