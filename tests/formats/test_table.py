@@ -67,6 +67,26 @@ def test_slurm_pads_by_bytes():
     assert read(text) == [("zoë", "ann", "12345678")]
 
 
+@pytest.mark.parametrize(
+    ("line", "rows"),
+    [
+        ("   zoë   ann        1", [("zoë", "ann", "1")]),
+        ("    zoë   ann        1", [("zoë", "ann", "1")]),
+        ("physics", [("physics", "", "")]),
+        ("Account  User RawUsage", []),
+        ("------- ----- --------", []),
+        ("", []),
+    ],
+)
+def test_an_odd_line_deep_in_a_table_of_fixed_widths(line, rows):
+    head, plain = (
+        "Account  User RawUsage\n------- ----- --------",
+        ["physics   bob       12"] * 2500,
+    )
+    same = [("physics", "bob", "12")] * 2500
+    assert read("\n".join([head, *plain, line, *plain])) == same + rows + same
+
+
 def test_errors_name_the_place():
     with pytest.raises(NoHeader, match="no header"):
         read("physics|ann|7")

@@ -14,6 +14,8 @@ from contextlib import suppress
 from functools import cache
 from itertools import chain, islice, pairwise, repeat
 
+import numpy as np
+
 from rota.errors import InputError
 from rota.formats.text import MAX_LINE, PathLike, read_lines
 from rota.formats.units import quoted
@@ -27,6 +29,7 @@ CELL_BREAK = "\0"
 
 _SAMPLE = 1000
 _LINES_IN_A_CELL = 200
+_WIDEST_TO_PAD = 10_000
 _USUAL_DELIMITERS = ("|", "\t", ";", ",")
 _RULE = re.compile(r"[\s|+:;,]*[-=]{2}[-=\s|+:;,]*")
 
@@ -153,7 +156,7 @@ class Table:
             ahead.extend(islice(self._lines, max(BATCH_ROWS - len(ahead), 0)))
             if not ahead:
                 return
-            if mark and (rows := self._line_for_line(ahead, mark)):
+            if rows := self._line_for_line(ahead, mark) if mark else self._lined_up(ahead):
                 yield range(number, number + len(rows)), rows
                 number += len(rows)
                 ahead.clear()
@@ -224,6 +227,23 @@ class Table:
             if len(rows) == len(lines) and set(map(len, rows)) <= {0, len(self.header)}:
                 return list(map(CELL_BREAK.join, rows))
         return None
+
+    def _lined_up(self, lines: Collection[str]) -> list[str] | None:
+        """The quick way for fixed widths, if each line is a row with a space at every cut."""
+        if not self._cuts or self._cuts[-1] > _WIDEST_TO_PAD or self._header_line in lines:
+            return None
+        if not all(map(str.strip, lines)) or any(map(_RULE.fullmatch, lines)):
+            return None
+        # As bytes, by which Slurm pads. An editor may have trimmed the lines' ends.
+        rows = list(map(bytes.ljust, map(str.encode, lines), repeat(self._cuts[-1] + 1)))
+        sizes = np.fromiter(map(len, rows), np.intp, len(rows)) + 1
+        cuts = (sizes.cumsum() - sizes)[:, None] + self._cuts
+        text = bytearray(b"\n").join(rows)
+        codes = np.frombuffer(text, np.uint8)
+        if (codes[cuts] != ord(" ")).any():
+            return None
+        codes[cuts] = ord(CELL_BREAK)
+        return text.decode().split("\n")
 
     def _quoted(self, ahead: deque[str], delimiter: str) -> tuple[Cells, int]:
         """The cells of the next row, and how many lines it takes. It may read further ahead."""

@@ -15,6 +15,7 @@ from rota.formats.table import CELL_BREAK
 
 UNREADABLE = "unreadable row"
 _NOT_IN_UTF_8 = 0xFF
+_MOST_PADDING = 32
 
 Mask = NDArray[np.bool_]
 Seconds = NDArray[np.float64]
@@ -101,10 +102,15 @@ class Block:
         """The rows in which each character of the cell lies between those of the two patterns.
 
         With them comes, for each character and each such row, its distance from the lowest.
+        Spaces ahead of a value, as in fixed widths, are passed over.
         """
         low, high = (np.frombuffer(each, np.uint8)[:, None] for each in (lowest, highest))
         at = self._positions[key]
         starts, ends = self._before[:, at] + 1, self._after[:, at]
+        for _ in range(_MOST_PADDING):
+            if not (padded := self._bytes[starts] == ord(" ")).any():
+                break
+            starts += padded
         digits = self._bytes.take(starts + np.arange(len(low))[:, None], mode="clip") - low
         fitting = (ends - starts == len(low)) & (digits <= high - low).all(axis=0)
         return fitting, digits if fitting.all() else digits[:, fitting]

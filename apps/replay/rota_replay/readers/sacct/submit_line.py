@@ -50,7 +50,7 @@ Split = tuple[str, Mapping[str, str]]
 
 def split_lines(lines: list[str], job_names: list[str]) -> list[Split]:
     """`split_line` of each. Without what is unique to them, most lines have been seen before."""
-    pairs = zip(lines, job_names, strict=True)
+    pairs = zip(map(str.strip, lines), job_names, strict=True)
     text = "\0".join([line.replace(job, "name", 1) if " " in job else line for line, job in pairs])
     text = _NAME_OR_PATH.sub("", _WRAPPED_COMMAND.sub(" --wrap", text))
     ahead = _AHEAD_OF_THE_SCRIPT.match
