@@ -107,6 +107,12 @@ class TestOrdered:
         bench = Bench(self.CONF + self.SPLIT + f"AllowQos=gold\n{open_to_it}")
         assert bench.submit("-w n2,n3 -q silver").placement.partitions == ("a", "c")
 
+    @pytest.mark.parametrize(("user", "partition"), [("root", "b"), ("ann", "c")])
+    def test_root_is_in_every_group(self, user, partition):
+        bench = Bench(self.CONF + self.SPLIT + "AllowGroups=staff\nPartitionName=c Nodes=n3")
+        job = bench.submit("-w n2,n3", user=user, groups=("others",))
+        assert job.placement.partitions == ("a", partition)
+
 
 class TestScore:
     CONF = "SelectType=select/score\nNodeName=n1 CPUs=4\nNodeName=n2 CPUs=8\nNodeName=n3 CPUs=6\n"

@@ -102,6 +102,31 @@ class Partition:
     deny_accounts: frozenset[str] = frozenset()
     deny_qos: frozenset[str] = frozenset()
 
+    def lists_against(
+        self, *, user: str, groups: Sequence[str], accounts: Sequence[str], qos: str
+    ) -> dict[str, frozenset[str]]:
+        """The access lists that shut a job out, by their keys, such as `AllowQos`.
+
+        `accounts` are the job's and those above it. Letter case does not count, nor a list of
+        those denied beside one of those allowed. Root, and a user whose groups are not known, as
+        in a replay, pass `AllowGroups`.
+        """
+        against = {}
+        for kind, own, allowed, denied in (
+            ("Groups", groups, self.allow_groups if groups and user != "root" else None, None),
+            ("Accounts", accounts, self.allow_accounts, self.deny_accounts),
+            ("Qos", (qos,), self.allow_qos, self.deny_qos),
+        ):
+            if allowed is not None and not _any_in(own, allowed):
+                against[f"Allow{kind}"] = allowed
+            elif allowed is None and denied and _any_in(own, denied):
+                against[f"Deny{kind}"] = denied
+        return against
+
+
+def _any_in(names: Sequence[str], listed: frozenset[str]) -> bool:
+    return not set(map(str.lower, listed)).isdisjoint(map(str.lower, names))
+
 
 class Nodes(Sequence[Node]):
     """All nodes, in the order of slurm.conf: a sequence, and read-only columns."""

@@ -85,22 +85,12 @@ class Ordered(Selector):
         accounts = self._accounts.account_lineage(job.account)
 
         def objections(partition: Partition) -> int:
-            groups = partition.allow_groups if job.spec.groups else None
-            return (
-                _shuts_out(partition.allow_accounts, partition.deny_accounts, accounts)
-                + _shuts_out(partition.allow_qos, partition.deny_qos, (job.qos,))
-                + _shuts_out(groups, frozenset(), job.spec.groups)
-                + (job.time_limit > partition.max_time)
-                + (partition.state != "UP")
+            against = partition.lists_against(
+                user=job.user, groups=job.spec.groups, accounts=accounts, qos=job.qos
             )
+            return len(against) + (job.time_limit > partition.max_time) + (partition.state != "UP")
 
         return min((p for p in self.cluster.partitions.values() if node in p.nodes), key=objections)
-
-
-def _shuts_out(allowed: frozenset[str] | None, denied: frozenset[str], own: Sequence[str]) -> bool:
-    """Letter case does not count, nor a list of those denied beside one of those allowed."""
-    listed = set(map(str.lower, denied if allowed is None else allowed))
-    return listed.isdisjoint(map(str.lower, own)) == (allowed is not None)
 
 
 def _orders(shape: Shape, pool: Pool, scores: Floats | None) -> Iterable[Iterable[int]]:

@@ -1,6 +1,5 @@
 """What a partition never allows: its access lists, and its limits on one job."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -99,34 +98,20 @@ class Bounds:
 
     def _access(self, job: Job, partition: Partition) -> Wait | None:
         accounts = self._accounts.account_lineage(job.account)
-        # A replay does not know its users' groups, and root belongs everywhere.
-        groups = partition.allow_groups if job.spec.groups and job.user != "root" else None
-        lists: tuple[tuple[str, str, Sequence[str], frozenset[str] | None, frozenset[str]], ...] = (
-            (_GROUPS, "Groups", job.spec.groups, groups, frozenset()),
-            (
-                "AccountNotAllowed",
-                "Accounts",
-                accounts,
-                partition.allow_accounts,
-                partition.deny_accounts,
-            ),
-            ("QOSNotAllowed", "Qos", (job.qos,), partition.allow_qos, partition.deny_qos),
+        against = partition.lists_against(
+            user=job.user, groups=job.spec.groups, accounts=accounts, qos=job.qos
         )
-        for reason, key, own, allowed, denied in lists:
-            if allowed is not None and not _any_in(own, allowed):
-                rule = f"Allow{key}={','.join(sorted(allowed))}"
-            elif allowed is None and _any_in(own, denied):
-                rule = f"Deny{key}={','.join(sorted(denied))}"
-            else:
-                continue
-            has = ",".join(own if reason == _GROUPS else own[:1]) or "none"
-            detail = f"partition {partition.name} has {rule}, and the job has {has}"
-            return Wait(reason, detail, never=True)
-        return None
-
-
-def _any_in(names: Sequence[str], listed: frozenset[str]) -> bool:
-    return not set(map(str.lower, listed)).isdisjoint(map(str.lower, names))
+        if not against:
+            return None
+        key, listed = next(iter(against.items()))
+        reason, has = {
+            "Groups": (_GROUPS, ",".join(job.spec.groups)),
+            "Accounts": ("AccountNotAllowed", ",".join(accounts[:1])),
+            "Qos": ("QOSNotAllowed", job.qos),
+        }[key.removeprefix("Allow").removeprefix("Deny")]
+        rule = f"{key}={','.join(sorted(listed))}"
+        detail = f"partition {partition.name} has {rule}, and the job has {has or 'none'}"
+        return Wait(reason, detail, never=True)
 
 
 def _beyond(reason: str, asked: str, partition: Partition, limit: str) -> Wait:
