@@ -9,7 +9,6 @@ import numpy as np
 
 from rota.engine.commands import Step
 from rota.errors import InputError
-from rota.formats.hostlist import compress_hostlist
 from rota.model.job import Job
 from rota_replay.clock import Watcher
 from rota_replay.records import Records
@@ -73,7 +72,7 @@ class Story:
             asked = ", ".join(f"{name}={amount}" for name, amount in job.shape.tres.items())
             return f"submitted by {job.user} to {job.spec.partition or job.partition}: {asked}"
         if kind == "started" and job.placement:
-            nodes = _hostlist(self._replay, job.placement.nodes)
+            nodes = self._replay.site.cluster.nodes.hostlist(job.placement.nodes)
             return f"started on {nodes} with priority {job.priority}"
         if kind in ("ended", "requeued") and job.finished:
             return f"{kind}: {job.state}"
@@ -101,7 +100,7 @@ def decision_log(replay: Replay, out: TextIO) -> Watcher:
                 else f"{ids[job.array_id]}_{job.array_task}",
                 "partition": job.partition,
                 "priority": job.priority,
-                "candidates": _hostlist(replay, tuple(decision.candidates)),
+                "candidates": replay.site.cluster.nodes.hostlist(decision.candidates),
                 "scores": None
                 if scores is None
                 else {
@@ -134,8 +133,3 @@ def progress_bar(replay: Replay) -> Iterator[None]:
 
         replay.watchers.append(advance)
         yield
-
-
-def _hostlist(replay: Replay, nodes: tuple[int, ...]) -> str:
-    names = replay.site.cluster.nodes.names
-    return compress_hostlist([names[node] for node in nodes])

@@ -19,7 +19,6 @@ from rota.api import (
     Shape,
     Site,
     Wait,
-    compress_hostlist,
     hookimpl,
 )
 from rota_select.allocation import deal, furnish
@@ -67,7 +66,7 @@ class Ordered(Selector):
         for partition in self.cluster.partitions.values():
             homeless -= partition.nodes
         if homeless:
-            names = compress_hostlist([self.cluster.nodes.names[node] for node in homeless])
+            names = self.cluster.nodes.hostlist(homeless)
             return Reject(UNAVAILABLE, f"{names} is in no partition")
         if isinstance(self.select(job, candidates, empty, None), Placement):
             return None

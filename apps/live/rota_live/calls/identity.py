@@ -19,16 +19,16 @@ from rota_live.home import serves_everyone
 _HOST = os.uname().nodename.partition(".")[0]
 
 
+def group_name(gid: int | None) -> str:
+    try:
+        return "" if gid is None else grp.getgrgid(gid).gr_name
+    except KeyError:
+        return str(gid)
+
+
 @lru_cache(maxsize=1024)
 def _names(uid: int, gid: int, minute: int) -> tuple[str, str, tuple[str, ...]]:
     """A user's name, group and groups. Directory services are slow, so these are kept a minute."""
-
-    def group_name(number: int) -> str:
-        try:
-            return grp.getgrgid(number).gr_name
-        except KeyError:
-            return str(number)
-
     try:
         user = pwd.getpwuid(uid).pw_name
     except KeyError:

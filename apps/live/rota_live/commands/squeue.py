@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from rota.formats.getopt import Parsed
-from rota.model.job import Job
+from rota.model.job import UNFINISHED, Job
 from rota_live.calls.call import Call, Failure
 from rota_live.commands.common.output import write_json
 from rota_live.commands.common.usage import (
@@ -31,7 +31,6 @@ DEFAULT = "%.18i %.9P %.8j %.8u %.2t %.10M %.6D %R"
 LONG = "%.18i %.9P %.8j %.8u %.8T %.10M %.9l %.6D %R"
 START = "%.18i %.9P %.8j %.8u %.2t %.19S %.6D %20Y %R"
 STEPS = "%.15i %.8j %.9P %.8u %.9M %N"
-_UNFINISHED = frozenset(("PENDING", "RUNNING", "SUSPENDED", "COMPLETING"))
 
 USAGE = Usage(
     {
@@ -123,7 +122,7 @@ async def _show(call: Call, controller: Controller, options: Parsed, ids: list[s
 def _states(options: Parsed) -> set[str]:
     asked = [item.upper() for item in options.items("states")]
     if "states" not in options:
-        return {"PENDING"} if "start" in options else set(_UNFINISHED)
+        return {"PENDING"} if "start" in options else set(UNFINISHED)
     if "ALL" in asked:
         return set(STATE_CODES)
     known = {spelling: state for state, code in STATE_CODES.items() for spelling in (state, code)}
@@ -149,7 +148,7 @@ def _named(controller: Controller, ids: list[str]) -> Iterable[Job]:
 
 
 def _visible(view: View, options: Parsed, states: set[str]) -> Iterable[Job]:
-    jobs = view.engine.jobs.values() if states <= _UNFINISHED else view.controller.jobs()
+    jobs = view.engine.jobs.values() if states.issubset(UNFINISHED) else view.controller.jobs()
     return jobs if "all" in options or "partition" in options else view.visible(jobs)
 
 

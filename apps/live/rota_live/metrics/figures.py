@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from rota.model.job import EndState
+from rota.model.job import UNFINISHED, EndState
 from rota_live.calls.call import printable
 from rota_live.controller import Controller
 from rota_live.running.reasons import Reason
@@ -23,7 +23,7 @@ MAX_LABEL = 200
 
 Values = Mapping[Any, float]
 """By a label's value, or a tuple of them."""
-_UNFINISHED = ("pending", "running", "suspended", "completing")
+_UNFINISHED = tuple(map(str.lower, UNFINISHED))
 _NODE_STATES = ("idle", "mixed", "allocated", "draining", "drained", "down", "future")
 
 

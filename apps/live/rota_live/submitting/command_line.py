@@ -6,7 +6,6 @@ import shlex
 from contextlib import suppress
 
 from rota.errors import Refused
-from rota.formats.hostlist import compress_hostlist
 from rota.formats.moments import format_moment
 from rota.formats.sbatch import (
     STDIN,
@@ -127,8 +126,7 @@ def estimate(call: Call, controller: Controller, spec: JobSpec) -> int:
         job, start = controller.would_start(call.caller, spec)
     except Refused as refusal:
         raise Failure(f"allocation failure: {refusal}", bare=True) from None
-    names = controller.site.cluster.nodes.names
-    nodes = compress_hostlist([names[n] for n in job.placement.nodes]) if job.placement else ""
+    nodes = controller.site.cluster.nodes.hostlist(job.placement.nodes) if job.placement else ""
     when = format_moment(start, zone=call.timezone)
     call.err(
         f"{call.name}: Job {job.array_id or job.id} to start at {when} using {job.cpus}"

@@ -43,13 +43,6 @@ def group_id(text: str) -> int:
         raise Failure(f"Invalid group id: {printable(text)}") from None
 
 
-def group_name(gid: int | None) -> str:
-    try:
-        return "" if gid is None else grp.getgrgid(gid).gr_name
-    except KeyError:
-        return str(gid)
-
-
 def tres_ids(tracked: Sequence[str]) -> Mapping[str, int]:
     """Slurm's numbers: fixed for its own resources, and from 1001 for a site's."""
     own = {"cpu": 1, "mem": 2, "energy": 3, "node": 4, "billing": 5}

@@ -10,8 +10,9 @@ from rota.formats.units import format_time
 from rota.model.accounts import Accounts
 from rota.model.records import JobRecord, StepRecord
 from rota_live.calls.call import Call, Failure
+from rota_live.calls.identity import group_name
 from rota_live.commands.common.clock import Clock
-from rota_live.commands.common.ids import group_name, user_id
+from rota_live.commands.common.ids import user_id
 from rota_live.commands.common.table import Field
 from rota_live.controller import Controller
 

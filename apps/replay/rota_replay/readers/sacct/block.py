@@ -12,19 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rota.formats.table import CELL_BREAK
+from rota.model.arrays import Bools
 
 UNREADABLE = "unreadable row"
 _NOT_IN_UTF_8 = 0xFF
 _MOST_PADDING = 32
 
-Mask = NDArray[np.bool_]
 Seconds = NDArray[np.float64]
 """Whole numbers, with NaN for what is not known."""
 
 T = TypeVar("T")
 
 
-def rows_of(mask: Mask) -> list[int]:
+def rows_of(mask: Bools) -> list[int]:
     rows: list[int] = mask.nonzero()[0].tolist()
     return rows
 
@@ -67,7 +67,7 @@ class Block:
             self._columns[key] = self.cells(key, slice(None))
         return self._columns[key]
 
-    def cells(self, key: str, rows: Mask | slice) -> list[str]:
+    def cells(self, key: str, rows: Bools | slice) -> list[str]:
         """A part of a column."""
         if key not in self:
             return [""] * len(self.places[rows])
@@ -98,7 +98,7 @@ class Block:
         data[row_ends] = _NOT_IN_UTF_8
         return data.tobytes().split(bytes([_NOT_IN_UTF_8]))[:-1]
 
-    def digits(self, key: str, lowest: bytes, highest: bytes) -> tuple[Mask, NDArray[np.uint8]]:
+    def digits(self, key: str, lowest: bytes, highest: bytes) -> tuple[Bools, NDArray[np.uint8]]:
         """The rows in which each character of the cell lies between those of the two patterns.
 
         With them comes, for each character and each such row, its distance from the lowest.
@@ -116,7 +116,7 @@ class Block:
         return fitting, digits if fitting.all() else digits[:, fitting]
 
     def convert(
-        self, read: Callable[..., T], *keys: str, instead: T, where: Mask | None = None
+        self, read: Callable[..., T], *keys: str, instead: T, where: Bools | None = None
     ) -> list[T]:
         """`read` of each row's cells. A row for which it raises ValueError is unreadable."""
         rows = range(len(self)) if where is None else rows_of(where)
@@ -137,11 +137,11 @@ class Block:
         if row not in self.dropped:
             self.dropped[row], self.faults[row] = UNREADABLE, fault
 
-    def drop(self, rows: Mask, cause: str) -> None:
+    def drop(self, rows: Bools, cause: str) -> None:
         for row in rows_of(rows):
             self.dropped.setdefault(row, cause)
 
-    def kept(self) -> Mask:
+    def kept(self) -> Bools:
         kept = np.ones(len(self), bool)
         kept[list(self.dropped)] = False
         return kept

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from rota.errors import InputError
+from rota.model.arrays import Bools
 from rota.model.cluster import UNLIMITED
 from rota_replay.export import EXPORT_COMMAND
 from rota_replay.history import History
-from rota_replay.readers.sacct.block import Block, Mask, Seconds, rows_of
+from rota_replay.readers.sacct.block import Block, Seconds, rows_of
 from rota_replay.readers.sacct.clock import Clock
 from rota_replay.readers.sacct.columns import Export, assumptions
 from rota_replay.readers.sacct.ids import (
@@ -68,7 +69,7 @@ class JobReader:
         def jobs_of(row: int) -> Sequence[Submission]:
             return () if row in block.dropped else tasks.get(row) or (jobs[row],)
 
-        def jobs_in(rows: Mask) -> list[Submission]:
+        def jobs_in(rows: Bools) -> list[Submission]:
             return [job for row in rows_of(rows) for job in jobs_of(row)]
 
         self._history.submissions += jobs_in(block.kept()) if tasks or block.dropped else jobs
@@ -146,7 +147,7 @@ def _submissions(ids: Ids, runs: Runs, requests: Requests) -> list[Submission]:
     return list(map(Submission, *(columns[field.name] for field in fields(Submission))))
 
 
-def _assumed_of(runs: Runs) -> dict[str, Mask]:
+def _assumed_of(runs: Runs) -> dict[str, Bools]:
     ran, unfinished = runs.ran, runs.unfinished
     early = ran & (runs.start < runs.submit)
     return {

@@ -7,7 +7,8 @@ from itertools import repeat
 import numpy as np
 
 from rota.formats.table import CELL_BREAK, Cells, Table, column_key
-from rota_replay.readers.sacct.block import Mask, rows_of
+from rota.model.arrays import Bools
+from rota_replay.readers.sacct.block import rows_of
 from rota_replay.readers.sacct.columns import Batch
 
 MAX_DELIMITERS_IN_FIELDS = 2000
@@ -88,11 +89,11 @@ class Mender:
         self._release(batch := Batch())
         yield batch
 
-    def _whole(self, lines: list[str]) -> Mask:
+    def _whole(self, lines: list[str]) -> Bools:
         """The lines that are plainly rows: they fit the header, and no neighbour is short."""
         spare = np.array(list(map(str.count, lines, repeat(CELL_BREAK)))) + 1 - len(self._keys)
         # Of blank rows, rules and the header again, only the last can have a digit.
-        whole: Mask = (spare == 0) & np.fromiter(map(_DIGIT.search, lines), bool, len(lines))
+        whole: Bools = (spare == 0) & np.fromiter(map(_DIGIT.search, lines), bool, len(lines))
         whole[1:-1] &= (spare[:-2] >= 0) & (spare[2:] >= 0)
         whole[[0, -1]] = False
         return whole & (not _DIGIT.search("".join(self._table.header)))

@@ -10,9 +10,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from rota.formats.table import CELL_BREAK
+from rota.model.arrays import Bools
 from rota.model.cluster import UNLIMITED
 from rota.model.request import JobSpec
-from rota_replay.readers.sacct.block import Block, Mask, Seconds
+from rota_replay.readers.sacct.block import Block, Seconds
 from rota_replay.readers.sacct.cells import CUT_SHORT, parse_cell, parse_span
 from rota_replay.readers.sacct.resources import PLAIN, Sizes, resources
 from rota_replay.readers.sacct.submit_line import split_lines
@@ -51,7 +52,7 @@ class RequestReader:
     def __init__(self) -> None:
         self._known: dict[tuple[bytes, str, bool], _Request] = {}
 
-    def read(self, block: Block, ran: Mask) -> Requests:
+    def read(self, block: Block, ran: Bools) -> Requests:
         names = [name.strip()[:1024] for name in block["jobname"]]
         options, delays = zip(*split_lines(block["submitline"], names), strict=True)
         keys = list(zip(block.joined(_COLUMNS), options, ran.tolist(), strict=True))

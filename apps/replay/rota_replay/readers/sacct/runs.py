@@ -10,12 +10,13 @@ import numpy as np
 
 from rota.formats.states import STATE_OF_CODE
 from rota.formats.units import quoted
-from rota.model.job import EndState
-from rota_replay.readers.sacct.block import Block, Mask, Seconds, rows_of
+from rota.model.arrays import Bools
+from rota.model.job import UNFINISHED, EndState
+from rota_replay.readers.sacct.block import Block, Seconds, rows_of
 from rota_replay.readers.sacct.cells import parse_amount, parse_elapsed, parse_whole
 from rota_replay.readers.sacct.clock import Clock
 
-_UNFINISHED = ("PENDING", "RUNNING", "SUSPENDED", "COMPLETING", "CONFIGURING")
+_UNFINISHED = (*UNFINISHED, "CONFIGURING")
 _STATES: dict[str, str] = {
     **{state: state for state in (*get_args(EndState), *_UNFINISHED)},
     # The engine would queue such a job again, and the history has its next attempt already.
@@ -44,9 +45,9 @@ class Runs(NamedTuple):
     start: Seconds
     end: Seconds
     runtime: Seconds
-    ran: Mask
-    unfinished: Mask
-    never_eligible: Mask
+    ran: Bools
+    unfinished: Bools
+    never_eligible: Bools
     outcomes: list[str]
     nodes: list[str]
 
