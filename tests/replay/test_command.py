@@ -1,6 +1,7 @@
 """`rota replay`, as people run it."""
 
 import csv
+import gc
 import json
 import os
 import pty
@@ -58,6 +59,12 @@ def test_the_summary_as_json_and_from_python():
     assert (summary["mean_wait"], summary["mean_bounded_slowdown"]) == (45, (1 + 150 / 60) / 2)
     assert summary["utilization"] == (8 * 100 + 4 * 60) / (8 * 160)
     assert replay("work.jsonl", conf="slurm.conf").summary == summary
+
+
+def test_a_program_that_runs_the_command_keeps_its_cycle_collector():
+    frozen = gc.get_freeze_count()
+    assert run(*SITE).exit_code == 0
+    assert gc.isenabled() and gc.get_freeze_count() <= frozen
 
 
 def test_the_summary_for_a_person_shows_names_as_text():

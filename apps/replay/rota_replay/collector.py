@@ -6,16 +6,13 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def no_collection(for_good: bool = False) -> Iterator[None]:
-    """`for_good` is for a process that is about to exit: what it made is never looked at again."""
+def no_collection() -> Iterator[None]:
     enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if for_good:
-            gc.freeze()
-        elif not gc.get_freeze_count():
+        if not gc.get_freeze_count():
             # This makes them old at once. The next allocation would otherwise walk them all.
             gc.freeze()
             gc.unfreeze()

@@ -25,7 +25,7 @@ from rota_replay.options import EXPORT_HELP, PATH, HistoryFile, history_options
 @click.option("--why", metavar="JOB", help="Tell what one job waited for.")
 @click.option("--decisions", type=PATH, metavar="FILE", help="Log every start as JSON Lines.")
 @click.option("--profile", is_flag=True, help="Show the time spent in each hook.")
-@no_collection(for_good=True)
+@no_collection()
 def replay_command(
     history_file: HistoryFile,
     site_files: SiteFiles,
