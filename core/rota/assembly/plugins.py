@@ -77,8 +77,11 @@ class Plugins:
     def __init__(self, only: Mapping[str, object] | None = None) -> None:
         self.all: list[Plugin] = []
         if only is None:
-            for point in sorted(entry_points(group="rota"), key=lambda point: point.name):
-                package = point.dist.name if point.dist else point.module
+            points = sorted(entry_points(group="rota"), key=lambda point: point.name)
+            # Asking a distribution for its name parses its whole README.
+            names = {dist: dist.name for dist in {point.dist for point in points} if dist}
+            for point in points:
+                package = names[point.dist] if point.dist else point.module
                 self.all.append(_load(point.name, package, point.load))
         for name, source in (only or {}).items():
             self.add(name, source)
