@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from threading import Timer
 
 import pytest
 
@@ -135,6 +136,21 @@ def test_several_may_open_a_new_file_at_once(path):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(write, range(6)))
     assert sql(path, "SELECT count(*) FROM jobs") == [(6,)]
+
+
+def test_the_switch_to_a_write_ahead_log_waits_for_a_writer_but_not_for_ever(path, monkeypatch):
+    thaw(path)
+    with closing(sqlite3.connect(path, isolation_level=None, check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with monkeypatch.context() as patch, pytest.raises(StorageError, match="locked"):
+            patch.setattr(on_sqlite, "LOCK_WAIT", 0)
+            opened(path)
+        (release := Timer(0.3, other.rollback)).start()
+        try:
+            with opened(path):
+                assert sql(path, "PRAGMA journal_mode") == [("wal",)]
+        finally:
+            release.join()
 
 
 def test_a_reader_does_not_hold_up_the_writer(path):

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -57,9 +58,20 @@ class SqliteStore(SqlStore):
                     migrate(self)
                 self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
                 self.execute(f"PRAGMA user_version = {len(migrations.MIGRATIONS)}")
-        # With a write-ahead log, no reader ever holds up the writer.
-        self._database.enable_wal()
+        self._use_write_ahead_log()
         self.execute("PRAGMA synchronous = FULL")
+
+    def _use_write_ahead_log(self) -> None:
+        """With it, no reader holds up the writer. SQLite waits for no writer when it switches."""
+        deadline = time.monotonic() + LOCK_WAIT
+        while True:
+            try:
+                self._database.enable_wal()
+                return
+            except sqlite3.OperationalError as error:
+                if _code_of(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.01)
 
     def _format(self) -> int:
         [(owner, version, tables)] = self.execute(
@@ -79,7 +91,7 @@ class SqliteStore(SqlStore):
         try:
             yield
         except sqlite3.Error as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            code = _code_of(error)
             if code == sqlite3.SQLITE_NOTADB:
                 raise InputError(self._path, "this is not a SQLite file", _ELSEWHERE) from None
             if code == sqlite3.SQLITE_CORRUPT:
@@ -110,3 +122,7 @@ class SqliteStore(SqlStore):
 
     def close(self) -> None:
         self._connection.close()
+
+
+def _code_of(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
