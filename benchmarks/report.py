@@ -12,9 +12,9 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from rota_replay.page.recorder import Recorder
+from rota_replay.page.replay import replay_page
 from rota_replay.readers import read_history
-from rota_replay.report.page import replay_page
-from rota_replay.report.recorder import Recorder
 from rota_replay.result import Result
 from rota_replay.run import Replay, site_for
 from rota_slurm.options import SiteFiles

@@ -68,8 +68,8 @@ def replay_command(
         if log:
             replay.watchers.append(watchers.decision_log(replay, log))
         if page:
-            from rota_replay.report.page import replay_page
-            from rota_replay.report.recorder import Recorder
+            from rota_replay.page.recorder import Recorder
+            from rota_replay.page.replay import replay_page
 
             replay.watchers.append(recorder := Recorder(replay))
         began = time.perf_counter()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rota_replay.figures import FIGURES
-from rota_replay.report.page import as_text, finding, page, tile
+from rota_replay.page.replay import as_text, finding, page, tile
 from rota_replay.whatif.comparison import caveats
 from rota_replay.whatif.text import Row, sections
 

@@ -12,8 +12,8 @@ from typing import Any
 from rota.api import Site
 from rota.runtime import CoreSettings
 from rota_replay.history import History
-from rota_replay.report.recorder import Recorder
-from rota_replay.report.run_data import run_data
+from rota_replay.page.recorder import Recorder
+from rota_replay.page.run_data import run_data
 from rota_replay.run import Replay
 from rota_replay.table import JobTable
 from rota_replay.trust import trust

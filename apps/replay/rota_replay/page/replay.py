@@ -16,8 +16,8 @@ from rota_replay.display import (
     trust_sentences,
     utilization_remark,
 )
-from rota_replay.report.recorder import Recorder
-from rota_replay.report.run_data import run_data
+from rota_replay.page.recorder import Recorder
+from rota_replay.page.run_data import run_data
 from rota_replay.table import JobTable
 from rota_slurm.printing import counted, printable, without_surrogates
 
@@ -91,7 +91,7 @@ def page(
         top += f'<p class="note">Before you rely on it, read {link}.</p>'
         items = "".join(f"<li>{as_text(notice)}</li>" for notice in notices)
         bottom += f'<section id="basis"><h2>What this rests on</h2><ul>{items}</ul></section>'
-    assets = files("rota_replay.report") / "assets"
+    assets = files("rota_replay.page") / "assets"
     script = "".join((assets / name).read_text("utf-8") for name in _SCRIPTS)
     parts = {
         "title": as_text(title),

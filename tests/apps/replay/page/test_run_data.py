@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from rota_replay import replay
+from rota_replay.page.layout import rectangles
+from rota_replay.page.recorder import Recorder
+from rota_replay.page.run_data import run_data
 from rota_replay.readers import read_history
-from rota_replay.report.layout import rectangles
-from rota_replay.report.recorder import Recorder
-from rota_replay.report.run_data import run_data
 from rota_replay.run import Replay, site_for
 from rota_replay.table import JobTable
 from rota_slurm.options import SiteFiles

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from rota.api import Floats, Ints
-from rota_replay.report.layout import rectangles
-from rota_replay.report.recorder import SAMPLES, Recorder
+from rota_replay.page.layout import rectangles
+from rota_replay.page.recorder import SAMPLES, Recorder
 from rota_replay.run import usable_cpus
 from rota_replay.shares import entitlements
 from rota_replay.table import JobTable
