@@ -41,6 +41,8 @@ class Submission:
     """What accounting says of its size, from which `spec` has the likeliest request."""
     line: str | None = None
     """Its options, if it has yet to meet the site's submit rules. None for a recorded job."""
+    unfinished: bool = False
+    """It was still running or, if `abandoned`, still waiting when the history was exported."""
 
     @property
     def exit_code(self) -> int:

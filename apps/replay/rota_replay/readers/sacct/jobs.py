@@ -157,6 +157,7 @@ def _submissions(ids: Ids, runs: Runs, requests: Requests) -> list[Submission]:
         "comment": requests.comments,
         "record": requests.records,
         "line": repeat(None),
+        "unfinished": runs.unfinished.tolist(),
     }
     return list(map(Submission, *(columns[field.name] for field in fields(Submission))))
 
