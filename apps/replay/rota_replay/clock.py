@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
+from operator import itemgetter
 
 from rota.api import Cycle, Job, JobSpec
 from rota.errors import InputError, Refused
@@ -11,6 +12,7 @@ from rota.runtime import Engine, Event, Step, events
 from rota_replay.delays import delays_of, requeue_delay
 from rota_replay.history import History
 from rota_replay.messages import Messages, refusal_with
+from rota_replay.outages import node_events
 from rota_replay.submission import Submission
 from rota_replay.virtual_nodes import VirtualNodes
 from rota_slurm.sbatch import details_of_line
@@ -23,6 +25,14 @@ STALLED_AFTER = 7 * _DAY
 STALLED_AFTER_WITH_TIMERS = 400 * _DAY
 
 Watcher = Callable[[int, Step], None]
+
+
+def _cluster_events(history: History, engine: Engine) -> list[tuple[int, Event]]:
+    """The history's own events and those of its outages, in order, and none before the start."""
+    start = history.origin if history.since is None else history.since
+    away = node_events(history.outages, engine.assembly.site.cluster, start)
+    timed = sorted((*history.events, *away), key=itemgetter(0))
+    return [(max(time, start), event) for time, event in timed]
 
 
 class VirtualClock:
@@ -41,8 +51,8 @@ class VirtualClock:
         delays = delays_of(engine.assembly.site, history, self._by_job)
         engine.delay_requeues(requeue_delay(engine.assembly.site, history))
         self._nodes = VirtualNodes(self._by_job, delays)
-        for time, event in history.events:
-            self._nodes.put(time, event)
+        self._changes = _cluster_events(history, engine)[::-1]
+        """What is yet to happen to the cluster, with the next at the end."""
 
     def run(self, until: int | None, watchers: Sequence[Watcher], by_hand: bool) -> Iterator[Cycle]:
         """At each instant: all ends and other events, then all submissions, then one step.
@@ -61,8 +71,13 @@ class VirtualClock:
         if self._history.since is not None and self._history.since <= last:
             position = self._start_warm(self._history.since)
         arrival = submissions[position].at if position < len(submissions) else _NEVER
+        change = self._changes[-1][0] if self._changes else _NEVER
         while True:
             now = times[0] if times and times[0] < arrival else arrival
+            if now == _NEVER and until is None and not by_job:
+                break
+            if change < now:
+                now = change
             wake = engine.next_wake
             if wake is not None and wake < now:
                 timeout = STALLED_AFTER_WITH_TIMERS if engine.has_timers else STALLED_AFTER
@@ -73,6 +88,8 @@ class VirtualClock:
                 active = now
             if now > last:
                 break
+            if change == now:
+                change = self._change_cluster(now)
             if times and times[0] == now:
                 for event in nodes.take_next():
                     if type(event) is events.Ended:
@@ -97,6 +114,13 @@ class VirtualClock:
             yield from engine.step_by_hand(until)
         elif until is not None:
             engine.step(until)
+
+    def _change_cluster(self, now: int) -> int:
+        """Apply the changes that are due, and return the time of the next."""
+        changes = self._changes
+        while changes and changes[-1][0] <= now:
+            self._handle_event(changes.pop()[1], now)
+        return changes[-1][0] if changes else _NEVER
 
     def _start_warm(self, start: int) -> int:
         """Submit the jobs that were pending or running at the start, and return their number."""

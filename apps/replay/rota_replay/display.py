@@ -8,8 +8,12 @@ from rota_slurm.timing import Timings
 
 UNITS = {"d": 86400, "h": 3600, "min": 60}
 _CAUSES_SHOWN = 8
-_CLOSE_ENOUGH = 5
-"""Seconds of error that need no warning, however well a guess does."""
+MEANINGS = {
+    "good": "these waits are close to those recorded",
+    "fair": "take these waits as rough",
+    "poor": "do not rely on these waits",
+}
+UNCHECKED = "The history records no start times, so the replay cannot be checked against it."
 
 
 def duration(seconds: float) -> str:
@@ -83,23 +87,12 @@ def lost_work(summary: Mapping[str, Any]) -> str:
     return f"{amount(summary['lost_cpu_hours'])} CPU-hours, in {requeues} and {jobs} cut short"
 
 
-def _is_poor(trust: Mapping[str, Any]) -> bool:
-    return bool(trust["error"] >= trust["naive_error"] and trust["error"] > _CLOSE_ENOUGH)
-
-
 def trust_sentences(trust: Mapping[str, Any] | None, replay: str = "the replay") -> Iterator[str]:
-    """The replay's accuracy in a few sentences, where `_trust_lines` gives a table."""
+    """The verdict, its reason and the next step."""
     if trust:
-        keys = ("predicted_mean_wait", "recorded_mean_wait", "error", "naive_error")
-        replayed, recorded, error, naive = (duration(trust[key]) for key in keys)
-        yield (
-            f"The mean wait in {replay} is {replayed} where {recorded} was recorded. Job by job it "
-            f"is {error} off on average; a guess of the median wait would be {naive} off."
-        )
-        if _is_poor(trust):
-            yield "That is no better than the guess, so do not rely on these waits."
-        if trust["not_started"]:
-            yield _missed(trust)
+        yield f"The verdict on {replay} is {trust['verdict']}: {MEANINGS[trust['verdict']]}."
+        yield trust["reason"]
+        yield trust["next_step"]
 
 
 def _missed(trust: Mapping[str, Any]) -> str:
@@ -122,9 +115,6 @@ def _trust_lines(trust: Mapping[str, Any]) -> Iterator[str]:
         share = trust["error"] / trust["naive_error"]
         part = f"{share:.0%}" if share >= 0.01 else "under 1%"
         yield f"  The replay's error is {part} of the guess's."
-    elif _is_poor(trust):
-        yield "  The replay does no better than the guess."
-        yield "  If this is the configuration that really ran, do not rely on its waits."
     if trust["not_started"]:
         yield f"  {_missed(trust)}"
 

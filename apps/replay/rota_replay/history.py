@@ -7,6 +7,7 @@ from functools import cached_property
 
 from rota.runtime import Event
 from rota_replay.infer import infer_conf
+from rota_replay.outages import Outage
 from rota_replay.submission import Submission
 
 
@@ -37,6 +38,10 @@ class History:
     adjusted: Counter[str] = field(default_factory=Counter)
     """How many jobs were clipped or needed an assumption, by what was done in words."""
     notices: list[str] = field(default_factory=list)
+    outages: tuple[Outage, ...] = ()
+    """In any order. They may overlap, and reach beyond the part that is replayed."""
+    given: frozenset[str] = frozenset()
+    """Which of `events`, `reservations` and `calibration` came with it."""
 
     def format_time(self, time: int) -> str:
         """A time as the history itself would show it."""

@@ -135,7 +135,6 @@ def _starting_at(history: History, start: int) -> History:
     return replace(
         history,
         submissions=kept,
-        events=[(max(time, start), event) for time, event in history.events],
         origin=start,
         since=start,
         complete_from=None,
