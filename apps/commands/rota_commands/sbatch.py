@@ -25,7 +25,7 @@ async def run(call: Call, controller: ControllerView) -> int:
     details = details_of(call, controller.site, submission)
     payload = Payload(decode(options.script), options.environment(call.env))
     if options.test_only:
-        return estimate(call, controller, submission, details, payload)
+        return await estimate(call, controller, submission, details, payload)
     try:
         with dialogue_of(call, submission) as dialogue:
             job = controller.jobs.submit(spec, details, payload, dialogue)[0]

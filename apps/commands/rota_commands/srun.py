@@ -34,7 +34,7 @@ async def run(call: Call, controller: ControllerView) -> int:
         session.require_valid_tasks(submission)
     if options.test_only:
         details = details_of(call, controller.site, submission)
-        return estimate(call, controller, submission, details)
+        return await estimate(call, controller, submission, details)
     if not call.cwd:
         raise Failure("getcwd failed: the current folder no longer exists")
 

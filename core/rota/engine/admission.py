@@ -22,6 +22,8 @@ from rota.model.shape import Shape, shape_key, shape_of
 from rota.model.verdicts import Reject, Wait
 
 MAX_PARTITIONS = 64
+SHAPES_AT_ONCE = 100
+"""How many shapes a controller's new plugins are asked about before commands get a turn."""
 _INVALID_PARTITION = "Invalid partition name specified"
 
 
@@ -34,6 +36,11 @@ class Admission:
         self._shapes: WeakValueDictionary[Any, ShapeCache] = WeakValueDictionary()
         self._classes: WeakValueDictionary[Any, JobClass] = WeakValueDictionary()
         self._shape_codes, self._class_codes = count(), count()
+        self.unchecked: dict[ShapeCache, list[QueuedJob]] = {}
+        """Shapes of accepted jobs, which queue as if they could run until plugins have been asked.
+        No pass may be made while there are any."""
+        self.postponing = False
+        """Whether new shapes past the first few go there."""
 
     def renumber(self) -> None:
         """Give each class and job its row in the assembly's account tree."""
@@ -59,7 +66,19 @@ class Admission:
         )
         for cache, job in queued.items():
             if cache.validated:
-                self._validate_shape(job, self._shape_cache(cache.shape))
+                self.unchecked[self._shape_cache(cache.shape)] = [job]
+
+    def check_shapes(self, most: int | None = None) -> list[QueuedJob]:
+        """Ask about some of the `unchecked`, and give the jobs that have to be admitted anew."""
+        unfit = []
+        for _ in range(min(most or len(self.unchecked), len(self.unchecked))):
+            cache, rows = self.unchecked.popitem()
+            self._filter(cache)
+            if rows := [row for row in rows if row.shape is cache.shape]:
+                self._validate_shape(rows[0], cache)
+                unfit += [row.id for row in rows if cache.verdict]
+        jobs = map(self._state.jobs.get, dict.fromkeys(unfit))
+        return [job for job in jobs if job and job.state == "PENDING"]
 
     def classes(self, spec: JobSpec, accepted: bool = False) -> list[JobClass]:
         """A request's class in each partition and QOS. Once `accepted`, it needs no policy on."""
@@ -161,7 +180,9 @@ class Admission:
 
     def _verdict(self, job: QueuedJob, occasion: Occasion) -> Reject | Wait | None:
         cache, state = job.job_class.cache, self._state
-        if not cache.validated:
+        if self.postponing and cache in self.unchecked:
+            self.unchecked[cache].append(job)
+        elif not cache.validated:
             self._validate_shape(job, cache)
         wait = None
         told: list[str] = []
@@ -185,6 +206,9 @@ class Admission:
 
     def _validate_shape(self, job: QueuedJob, cache: ShapeCache) -> None:
         role, state = self._state.assembly.select, self._state
+        if cache.validated:
+            return
+        self._filter(cache)
         cache.validated = True
         if callable(monotone := role.options.monotone):
             try:
@@ -233,6 +257,10 @@ class Admission:
         if (cache := self._shapes.get(shape_id)) is None:
             shape = shape_of(spec, partition, state.assembly.site.config)
             cache = self._shapes[shape_id] = self._shape_cache(shape)
+            if self.postponing and cache.code >= SHAPES_AT_ONCE:
+                self.unchecked[cache] = []
+            else:
+                self._filter(cache)
         accounts = state.assembly.site.accounts
         account, association, qos = accounts.charge(spec.user, spec.account, partition.name, qos)
         limit = spec.time_limit or partition.default_time or partition.max_time
@@ -248,7 +276,13 @@ class Admission:
         return job_class
 
     def _shape_cache(self, shape: Shape) -> ShapeCache:
-        state, cluster = self._state, self._state.cluster
+        return ShapeCache(shape, next(self._shape_codes), [], shape.partition.nodes)
+
+    def _filter(self, cache: ShapeCache) -> None:
+        """Find the nodes that suit a shape, unless that has been done."""
+        if cache.funnel:
+            return
+        state, cluster, shape = self._state, self._state.cluster, cache.shape
         nodes, size = shape.partition.nodes, len(cluster.nodes)
         if state.assembly.select.options.spans_partitions:
             nodes |= shape.required
@@ -272,7 +306,7 @@ class Admission:
                 continue
             nodes &= NodeSet.where(mask)
             funnel.append((f"allowed by {plugin}", nodes))
-        return ShapeCache(shape, next(self._shape_codes), funnel, nodes, verdict=verdict)
+        cache.funnel, cache.candidates, cache.verdict = funnel, nodes, verdict
 
 
 def set_class(job: QueuedJob, job_class: JobClass) -> None:

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, cast
 
 from rota.engine import events, snapshot, submit_rules
+from rota.engine.admission import SHAPES_AT_ONCE
 from rota.engine.assembled import Assembly, Hook
 from rota.engine.commands import Step
 from rota.engine.cycle import EngineCycle
@@ -24,7 +25,8 @@ class Engine:
     def __init__(
         self, assembly: Assembly, log_decisions: bool = False, journalled: bool = False
     ) -> None:
-        """If `journalled`, policies are given a step's events only by `committed`."""
+        """If `journalled`, policies are given a step's events only by `committed`, and new plugins
+        meet a long queue's shapes over several steps: see `settling`."""
         self.assembly = assembly
         self._parts = parts = Parts(assembly)
         self._state = state = parts.state
@@ -36,6 +38,7 @@ class Engine:
         self._delivered = 0
         """How many of this step's events the policies have been given."""
         self._awaits_commit = self._order_mattered = False
+        self._unchecked = parts.admission.unchecked
         self.jobs: Mapping[int, Job] = state.jobs
         """Unfinished jobs by id, in order of submission."""
         self.running: Sequence[Job] = state.allocations.running
@@ -87,6 +90,8 @@ class Engine:
             state.fire_timers()
         if state.to_review:
             self._lifecycle.review_all()
+        if self._unchecked:
+            self._check_shapes(SHAPES_AT_ONCE)
         # Policies learn of an end before they are asked about the job that it makes room for.
         self._delivered = 0
         if self._observers and (state.step.events or self._plugin_state.undelivered):
@@ -105,6 +110,7 @@ class Engine:
         if order_matters or priorities.failure:
             priorities.refresh()
         due = state.caches.changed or (state.wake is not None and state.wake <= now)
+        due = due and not self._unchecked
         self._order_mattered = order_matters and not due
         return due
 
@@ -116,7 +122,7 @@ class Engine:
         early = state.allocations.ending_early
         if early and (wake is None or early[0].expected_end < wake):
             wake = max(early[0].expected_end, now + 1)
-        if self._awaits_commit:
+        if self._awaits_commit or self._unchecked:
             wake, self._awaits_commit = now, False
         elif priorities.periodic and (self._order_mattered or self._order_matters()):
             calculation = priorities.due if priorities.due > now else priorities.next_calculation()
@@ -172,6 +178,7 @@ class Engine:
         parts.admission.renumber()
         plugins.give_to_policies(list(state.jobs.values()))
         parts.admission.revalidate_shapes()
+        self._check_shapes(SHAPES_AT_ONCE if self._journalled else None)
         for job in state.allocations.running:
             self._lifecycle.start_usage(job)
         for job_id in sorted(unassociated):
@@ -180,6 +187,10 @@ class Engine:
         parts.priorities.recalculate()
         state.queue.arrived = state.queue.order[:]
         state.caches.invalidate_fits()
+
+    def _check_shapes(self, most: int | None = None) -> None:
+        for job in self._parts.admission.check_shapes(most):
+            self._lifecycle.readmit(job)
 
     def _advance(self, now: int) -> None:
         if now > (state := self._state).now:
@@ -196,6 +207,11 @@ class Engine:
     @property
     def now(self) -> int:
         return self._state.now
+
+    @property
+    def settling(self) -> bool:
+        """Whether new plugins have yet to meet some shapes. Until then nothing starts."""
+        return bool(self._unchecked)
 
     @property
     def has_timers(self) -> bool:
@@ -244,7 +260,7 @@ class Engine:
         """When the scheduler plans to start pending jobs, by id. Some schedulers plan nothing."""
         state, scheduler = self._state, self.assembly.scheduler
         waiting = [job for job in state.jobs.values() if job.state == "PENDING"]
-        if plan := scheduler.options.plan:
+        if (plan := scheduler.options.plan) and not self._unchecked:
             self._priorities.refresh()
             self._cycle.now = state.now
             for job in waiting:
@@ -254,11 +270,12 @@ class Engine:
 
     def explain(self, job: Job) -> Explanation:
         """All that the engine knows of why a pending job waits."""
+        self._check_shapes()
         return explain(self._parts, cast(QueuedJob, job), self.expected_starts)
 
-    def save_job(self, job: Job) -> dict[str, Any]:
-        """A job as JSON, for `restore`. Save it again whenever a step has an event of it."""
-        return snapshot.save_job(self._parts, cast(QueuedJob, job))
+    def save_job(self, job: Job, as_json: bool = True) -> dict[str, Any]:
+        """A job, for `restore`. Save it again whenever a step has an event of it."""
+        return snapshot.save_job(self._parts, cast(QueuedJob, job), as_json)
 
     def load_job(self, saved: Mapping[str, Any]) -> Job:
         """A finished job that `save_job` saved, to look at. The engine does not take it in."""
@@ -290,4 +307,6 @@ class Engine:
         self._advance(now)
         self._plugin_state.restore_usage((saved or {}).get("usage", {}), self.assembly)
         restore_policies = partial(self._plugin_state.restore_policies, saved or {})
+        self._parts.admission.postponing = self._journalled
         snapshot.restore(self._parts, saved, jobs, into or {}, restore_policies)
+        self._parts.admission.postponing = False

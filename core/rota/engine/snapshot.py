@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -25,6 +26,7 @@ _PLAIN = (
     *("suspended_for", "lent_cpus", "outcome", "requeueing", "exit_code", "signal"),
     *("cancelled_by", "grace_until", "frozen"),
 )
+_plain_values = attrgetter(*_PLAIN)
 
 
 @cache
@@ -38,17 +40,20 @@ def _dump(spec: JobSpec) -> Any:
 
 
 def _load(fields: Any, saved: Mapping[str, Any], specs: dict[str, JobSpec]) -> JobSpec:
+    if isinstance(fields, JobSpec):
+        return fields
     if "array" in saved:
         fields = {**fields, "array": {"tasks": [0], **saved["array"]}}
     key = repr(fields)
     return specs.get(key) or specs.setdefault(key, _specs().validate_python(fields))
 
 
-def save_job(parts: Parts, job: QueuedJob) -> dict[str, Any]:
-    saved = {name: getattr(job, name) for name in _PLAIN}
-    spec = _dump(job.spec)
+def save_job(parts: Parts, job: QueuedJob, as_json: bool = True) -> dict[str, Any]:
+    """Unless `as_json`, its requests stay objects, which only this process can restore."""
+    saved = dict(zip(_PLAIN, _plain_values(job), strict=True))
+    spec = _dump(job.spec) if as_json else job.spec
     if job.drafts:
-        saved["drafts"] = {rule: _dump(draft) for rule, draft in job.drafts}
+        saved["drafts"] = {rule: _dump(draft) if as_json else draft for rule, draft in job.drafts}
     if array := job.spec.array:
         saved["array"] = {"throttle": array.throttle}
     saved |= {"spec": spec, "partition": job.partition, "time_limit": job.time_limit}

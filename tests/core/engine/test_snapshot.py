@@ -2,7 +2,9 @@
 
 import json
 
+from rota.runtime import Engine, assemble
 from rota.testing import Simulation, cluster
+from support.select import Bench
 
 
 def test_jobs_outlive_a_configuration_that_no_longer_suits_them():
@@ -24,3 +26,28 @@ def test_a_delay_after_a_start_outlives_a_restart(sim):
     sim.restart()
     sim.run()
     assert second.start == 1300
+
+
+def test_a_controller_meets_many_shapes_over_several_steps_and_schedules_the_same():
+    old = Bench("NodeName=n[1-2] CPUs=4 RealMemory=1000\nSelectTypeParameters=CR_CPU_Memory")
+    blocker = old.submit("-N2 --exclusive")
+    jobs = [old.submit(f"--mem={1000 - n}") for n in range(350)]
+    saved = old.engine.save(0), [old.engine.save_job(job, as_json=False) for job in jobs]
+    assert blocker.state == "RUNNING"
+    smaller = Bench("NodeName=n[1-2] CPUs=4 RealMemory=700\nSelectTypeParameters=CR_CPU_Memory")
+
+    def outcome(journalled):
+        engine, idle_steps = Engine(assemble(smaller.site), journalled=journalled), 0
+        engine.restore(*saved, 0)
+        while engine.settling:
+            assert not engine.running
+            engine.step(0)
+            engine.committed()
+            idle_steps += 1
+        engine.step(0)
+        unfit = [job.id for job in engine.jobs.values() if engine.never_runnable(job)]
+        return idle_steps, unfit, [job.id for job in engine.running]
+
+    unfit, started = [job.id for job in jobs[:300]], [job.id for job in jobs[300:302]]
+    assert outcome(journalled=False) == (0, unfit, started)
+    assert outcome(journalled=True) == (3, unfit, started)

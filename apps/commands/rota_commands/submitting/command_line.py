@@ -146,7 +146,7 @@ def _absolute(folder: str, path: str) -> str:
     return joined if ".." in joined else os.path.normpath(joined)
 
 
-def estimate(
+async def estimate(
     call: Call,
     controller: ControllerView,
     submission: Submission,
@@ -156,7 +156,8 @@ def estimate(
     """Answer `--test-only`."""
     try:
         with dialogue_of(call, submission) as dialogue:
-            job, start = controller.jobs.would_start(submission.spec, details, payload, dialogue)
+            spec = submission.spec
+            job, start = await controller.jobs.would_start(spec, details, payload, dialogue)
     except Refused as refusal:
         raise Failure(f"allocation failure: {refusal}", bare=True) from None
     nodes = controller.site.cluster.nodes.hostlist(job.placement.nodes) if job.placement else ""

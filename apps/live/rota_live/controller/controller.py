@@ -24,6 +24,7 @@ from rota.notation import compress_hostlist
 from rota.runtime import Assembly, Choices, Engine, Event, Role, assemble, events
 from rota_live.controller import admission, in_doubt, repeats
 from rota_live.controller.clock import ControllerClock
+from rota_live.controller.garbage import collector_paused
 from rota_live.controller.job_ids import parse_id
 from rota_live.controller.recovery import Recovered
 from rota_live.controller.sources import Sources, accounts_to_json
@@ -297,8 +298,15 @@ class Controller:
     def copy_of_engine(self, assembly: Assembly) -> Engine:
         """The present state under another assembly."""
         old, new, now = self.engine, Engine(assembly, journalled=True), self.now
-        new.restore(old.save(now), map(old.save_job, old.jobs.values()), now)
+        with collector_paused():
+            jobs = (old.save_job(job, as_json=False) for job in old.jobs.values())
+            new.restore(old.save(now), jobs, now)
         return new
+
+    async def settled(self) -> None:
+        """Wait until new plugins have met the whole queue."""
+        while self.engine.settling and not self.committer.stalled:
+            await asyncio.sleep(0.05)
 
     def choices_for(self, **changes: Any) -> AbstractContextManager[Choices]:
         """The same plugins for a changed site. They are closed afterwards, unless adopted."""

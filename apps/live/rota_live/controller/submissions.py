@@ -1,5 +1,6 @@
 """Taking on a caller's request: a new job, a change to one, or a trial of one."""
 
+import asyncio
 import dataclasses
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -60,7 +61,7 @@ def _listening(controller: Controller, engine: Engine, dialogue: Dialogue) -> It
         dialogue.told += engine.told
 
 
-def would_start(
+async def would_start(
     controller: Controller,
     caller: Caller,
     spec: JobSpec,
@@ -87,6 +88,9 @@ def would_start(
             job = engine.handle(event, controller.now)[0]
         admission.require_runnable(engine, job)
         engine.step(controller.now)
+        while engine.settling:
+            await asyncio.sleep(0)
+            engine.step(engine.now)
         if job.state == "PENDING" and engine.wait_of(job).reason == "BeginTime":
             return job, job.spec.begin
         return job, job.start or engine.expected_starts().get(job.id)

@@ -32,6 +32,7 @@ _WAIT_FIXES = {
 
 
 async def run(call: Call, controller: Controller) -> None:
+    await controller.settled()
     try:
         [text] = call.args
         records = await latest_records(controller, text)

@@ -116,7 +116,7 @@ class JobsView(Subject):
         """Submit a job, or the tasks of an array, as the caller."""
         return submissions.submit(self._controller, self._caller, spec, details, payload, dialogue)
 
-    def would_start(
+    async def would_start(
         self,
         spec: JobSpec,
         details: Details,
@@ -124,7 +124,7 @@ class JobsView(Subject):
         dialogue: Dialogue | None = None,
     ) -> tuple[Job, int | None]:
         """For `--test-only`: the job as it would be, and when it would start."""
-        return submissions.would_start(
+        return await submissions.would_start(
             self._controller, self._caller, spec, details, payload, dialogue
         )
 
