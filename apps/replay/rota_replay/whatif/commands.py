@@ -86,12 +86,14 @@ def _print(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
 )
 @_common(repeats=5)
 @_csv
+@_resume
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with charts.")
 def compare_command(
     texts: tuple[str, ...],
     repeats: int,
     as_json: bool,
     csv: Path | None,
+    resume: Path | None,
     report: Path | None,
     **common: Any,
 ) -> None:
@@ -108,10 +110,11 @@ def compare_command(
     with StudyRunner(**common) as runner:
         scenarios = sides(runner.baseline, texts)
         runner.load(scenarios)
+        runner.resume(resume, ("compare", runner.site_files, texts))
         table, page = runner.create(csv), runner.create(report)
         runner.start(len(scenarios) * repeats)
         runs = runner.run(scenarios, repeats, charted=bool(page))
-        result = compare(scenarios, runs, runner.study.remarks) | runner.basis()
+        result = compare(scenarios, runs, runner.study.basis) | runner.basis()
         if table:
             write_comparison_csv(result, table)
         if page:
@@ -150,7 +153,7 @@ def sweep_command(
         table = runner.create(csv)
         runner.start(len(scenarios) * repeats)
         runs = runner.run(scenarios, repeats)
-        result = sweep(scenarios, runs, runner.study.remarks) | runner.basis()
+        result = sweep(scenarios, runs, runner.study.basis) | runner.basis()
         if table:
             write_sweep_csv(result, table)
     _print(result, sweep_lines(result), as_json)
@@ -226,13 +229,14 @@ def tune_command(
         requirements = with_guards(require, own)
         cut = tune.split_at(runner.study.history, split)
         resume_file = runner.resume(resume, ("tune", runner.site_files, vary, objective, require))
-        runs = (trials + 1) * repeats + 2 * (repeats + tune.MORE_TO_CONFIRM)
+        runs = 1 + (trials + 1) * repeats + 2 * (repeats + tune.MORE_TO_CONFIRM)
         runner.start(runs)
         # A resumed search retraces its steps only with the same batches, whatever its workers.
         batch = resume_file.get("batch") or max(4, -(-runner.workers.size // repeats))
         resume_file.put("batch", batch)
         search = tune.Search(space, objective, requirements, trials, batch, repeats)
-        result = tune.tune(baseline, search, cut, runner.run, runner.study.remarks) | runner.basis()
+        runner.judge_baseline()
+        result = tune.tune(baseline, search, cut, runner.run, runner.study.basis) | runner.basis()
         result["lines"] = []
         if result["outcome"] == "confirmed":
             best = baseline.changed(result["best"]["settings"])

@@ -1,56 +1,96 @@
 """Scenarios beside the baseline: every figure of every group, and what they come to in words."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from math import ceil
 from typing import Any
 
-from rota_replay.display import amount, duration, trust_sentences
+from rota_replay.display import amount, duration
 from rota_replay.figures import COUNTS, FIGURES, FRACTIONS, alike, figure_of, own_keys
 from rota_replay.table import GROUPINGS, SIZE_NAMES
 from rota_replay.whatif.demand import JITTER
-from rota_replay.whatif.losses import doubt_gains, losses, stopped
+from rota_replay.whatif.losses import does_less, doubt_gains, losses, stopped
 from rota_replay.whatif.measure import ALL, Measures
 from rota_replay.whatif.noise import differences, margin, mean
+from rota_replay.whatif.ranking import ranking
 from rota_replay.whatif.scenario import Scenario
+from rota_replay.whatif.verdict import UNRELIABLE, Trust, is_poor
+from rota_replay.whatif.weeks import weeks, weeks_sentence
 
 Cell = dict[str, Any]
 """One figure of one group on one side: `value`, `margin` and, but on the baseline, `baseline`,
 `change`, `change_margin` and `verdict`."""
 Groups = dict[str, dict[str, Cell]]
-Remarks = Mapping[Scenario, Sequence[str]]
-"""The warnings about each scenario's cluster."""
 _NAMED = 3
+_UTILISATIONS = ("utilization", "gpu_utilization", "memory_utilization")
+
+
+@dataclass
+class Basis:
+    """What is known of the scenarios beside their runs."""
+
+    remarks: dict[Scenario, list[str]] = field(default_factory=dict)
+    """The warnings about each one's site."""
+    prices: dict[Scenario, float | None] = field(default_factory=dict)
+    trust: Trust = None
 
 
 def compare(
-    scenarios: Sequence[Scenario], runs: Sequence[Sequence[Measures]], remarks: Remarks
+    scenarios: Sequence[Scenario], runs: Sequence[Sequence[Measures]], basis: Basis
 ) -> dict[str, Any]:
     """The first scenario is the baseline. The result is what `--json` prints."""
     sides: list[dict[str, Any]] = []
+    unreliable = is_poor(basis.trust)
     for number, (scenario, repeats) in enumerate(zip(scenarios, runs, strict=True)):
         base = runs[0] if number else None
         # With other nodes or another load, less utilisation is not a worse use of the cluster.
         resized = repeats[0][ALL][ALL]["cpus"] != runs[0][0][ALL][ALL]["cpus"]
-        neutral = ("utilization",) if resized or scenario.load != 1 else ()
+        neutral = _UTILISATIONS if resized or scenario.load != 1 else ()
         side: dict[str, Any] = {
             "name": scenario.name,
             "changes": list(scenario.changes),
             "finding": [],
             "warnings": [],
             "stopped": {},
+            "weeks": weeks(base, repeats) if base else None,
+            "price": basis.prices.get(scenario),
+            "price_per_hour_saved": None,
             "overall": _groups(ALL, repeats, base, neutral)[ALL],
             **{f"by_{kind}": _groups(kind, repeats, base) for kind in GROUPINGS},
         }
         if base:
             doubt_gains(side)
             side["stopped"] = stopped(side, sides[0])
-            side["warnings"] = [*remarks[scenario], *losses(side["overall"], side["stopped"])]
+            side["warnings"] = [*basis.remarks[scenario], *losses(side["overall"], side["stopped"])]
+            side["price_per_hour_saved"] = _price_per_hour_saved(side)
             same = list(repeats) == list(base)
-            rest = ["It changes none of the figures."] if same else _finding(side)
-            side["finding"] = [*side["warnings"], *rest]
+            rest = ["It changes none of the figures of the replay."] if same else _finding(side)
+            side["finding"] = [*[UNRELIABLE] * unreliable, *side["warnings"], *rest, *_price(side)]
         sides.append(side)
-    return {"repeats": len(runs[0]), "noise": _noise(runs), "sides": sides}
+    return {
+        "unreliable": unreliable,
+        "repeats": len(runs[0]),
+        "noise": _noise(runs),
+        "ranking": ranking(sides, runs),
+        "sides": sides,
+    }
+
+
+def _price_per_hour_saved(side: Mapping[str, Any]) -> float | None:
+    """The price over the hours of waiting that it saves all jobs of this history."""
+    overall, price = side["overall"], side["price"]
+    wait = overall.get("mean_wait", {})
+    saves = wait.get("verdict") in ("better", "untested") and wait["change"] < 0
+    if not (price and price > 0 and saves) or does_less(overall):
+        return None
+    return float(price / (-wait["change"] * overall["jobs"]["value"] / 3600))
+
+
+def _price(side: Mapping[str, Any]) -> Iterator[str]:
+    if side["price"] is not None:
+        each = side["price_per_hour_saved"]
+        saved = f": {amount(each)} for each hour of waiting saved in the replay" if each else ""
+        yield f"Its price is {amount(side['price'])}{saved}."
 
 
 def _groups(
@@ -95,12 +135,13 @@ def _noise(runs: Sequence[Sequence[Measures]]) -> str:
     return (
         f"Each side ran {repeats} times with shifted timers and run times up to {JITTER:.0%} off, "
         f"which alone moved the baseline's mean wait by {moved}. ± is a 95% interval over those "
-        "runs. It does not cover other months, with other jobs."
+        "runs. It does not cover other months, with other jobs. Among many groups some differ by "
+        "chance, so a group's verdict asks for more than its interval."
     )
 
 
 def caveats(comparison: Mapping[str, Any]) -> Iterator[str]:
-    """How far to believe a comparison: its noise, and how like the real cluster its baseline is."""
+    """How far to believe a comparison: its noise, and what its baseline leaves undone."""
     yield comparison["noise"]
     if shut_out := comparison["sides"][0]["overall"]["shut_out"]["value"]:
         yield (
@@ -109,7 +150,6 @@ def caveats(comparison: Mapping[str, Any]) -> Iterator[str]:
         )
     if lost := comparison["sides"][0]["overall"]["lost_cpu_hours"]["value"]:
         yield f"The baseline itself loses {amount(lost)} CPU-hours, which utilisation leaves out."
-    yield from trust_sentences(comparison["trust"], "the baseline's first run")
 
 
 def relative(key: str, cell: Cell) -> str:
@@ -138,6 +178,11 @@ def _finding(side: Mapping[str, Any]) -> Iterator[str]:
     for key in ("mean_wait", "p95_wait", "utilization"):
         if "verdict" in overall.get(key, ()):
             yield _sentence(key, overall[key])
+    if side["weeks"]:
+        yield weeks_sentence(side["weeks"])
+    for key in _UTILISATIONS[1:]:
+        if overall.get(key, {}).get("verdict") in ("better", "worse", "higher", "lower"):
+            yield _sentence(key, overall[key])
     if overall.get("p99_wait", {}).get("verdict") == "worse":
         yield _sentence("p99_wait", overall["p99_wait"])
     moved = [k for k in own_keys(overall) if overall[k].get("verdict") in ("higher", "lower")]
@@ -151,19 +196,21 @@ def _finding(side: Mapping[str, Any]) -> Iterator[str]:
 def _sentence(key: str, cell: Cell) -> str:
     title, change = figure_of(key).title, relative(key, cell)
     before, after = alike(key, cell["baseline"], cell["value"])
+    moves = f"from {before} to {after} in the replay ({change})"
     match cell["verdict"]:
         case "same":
-            return f"{title} stays at {before}."
+            return f"{title} stays at {before} in the replay."
         case "noise":
-            return f"{title} shows no clear change: {before} to {after} ({change}) is within noise."
+            values = f"{before} to {after} ({change})"
+            return f"{title} shows no clear change in the replay: {values} is within noise."
         case "negligible":
-            return f"{title} stays at about {before}: the difference is too small to matter."
+            return f"{title} stays at about {before} in the replay: too small a change to matter."
         case "doubtful":
-            return f"{title} goes from {before} to {after} ({change}), but less gets done."
+            return f"{title} goes {moves}, but less gets done."
         case "untested":
-            return f"{title} goes from {before} to {after} ({change}), which may be noise."
+            return f"{title} goes {moves}, which may be noise."
     verb = "rises" if cell["change"] > 0 else "falls"
-    return f"{title} {verb} from {before} to {after} ({change})."
+    return f"{title} {verb} {moves}."
 
 
 def movers(groups: Groups, verdict: str) -> list[tuple[str, Cell]]:
@@ -175,7 +222,7 @@ def movers(groups: Groups, verdict: str) -> list[tuple[str, Cell]]:
 
 def _named_groups(kind: str, found: Sequence[tuple[str, Cell]], verb: str) -> str:
     if not found:
-        return f"No {kind} waits measurably {verb}."
+        return f"No {kind} waits measurably {verb} in the replay."
     named = [f"{name} (by {duration(abs(cell['change']))})" for name, cell in found[:_NAMED]]
     more = f" and {len(found) - _NAMED:,} more" if found[_NAMED:] else ""
-    return f"{kind.title()}s that wait {verb}, on average: {', '.join(named)}{more}."
+    return f"{kind.title()}s that wait {verb} in the replay, on average: {', '.join(named)}{more}."

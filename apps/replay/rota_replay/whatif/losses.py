@@ -52,7 +52,7 @@ def doubt_gains(side: Mapping[str, Any]) -> None:
     overall = side["overall"]
     sharing = bool(_more_shared(overall))
     for figures in (overall, *(f for kind in GROUPINGS for f in side[f"by_{kind}"].values())):
-        if sharing or _does_less(figures):
+        if sharing or does_less(figures):
             for key in (*_BIASED_BY_LOST_JOBS, "share_gap", *["utilization"] * sharing):
                 if figures.get(key, {}).get("verdict") == "better":
                     figures[key]["verdict"] = "doubtful"
@@ -60,11 +60,13 @@ def doubt_gains(side: Mapping[str, Any]) -> None:
         overall["utilization"]["verdict"] = "higher" if change > 0 else "lower"
 
 
-def _does_less(figures: Figures) -> bool:
+def does_less(figures: Figures) -> bool:
+    """Whether a group's waits gain from jobs that are left undone, or CPUs that are given twice."""
     started = figures["jobs"]["value"] if "jobs" in figures else 0
     return bool(
         _more(figures, "shut_out")
         or _more(figures, "cut_short")
+        or _more_shared(figures)
         or _rise(figures, "mean_suspended")
         or _rise(figures, "cancelled") > _FEW_CANCELLED * started
     )

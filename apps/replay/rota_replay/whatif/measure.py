@@ -12,7 +12,10 @@ from rota_replay.table import JobTable
 Measures = dict[str, dict[str, dict[str, float]]]
 """By grouping, group and figure. The whole history is the group ALL of the grouping ALL."""
 ALL = "all"
-FIGURES_VERSION = 2
+WEEK = "week"
+"""The grouping by the week of submission, counted from 1."""
+_WEEK = 7 * 86400
+FIGURES_VERSION = 3
 """Rises when a figure comes to mean something else, so that stored runs are not mixed with new."""
 
 
@@ -50,7 +53,17 @@ def measure(table: JobTable) -> Measures:
         "timeouts": int((table.measured & table.timed_out).sum()),
         "cpus": usable_cpus(site.cluster),
     }
+    measures[WEEK] = {
+        str(week + 1): _of_jobs(table, rows, 0)
+        for week, rows in _members(_weeks(table), table.measured)
+    }
     return {ALL: {ALL: overall | table.own_figures()}} | measures
+
+
+def _weeks(table: JobTable) -> Ints:
+    """A last part of under half a week goes with the week before."""
+    count = max(round((table.last_arrival - table.first) / _WEEK), 1)
+    return np.minimum((table.submit - table.first) // _WEEK, count - 1)
 
 
 def _members(codes: Ints, counted: Bools) -> Iterator[tuple[int, Ints]]:

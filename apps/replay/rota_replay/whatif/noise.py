@@ -71,7 +71,8 @@ def differences(family: Sequence[Pairs], better: int, least: float = 0) -> list[
     """Compare several groups by one figure, of which a change below `least` is negligible.
 
     Among a thousand users, fifty would differ at the 5% level by chance. So the level is lowered
-    until about 5% of the differences that are reported are false (Benjamini and Hochberg).
+    until about 5% of the differences that are reported are false (Benjamini and Hochberg). That
+    is for the verdicts alone: each margin is that of a 95% interval.
     """
     changes = [[after - before for before, after in pairs] for pairs in family]
     p_values = sorted(_p_value(values) for values in changes if any(values))
@@ -84,7 +85,7 @@ def differences(family: Sequence[Pairs], better: int, least: float = 0) -> list[
         # Pairing can make sure of a change that nobody would see among the baseline's own swings.
         swing = deviation([pair[0] for pair in pairs])
         verdict = _verdict(values, max(NEGLIGIBLE * abs(before), least, swing), half, better)
-        results.append(Difference(before, after, mean(values), half, verdict))
+        results.append(Difference(before, after, mean(values), margin(values), verdict))
     return results
 
 

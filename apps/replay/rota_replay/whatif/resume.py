@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from rota.errors import InputError
 
@@ -12,23 +12,29 @@ FORMAT, VERSION = "rota-resume", 1
 
 
 class ResumeFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """It stays open, so that a command that finishes and deletes it leaves another one unharmed."""
+
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        """`file` is `path`, open to read and to append."""
+        self.path, self._file = path, file
         self._entries: dict[str, Any] = {}
-        with path.open("a+b") as file:
-            file.seek(0)
-            if header := file.readline(1000):
-                self._check(header)
-                line = header
-                for line in file:
-                    self._load_line(line)
-                if not line.endswith(b"\n"):
-                    file.write(b"\n")
-            else:
-                file.write(_line({"format": FORMAT, "version": VERSION}))
+        file.seek(0)
+        if header := file.readline(1000):
+            self._check(header)
+            line = header
+            for line in file:
+                self._load_line(line)
+            if not line.endswith(b"\n"):
+                self._write(b"\n")
+        else:
+            self._write(_line({"format": FORMAT, "version": VERSION}))
         self._earlier = set(self._entries)
         self.reused: set[str] = set()
         """The keys of what an earlier command left, and this one has used."""
+
+    def _write(self, data: bytes) -> None:
+        self._file.write(data)
+        self._file.flush()
 
     def _check(self, line: bytes) -> None:
         try:
@@ -65,8 +71,7 @@ class ResumeFile:
 
     def put(self, key: str, value: Any) -> None:
         self._entries[key] = value
-        with self.path.open("ab", buffering=0) as file:
-            file.write(_line({"key": key, "value": value}))
+        self._write(_line({"key": key, "value": value}))
 
 
 def _line(value: Any) -> bytes:

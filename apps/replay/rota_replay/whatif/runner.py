@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
@@ -17,6 +17,7 @@ from rota.notation import quoted
 from rota_replay.options import HistoryFile
 from rota_replay.outputs import Outputs, notify, progress_bar
 from rota_replay.whatif import files_used
+from rota_replay.whatif.interim import Interim
 from rota_replay.whatif.measure import FIGURES_VERSION, Measures
 from rota_replay.whatif.resume import ResumeFile, cached_path
 from rota_replay.whatif.scenario import BASELINE, Scenario
@@ -29,7 +30,7 @@ from rota_slurm.printing import counted
 
 RUN = f"run/v{FIGURES_VERSION}/"
 """How the keys of runs begin in a resume file."""
-_KEPT = ("measures", "trust", "notices", "files")
+_KEPT = ("measures", "trust", "notices", "files", "charts")
 _LOG_SECONDS = 30
 
 
@@ -59,7 +60,6 @@ class StudyRunner(Outputs):
             name: self._rereadable(getattr(site_files, name)) for name in names
         }
         self.baseline = Scenario(BASELINE, replace(site_files, **paths))
-        self._trust: dict[str, Any] | None = None
 
     def _rereadable(self, path: Path | None) -> Path | None:
         """Each scenario reads the files again, which a pipe would not allow."""
@@ -72,7 +72,10 @@ class StudyRunner(Outputs):
 
     def load(self, scenarios: Sequence[Scenario]) -> None:
         """Read the history, and every file of these scenarios."""
-        self.study = Study(submitted_by(self.history_file.load(), self._until), notify)
+        options = vars(self.history_file).items()
+        beside = [value for key, value in options if key != "path" and isinstance(value, Path)]
+        self.in_use.update(beside)
+        self.study = Study(submitted_by(self.history_file.load(), self._until), notify, beside)
         for scenario in scenarios:
             self.in_use.update(self.study.setup(scenario).inputs)
 
@@ -80,10 +83,13 @@ class StudyRunner(Outputs):
         """Keep finished runs: in `path` for good, or else in the cache until all are done."""
         name = hashlib.sha256(repr((self.study.digest, question)).encode()).hexdigest()[:20]
         try:
-            stored = self._stored = ResumeFile(path or cached_path(name))
+            stored = self._stored = self._open(path or cached_path(name))
         except OSError as error:
             cause = f"finished runs cannot be kept here: {error.strerror}"
-            raise InputError(str(error.filename), cause, "Name a file with --resume") from None
+            if path:
+                raise InputError(str(path), cause, "Name another file with --resume") from None
+            notify(f"{error.filename}: {cause}. To go on after an interruption, give --resume FILE")
+            return self._open(Path(self.enter_context(TemporaryDirectory(prefix="rota-")), name))
         self.in_use.add(stored.path)
         if outdated := sum(key.startswith("run/") and not key.startswith(RUN) for key in stored):
             notify(
@@ -102,6 +108,9 @@ class StudyRunner(Outputs):
 
         self.push(finish)
         return stored
+
+    def _open(self, path: Path) -> ResumeFile:
+        return ResumeFile(path, self.enter_context(path.open("a+b")))
 
     def start(self, runs: int) -> None:
         history, processes, scheduler = self.study.history, self._processes, self._scheduler
@@ -128,43 +137,65 @@ class StudyRunner(Outputs):
             self._logged = time.monotonic()
             notify(f"{self._done:,} of {self._total:,} runs done")
 
+    def judge_baseline(self) -> None:
+        """Get the verdict on the whole history, for a command that runs only parts of it."""
+        if any(job.recorded_start is not None for job in self.study.history.submissions):
+            self.run([self.baseline], 1)
+        else:
+            self._advance(1)
+
     def run(
         self, scenarios: Sequence[Scenario], repeats: int, part: Part = WHOLE, charted: bool = False
     ) -> list[list[Measures]]:
-        """Each scenario's repeats. With `charted`, the first of each brings its charts."""
-        study, resume_file = self.study, self._stored
+        """Each scenario's repeats. With `charted`, the first of each brings its charts.
+
+        Every scenario has its first run before any has its second, for an early look at them all.
+        """
+        study = self.study
         grid = [
             [Trial(study.setup(scenario), n, part, charted and not n) for n in range(repeats)]
             for scenario in scenarios
         ]
-        trials = {trial.key: trial for row in grid for trial in row}
+        trials = {row[n].key: row[n] for n in range(repeats) for row in grid}
         names = {t.key: s.name for s, row in zip(scenarios, grid, strict=True) for t in row}
-        done: dict[str, Outcome] = {}
-        digest_of = cache(files_used.digest_of)
-        for key in trials:
-            if resume_file and (kept := resume_file.get(stored := f"{RUN}{study.digest}/{key}")):
-                if all(digest_of(name) == digest for name, digest in kept["files"].items()):
-                    done[key] = Outcome(**kept)
-                else:
-                    resume_file.discard(stored)
+        done = self._kept(trials)
         self._advance(len(scenarios) * repeats - len(trials) + len(done))
+        interim = Interim(scenarios, grid, done)
         to_run = [trial for key, trial in trials.items() if key not in done]
         for trial, outcome in self.workers.run(to_run):
             if isinstance(outcome, RotaError):
                 raise InputError(f"under {quoted(names[trial.key])}", str(outcome))
             done[trial.key] = outcome
-            if resume_file:
+            if self._stored:
                 kept = {key: getattr(outcome, key) for key in _KEPT}
-                resume_file.put(f"{RUN}{study.digest}/{trial.key}", kept)
+                self._stored.put(self._stored_key(trial), kept)
             self._advance(1)
+            if part == WHOLE and len(done) < len(trials):
+                for line in interim.news():
+                    notify(line)
         for first, *_ in grid:
             study.announce([f"{names[first.key]}: {notice}" for notice in done[first.key].notices])
         firsts = [done[row[0].key] for row in grid]
-        if scenarios[0] is self.baseline:
-            self._trust = self._trust or firsts[0].trust
+        if scenarios[0] is self.baseline and part == WHOLE:
+            study.basis.trust = firsts[0].trust
         self.charts = [first.charts for first in firsts if first.charts]
         return [[done[trial.key].measures for trial in row] for row in grid]
 
+    def _stored_key(self, trial: Trial) -> str:
+        return f"{RUN}{self.study.digest}/{trial.key}"
+
+    def _kept(self, trials: Mapping[str, Trial]) -> dict[str, Outcome]:
+        """What the resume file has of these trials, and is still true."""
+        found, digest_of = {}, cache(files_used.digest_of)
+        for key, trial in trials.items():
+            if self._stored and (kept := self._stored.get(self._stored_key(trial))):
+                fresh = all(digest_of(name) == digest for name, digest in kept["files"].items())
+                if fresh and (kept["charts"] or not trial.charted):
+                    found[key] = Outcome(**kept)
+                else:
+                    self._stored.discard(self._stored_key(trial))
+        return found
+
     def basis(self) -> dict[str, Any]:
         """The baseline's accuracy against the recorded waits, and the notices."""
-        return {"trust": self._trust, "notices": list(self.study.notices)}
+        return {"trust": self.study.basis.trust, "notices": list(self.study.notices)}

@@ -4,9 +4,9 @@ import hashlib
 import pickle
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -24,6 +24,7 @@ from rota_replay.run import (
     site_for,
 )
 from rota_replay.whatif import files_used
+from rota_replay.whatif.comparison import Basis
 from rota_replay.whatif.hardware import ineffective_changes, node_settings
 from rota_replay.whatif.scenario import OWN_KEYS, Scenario
 from rota_replay.whatif.trial import Setup
@@ -33,16 +34,18 @@ from rota_slurm.printing import counted
 
 
 class Study:
-    def __init__(self, history: History, notify: Callable[[str], None]) -> None:
-        self.history, self._notify = history, notify
+    def __init__(
+        self, history: History, notify: Callable[[str], None], beside: Sequence[Path] = ()
+    ) -> None:
+        """`beside` are the files that were read with the history, such as its node events."""
+        self.history, self._notify, self._beside = history, notify, beside
         files_used.forget()
         self._plugins = Plugins()
         self.notices: dict[str, None] = {}
         """What the user has been told, in order."""
         self.with_own_figures: set[Scenario] = set()
         self._setups: dict[Scenario, Setup] = {}
-        self.remarks: dict[Scenario, list[str]] = {}
-        """Warnings about the cluster of each scenario that has been set up."""
+        self.basis = Basis()
         self._baseline: Cluster | None = None
         self.announce(history.notices)
         for cause, jobs in history.dropped.items():
@@ -58,9 +61,13 @@ class Study:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the whole history and of rota's version."""
+        """A hash of the whole history, of the files beside it and of rota's version."""
         history = self.history
-        head = version("rota"), replace(history, submissions=[]), history.inferred_conf
+        values = (getattr(history, f.name) for f in fields(history) if f.name != "submissions")
+        # The order of a set differs from one process to the next.
+        ordered = [sorted(value) if isinstance(value, Set) else value for value in values]
+        beside = [files_used.digest_of(str(path)) for path in self._beside]
+        head = version("rota"), ordered, history.inferred_conf, beside
         digest = hashlib.sha256(repr(head).encode())
         specs: dict[int, int] = {}
         for job in history.submissions:
@@ -111,7 +118,7 @@ class Study:
             if not scenario.changes:
                 self.announce(inferred_notices(self.history, site))
                 self._baseline = site.cluster
-            self.remarks[scenario] = list(
+            self.basis.remarks[scenario] = list(
                 ineffective_changes(self._baseline or site.cluster, site.cluster)
             )
             self.announce(list(account_notices(self.history, choices)))
@@ -120,7 +127,7 @@ class Study:
             files = scenario.files
             inputs = files_read(files, choices)
             sources = _outside_sources(audit.active)
-            digest = _digest([*inputs, *sources], (files.overrides, scenario.nodes, demand))
+            digest = _digest([*inputs, *sources], (config_of(site).overrides, demand))
             packed = zlib.compress(pickle.dumps(site), 1)
             self._setups[scenario] = Setup(packed, policies, *demand, inputs, digest)
         return self._setups[scenario]

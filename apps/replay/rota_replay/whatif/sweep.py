@@ -3,45 +3,41 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
-from rota_replay.display import trust_sentences
-from rota_replay.figures import FIGURES, OVERALL, figure_of, own_keys
+from rota_replay.figures import FIGURES, OVERALL, own_keys
 from rota_replay.outputs import write_csv
-from rota_replay.whatif.comparison import Remarks, compare
+from rota_replay.whatif.comparison import Basis, compare
 from rota_replay.whatif.measure import ALL, Measures
 from rota_replay.whatif.noise import differences
+from rota_replay.whatif.ranking import COLUMNS, extra_columns, figure_cell
 from rota_replay.whatif.scenario import Scenario
 from rota_replay.whatif.text import WIDEST
+from rota_replay.whatif.verdict import UNRELIABLE, verdict_lines
 from rota_slurm.columns import aligned
 from rota_slurm.printing import printable
 
-_SHOWN = {
-    "mean_wait": "mean wait",
-    "p95_wait": "95% wait",
-    "mean_bounded_slowdown": "slowdown",
-    "utilization": "utilisation",
-}
 _SHOWN_IF_ANY = {"shut_out": "shut out", "cut_short": "cut short", "lost_cpu_hours": "lost CPU-h"}
 _OWN_SHOWN = 4
-_MARKS = {"noise": "~", "negligible": "~", "same": "~", "doubtful": "!"}
+_OF_A_SIDE = ("overall", "warnings", "stopped", "weeks", "price", "price_per_hour_saved")
 
 
 def sweep(
-    scenarios: Sequence[Scenario], runs: Sequence[Sequence[Measures]], remarks: Remarks
+    scenarios: Sequence[Scenario], runs: Sequence[Sequence[Measures]], basis: Basis
 ) -> dict[str, Any]:
     """The first scenario is the baseline. The result is what `--json` prints."""
-    comparison = compare(scenarios[:1], runs[:1], remarks)
+    comparison = compare(scenarios[:1], runs[:1], basis)
     points = [_point(comparison["sides"][0])]
     for scenario, repeats in zip(scenarios[1:], runs[1:], strict=True):
-        pair = compare([scenarios[0], scenario], [runs[0], repeats], remarks)
+        pair = compare([scenarios[0], scenario], [runs[0], repeats], basis)
         points.append(_point(pair["sides"][1]))
     _adjust_for_many(points[1:], runs)
-    return {"repeats": comparison["repeats"], "baseline": points[0], "points": points[1:]}
+    shared = {key: comparison[key] for key in ("unreliable", "repeats")}
+    return shared | {"baseline": points[0], "points": points[1:]}
 
 
 def _adjust_for_many(points: Sequence[dict[str, Any]], runs: Sequence[Sequence[Measures]]) -> None:
     """Among many points, as among many users, some would differ from the baseline by chance."""
     base, *others = ([run[ALL][ALL] for run in side] for side in runs)
-    for key in (*_SHOWN, *own_keys(*base)):
+    for key in (*COLUMNS, *own_keys(*base)):
         cells, family = [], []
         for point, side in zip(points, others, strict=True):
             pairs = zip(base, side, strict=True)
@@ -49,7 +45,6 @@ def _adjust_for_many(points: Sequence[dict[str, Any]], runs: Sequence[Sequence[M
                 cells.append(point["overall"][key])
                 family.append(both)
         for cell, difference in zip(cells, differences(family, 0), strict=True):
-            cell["change_margin"] = difference.change_margin
             if difference.verdict == "noise":
                 cell["verdict"] = "noise"
 
@@ -63,9 +58,7 @@ def _point(side: Mapping[str, Any]) -> dict[str, Any]:
     worst = max(losers, key=lambda name: losers[name]["change"], default=None)
     return {
         "settings": dict(word.split("=", 1) for word in side["changes"]),
-        "overall": side["overall"],
-        "warnings": side["warnings"],
-        "stopped": side["stopped"],
+        **{key: side[key] for key in _OF_A_SIDE},
         "loses_most": None if worst is None else {"account": worst, **losers[worst]},
     }
 
@@ -77,7 +70,11 @@ def _own(result: Mapping[str, Any]) -> list[str]:
 def sweep_lines(result: Mapping[str, Any]) -> Iterator[str]:
     keys = list(result["points"][0]["settings"])
     everything = [result["baseline"], *result["points"]]
-    shown = _SHOWN | {
+    shown = {
+        key: title
+        for key, title in COLUMNS.items()
+        if key == "mean_wait" or any(key in point["overall"] for point in everything)
+    } | {
         key: title
         for key, title in _SHOWN_IF_ANY.items()
         if any(point["overall"][key]["value"] for point in everything)
@@ -86,30 +83,32 @@ def sweep_lines(result: Mapping[str, Any]) -> Iterator[str]:
     shown |= {key: key for key in own[:_OWN_SHOWN]}
     # After one run nobody is known to lose, which must not read as if nobody does.
     last = "account that loses most" if result["repeats"] > 1 else ""
-    table = [[*keys, *(f"{title} " for title in shown.values()), last]]
-    for point in everything:
+    extras = list(extra_columns(everything))
+    table = [[*keys, *(f"{title} " for title in shown.values()), *(c[0] for c in extras), last]]
+    for row, point in enumerate(everything, 1):
         values = [*point["settings"].values()] or ["baseline", *[""] * (len(keys) - 1)]
-        for key in shown:
-            cell = point["overall"].get(key)
-            mark = _MARKS.get(cell.get("verdict"), " ") if cell else ""
-            values.append(figure_of(key).show(cell["value"]) + mark if cell else "- ")
+        values += [figure_cell(key, point["overall"]) for key in shown]
+        values += [column[row] for column in extras]
         loser, show = point["loses_most"], FIGURES["mean_wait"].show
         table.append([*values, f"{loser['account']} +{show(loser['change'])}" if loser else ""])
+    yield from map(printable, verdict_lines(result["trust"]))
+    yield from (*[UNRELIABLE] * result["unreliable"], "")
     yield from aligned(table, right=range(len(keys), len(table[0]) - 1), cut=WIDEST)
     if result["repeats"] > 1:
-        yield f"\nMeans of {result['repeats']} runs. ~ cannot be told from the baseline."
+        yield f"\nMeans of {result['repeats']} replays. ~ cannot be told from the baseline."
     else:
-        yield "\nEach ran once, so a difference cannot be told from noise. Give more --repeats."
+        yield "\nAfter one replay each, a difference cannot be told from noise. Give more --repeats."
     if own[_OWN_SHOWN:]:
         yield "--csv and --json have the plugins' other figures."
     cells = [point["overall"].get(key, {}) for point in result["points"] for key in shown]
     if any(cell.get("verdict") == "doubtful" for cell in cells):
         yield "! looks better, but less gets done."
-    yield from trust_sentences(result["trust"], "the baseline's first run")
     for point in result["points"]:
         if point["warnings"]:
             yield ""
-            yield printable("With " + " ".join(map("=".join, point["settings"].items())))
+            yield printable(
+                "With " + " ".join(map("=".join, point["settings"].items())) + ", as replayed"
+            )
             yield from (f"  {printable(warning)}" for warning in point["warnings"])
 
 

@@ -8,6 +8,8 @@ from rota_replay.outputs import write_csv
 from rota_replay.table import GROUPINGS
 from rota_replay.whatif.comparison import Cell, Groups, caveats, movers, relative
 from rota_replay.whatif.measure import ALL
+from rota_replay.whatif.ranking import ranking_legend, ranking_table
+from rota_replay.whatif.verdict import verdict_lines
 from rota_slurm.columns import aligned
 from rota_slurm.printing import printable
 
@@ -76,8 +78,14 @@ def _group_rows(groups: Groups, before: Groups, most: int) -> tuple[list[Row], i
 
 def comparison_lines(comparison: Mapping[str, Any], most: int = 10) -> Iterator[str]:
     base, *others = comparison["sides"]
+    yield from (*map(printable, verdict_lines(comparison["trust"])), "")
+    if others[1:]:
+        yield "Ranked by replayed mean wait" + " (unreliable)" * comparison["unreliable"]
+        ranked = ranking_table(comparison)
+        yield from aligned(ranked, right=range(2, len(ranked[0])), cut=WIDEST)
+        yield from (ranking_legend(comparison), "")
     for side in others:
-        yield f"With {printable(side['name'])}"
+        yield f"With {printable(side['name'])}, as replayed"
         yield from (f"  {printable(sentence)}" for sentence in side["finding"])
         yield ""
     yield from caveats(comparison)
@@ -90,7 +98,7 @@ def comparison_lines(comparison: Mapping[str, Any], most: int = 10) -> Iterator[
             table += [[f"  {row.name}", row.jobs, *row.texts()] for row in rows]
             table += [[f"  {hidden:,} more in --csv", *[""] * 5]] if hidden else []
         if others[1:]:
-            yield f"\nWith {printable(side['name'])}"
+            yield f"\nWith {printable(side['name'])}, as replayed"
         yield from aligned(table, right=range(1, 5), cut=WIDEST)
 
 

@@ -6,16 +6,16 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from rota.errors import InputError
-from rota_replay.display import trust_sentences
 from rota_replay.figures import alike
 from rota_replay.history import History
-from rota_replay.whatif.comparison import Remarks, compare, relative
+from rota_replay.whatif.comparison import Basis, compare, relative
 from rota_replay.whatif.goals import Check, Objective, Requirement
 from rota_replay.whatif.measure import Measures
 from rota_replay.whatif.noise import differences, mean
 from rota_replay.whatif.scenario import Scenario
 from rota_replay.whatif.space import Axis
 from rota_replay.whatif.trial import Part
+from rota_replay.whatif.verdict import is_poor, verdict_lines
 from rota_slurm.printing import counted
 
 if TYPE_CHECKING:
@@ -71,11 +71,21 @@ def split_at(history: History, fraction: float) -> int:
     return cut
 
 
-def tune(
-    baseline: Scenario, search: Search, cut: int, run: Run, remarks: Remarks
-) -> dict[str, Any]:
+def tune(baseline: Scenario, search: Search, cut: int, run: Run, basis: Basis) -> dict[str, Any]:
     """The result is what `--json` prints, but for the lines to paste."""
     objective, first = search.objective, Part(end=cut)
+    result: dict[str, Any] = {
+        "unreliable": is_poor(basis.trust),
+        "objective": objective.target.title(),
+        "figure": objective.target.key,
+        "split_at": cut,
+        "baseline": None,
+        "trials": [],
+        "best": None,
+        "confirmation": None,
+    }
+    if result["unreliable"]:
+        return result | {"outcome": "unreliable"}
     (before,) = run([baseline], search.repeats, first)
     for target in (objective.target, *(r.target for r in search.requirements)):
         target.check(before)
@@ -84,15 +94,7 @@ def tune(
     )
     best = min(candidates, key=lambda c: (c.excess, -objective.better * (c.value or 0)))
     start = mean(objective.per_run(before) or [0])
-    result: dict[str, Any] = {
-        "objective": objective.target.title(),
-        "figure": objective.target.key,
-        "split_at": cut,
-        "baseline": start,
-        "trials": list(map(_as_json, candidates)),
-        "best": _as_json(best),
-        "confirmation": None,
-    }
+    result |= {"baseline": start, "trials": [*map(_as_json, candidates)], "best": _as_json(best)}
     if best.excess > 0:
         return result | {"outcome": "infeasible"}
     if objective.better * ((best.value or 0) - start) <= 0:
@@ -111,7 +113,7 @@ def tune(
         "confirmation": {
             "objective": cell,
             "requirements": _checks_as_json(checks),
-            "comparison": compare(sides, runs, remarks),
+            "comparison": compare(sides, runs, basis),
         },
     }
 
@@ -180,35 +182,39 @@ def _as_json(candidate: Candidate) -> dict[str, Any]:
 
 
 _OUTCOMES = {
-    "confirmed": "The gain holds on the jobs that the search did not see. To adopt it:",
+    "confirmed": "The gain holds in a replay of jobs that the search did not see. To adopt it:",
     "not_confirmed": "The rest of the history does not confirm it. Keep the present settings.",
-    "no_gain": "None is better than the baseline. Keep the present settings.",
+    "unreliable": "Nothing is recommended: a search would tune a cluster that is not yours.",
+    "no_gain": "None replays better than the baseline. Keep the present settings.",
     "infeasible": "No candidate meets the requirements. Keep the present settings, or ease them.",
 }
 
 
 def tune_lines(result: Mapping[str, Any]) -> Iterator[str]:
+    yield from (*verdict_lines(result["trust"]), "")
+    if not result["unreliable"]:
+        yield from (*_search_lines(result), "")
+    yield _OUTCOMES[result["outcome"]]
+    if result["lines"]:
+        yield from ("", *result["lines"])
+
+
+def _search_lines(result: Mapping[str, Any]) -> Iterator[str]:
     best, key, title = result["best"], result["figure"], result["objective"]
     tried = {tuple(trial["settings"]): trial["requirements"] for trial in result["trials"]}
     allowed = sum(all(check["holds"] for check in checks) for checks in tried.values())
     yield f"Search: {counted(len(tried), 'candidate')}, {allowed} within the requirements"
     yield f"  {'best' if allowed else 'nearest'}: {' '.join(best['settings'])}"
     if best["value"] is not None:
-        yield f"  {title}: {' -> '.join(alike(key, result['baseline'], best['value']))}"
+        yield f"  replayed {title}: {' -> '.join(alike(key, result['baseline'], best['value']))}"
     yield from _requirement_lines([r for r in best["requirements"] if not r["holds"]])
-    yield from (
-        f"  {sentence}" for sentence in trust_sentences(result["trust"], "the baseline's first run")
-    )
     if confirmation := result["confirmation"]:
         yield from ("", "Test on the rest of the history")
         if cell := confirmation["objective"]:
             values = " -> ".join(alike(key, cell["baseline"], cell["value"]))
-            yield f"  {title}: {values} ({relative(key, cell)}, {cell['verdict']})"
+            yield f"  replayed {title}: {values} ({relative(key, cell)}, {cell['verdict']})"
         yield from _requirement_lines(confirmation["requirements"])
         yield from (f"  {line}" for line in confirmation["comparison"]["sides"][1]["finding"])
-    yield from ("", _OUTCOMES[result["outcome"]])
-    if result["lines"]:
-        yield from ("", *result["lines"])
 
 
 def _requirement_lines(requirements: Sequence[Mapping[str, Any]]) -> Iterator[str]:
