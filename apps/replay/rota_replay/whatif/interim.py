@@ -7,7 +7,7 @@ from rota_replay.whatif.measure import ALL
 from rota_replay.whatif.noise import mean
 from rota_replay.whatif.scenario import Scenario
 from rota_replay.whatif.trial import Outcome, Trial
-from rota_replay.whatif.verdict import verdict_lines
+from rota_replay.whatif.verdict import of_baseline, verdict_lines
 
 
 class Interim:
@@ -20,18 +20,23 @@ class Interim:
         """The caller adds to `done`, by the trials' keys. The first scenario is the baseline."""
         self._names = [scenario.name for scenario in scenarios]
         self._keys = [[trial.key for trial in row] for row in grid]
+        self._sides: dict[str, list[int]] = {}
+        for number, keys in enumerate(self._keys):
+            for key in keys:
+                self._sides.setdefault(key, []).append(number)
         self._done = done
         self._told = [0] * len(grid)
         """How many runs of each side the user has heard of."""
 
-    def news(self) -> Iterator[str]:
+    def news(self, finished: Trial) -> Iterator[str]:
         done, base = self._done, self._keys[0]
         if base[0] in done and not self._told[0]:
             self._told[0] = 1
-            if trust := done[base[0]].trust:
+            if trust := of_baseline(done[base[0]].trust):
                 yield " ".join(verdict_lines(trust))
-        for number, keys in enumerate(self._keys[1:], 1):
-            runs = self._told[number]
+        sides = range(1, len(self._keys)) if finished.key in base else self._sides[finished.key]
+        for number in sides:
+            keys, runs = self._keys[number], self._told[number]
             while runs < len(keys) and keys[runs] in done and base[runs] in done:
                 runs += 1
             if runs > self._told[number]:

@@ -7,6 +7,7 @@ from rota_replay.figures import FIGURES
 from rota_replay.page.replay import as_text, finding, page, tile
 from rota_replay.whatif.comparison import caveats
 from rota_replay.whatif.text import Row, sections
+from rota_replay.whatif.verdict import verdict_lines
 
 _HEADLINE = ("mean_wait", "p95_wait", "mean_bounded_slowdown", "utilization")
 _GROUPS_SHOWN = 20
@@ -16,7 +17,8 @@ def comparison_page(
     title: str, comparison: Mapping[str, Any], runs: Sequence[dict[str, Any]]
 ) -> str:
     base, *others = comparison["sides"]
-    top, bottom = [], []
+    top = [f'<p class="note">{as_text(" ".join(verdict_lines(comparison["trust"])))}</p>']
+    bottom = []
     for number, side in enumerate(others, 1):
         label = f'<p class="side"><i class="swatch s{number % 8}"></i>With {as_text(side["name"])}'
         if side["name"] != (changes := " ".join(side["changes"])):

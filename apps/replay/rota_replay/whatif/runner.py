@@ -23,6 +23,7 @@ from rota_replay.whatif.resume import ResumeFile, cached_path
 from rota_replay.whatif.scenario import BASELINE, Scenario
 from rota_replay.whatif.study import Study
 from rota_replay.whatif.trial import WHOLE, Outcome, Part, Trial
+from rota_replay.whatif.verdict import of_baseline
 from rota_replay.whatif.workers import LocalWorkers, Workers, local_cores
 from rota_replay.window import submitted_by
 from rota_slurm.options import SiteFiles
@@ -171,13 +172,13 @@ class StudyRunner(Outputs):
                 self._stored.put(self._stored_key(trial), kept)
             self._advance(1)
             if part == WHOLE and len(done) < len(trials):
-                for line in interim.news():
+                for line in interim.news(trial):
                     notify(line)
         for first, *_ in grid:
             study.announce([f"{names[first.key]}: {notice}" for notice in done[first.key].notices])
         firsts = [done[row[0].key] for row in grid]
         if scenarios[0] is self.baseline and part == WHOLE:
-            study.basis.trust = firsts[0].trust
+            study.basis.trust = of_baseline(firsts[0].trust)
         self.charts = [first.charts for first in firsts if first.charts]
         return [[done[trial.key].measures for trial in row] for row in grid]
 

@@ -127,7 +127,9 @@ class Study:
             files = scenario.files
             inputs = files_read(files, choices)
             sources = _outside_sources(audit.active)
-            digest = _digest([*inputs, *sources], (config_of(site).overrides, demand))
+            roles = [path is None for path in (files.conf, files.accounts, files.qos, files.usage)]
+            changes = roles, config_of(site).overrides, scenario.nodes, demand
+            digest = _digest([*inputs, *sources], changes)
             packed = zlib.compress(pickle.dumps(site), 1)
             self._setups[scenario] = Setup(packed, policies, *demand, inputs, digest)
         return self._setups[scenario]

@@ -97,7 +97,7 @@ def sweep_lines(result: Mapping[str, Any]) -> Iterator[str]:
     if result["repeats"] > 1:
         yield f"\nMeans of {result['repeats']} replays. ~ cannot be told from the baseline."
     else:
-        yield "\nAfter one replay each, a difference cannot be told from noise. Give more --repeats."
+        yield "\nOne replay each cannot tell a difference from noise. Give more --repeats."
     if own[_OWN_SHOWN:]:
         yield "--csv and --json have the plugins' other figures."
     cells = [point["overall"].get(key, {}) for point in result["points"] for key in shown]

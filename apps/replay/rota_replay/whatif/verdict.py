@@ -10,6 +10,13 @@ Trust = Mapping[str, Any] | None
 UNRELIABLE = "This finding is unreliable: the baseline does not match the recorded waits."
 
 
+def of_baseline(trust: Trust) -> Trust:
+    """After a good replay the next step is to compare, which whoever reads this has done."""
+    if trust and trust["verdict"] == "good":
+        return {**trust, "next_step": "Before you adopt a change, try it on another period too."}
+    return trust
+
+
 def is_poor(trust: Trust) -> bool:
     return trust is not None and trust["verdict"] == "poor"
 

@@ -39,7 +39,7 @@ def test_it_says_who_gains_and_who_loses(site):
     assert fair["by_partition"]["main"]["mean_wait"] == fair["overall"]["mean_wait"]
     assert list(fair["by_size"]) == ["2-4 CPUs"]
     assert fair["finding"][0].startswith("Mean wait falls from")
-    assert "wait longer, on average: big (" in fair["finding"][-1]
+    assert "wait longer in the replay, on average: big (" in fair["finding"][-1]
 
 
 def test_one_run_of_a_side_is_the_replay_with_its_settings(site):
@@ -150,7 +150,7 @@ def test_it_says_when_nothing_changes_and_when_repeats_do_not_differ(tmp_path):
     site = write_site(tmp_path, [job(0, "-n 16 -t 1", 60)] * 3)
     result = rota("compare", *site, "--set", "SchedulerType=sched/fcfs", "--repeats", 2,
                   "--set", "PriorityType=priority/basic", "--with", FAIR)  # fmt: skip
-    assert "It changes none of the figures." in result.stdout
+    assert "It changes none of the figures of the replay." in result.stdout
     assert "came out the same" in result.stdout
     assert "changing PriorityWeightFairshare has no effect" in result.stderr
 

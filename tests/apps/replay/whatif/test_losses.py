@@ -123,7 +123,7 @@ def test_a_sweep_names_what_each_point_loses(tiers, tmp_path):
     vary += ("--resume", tmp_path / "runs")
     text = rota("sweep", *tiers, *vary).stdout
     assert "lost CPU-h" in text and "! looks better, but less gets done." in text
-    assert "PreemptMode=CANCEL\n  User ann can no longer run anything." in text
+    assert "PreemptMode=CANCEL, as replayed\n  User ann can no longer run anything." in text
     cancel, requeue = rota_json("sweep", *tiers, *vary)["points"]
     assert cancel["stopped"]["user"] == ["ann"]
     assert requeue["warnings"][0].startswith("Work is lost")

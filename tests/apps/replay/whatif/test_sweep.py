@@ -71,11 +71,11 @@ def test_each_point_is_what_compare_finds_for_it(site, tmp_path):
 def test_the_table_marks_what_is_no_different(site):
     vary = ("--vary", "PriorityWeightFairshare=0,100000")
     lines = rota("sweep", *site, *vary, "--repeats", 2).stdout.splitlines()
-    assert lines[2].count("~") == 4 and lines[3].count("~") < 4
+    assert lines[4].count("~") == 4 and lines[5].count("~") < 4
 
 
 def test_one_run_names_no_loser_and_no_nodes_is_a_point(site):
-    head, base, same, *_ = rota(
+    _, _, head, base, same, *_ = rota(
         "sweep", *site, "--vary", "nodes=0,+1", "--repeats", 1
     ).stdout.splitlines()
     assert "loses" not in head and base.split()[1:] == same.replace("~", "").split()[1:]
