@@ -51,7 +51,8 @@ class VirtualClock:
         delays = delays_of(engine.assembly.site, history, self._by_job)
         engine.delay_requeues(requeue_delay(engine.assembly.site, history))
         self._nodes = VirtualNodes(self._by_job, delays)
-        self._changes = _cluster_events(history, engine)[::-1]
+        self.cluster_events = _cluster_events(history, engine)
+        self._changes = self.cluster_events[::-1]
         """What is yet to happen to the cluster, with the next at the end."""
 
     def run(self, until: int | None, watchers: Sequence[Watcher], by_hand: bool) -> Iterator[Cycle]:

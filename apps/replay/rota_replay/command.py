@@ -77,13 +77,12 @@ def replay_command(
             replay.run(last)
         taken = time.perf_counter() - began
         result = Result(replay)
-        shown = result.summary | ({} if replay.models_its_site else {"trust": None})
         if jobs_file:
             outputs.write_jobs(result.jobs(), jobs_file, jobs_format)
         if shares_file:
             json.dump(result.shares(), shares_file, indent=1)
         if page:
-            page.write(replay_page(history_file.path.name, shown, recorder))
+            page.write(replay_page(history_file.path.name, result.summary, recorder))
         if store:
             outputs.store_jobs(replay, storage)
 
@@ -93,6 +92,6 @@ def replay_command(
     elif why_lines is not None:
         click.echo("\n".join(why_lines) or "It is submitted after the replay has ended.")
     else:
-        click.echo("\n".join(display.summary_lines(shown)))
+        click.echo("\n".join(display.summary_lines(result.summary)))
     if timings is not None:
         click.echo("\n".join(display.profile_lines(timings, taken)), err=True)

@@ -1,5 +1,6 @@
 """A replay's results as text for a person."""
 
+import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -34,7 +35,25 @@ def measured(number: float) -> str:
     return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:z.4g}"
 
 
+def _labelled(label: str, text: str) -> list[str]:
+    return textwrap.wrap(
+        text, 100, initial_indent=f"{label:<15}", subsequent_indent=" " * 15, break_on_hyphens=False
+    )
+
+
+def _verdict_lines(trust: Mapping[str, Any] | None) -> Iterator[str]:
+    if trust is None:
+        yield from _labelled("Verdict", f"None. {UNCHECKED}")
+        return
+    word = trust["verdict"]
+    yield from _labelled("Verdict", f"{word.capitalize()}: {MEANINGS[word]}.")
+    yield from _labelled("", trust["reason"])
+    yield from _labelled("Next step", trust["next_step"])
+
+
 def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    yield from _verdict_lines(summary["trust"])
+    yield "\nIn the replay"
     span = duration(summary["last_end"] - summary["first_submit"])
     states = ", ".join(f"{count:,} {state.lower()}" for state, count in summary["states"].items())
     if (total := sum(summary["states"].values())) != summary["jobs"] and states:
@@ -42,8 +61,15 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     yield f"Jobs started   {summary['jobs']:,} over {span}" + (f" ({states})" if states else "")
     waits = [duration(summary[f"{name}_wait"]) for name in ("mean", "median", "p95", "max")]
     yield "Wait           mean {}, median {}, 95th percentile {}, longest {}".format(*waits)
+    if summary["mean_gpu_wait"] is not None:
+        yield f"               mean {duration(summary['mean_gpu_wait'])} for jobs with GPUs"
     yield f"Slowdown       {summary['mean_bounded_slowdown']:.2f} (mean, bounded at 10 s)"
     yield f"Utilisation    {summary['utilization']:.1%} of the CPUs{utilization_remark(summary)}"
+    others = {"GPUs": summary["gpu_utilization"], "memory": summary["memory_utilization"]}
+    if used := [f"{part:.1%} of the {name}" for name, part in others.items() if part is not None]:
+        yield f"               {' and '.join(used)}"
+    if away := summary["out_of_service"]:
+        yield f"Out of service {away:.1%} of the CPU time, which utilisation counts as idle"
     if lost := lost_work(summary):
         yield f"Lost work      {lost}"
     if summary["warm_up_jobs"]:
@@ -55,7 +81,7 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
     if summary["trust"]:
         yield from _trust_lines(summary["trust"])
     if users := summary["longest_waiting_users"]:
-        yield "\nUsers who waited longest"
+        yield "\nUsers who wait longest in the replay"
         width = max(len(printable(user["user"])) for user in users)
         for user in users:
             name, wait = printable(user["user"]), duration(user["mean_wait"])

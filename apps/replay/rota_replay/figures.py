@@ -29,12 +29,16 @@ OF_GROUPS = {
     "p95_wait": Figure("95th-percentile wait", duration, -1, 0.5),
     "p99_wait": Figure("99th-percentile wait", duration, -1, 0.5),
     "max_wait": Figure("Longest wait", duration, -1, 0.5),
+    "mean_gpu_wait": Figure("Mean wait of GPU jobs", duration, -1, 0.5),
     "mean_bounded_slowdown": Figure("Mean slowdown", "{:.2f}".format, -1),
     "jobs": Figure("Jobs started", _count, 0),
     "cancelled": Figure("Cancelled while waiting", _count, -1),
     "shut_out": Figure("Rejected or never started", _count, -1),
     "cut_short": Figure("Cut short", _count, -1),
     "mean_suspended": Figure("Mean time suspended", duration, -1, 0.5),
+    "held_cpu_hours": Figure("CPU-hours held", amount, 0),
+    "held_gpu_hours": Figure("GPU-hours held", amount, 0),
+    "held_gb_hours": Figure("Memory held, GB-hours", amount, 0),
 }
 OVERALL = OF_GROUPS | {
     "timeouts": Figure("Timeouts", _count, -1),
@@ -43,6 +47,9 @@ OVERALL = OF_GROUPS | {
     "shared_cpu_hours": Figure("CPU-hours given twice", amount, -1),
     "unasked": Figure("Held and not asked for", _percent, -1, 0.01),
     "utilization": Figure("Utilisation", _percent, 1, 0.001),
+    "gpu_utilization": Figure("GPU utilisation", _percent, 1, 0.001),
+    "memory_utilization": Figure("Memory utilisation", _percent, 0, 0.001),
+    "out_of_service": Figure("Out of service", _percent, 0, 0.001),
     "share_gap": Figure("Usage away from shares", _percent, -1, 0.001),
 }
 OF_ACCOUNTS = OF_GROUPS | {

@@ -40,7 +40,7 @@ class History:
     notices: list[str] = field(default_factory=list)
     outages: tuple[Outage, ...] = ()
     """In any order. They may overlap, and reach beyond the part that is replayed."""
-    given: frozenset[str] = frozenset()
+    given: frozenset[str] = field(default=frozenset(), repr=False)
     """Which of `events`, `reservations` and `calibration` came with it."""
 
     def format_time(self, time: int) -> str:

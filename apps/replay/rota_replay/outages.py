@@ -1,7 +1,7 @@
 """Spells in which nodes were out of service, and the events that they come to."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -19,15 +19,11 @@ class Outage:
     reason: str = ""
 
 
-def by_node(outages: Iterable[Outage], cluster: Cluster) -> dict[str, list[Outage]]:
-    """Each node's spells in order, with those that overlap or touch made one.
-
-    A node that slurm.conf lacks, or keeps out of service, has none: it must not return.
-    """
-    up = {node.name for node in cluster.nodes if node.state == "UP"}
+def by_node(outages: Iterable[Outage], nodes: Container[str]) -> dict[str, list[Outage]]:
+    """The spells of each of these nodes in order, with those that overlap or touch made one."""
     merged: dict[str, list[Outage]] = defaultdict(list)
     for outage in sorted(outages, key=lambda outage: outage.start):
-        for node in filter(up.__contains__, outage.nodes if outage.end > outage.start else ()):
+        for node in filter(nodes.__contains__, outage.nodes if outage.end > outage.start else ()):
             spells = merged[node]
             if not spells or spells[-1].end < outage.start:
                 spells.append(outage)
@@ -39,9 +35,13 @@ def by_node(outages: Iterable[Outage], cluster: Cluster) -> dict[str, list[Outag
 def node_events(
     outages: Iterable[Outage], cluster: Cluster, since: int
 ) -> Iterator[tuple[int, Event]]:
-    """What drains and resumes the nodes from `since` on, in order of time."""
+    """What drains and resumes the nodes from `since` on, in order of time.
+
+    A node that slurm.conf keeps out of service is left alone, since it must not return.
+    """
+    up = {node.name for node in cluster.nodes if node.state == "UP"}
     changes: dict[tuple[int, str | None], list[str]] = defaultdict(list)
-    for node, spells in by_node(outages, cluster).items():
+    for node, spells in by_node(outages, up).items():
         for spell in (spell for spell in spells if spell.end > since):
             changes[max(spell.start, since), spell.reason].append(node)
             if spell.end < UNLIMITED:

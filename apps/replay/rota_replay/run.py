@@ -108,13 +108,16 @@ def inferred_notices(history: History, site: Site) -> list[str]:
     ]
 
 
-def usable_cpus(cluster: Cluster) -> int:
+def usable_nodes(cluster: Cluster) -> list[int]:
     """A node that is in no partition, or has yet to be installed, is not an idle one."""
     members = NodeSet()
     for partition in cluster.partitions.values():
         members |= partition.nodes
-    nodes = map(cluster.nodes.__getitem__, members)
-    return sum(node.cpus for node in nodes if node.state != "FUTURE")
+    return [node for node in members if cluster.nodes[node].state != "FUTURE"]
+
+
+def usable_cpus(cluster: Cluster) -> int:
+    return int(cluster.nodes.cpus[usable_nodes(cluster)].sum())
 
 
 class Replay:

@@ -10,6 +10,7 @@ from rota.api import Floats, Ints
 from rota_replay.run import Replay
 from rota_replay.table import JobTable
 from rota_replay.trust import trust
+from rota_replay.usage import Usage, gpu_wait
 from rota_replay.work import cpus_asked
 
 _NAMED = 5
@@ -42,6 +43,9 @@ def summarise(replay: Replay) -> dict[str, Any]:
         "max_wait": float(wait.max(initial=0)),
         "mean_bounded_slowdown": float(slowdown.mean()) if len(wait) else 0,
         "utilization": table.utilization(),
+        **dict.fromkeys(("gpu_utilization", "memory_utilization", "mean_gpu_wait")),
+        **Usage(table).overall(),
+        **gpu_wait(table, started),
         "recorded_utilization": _recorded_utilization(table),
         "utilization_period": list(table.busy_period),
         "lost_cpu_hours": table.lost_cpu_hours(),

@@ -9,7 +9,7 @@ from itertools import compress, pairwise
 
 import numpy as np
 
-from rota.api import Bools, Floats, Ints, Job
+from rota.api import Bools, Floats, Ints, Job, Placement
 from rota_replay.own_figures import own_figures
 from rota_replay.records import label
 from rota_replay.run import Replay, usable_cpus
@@ -38,12 +38,17 @@ class Grouping:
 _ROW = np.dtype(
     [
         *((name, np.int64) for name in ("submit", "queued", "start", "end", "run")),
-        *((name, np.int64) for name in ("cpus", "asked", "size")),
-        *((name, np.int32) for name in ("account", "partition", "user")),
+        *((name, np.int64) for name in ("cpus", "asked", "size", "memory")),
+        *((name, np.int32) for name in ("gpus", "account", "partition", "user")),
         *((name, np.bool_) for name in ("started", "pending", "cut_short", "timed_out")),
         ("billing", np.float64),
     ]
 )
+
+
+def _gpus(placement: Placement) -> int:
+    held = (pair for on_node in placement.gres for pair in on_node.items())
+    return sum(count for name, count in held if name.partition(":")[0] == "gpu")
 
 
 class JobTable:
@@ -80,6 +85,9 @@ class JobTable:
         self.cpus: Ints = rows["cpus"]
         self.asked: Ints = rows["asked"]
         """How many of its CPUs it asked for. It got the rest as whole cores or nodes."""
+        self.gpus: Ints = rows["gpus"]
+        self.memory: Ints = rows["memory"]
+        """In MB, and 0 where memory is not handed out."""
         self.billing: Floats = rows["billing"]
         groupings = {kind: Grouping(list(names), rows[kind]) for kind, names in codes.items()}
         groupings["size"] = Grouping(SIZE_NAMES, np.searchsorted(_SIZES, rows["size"]))
@@ -115,6 +123,7 @@ class JobTable:
         now = self.now
         for submission, job in zip(self.submissions, self.jobs, strict=True):
             end, cpus = now if job.end is None else job.end, job.cpus
+            placement = job.placement
             yield (
                 submission.at,
                 job.submit if job.attempt else submission.at,
@@ -124,6 +133,8 @@ class JobTable:
                 cpus,
                 min(cpus_asked(submission.spec), cpus),
                 job.shape.cpus,
+                sum(placement.memory) if placement else 0,
+                _gpus(placement) if placement and placement.gres else 0,
                 accounts.setdefault(job.account or NO_ACCOUNT, len(accounts)),
                 # Jobs are grouped by what they asked for: what they got is the policy's doing.
                 partitions.setdefault(submission.spec.partition or job.partition, len(partitions)),

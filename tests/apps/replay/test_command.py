@@ -132,8 +132,7 @@ def test_a_trace_without_requested_times_runs_on_a_pool_with_a_notice():
     Path("trace.swf").write_text("; MaxProcs: 4\n" + job.format(1) + job.format(2))
     result = run("trace.swf", "--set", "SchedulerType=sched/easy")
     assert "no requested times" in result.stderr and "longest 50 s" in result.stdout
-    run("trace.swf", "--report", "r.html")
-    assert "recorded" not in result.stdout + Path("r.html").read_text()
+    assert result.stdout.startswith("Verdict") and "where 7 s was recorded" in result.stdout
     assert json.loads(run("trace.swf", "--json").stdout)["trust"]["recorded_mean_wait"] == 7
 
 
