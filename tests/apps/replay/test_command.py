@@ -132,7 +132,7 @@ def test_a_trace_without_requested_times_runs_on_a_pool_with_a_notice():
     Path("trace.swf").write_text("; MaxProcs: 4\n" + job.format(1) + job.format(2))
     result = run("trace.swf", "--set", "SchedulerType=sched/easy")
     assert "no requested times" in result.stderr and "longest 50 s" in result.stdout
-    assert result.stdout.startswith("Verdict") and "where 7 s was recorded" in result.stdout
+    assert result.stdout.startswith("Verdict") and "record (7 s on" in result.stdout
     assert json.loads(run("trace.swf", "--json").stdout)["trust"]["recorded_mean_wait"] == 7
 
 
