@@ -23,8 +23,10 @@ _GOALS_HELP = """\
 \b
 A figure is mean_wait, median_wait, p95_wait, p99_wait, max_wait,
 mean_bounded_slowdown, mean_suspended, jobs, cancelled, shut_out, cut_short,
-timeouts, requeues, lost_cpu_hours, shared_cpu_hours, unasked, utilization or
-share_gap. Put account.NAME., user.NAME., partition.NAME. or size.NAME.
+timeouts, requeues, lost_cpu_hours, shared_cpu_hours, unasked, share_gap,
+utilization, gpu_utilization, memory_utilization, out_of_service,
+mean_gpu_wait, held_cpu_hours, held_gpu_hours or held_gb_hours.
+Put account.NAME., user.NAME., partition.NAME. or size.NAME.
 before it for one group; the NAME * is each. A figure of the baseline's
 plugins will do too. A bound is an amount, or a multiple of the baseline:
   --minimize p95_wait --require 'utilization >= 1x' \\

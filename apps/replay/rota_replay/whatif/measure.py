@@ -8,6 +8,7 @@ from rota.api import Bools, Ints, ratio
 from rota_replay.run import usable_cpus
 from rota_replay.shares import entitlements
 from rota_replay.table import JobTable
+from rota_replay.usage import Usage, gpu_wait
 
 Measures = dict[str, dict[str, dict[str, float]]]
 """By grouping, group and figure. The whole history is the group ALL of the grouping ALL."""
@@ -15,7 +16,7 @@ ALL = "all"
 WEEK = "week"
 """The grouping by the week of submission, counted from 1."""
 _WEEK = 7 * 86400
-FIGURES_VERSION = 3
+FIGURES_VERSION = 4
 """Rises when a figure comes to mean something else, so that stored runs are not mixed with new."""
 
 
@@ -24,14 +25,14 @@ def measure(table: JobTable) -> Measures:
     site, seconds = table.replay.site, table.seconds_run(*table.busy_period)
 
     measures: Measures = {}
-    nobody = np.zeros(0, np.int64)
+    nobody, held_by = np.zeros(0, np.int64), Usage(table)
     for kind, grouping in table.groupings.items():
         members = {grouping.names[c]: rows for c, rows in _members(grouping.codes, table.measured)}
-        rejected = table.rejected[kind]
+        rejected, hours = table.rejected[kind], held_by.by_group(kind)
         if kind == "account":  # One with jobs of the warm-up alone still has usage.
             members = dict.fromkeys(grouping.names, nobody) | members
         measures[kind] = {
-            name: _of_jobs(table, members.get(name, nobody), rejected[name])
+            name: _of_jobs(table, members.get(name, nobody), rejected[name]) | hours.get(name, {})
             for name in (*members, *(name for name in rejected if name not in members))
         }
 
@@ -45,6 +46,7 @@ def measure(table: JobTable) -> Measures:
     held, asked = (float((table.run * n)[~table.lost].sum()) for n in (table.cpus, table.asked))
     overall = _of_jobs(table, np.flatnonzero(table.measured), table.rejected["user"].total()) | {
         "utilization": table.utilization(),
+        **held_by.overall(),
         "share_gap": float(np.abs(used - due).sum()) / 2 if due.any() else 0,
         "lost_cpu_hours": table.lost_cpu_hours(),
         "shared_cpu_hours": table.shared / 3600,
@@ -88,6 +90,7 @@ def _of_jobs(table: JobTable, rows: Ints, rejected: int) -> dict[str, float]:
     median, p95, p99 = np.percentile(wait, (50, 95, 99)).tolist()
     return counts | {
         "mean_wait": float(wait.mean()),
+        **gpu_wait(table, started),
         "median_wait": median,
         "p95_wait": p95,
         "p99_wait": p99,
