@@ -80,6 +80,17 @@ def gathered(name: str, kind: type[Any], *options: _Decorator) -> _Decorator:
     return decorate
 
 
+def optional_argument(metavar: str) -> Callable[[click.Command], click.Command]:
+    """For a command that can do without the argument that shared options bring."""
+
+    def decorate(command: click.Command) -> click.Command:
+        [argument] = (each for each in command.params if isinstance(each, click.Argument))
+        argument.required, argument.metavar = False, f"[{metavar}]"
+        return command
+
+    return decorate
+
+
 _file_option = functools.partial(click.option, type=PATH, metavar="FILE")
 site_options = gathered(
     "site_files",

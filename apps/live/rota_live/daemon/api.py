@@ -22,6 +22,9 @@ from rota_live.stored.journal import as_json
 from rota_live.stored.submission import Details, Payload
 from rota_live.view import ControllerView
 from rota_live.view.search import final_records, latest_records, present_records
+from rota_slurm.sbatch import OptionError, parse_request
+
+MOST_REQUESTS = 20
 
 Rows = list[dict[str, Any]]
 
@@ -127,19 +130,7 @@ class Operations:
         # These become variables of the job, and of the site's prolog.
         if "\0" in f"{request.account}{request.qos}":
             raise ValueError("an account or a QOS cannot hold a NUL")
-        details = Details(
-            uid=caller.uid,
-            gid=caller.gid,
-            group=caller.group,
-            work_dir=directory,
-            submit_dir=self.call.cwd,
-            submit_host=caller.host,
-            stdout=stdout,
-            stderr=stderr,
-            umask=self.call.umask,
-            limits=limits_of(caller, self.controller.site),
-        )
-        payload = Payload(script, environment)
+        details, payload = self._details(directory, stdout, stderr), Payload(script, environment)
         jobs = submissions.submit(self.controller, caller, request, details, payload, self.dialogue)
         job = jobs[0]
         return job.array_id or job.id
@@ -169,6 +160,24 @@ class Operations:
             if not each.finished:
                 self.view.jobs.cancel(each)
 
+    async def forecast(self, requests: list[Text]) -> list[tuple[Any, ...]]:
+        """Of the jobs that these sbatch options would make or, with none, of those that wait."""
+        view, caller = self.view, self.call.caller
+        if not requests:
+            starts = await view.forecast.starts()
+            return [(job.label, *starts[job.id][1:]) for job in view.queue.jobs if job.id in starts]
+        if len(requests) > MOST_REQUESTS:
+            raise ValueError(f"at most {MOST_REQUESTS} jobs can be compared at once")
+        found = []
+        for request in requests:
+            try:
+                spec = parse_request(request, user=caller.user, now=view.now)
+                start = await view.forecast.would_start(spec, self._details(self.call.cwd))
+            except (OptionError, Refused) as refusal:
+                raise Refused(f"--job {request!r}", str(refusal)) from None
+            found.append((request, *start[1:]))
+        return found
+
     def query(self, name: Any, args: Any) -> Any:
         return self.view.ask(name, args)
 
@@ -196,6 +205,23 @@ class Operations:
     def shut_down(self, kill_jobs: bool) -> None:
         self.view.require_admin()
         self.controller.shut_down(kill_jobs=kill_jobs)
+
+    def _details(
+        self, directory: str, stdout: str | None = None, stderr: str | None = None
+    ) -> Details:
+        caller = self.call.caller
+        return Details(
+            uid=caller.uid,
+            gid=caller.gid,
+            group=caller.group,
+            work_dir=directory,
+            submit_dir=self.call.cwd,
+            submit_host=caller.host,
+            stdout=stdout,
+            stderr=stderr,
+            umask=self.call.umask,
+            limits=limits_of(caller, self.controller.site),
+        )
 
     def _found(self, records: list[JobRecord]) -> Rows:
         if not records:

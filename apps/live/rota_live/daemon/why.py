@@ -4,16 +4,21 @@ import os
 import signal
 from collections import Counter
 from functools import partial
+from typing import TYPE_CHECKING
 
 from rota.api import Job, JobRecord
 from rota.notation import compress_hostlist, format_size, format_time
 from rota_live.calls.call import Call, Failure
 from rota_live.calls.identity import user_name
 from rota_live.controller import Controller, in_doubt
+from rota_live.view import ControllerView
 from rota_live.view.search import latest_records
 from rota_slurm.explanation import explanation_lines
 from rota_slurm.moments import format_moment
 from rota_slurm.printing import masked
+
+if TYPE_CHECKING:
+    from rota_replay.forecast.starts import Start
 
 _EXIT_CODES = {
     126: "The shell gives that status for a program that may not be executed: see `chmod +x`.",
@@ -40,12 +45,15 @@ async def run(call: Call, controller: Controller) -> None:
         raise Failure("name one job, as in 7 or 7_2") from None
     if not records:
         raise Failure(f"there is no job {text}; `squeue` and `sacct` list those there are")
+    view = ControllerView(controller, call.caller)
+    waits = any(record.state == "PENDING" for record in records)
+    starts = await view.forecast.starts() if waits else {}
     # For an array, one task stands for all that share its state.
     counts = Counter(record.state for record in records)
     for record in {record.state: record for record in reversed(records)}.values():
         job = controller.job(record.number)
         first, *rest = (
-            _waiting(call, controller, job)
+            _waiting(call, controller, job, starts.get(job.id))
             if job and job.state == "PENDING"
             else (job and _unconfirmed(call, controller, job)) or _outcome(call, record)
         )
@@ -57,9 +65,13 @@ async def run(call: Call, controller: Controller) -> None:
             call.out(masked(line) + "\n")
 
 
-def _waiting(call: Call, controller: Controller, job: Job) -> list[str]:
+def _waiting(call: Call, controller: Controller, job: Job, likely: "Start | None") -> list[str]:
     explanation = controller.engine.explain(job)
-    first, *rest = explanation_lines(explanation, partial(format_moment, zone=call.timezone))
+    moment = partial(format_moment, zone=call.timezone)
+    first, *rest = explanation_lines(explanation, moment)
+    if likely and likely.start is not None:
+        start, earliest, latest = map(moment, likely[1:])
+        rest.append(f"likely start: {start}, and four times in five from {earliest} to {latest}")
     fix = _WAIT_FIXES.get(explanation.wait.reason.partition(",")[0])
     if problem := controller.runner.problem(job):
         rest.append(f"Its last attempt: {problem}")

@@ -1,7 +1,7 @@
 """The controller as one caller may use it."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rota.api import Site
 from rota_live.calls.call import Call, Caller
@@ -17,6 +17,9 @@ from rota_live.view.jobs import JobsView
 from rota_live.view.nodes import NodesView
 from rota_live.view.queue import QueueView
 from rota_live.view.subject import Subject
+
+if TYPE_CHECKING:
+    from rota_live.view.forecast import ForecastView
 
 
 class ControllerView(Subject):
@@ -40,6 +43,12 @@ class ControllerView(Subject):
     @property
     def nodes(self) -> NodesView:
         return NodesView(self._controller, self._caller)
+
+    @property
+    def forecast(self) -> "ForecastView":
+        from rota_live.view.forecast import ForecastView  # few controllers are ever asked
+
+        return ForecastView(self._controller, self._caller)
 
     @property
     def site(self) -> Site:

@@ -38,10 +38,12 @@ class Seen(NamedTuple):
     after: tuple[str, ...] = ()
     """The jobs whose ends it waits for."""
     priority: float = 0
+    reserved: bool = False
+    """It asks for a reservation, so others do not shut it out."""
 
 
 class Record:
-    """Jobs in order of submission. Those that ask for GPUs are sized in GPUs, and others in CPUs."""
+    """Jobs by submission. A size is in GPUs for a job that asks for any, else in CPUs."""
 
     def __init__(self, jobs: Iterable[Seen], capacity: Mapping[str, int] | None = None) -> None:
         """`capacity` has the `cpu` and `gpu` in service, where they are known."""

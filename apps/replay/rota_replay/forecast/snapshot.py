@@ -17,7 +17,9 @@ from rota_replay.window import dependencies
 
 def last_time(history: History) -> int:
     """When the snapshot was made, as nearly as its rows tell."""
-    ends = (job.at + (job.patience or 0) if job.abandoned else _end(job) for job in history.submissions)
+    ends = (
+        job.at + (job.patience or 0) if job.abandoned else _end(job) for job in history.submissions
+    )
     return max(ends)
 
 
@@ -64,6 +66,7 @@ def seen_in(history: History, site: Site, now: int) -> Iterator[Seen]:
             end=inf if job.unfinished else end,
             held_cpus=record.alloc.cpus if record and record.alloc else cpus,
             after=tuple(labels[link.job] for link in links if link.job in labels),
+            reserved=bool(own.get("reservation", spec.reservation)),
         )
 
 
@@ -81,11 +84,3 @@ def admitted(site: Site, spec: JobSpec, now: int) -> Job:
         if wait := engine.never_runnable(job):
             raise Refused(wait.reason, wait.detail)
     return job
-
-
-def as_new(name: str, job: Job, spec: JobSpec, now: int) -> Seen:
-    """`job` is what `spec` would become."""
-    shape, after = job.shape, tuple(str(link.job) for link in spec.dependencies)
-    eligible = inf if spec.hold else spec.begin or now
-    asked = shape.cpus, shape.min_nodes, shape.gpus, job.time_limit
-    return Seen(name, job.user, job.partition, *asked, now, eligible, after=after)

@@ -1,11 +1,12 @@
 """Likely starts: the learnt waits, put off by begin times, dependencies and reservations."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from rota.api import Cluster, Floats, NodeSet, Reservation
+from rota.api import Cluster, Floats, Job, JobSpec, NodeSet, Reservation
 from rota_replay.forecast import blend, estimates
 from rota_replay.forecast.record import Moment, Record, Seen
 
@@ -38,6 +39,23 @@ def closures(cluster: Cluster, reservations: Iterable[Reservation]) -> list[Clos
                 if not partition.nodes - nodes:
                     found.append(Closure(name, reservation.start, reservation.end))
     return found
+
+
+def as_new(name: str, job: Job, spec: JobSpec, now: int) -> Seen:
+    """`job` is what `spec` would become."""
+    shape, after = job.shape, tuple(str(link.job) for link in spec.dependencies)
+    eligible = inf if spec.hold else spec.begin or now
+    asked = shape.cpus, shape.min_nodes, shape.gpus, job.time_limit
+    return Seen(
+        name,
+        job.user,
+        job.partition,
+        *asked,
+        now,
+        eligible,
+        after=after,
+        reserved=bool(spec.reservation),
+    )
 
 
 class Forecast:
@@ -80,7 +98,7 @@ class Forecast:
     def _start(self, row: int) -> Start:
         job = self._record.jobs[row]
         times = self._times[row] if row in self._times else self._once_eligible(row)
-        for closure in self._closed:
+        for closure in () if job.reserved else self._closed:
             if closure.partition == job.partition:
                 meets = (times < closure.end) & (times + job.limit > closure.start)
                 times = np.where(meets, closure.end, times)
@@ -96,7 +114,9 @@ class Forecast:
             if record.end[parent] > self._now:
                 running = moment.running[parent]
                 begins = self._now if running else self._times.get(parent, np.inf)
-                at_most = record.limit[parent] - (self._now - record.start[parent] if running else 0)
+                at_most = record.limit[parent] - (
+                    self._now - record.start[parent] if running else 0
+                )
                 left = moment.time_left[parent]
                 ends = np.array([left, left / 2, max(min(2 * left, at_most), left)])
                 ready = np.maximum(ready, begins + ends)
