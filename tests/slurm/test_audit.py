@@ -10,12 +10,12 @@ from rota_slurm.options import SiteFiles
 def test_keys_that_real_jobs_would_miss_are_named(tmp_path):
     path = tmp_path / "slurm.conf"
     path.write_text(
-        "privatedata=jobs,usage\nTaskProlog=/etc/env.sh\n"
+        "privatedata=jobs,usage\nSrunProlog=/etc/env.sh\n"
         "UsePAM=0\nJobContainerType=job_container/none\n"
     )
     assert site_notices(SiteFiles(path).load(replay=False)) == [
         f"{path}:1: PrivateData is ignored, so every user can list all jobs, accounts and usage",
-        f"{path}:2: TaskProlog is ignored, so the program is not run",
+        f"{path}:2: SrunProlog is ignored, so the program is not run",
     ]
     assert site_notices(SiteFiles(path).load()) == []
 
@@ -28,21 +28,21 @@ def sorted_keys(path):
 def test_keys_that_a_live_cluster_depends_on_are_not_irrelevant(tmp_path):
     path = tmp_path / "slurm.conf"
     path.write_text(
-        "TaskPlugin=task/affinity,task/cgroup\nTaskProlog=/x\nMailProg=/bin/mail\n"
+        "TaskPlugin=task/affinity,task/cray_aries\nSrunProlog=/x\nMailProg=/bin/mail\n"
         "SwitchType=switch/none\nSlurmdPort=1\n"
     )
     (tmp_path / "cgroup.conf").write_text(
-        "ConstrainDevices=yes\nConstrainCores=no\nCgroupAutomount=yes\n"
+        "ConstrainDevices=yes\nMemorySwappiness=5\nCgroupAutomount=yes\n"
     )
     (tmp_path / "gres.conf").write_text("Name=gpu Flags=amd_gpu_env,explicit\n")
     keys = sorted_keys(path)
     assert {key for key in keys if keys[key] == "not_honoured"} == {
-        *("TaskPlugin=task/affinity,task/cgroup", "TaskProlog=/x", "MailProg=/bin/mail"),
-        *("ConstrainDevices=yes", "Flags=explicit"),
+        *("TaskPlugin=task/cray_aries", "SrunProlog=/x", "MailProg=/bin/mail"),
+        *("MemorySwappiness=5", "Flags=explicit"),
     }
-    assert keys["Flags=amd_gpu_env"] == "in_effect"
+    assert keys["Flags=amd_gpu_env"] == keys["ConstrainDevices=yes"] == "in_effect"
     said = "\n".join(site_notices(SiteFiles(path).load(replay=False)))
-    assert all(key in said for key in ("TaskPlugin", "MailProg", "cgroup.conf:1: ConstrainDevices"))
+    assert all(key in said for key in ("TaskPlugin", "MailProg", "cgroup.conf:2: MemorySwappiness"))
 
 
 def test_a_broken_cgroup_conf_stops_nothing(tmp_path):

@@ -13,6 +13,7 @@ from rota.errors import RotaError
 from rota.notation import format_time
 from rota.runtime import ROLES
 from rota_cli.layout import columns, heading, paragraph
+from rota_slurm import enforced
 from rota_slurm.audit import Audit
 from rota_slurm.conf.findings import Effect, Finding
 from rota_slurm.options import SiteFiles, site_options
@@ -44,6 +45,7 @@ def check(site_files: SiteFiles, as_json: bool, strict: bool) -> None:
     else:
         _print_cluster(audit)
         _print_plugins(audit)
+        _print_enforced(audit)
         _print_keys(audit.findings)
         for title, lines in (("Notices", audit.config.notices), ("Warnings", warnings)):
             if lines:
@@ -97,6 +99,7 @@ def _report(audit: Audit, warnings: list[str]) -> dict[str, Any]:
             effect: [asdict(finding) for finding in audit.findings if finding.effect == effect]
             for effect in _HEADINGS
         },
+        "enforced": _enforced(audit),
         "notices": audit.config.notices,
         "warnings": warnings,
         "errors": audit.errors,
@@ -147,6 +150,25 @@ def _print_plugins(audit: Audit) -> None:
         for role, (name, plugin) in audit.chosen.items()
     ]
     columns([*rows, ("Policies", ", ".join(p.name for p in audit.choices.policies) or "none")])
+
+
+def _enforced(audit: Audit) -> list[dict[str, Any]] | None:
+    """None where only the nodes' own agents can tell."""
+    if audit.errors or audit.chosen["dispatch"][0] != "dispatch/local":
+        return None
+    from rota_live.running.confining import on_this_host
+
+    return on_this_host(audit.site)
+
+
+def _print_enforced(audit: Audit) -> None:
+    if groups := _enforced(audit):
+        heading("If this user ran the cluster here")
+        for line in enforced.lines(groups):
+            click.echo(f"  {line}")
+    elif groups is None and not audit.errors:
+        heading("Enforced on nodes")
+        paragraph("It depends on each host: see `rota status` once they have joined.")
 
 
 def _print_keys(findings: list[Finding]) -> None:

@@ -7,6 +7,7 @@ import signal
 import sys
 
 from rota_node.agent import Agent
+from rota_node.job_path import write_login_hook
 from rota_node.processes import set_name
 from rota_node.spawn import IGNORED_BY_PYTHON
 from rota_node.spool import Spool
@@ -34,6 +35,7 @@ def main() -> None:
         spool = Spool(f"{home}/spool")
     except OSError as error:
         sys.exit(f"The node agent cannot use its spool, {home}/spool: {error.strerror}")
+    write_login_hook(home)
     gc.freeze()  # or a collection in a supervisor would copy every page that it shares
     Agent(home, spool, link).run()
 

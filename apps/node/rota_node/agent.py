@@ -12,15 +12,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
 
-from rota_node import orphans, processes
+from rota_node import cgroups, enforcement, orphans, processes
+from rota_node.confinement import Confiner
 from rota_node.gpus import HostGpus
 from rota_node.job_path import use_own_home
 from rota_node.job_supervisor import JobSupervisor
 from rota_node.loop import Callback, Loop, Peer, Timer
-from rota_node.memory import delegated_cgroup
-from rota_node.messages import Ask, Ended, Inventory, JobOrder, Launch, NodeOrder, OfJob
+from rota_node.messages import Ask, Ended, Inventory, JobOrder, Launch, NodeOrder, OfJob, Survey
 from rota_node.reports import about, aged, ended, health, stamped
 from rota_node.spool import Key, Spool
+from rota_node.topology import Slot
 
 MAX_EARLY = 100
 """Orders may overtake their job's launch, as a signal can. They are kept for this many jobs."""
@@ -51,12 +52,14 @@ class Agent:
         self._spares: dict[Key, tuple[Peer, Timer]] = {}
         self._shutting_down = False
         self._gpus = HostGpus(is_busy=lambda: self._held)
+        self._confiner = Confiner(spool, self._gpus, self._move)
 
     def run(self) -> None:
         for key in self._spool.attempts():
             self._held[key] = HeldJob()
             if not self._connect(key):
                 self._read_result(key, seen_to_go=False, send=False)
+        self._confiner.adopt(sorted(key for key, held in self._held.items() if not held.has_ended))
         self._loop.run()
 
     def _disconnected(self) -> None:
@@ -69,7 +72,6 @@ class Agent:
     def _handle(self, order: NodeOrder) -> None:
         if "job" in order:
             use_own_home(of_job := cast(JobOrder, order), self._home)
-            self._gpus.localise(of_job)
             self._handle_job_order(of_job)
         else:
             self._handle_node_order(cast(Ask, order))
@@ -82,7 +84,7 @@ class Agent:
                 self._forget(key, order)
         elif held:
             if held.supervisor and order["kind"] != "launch":
-                held.supervisor.send(order)
+                self._forward(key, order, held.supervisor)
         elif order["kind"] == "launch":
             if all(order["shares"][node]["boot"] == self._spool.boot for node in order["nodes"]):
                 self._launch(key, order)
@@ -93,12 +95,37 @@ class Agent:
             if len(self._early) > MAX_EARLY:
                 self._early.popitem(last=False)
 
+    def _forward(self, key: Key, order: JobOrder, supervisor: Peer) -> None:
+        if order["kind"] == "launch_step":
+            self._confiner.plan_step(key, order)
+            self._gpus.localise(order, self._confiner.closed_to(key))
+        elif order["kind"] == "adjust":
+            self._confiner.adjust(key, order)  # a job is moved before it resumes
+        supervisor.send(order)
+
+    def _move(self, key: Key, slots: list[Slot]) -> None:
+        if (held := self._held.get(key)) and held.supervisor:
+            held.supervisor.send({"kind": "move", "slots": slots})
+
+    def _survey(self, nodes: list[str], survey: Survey) -> None:
+        played = list(self._confiner.nodes)
+        cards = self._gpus.cards() if len(played) == 1 and survey["gpus"]["gpus"] else []
+        problem = self._confiner.provide_addresses(survey["rules"])
+        cgroup = cgroups.prepared(survey["cgroup"])
+        findings = enforcement.findings(survey, played, cgroup, cards, problem)
+        self._report({"kind": "enforced", "nodes": nodes, "findings": findings})
+        self._confiner.learn(survey["cpus"])
+
     def _handle_node_order(self, order: Ask) -> None:
         nodes = order["nodes"]
+        if "survey" in order:
+            self._survey(nodes, order["survey"])
+            return
         if order["kind"] == "check_health":
             self._report(health(nodes, self._gpus.count()))
             return
         if order["kind"] == "take_inventory":
+            self._confiner.nodes.update(dict.fromkeys(nodes))
             self._early.clear()  # a controller restored from a backup gives ids out again
             jobs = [list(key) for key in self._held]
             self._report(Inventory(kind="inventory", nodes=nodes, boot=self._spool.boot, jobs=jobs))
@@ -119,9 +146,10 @@ class Agent:
 
     def _launch(self, key: Key, order: Launch) -> None:
         self._held[key] = held = HeldJob(launched=about(order))
-        rules = {**order["rules"], "cgroup": delegated_cgroup(order["rules"]["cgroup"])}
         try:
-            self._supervisor_for(key, held).send({**order, "rules": rules})
+            order["confinement"] = self._confiner.plan(key, order)
+            self._gpus.localise(order, self._confiner.closed_to(key))
+            self._supervisor_for(key, held).send(order)
         except OSError as error:
             if held.supervisor:
                 held.supervisor.close()
@@ -133,6 +161,7 @@ class Agent:
 
     def _end_unstarted(self, key: Key, report: Mapping[str, Any]) -> None:
         self._held[key] = HeldJob(reports=[stamped(report)], has_ended=True)
+        self._confiner.release(key)
         self._report(report)
 
     def _supervisor_for(self, key: Key, held: HeldJob) -> Peer:
@@ -163,6 +192,7 @@ class Agent:
             # An adopted supervisor is not reused: it may be of an earlier release.
             held.reusable |= report.pop("reusable", False) and held.launched is not None
             held.has_ended = True
+            self._confiner.release(Key(report["job"], report["attempt"]))
         self._report(report)
         self._exit_if_idle()
 
@@ -179,6 +209,7 @@ class Agent:
         entries = self._spool.read(key) or ([held.launched] if held.launched else [])
         if not entries:  # nothing has run
             self._spool.drop(key)
+            self._confiner.release(key)
             del self._held[key]
             return
         reports = [entry for entry in entries if "kind" in entry]
@@ -195,6 +226,7 @@ class Agent:
     def _finish(self, held: HeldJob, reports: list[dict[str, Any]], send: bool) -> None:
         """Nothing of the job is left."""
         held.reports, held.has_ended = reports, True
+        self._confiner.release(Key(reports[-1]["job"], reports[-1]["attempt"]))
         for report in reports if send else ():
             self._report(report)
         self._exit_if_idle()

@@ -4,6 +4,7 @@ A job goes through `prolog`, `running`, `stopping`, `epilog` and `ended`, in tha
 `stopping` only when this process has no children, and so when nothing of the job is left.
 """
 
+import os
 import resource
 import signal
 from collections.abc import Callable
@@ -11,14 +12,16 @@ from functools import partial
 from typing import Any, Literal
 
 from rota_node import orphans, processes
+from rota_node.enclosure import Enclosure
+from rota_node.job_path import script_command
 from rota_node.loop import Loop, Timer
-from rota_node.memory import MemoryLimits
 from rota_node.messages import Adjust, JobState, Kill, Launch, NodeOrder, Outcome, Signal, StepEnded
 from rota_node.reports import about, cancellation_notice, ended, stamped
 from rota_node.site_scripts import SiteScripts
-from rota_node.spawn import Child, append_as, interpreter, spawn
+from rota_node.spawn import Child, append_as, spawn, spawn_epilog
 from rota_node.spool import Key, Spool
 from rota_node.steps import Steps
+from rota_node.topology import slots_from
 
 FIRST_POLL = 0.5
 UNLIMITED_POLL = 30
@@ -42,13 +45,14 @@ class Attempt:
         self._batch = launch["batch"]
         if self._batch and self._batch["node"] not in launch["nodes"]:
             self._batch = None
-        limits = {node: launch["shares"][node]["memory"] for node in launch["nodes"]}
-        self._memory = MemoryLimits(limits, launch["rules"]["cgroup"], self._mark)
-        self._steps = Steps(launch, loop, self._memory.cgroups, self._mark, send, self._step_ended)
+        self._enclosure = Enclosure(launch, self._mark)
+        self._memory = self._enclosure.memory
+        self._steps = Steps(launch, loop, self._enclosure, self._mark, send, self._step_ended)
 
         self._phase: Literal["prolog", "running", "stopping", "epilog", "ended"] = "prolog"
         self._scripts: SiteScripts | None = None
         self._shell: Child | None = None
+        self._task_epilog: Child | None = None
         self._usage: Outcome | None = None
         self._result = ended(launch, "COMPLETED")
         self._deferred: list[NodeOrder] = []
@@ -78,6 +82,9 @@ class Attempt:
             self._stop("CANCELLED", at_once=True)
         elif order["kind"] == "kill" and order["step"] is None:
             self._kill(order)
+        elif order["kind"] == "move":
+            families = self._descendants.by_child().values() if self._phase != "prolog" else ()
+            self._enclosure.move(slots_from(order["slots"]), (p for f in families for p in f))
         elif self._phase == "prolog":
             self._deferred.append(order)
         elif order["kind"] == "kill" and order["step"] is not None:
@@ -169,6 +176,7 @@ class Attempt:
             self._node_failed("Prolog error", prolog_failures)
         elif self._result["state"] == "COMPLETED":
             try:
+                self._enclosure.open()
                 self._start_script()
             except OSError as error:
                 self._node_failed("Launch error", {self._launch["nodes"][0]: str(error)})
@@ -184,13 +192,17 @@ class Attempt:
             launch, node = self._launch, batch["node"]
             path = self._spool.write_script(self.key, batch["script"], launch["owner"])
             program = batch.copy()
-            program["argv"] = [*interpreter(batch["script"]), path, *batch["argv"]]
-            variables = launch["variables"] | launch["shares"][node]["variables"]
-            variables["ROTA_RUN"] = self._mark
+            variables = self._script_variables(node)
+            command = script_command(batch["script"], path, variables.get("ROTA_HOME"))
+            program["argv"] = command + batch["argv"]
             files = batch["stdin"], batch["stdout"], batch["stderr"]
-            cgroup = self._memory.cgroups.get(node)
-            self._shell = spawn(launch["owner"], program, variables, files, cgroup=cgroup)
+            confine = partial(self._enclosure.enter_as_script, node)
+            self._shell = spawn(launch["owner"], program, variables, files, confine)
             self._usage = self._result["batch"] = processes.new_outcome()
+
+    def _script_variables(self, node: str) -> dict[str, str]:
+        of_node = self._launch["shares"][node]["variables"]
+        return {**self._launch["variables"], **of_node, "ROTA_RUN": self._mark}
 
     # Limits
 
@@ -219,7 +231,9 @@ class Attempt:
         if not self._spool.holds(self.key):  # the cluster's home has been deleted
             self._stop("CANCELLED", at_once=True)
         if processes.has_children():
-            self._check_memory(self._measure())
+            members = self._measure()
+            self._check_memory(members)
+            self._enclosure.recall_strays(pid for pids in members.values() for pid in pids)
         longest = self._launch["rules"]["poll"] if self._memory.limited else UNLIMITED_POLL
         interval = min(interval * 1.25, longest)
         self._loop.later(interval, lambda: self._poll(interval))
@@ -236,7 +250,7 @@ class Attempt:
         return by_node
 
     def _check_memory(self, members: dict[str, list[int]]) -> bool:
-        if problem := self._memory.exceeded(members):
+        if problem := self._memory.exceeded(members, self._enclosure.shm_used()):
             self._result["problem"] = self._result["problem"] or problem
             self._stop("OUT_OF_MEMORY", f"DUE TO MEMORY LIMIT ({problem})", at_once=True)
         return bool(problem)
@@ -285,10 +299,34 @@ class Attempt:
                 shell, self._shell = self._shell, None
                 processes.add_status(self._usage, status)
                 self._result["problem"] = self._result["problem"] or shell.problem()
-                if self._phase == "running":
-                    self._result["state"] = self._usage["state"]
-                    self._kill_leftovers = True
-                    self._begin_stopping("CANCELLED", "")
+                if not self._start_task_epilog(pid):
+                    self._script_ended(self._usage)
+            elif self._task_epilog and pid == self._task_epilog.pid:
+                problem, self._task_epilog = self._task_epilog.problem(), None
+                if status:
+                    self._epilog_failed(problem or f"status={os.waitstatus_to_exitcode(status)}")
+                self._script_ended(self._usage)
+
+    def _start_task_epilog(self, script: int) -> bool:
+        if (batch := self._batch) and (path := batch.get("site_epilog")):
+            owner, variables = self._launch["owner"], self._script_variables(batch["node"])
+            confine = partial(self._enclosure.enter_as_script, batch["node"])
+            try:
+                self._task_epilog = spawn_epilog(owner, path, batch, variables, script, confine)
+            except OSError as error:
+                self._epilog_failed(str(error.strerror))
+        return self._task_epilog is not None
+
+    def _epilog_failed(self, how: str) -> None:
+        assert self._batch is not None
+        notice = f"slurmstepd: error: TaskEpilog failed: {how}\n"
+        append_as(self._launch["owner"], self._batch["stderr"], notice)
+
+    def _script_ended(self, usage: Outcome) -> None:
+        if self._phase == "running":
+            self._result["state"] = usage["state"]
+            self._kill_leftovers = True
+            self._begin_stopping("CANCELLED", "")
 
     def _step_ended(self, report: StepEnded) -> None:
         if self._check_memory({}):
@@ -301,7 +339,7 @@ class Attempt:
             return
         if not processes.has_children():
             self._phase = "epilog"
-            self._memory.release()
+            self._enclosure.close()
             self._run_site_scripts("epilog", self._finish)
         elif self._kill_leftovers:
             self._kill_leftovers = False

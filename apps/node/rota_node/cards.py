@@ -32,10 +32,16 @@ class Card:
     """The UUID of a MIG instance's GPU."""
     file: str = ""
     """Its device file's name, such as `nvidia0`."""
+    bus: str = ""
+    """Its PCI address, as sysfs writes it."""
     needs_uuid: bool = False
     """CUDA would take its number for another card."""
     allowed: bool = True
     """False if a variable that this process inherited hides it."""
+
+    @property
+    def path(self) -> str:
+        return self.file and f"/dev/{'dri/' * (self.vendor == 'amd')}{self.file}"
 
     @property
     def type(self) -> str:
@@ -121,6 +127,7 @@ def _nvidia(root: Path) -> list[Card]:
             model=model,
             uuid=uuid,
             file=f"nvidia{minor}",
+            bus=bus.lower()[-12:],
             needs_uuid=irregular,
         )
         parts = instances.get(number, [])
@@ -155,10 +162,11 @@ def _nvidia_by_files(root: Path, driver: dict[str, dict[str, str]]) -> list[Card
     records = {f"nvidia{record.get('Device Minor')}": record for record in driver.values()}
     files = sorted((path.name for path in root.glob("dev/nvidia[0-9]*")), key=lambda f: (len(f), f))
     ordered = [file for file in dict.fromkeys([*records, *files]) if file in files]
-    return [
-        Card(vendor="nvidia", number=n, model=records.get(file, {}).get("Model", ""), file=file)
-        for n, file in enumerate(ordered)
-    ]
+    cards = []
+    for number, file in enumerate(ordered):
+        model, bus = (records.get(file, {}).get(key, "") for key in ("Model", "Bus Location"))
+        cards.append(Card(vendor="nvidia", number=number, model=model, file=file, bus=bus.lower()))
+    return cards
 
 
 def _amd(root: Path) -> list[Card]:
@@ -174,5 +182,8 @@ def _amd(root: Path) -> list[Card]:
             continue  # it is not this container's, and ROCm does not count it
         model = _read(root / "sys/class/drm" / file / "device/product_name")
         uuid = f"GPU-{serial:016x}" if serial else ""
-        cards.append(Card(vendor="amd", number=len(cards), model=model, uuid=uuid, file=file))
+        device = root / "sys/class/drm" / file / "device"
+        bus = device.resolve().name if device.is_symlink() else ""
+        card = Card(vendor="amd", number=len(cards), model=model, uuid=uuid, file=file, bus=bus)
+        cards.append(card)
     return cards

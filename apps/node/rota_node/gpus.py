@@ -8,7 +8,7 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from rota_node.cards import VISIBILITY_VARIABLES, Card, find
 from rota_node.messages import Gpu, JobOrder, NodeGpus
@@ -66,7 +66,8 @@ def _is_of_type(card: Card, type_: str) -> bool:
 class VisibleDevices:
     """Writes the variables that make a job's cards, on one node, visible to it."""
 
-    def __init__(self, node: NodeGpus, cards: Sequence[Card]) -> None:
+    def __init__(self, node: NodeGpus, cards: Sequence[Card], closed: Collection[str] = ()) -> None:
+        """`closed` are the device files that the job cannot open."""
         self._cards = match(node, cards)
         self._by_uuid = "env_uuid" in node["flags"]
         vendors = {f"{card.vendor}_gpu_env" for card in self._cards.values() or cards[:1]}
@@ -75,6 +76,13 @@ class VisibleDevices:
         missing = [gpu["number"] for gpu in node["gpus"] if gpu["number"] not in self._cards]
         beyond = max((card.number + 1 for card in cards), default=0)
         self._absent = {n: beyond + at if cards else n for at, n in enumerate(missing)}
+        # A vendor's library counts only the cards that it can open.
+        self._uncounted = {(c.vendor, c.number) for c in cards if closed and c.path in closed}
+        self._uncounted.update(
+            ("", self._absent[gpu["number"]])
+            for gpu in (node["gpus"] if closed else ())
+            if gpu["number"] in missing and os.path.realpath(gpu.get("path", "/")) in closed
+        )
 
     @property
     def stale(self) -> Sequence[str]:
@@ -92,17 +100,22 @@ class VisibleDevices:
         card = self._cards.get(number)
         return card.number if card else self._absent.get(number, number)
 
+    def _number_inside(self, number: int) -> int:
+        card, outside = self._cards.get(number), self._number(number)
+        rivals = (n for vendor, n in self._uncounted if not card or vendor == card.vendor)
+        return outside - sum(n < outside for n in rivals)
+
     def _names(self, numbers: list[int], vendor: str | None) -> list[str]:
         names, both = [], self._flags >= {"nvidia_gpu_env", "amd_gpu_env"}
         for number in numbers:
             card = self._cards.get(number)
             if card is None or not both or vendor in (None, card.vendor):
                 by_uuid = card and vendor and (card.needs_uuid or self._by_uuid) and card.uuid
-                names.append(by_uuid or str(self._number(number)))
+                names.append(by_uuid or str(self._number_inside(number)))
         return names
 
     def _visibility_variables(self, numbers: list[int]) -> dict[str, str]:
-        """An empty list hides every card: nothing else keeps a job from others' GPUs."""
+        """An empty list hides every card, which matters where device files are not confined."""
         flags, shown = self._flags, {}
         if "no_gpu_env" in flags:
             return {}
@@ -144,7 +157,7 @@ class HostGpus:
     def count(self) -> int:
         return sum(card.allowed for card in self.cards())
 
-    def localise(self, order: JobOrder) -> None:
+    def localise(self, order: JobOrder, closed: Collection[str]) -> None:
         """Rewrite the variables of an order that starts something."""
         by_node: Mapping[str, list[dict[str, str]]]
         if order["kind"] == "launch":
@@ -158,7 +171,7 @@ class HostGpus:
         inherited = {name: os.environ[name] for name in VISIBILITY_VARIABLES if name in os.environ}
         for node, all_variables in by_node.items():
             if declared := order.get("gpus", {}).get(node):
-                shown = VisibleDevices(declared, self.cards())
+                shown = VisibleDevices(declared, self.cards(), closed)
                 for name in shown.stale:
                     environment.pop(name, None)
                 for variables in all_variables:

@@ -31,6 +31,23 @@ class Owner(TypedDict):
     gid: int
 
 
+class NodeCpus(TypedDict):
+    """As slurm.conf declares them."""
+
+    count: int
+    per_core: int
+    reserved: list[int]
+    """Those kept for the system, numbered by socket, core and thread."""
+
+
+class CpuShare(TypedDict):
+    node: NodeCpus
+    held: int
+    usable: int
+    threads: int | None
+    """How many threads of each core the job uses, if it has said."""
+
+
 class Share(TypedDict):
     """A job's part of one node."""
 
@@ -39,6 +56,8 @@ class Share(TypedDict):
     memory: int
     """MB that it may use, or 0 for no limit."""
     variables: dict[str, str]
+    cpus: NotRequired[CpuShare]
+    gpus: NotRequired[list[int]]
 
 
 class Gpu(TypedDict):
@@ -47,6 +66,9 @@ class Gpu(TypedDict):
     number: int
     type: str
     file: str
+    path: NotRequired[str]
+    cores: NotRequired[list[int]]
+    """The whole of gres.conf's `File`, and its `Cores`."""
 
 
 class NodeGpus(TypedDict):
@@ -72,6 +94,9 @@ class Program(TypedDict):
     prolog: NotRequired[str]
     epilog: NotRequired[str]
     """The user's own programs, to run before and after each task."""
+    site_prolog: NotRequired[str]
+    site_epilog: NotRequired[str]
+    """TaskProlog and TaskEpilog, which run around those."""
 
 
 class Batch(Program):
@@ -82,6 +107,33 @@ class Batch(Program):
     stdin: str
     stdout: str
     stderr: str
+
+
+class ConfineRules(TypedDict):
+    """What the site wants for jobs on real nodes."""
+
+    bind: bool
+    cpuset: bool
+    devices: bool
+    shm: bool
+    addresses: bool | None
+    """Whether the names of the agent's nodes must resolve to its host. None: under root."""
+
+
+class Confinement(TypedDict, total=False):
+    """What the agent has decided to hold a job with."""
+
+    cgroup: str | None
+    memory: bool
+    cpuset: bool
+    """The delegated cgroup, and which of its controllers to use."""
+    slots: list[Any]
+    denied: list[int]
+    """Device numbers, for the cgroup's filter."""
+    hidden: list[str]
+    kept: list[str]
+    """Others' device files and its own, for a mount namespace."""
+    shm: bool
 
 
 class LaunchSettings(TypedDict):
@@ -95,6 +147,9 @@ class LaunchSettings(TypedDict):
     """For `prolog` or `epilog`, in place of `script_timeout`."""
     poll: int
     cgroup: str | None
+    swap_percent: NotRequired[float | None]
+    """Of a job's memory. None leaves swap unlimited."""
+    confine: NotRequired[ConfineRules]
 
 
 class TimeWarning(TypedDict):
@@ -117,6 +172,8 @@ class Launch(OfJob):
     warning: TimeWarning | None
     gpus: NotRequired[dict[str, NodeGpus]]
     rules: LaunchSettings
+    confinement: NotRequired[Confinement]
+    """Added by the agent."""
 
 
 class Task(TypedDict):
@@ -129,6 +186,21 @@ class Task(TypedDict):
     stderr: str | None
     command: NotRequired[list[str]]
     """Its own program and arguments, which go before the step's `argv`."""
+    gpus: NotRequired[list[int]]
+    near: NotRequired[list[list[int]]]
+    """The GPUs that it sees, and the CPUs near each, which the agent adds."""
+
+
+class StepCpus(TypedDict):
+    counts: dict[str, int]
+    """By node, where it has only so many of its job's."""
+    overlap: bool
+    per_task: int
+    threads: int | None
+    bind: str
+    """A kind of `--cpu-bind`. If empty, one that fits the count of tasks, or else `otherwise`."""
+    otherwise: str
+    verbose: bool
 
 
 class LaunchStep(OfJob):
@@ -146,6 +218,7 @@ class LaunchStep(OfJob):
     pmi: str | None
     """MPI's process mapping, if the tasks are to be offered PMI."""
     gpus: NotRequired[dict[str, NodeGpus]]
+    cpus: NotRequired[StepCpus]
     time_left: float | None
 
 
@@ -203,13 +276,35 @@ class Stream(OfJob):
     frame: dict[str, Any]
 
 
+class Move(OfJob):
+    """From the agent to a job's supervisor: these are now the job's CPUs."""
+
+    kind: Literal["move"]
+    slots: list[Any]
+
+
+class Survey(TypedDict):
+    """What is asked of an agent's node, or of the first of several."""
+
+    rules: ConfineRules
+    cgroup: str | None
+    cpus: NodeCpus
+    gpus: NodeGpus
+    memory_needs: str
+    """What the configuration lacks for memory to be enforced, if anything."""
+    one_host: bool
+
+
 class Ask(ToNodes):
     """Ask for an `Inventory`, or for `Health`; or end every job at once and exit."""
 
     kind: Literal["take_inventory", "check_health", "shut_down"]
+    survey: NotRequired[Survey]
+    """Asks for `Enforced` in place of `Health`. It is no kind of its own, as an agent of an
+    earlier release takes a kind that it does not know for `shut_down`."""
 
 
-JobOrder = Launch | LaunchStep | Adjust | Signal | Notify | Kill | Acknowledge | Stream
+JobOrder = Launch | LaunchStep | Adjust | Signal | Notify | Kill | Acknowledge | Stream | Move
 NodeOrder = JobOrder | Ask
 StepState = Literal["COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY"]
 JobState = StepState | Literal["NODE_FAIL"]
@@ -271,6 +366,12 @@ class Health(ToNodes):
     load: float
 
 
+class Enforced(ToNodes):
+    kind: Literal["enforced"]
+    findings: list[dict[str, str]]
+    """See `enforcement`."""
+
+
 class Unreachable(ToNodes):
     """From the dispatcher itself. Silent nodes go DOWN; unenrolled ones await their first agent."""
 
@@ -285,5 +386,5 @@ class Undeliverable(ToNodes):
     problem: str
 
 
-AgentReport = Ended | StepEnded | Stream | Inventory | Health
+AgentReport = Ended | StepEnded | Stream | Inventory | Health | Enforced
 NodeReport: TypeAlias = "AgentReport | Unreachable | Undeliverable | RelayedCommand"

@@ -31,17 +31,24 @@ MpiKind = Annotated[
     BeforeValidator(_mpi_kind),
     Honours("auto", "none", "pmi2", "mpi/none", "mpi/pmi2"),
 ]
+_TASK_PLUGINS = [
+    f"{task}{name}" for task in ("", "task/") for name in ("affinity", "cgroup", "none")
+]
+_BINDINGS = Honours("none", "threads", "cores", "sockets", "autobind", "verbose")
+
+
+def _cpu_bind(text: str) -> str:
+    kind = text.lower().removesuffix("s")
+    if kind not in ("", "none", "thread", "core", "socket", "ldom"):
+        raise ValueError("it must be none, thread, core, socket or ldom")
+    return kind if kind in ("", "none") else f"{kind}s"
 
 
 _NOT_HONOURED = {
-    """TaskProlog TaskEpilog SrunProlog SrunEpilog ResvProlog ResvEpilog HealthCheckProgram
+    """SrunProlog SrunEpilog ResvProlog ResvEpilog HealthCheckProgram
     UnkillableStepProgram RebootProgram ResumeFailProgram""": "the program is not run",
-    "TaskPlugin": "jobs are not confined to their CPUs and devices",
-    "TaskPluginParam CpuBind ConstrainCores TaskAffinity": "tasks are not bound to their CPUs",
-    "ConstrainDevices": "only environment variables keep jobs to their GPUs",
-    "ConstrainRAMSpace=* AllowedRAMSpace MaxRAMPercent": "EnforceMemory alone limits jobs' memory",
-    """ConstrainSwapSpace AllowedSwapSpace MaxSwapPercent
-    MemorySwappiness""": "jobs' swap is not managed as it says",
+    "TaskPlugin TaskPluginParam": "it has no part in how jobs are confined",
+    "MaxSwapPercent MemorySwappiness": "AllowedSwapSpace alone limits jobs' swap",
     "MpiDefault": "it means auto: MPICH programs get PMI-1, and Open MPI needs its own mpirun",
     "MpiParams": "no ports are reserved for MPI",
     "PlugStackConfig": "SPANK plugins are not loaded",
@@ -74,6 +81,18 @@ class NodeSettings(Settings):
     """The same for a prolog alone."""
     epilog_timeout: Count | None = None
     """The same for an epilog alone."""
+    task_prolog: str = ""
+    """A program to run, as the job's owner, before its script and each task."""
+    task_epilog: str = ""
+    """The same, after them."""
+    task_plugin: Annotated[Flags, Honours(*_TASK_PLUGINS)] = frozenset()
+    """Unset, it is `task/cgroup,task/affinity`. `task/none` confines nothing."""
+    task_plugin_param: Annotated[Flags, _BINDINGS] = frozenset()
+    """The default of srun's `--cpu-bind`."""
+    private_shm: YesNo | None = None
+    """Whether each job on a real node gets its own /dev/shm. Unset, it does unless `task/none`."""
+    node_addresses: YesNo | None = None
+    """Whether the names of the nodes that this host plays resolve in jobs. Unset: under root."""
     enforce_memory: YesNo = True
     """Whether a job that uses more memory than it was given is stopped."""
     memory_poll_interval: Annotated[int, Field(ge=1, le=3600)] = 5
@@ -94,6 +113,22 @@ class NodeSettings(Settings):
     """With `config_overrides`, a node may have less hardware than slurm.conf says."""
 
 
+class NodeBinding(Settings):
+    section = "node"
+    in_replay = False
+
+    cpu_bind: Annotated[str, AfterValidator(_cpu_bind)] = ""
+    """The default of srun's `--cpu-bind`: `none`, `thread`, `core`, `socket` or `ldom`."""
+
+
+class PartitionBinding(Settings):
+    section = "partition"
+    in_replay = False
+
+    cpu_bind: Annotated[str, AfterValidator(_cpu_bind)] = ""
+    """The same for a partition, where its nodes have none or differ."""
+
+
 @hookimpl
 def rota_config_models() -> list[type[Settings]]:
-    return [NodeSettings]
+    return [NodeSettings, NodeBinding, PartitionBinding]

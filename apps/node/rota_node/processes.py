@@ -157,11 +157,11 @@ def resident(pid: int) -> int:
     return int(fields[1]) * _PAGE if fields else 0
 
 
-def proportional(pid: int) -> int:
-    """Bytes that cannot be paged out to a file, with shared ones divided among sharers. Slow."""
+def proportional(pid: int) -> tuple[int, int]:
+    """Its anonymous bytes and those of shared memory, each divided among sharers. Slow."""
     lines = read_proc(pid, "smaps_rollup").splitlines()
     sizes = [int(line.split()[1]) for line in lines if line.startswith((b"Pss_Anon", b"Pss_Shmem"))]
-    return sum(sizes) * 1024 if sizes else resident(pid)
+    return (sizes[0] * 1024, sizes[1] * 1024) if len(sizes) == 2 else (resident(pid), 0)
 
 
 def new_outcome() -> Outcome:

@@ -7,9 +7,8 @@ import os
 import resource
 import signal
 import termios
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from rota_node.loop import read_some
 from rota_node.messages import Owner, Program
@@ -49,7 +48,7 @@ def spawn(
     program: Program,
     variables: Mapping[str, str],
     streams: Sequence[Stream],
-    cgroup: str | None = None,
+    confine: Callable[[], None],
     inherit: int | None = None,
     terminal: bool = False,
 ) -> Child:
@@ -63,8 +62,7 @@ def spawn(
         os.setsid()
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         _close_agent_log()
-        if cgroup:
-            Path(cgroup, "cgroup.procs").write_text(str(os.getpid()))
+        _confine(confine)
         _become(owner)
         os.umask(program["umask"])
         _redirect(streams, program["append"])
@@ -75,8 +73,10 @@ def spawn(
             os.set_inheritable(inherit, True)
         _enter(program["directory"])
         environment = {**program["environment"], "SLURM_TASK_PID": str(os.getpid()), **variables}
+        if "site_prolog" in program:
+            _run_prolog("TaskProlog", program["site_prolog"], environment)
         if "prolog" in program:
-            _run_prolog(program["prolog"], environment)
+            _run_prolog("--task-prolog", program["prolog"], environment)
         _set_limits(program.get("limits", {}))
         _execute(program["argv"], environment)
     except Exception as error:
@@ -86,6 +86,30 @@ def spawn(
             os.write(2, os.fsencode(f"slurmstepd: error: {error}\n"))
     finally:
         os._exit(status)
+
+
+def spawn_epilog(
+    owner: Owner,
+    path: str,
+    program: Program,
+    variables: Mapping[str, str],
+    task: int,
+    confine: Callable[[], None],
+) -> Child:
+    """For the task that had this pid, program and variables."""
+    epilog = program.copy()
+    epilog["argv"] = [os.path.join(program["directory"], path)]
+    epilog.pop("prolog", None)
+    epilog.pop("site_prolog", None)
+    own = {"SLURM_TASK_PID": str(task), "SLURM_SCRIPT_CONTEXT": "epilog_task"}
+    return spawn(owner, epilog, {**variables, **own}, [os.devnull] * 3, confine)
+
+
+def _confine(confine: Callable[[], None]) -> None:
+    try:
+        confine()
+    except OSError as error:
+        raise LaunchError("Could not confine it", error) from None
 
 
 def _close_agent_log() -> None:
@@ -146,7 +170,7 @@ def _enter(directory: str) -> None:
         raise LaunchError(f"Could not enter the working folder {directory}", error) from None
 
 
-def _run_prolog(path: str, environment: dict[str, str]) -> None:
+def _run_prolog(what: str, path: str, environment: dict[str, str]) -> None:
     """Obey the `export`, `unset` and `print` lines of a task's prolog."""
     # Not a pipe, which a daemon that it starts would hold open.
     with open(os.memfd_create("prolog"), "rb") as output:
@@ -160,12 +184,12 @@ def _run_prolog(path: str, environment: dict[str, str]) -> None:
                 path, [path], known, file_actions=streams, setsigdef=IGNORED_BY_PYTHON
             )
         except OSError as error:
-            raise LaunchError(f"Could not run --task-prolog {path}", error) from None
+            raise LaunchError(f"Could not run {what} {path}", error) from None
         if code := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):
-            raise LaunchError(f"--task-prolog failed status={code}", None, max(code, 1))
+            raise LaunchError(f"{what} failed status={code}", None, max(code, 1))
         said = os.pread(output.fileno(), MAX_PROLOG_OUTPUT + 1, 0)
     if len(said) > MAX_PROLOG_OUTPUT:
-        raise LaunchError(f"--task-prolog may print {MAX_PROLOG_OUTPUT} bytes", None)
+        raise LaunchError(f"{what} may print {MAX_PROLOG_OUTPUT} bytes", None)
     for line in said.splitlines():
         verb, _, rest = os.fsdecode(line).lstrip().partition(" ")
         name, equals, value = rest.partition("=")
@@ -205,9 +229,3 @@ def append_as(owner: Owner, path: str, text: str) -> None:
             os.write(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), os.fsencode(text))
         finally:
             os._exit(0)
-
-
-def interpreter(script: str) -> list[str]:
-    """The command that a script's first line names. It works where the spool is mounted noexec."""
-    first = script.partition("\n")[0]
-    return (first[2:].strip().split(None, 1) if first.startswith("#!") else []) or ["/bin/sh"]

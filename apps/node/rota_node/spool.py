@@ -3,8 +3,10 @@
     identity             the format's version and a random name
     jobs/7.0.sock        where the supervisor of job 7, attempt 0, listens for as long as it lives
     jobs/7.0             JSON lines: the job's nodes and uid, before anything runs; then its reports
+    jobs/7.0.held        its cores, and the GPU files that are closed to it
     spares/7.0           the socket, while that supervisor waits for another job
     scripts/7.0          the batch script, which only its owner can read
+    hosts, login.sh      see `addresses` and `job_path`
 
 Nothing is synced. A crash of the machine changes `boot`, and the controller then takes any job
 that the node has forgotten for lost.
@@ -116,6 +118,20 @@ class Spool:
                     entries.append(json.loads(line))
         return entries
 
+    def note(self, key: Key, held: Mapping[str, Any]) -> None:
+        """In one write, and so whole even if the agent is killed. Only the first line counts."""
+        file = os.open(f"jobs/{key}.held", os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            os.write(file, json.dumps(held).encode() + b"\n")
+        finally:
+            os.close(file)
+
+    def noted(self, key: Key) -> Any:
+        try:
+            return json.loads(Path(f"jobs/{key}.held").read_bytes().partition(b"\n")[0])
+        except (FileNotFoundError, ValueError):
+            return {}
+
     def write_script(self, key: Key, script: str, owner: Owner) -> str:
         with open(f"scripts/{key}", "wb", opener=partial(os.open, mode=0o700)) as file:
             file.write(os.fsencode(script))
@@ -124,5 +140,6 @@ class Spool:
         return f"{self.folder}/scripts/{key}"
 
     def drop(self, key: Key) -> None:
-        for path in (f"scripts/{key}", f"jobs/{key}.sock", f"jobs/{key}"):
-            Path(path).unlink(missing_ok=True)
+        for path in (f"scripts/{key}", f"jobs/{key}.held", f"jobs/{key}.sock", f"jobs/{key}"):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)

@@ -1,6 +1,5 @@
 """Runs the tasks of one step on one node, and exits once all that they started has ended."""
 
-import contextlib
 import os
 import resource
 import signal
@@ -9,32 +8,44 @@ from functools import partial
 from typing import Any
 
 from rota_node import orphans, processes, signals
+from rota_node.binding import StepBinding, bind, mask
+from rota_node.enclosure import Enclosure
 from rota_node.loop import Loop, Peer, Timer
 from rota_node.messages import Launch, LaunchStep, StepState, Task
 from rota_node.pmi import PmiServer
 from rota_node.reports import about, cancellation_notice
-from rota_node.spawn import Child, spawn
+from rota_node.spawn import Child, spawn, spawn_epilog
 from rota_node.streams import Streams
 
 OUTPUT_TIMEOUT = 2
 """Seconds that a stopped step waits for srun, which may be gone, to take its output."""
 EPILOG_TIMEOUT = 5
-"""Seconds after which a task's epilog is killed."""
+"""Seconds after which the user's epilog of a task is killed. TaskEpilog has no limit."""
 
 
 class StepSupervisor:
     def __init__(
-        self, launch: Launch, order: LaunchStep, node: str, link: int, cgroup: str | None, mark: str
+        self,
+        launch: Launch,
+        order: LaunchStep,
+        node: str,
+        link: int,
+        enclosure: Enclosure,
+        binding: StepBinding,
+        mark: str,
     ) -> None:
         self._order, self._node, self._owner = order, node, launch["owner"]
-        self._kill_wait, self._cgroup, self._mark = launch["rules"]["kill_wait"], cgroup, mark
+        self._kill_wait, self._mark = launch["rules"]["kill_wait"], mark
+        self._enclosure, self._binding = enclosure, binding
+        self._cpu_variables = binding.variables()
         self._loop = Loop()
         self._job_supervisor = Peer(self._loop, link, self._handle, self._job_supervisor_gone)
         self._streams = Streams(self._loop, self._to_srun, self._check_for_end)
         self._pmi = PmiServer(self._loop, order, node, self._streams.post) if order["pmi"] else None
         self._descendants = processes.Descendants()
         self._tasks: dict[int, tuple[Task, Child]] = {}
-        self._epilogs: dict[int, tuple[Child, Timer]] = {}
+        self._epilogs: dict[int, tuple[Child, Timer | None, Task, int]] = {}
+        """Each with its time limit if it is the user's, and its task with that one's pid."""
         self._outcome = processes.new_outcome()
         self._stopped = self._killing = False
         self._time_left = order["time_left"]
@@ -44,9 +55,13 @@ class StepSupervisor:
         signals.block_signals()
         orphans.tag(self._mark)
         processes.reap_children(self._loop, self._child_ended, self._check_for_end)
-        for task in self._order["tasks"][self._node]:
+        bind(0, self._binding.cpus)  # for epilogs, and so that it moves with the job
+        for local, task in enumerate(self._order["tasks"][self._node]):
+            if self._binding.problem:
+                self._task_ended(task["rank"], 1 << 8, self._binding.problem)
+                continue
             try:
-                child = self._start(task)
+                child = self._start(task, local)
                 self._tasks[child.pid] = task, child
             except OSError as error:
                 self._task_ended(task["rank"], 1 << 8, f"Could not start it: {error.strerror}")
@@ -57,10 +72,11 @@ class StepSupervisor:
         self._job_supervisor.send({"kind": "outcome", "outcome": self._outcome})
         self._job_supervisor.finish()
 
-    def _start(self, task: Task) -> Child:
+    def _start(self, task: Task, local: int) -> Child:
         program, size = self._order["program"], self._order["terminal"]
         program = {**program, "argv": task.get("command", []) + program["argv"]}
-        variables = {**task["variables"], "ROTA_RUN": self._mark}
+        variables = {**task["variables"], **self._cpu_variables, "ROTA_RUN": self._mark}
+        confine = partial(self._enclosure.join, self._node, cpus := self._binding.of_task(local))
         terminal = size is not None and task["rank"] == 0
         if size and terminal:
             streams = self._streams.open_terminal(size, self._owner["uid"])
@@ -68,11 +84,17 @@ class StepSupervisor:
             streams = self._streams.open_pipes(task, self._owner["uid"])
         pmi = self._pmi.open(task["rank"], variables) if self._pmi else None
         try:
-            return spawn(self._owner, program, variables, streams, self._cgroup, pmi, terminal)
+            child = spawn(self._owner, program, variables, streams, confine, pmi, terminal)
         finally:
             for fd in {*streams, pmi}:
                 if isinstance(fd, int):
                     os.close(fd)
+        if self._binding.verbose:
+            which = f"{self._node}, task {task['rank']:2} {local:2} [{child.pid}]"
+            kind, done = ("MASK", " set") if self._binding.tasks else ("NONE", "")
+            notice = f"cpu-bind={kind} - {which}: mask {mask(cpus).lower()}{done}\n"
+            self._streams.post({"notice": notice})
+        return child
 
     def _to_srun(self, frame: dict[str, Any]) -> None:
         address = {**about(self._order), "nodes": [self._node], "step": self._order["step"]}
@@ -130,38 +152,38 @@ class StepSupervisor:
         processes.add_usage(self._outcome, usage)
         if pid in self._tasks:
             task, child = self._tasks.pop(pid)
-            if "epilog" in self._order["program"] and not self._killing:
-                self._start_epilog(task, pid)
+            self._start_epilog(task, pid, users="epilog" in self._order["program"])
             self._task_ended(task["rank"], status, child.problem())
         elif pid in self._epilogs:
-            child, timer = self._epilogs.pop(pid)
-            timer.cancel()
+            child, timer, task, task_pid = self._epilogs.pop(pid)
             problem = child.problem()
             if status:
-                self._epilog_failed(problem or f"status={os.waitstatus_to_exitcode(status)}")
+                how = problem or f"status={os.waitstatus_to_exitcode(status)}"
+                self._epilog_failed(how, users=bool(timer))
+            if timer:
+                timer.cancel()
+                self._start_epilog(task, task_pid, users=False)
 
-    def _start_epilog(self, task: Task, pid: int) -> None:
-        program = self._order["program"].copy()
-        program["argv"] = [os.path.join(program["directory"], program["epilog"])]
-        program.pop("prolog", None)
-        variables = task["variables"] | {
-            "ROTA_RUN": self._mark,
-            "SLURM_TASK_PID": str(pid),
-            "SLURM_SCRIPT_CONTEXT": "epilog_task",
-        }
+    def _start_epilog(self, task: Task, pid: int, *, users: bool) -> None:
+        """The user's, or else the site's."""
+        program = self._order["program"]
+        path = program.get("epilog") if users else program.get("site_epilog")
+        if not path or self._killing:
+            return None
+        variables = task["variables"] | {"ROTA_RUN": self._mark}
+        confine = partial(self._enclosure.join, self._node, ())
         try:
-            child = spawn(self._owner, program, variables, [os.devnull] * 3, self._cgroup)
+            child = spawn_epilog(self._owner, path, program, variables, pid, confine)
         except OSError as error:
-            return self._epilog_failed(str(error.strerror))
+            return self._epilog_failed(str(error.strerror), users=users)
+        kill = partial(processes.send_signal, child.pid, signal.SIGKILL)
+        timer = self._loop.later(EPILOG_TIMEOUT, kill) if users else None
+        self._epilogs[child.pid] = child, timer, task, pid
+        return None
 
-        def kill() -> None:
-            with contextlib.suppress(OSError):
-                os.kill(child.pid, signal.SIGKILL)
-
-        self._epilogs[child.pid] = child, self._loop.later(EPILOG_TIMEOUT, kill)
-
-    def _epilog_failed(self, how: str) -> None:
-        self._streams.post({"notice": f"srun: error: {self._node}: --task-epilog failed: {how}\n"})
+    def _epilog_failed(self, how: str, *, users: bool) -> None:
+        what = "--task-epilog" if users else "TaskEpilog"
+        self._streams.post({"notice": f"srun: error: {self._node}: {what} failed: {how}\n"})
 
     def _task_ended(self, rank: int, status: int, problem: str) -> None:
         processes.add_status(self._outcome, status)

@@ -2,12 +2,13 @@
 
 import signal
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from rota_node import orphans, processes
+from rota_node.enclosure import Enclosure
 from rota_node.loop import Loop, Peer
 from rota_node.messages import Kill, Launch, LaunchStep, Outcome, StepEnded, Stream
 from rota_node.reports import stamped, step_ended
@@ -33,12 +34,12 @@ class Steps:
         self,
         launch: Launch,
         loop: Loop,
-        cgroups: Mapping[str, str],
+        enclosure: Enclosure,
         mark: str,
         send: Callable[[dict[str, Any]], object],
         on_end: Callable[[StepEnded], object],
     ) -> None:
-        self._launch, self._loop, self._cgroups, self._mark = launch, loop, cgroups, mark
+        self._launch, self._loop, self._enclosure, self._mark = launch, loop, enclosure, mark
         self._send, self._on_end = send, on_end
         self.running: dict[tuple[int, str], NodeStep] = {}
         self.supervisors: set[int] = set()
@@ -55,6 +56,7 @@ class Steps:
             try:
                 part = self.running[order["step"], node] = self._fork(order, node)
             except OSError:
+                self._enclosure.release_step(order["step"])
                 self._send(stamped(step_ended(order, order["step"], node, "FAILED")))
                 continue
             self.supervisors.add(part.pid)
@@ -63,12 +65,17 @@ class Steps:
                 part.peer.send({"kind": "pause", "paused": True})
 
     def _fork(self, order: LaunchStep, node: str) -> NodeStep:
-        key, cgroup = (order["step"], node), self._cgroups.get(node)
+        key, enclosure = (order["step"], node), self._enclosure
+        binding = enclosure.bind_step(order, node)
+
+        def supervise() -> None:
+            enclosure.enter()
+            StepSupervisor(self._launch, order, node, link, enclosure, binding, self._mark).run()
+
         ours, theirs = socket.socketpair()
         with ours, theirs:
             link = theirs.fileno()
-            step = partial(StepSupervisor, self._launch, order, node, link, cgroup, self._mark)
-            pid = processes.fork("rota-step", lambda: step().run(), keep=[link])
+            pid = processes.fork("rota-step", supervise, keep=[link, *enclosure.descriptors])
             handlers = partial(self._on_message, key), partial(self._supervisor_gone, key)
             return NodeStep(*key, pid, Peer(self._loop, ours.detach(), *handlers))
 
@@ -116,6 +123,7 @@ class Steps:
 
     def _ended(self, part: NodeStep) -> None:
         del self.running[part.step, part.node]
+        self._enclosure.release_step(part.step)
         report = step_ended(self._launch, part.step, part.node, "FAILED")
         outcome = report["outcome"] = part.outcome or report["outcome"]
         outcome["peak_memory"] = max(outcome["peak_memory"], part.peak_memory)

@@ -10,6 +10,7 @@ from rota.notation import nearest, split_list
 from rota.runtime import CoreSettings, RequeueSettings
 from rota_slurm.conf.binding import Key, keys_of
 from rota_slurm.conf.catalogue import CATALOGUE, FLAGS, Known, unread_under
+from rota_slurm.conf.cgroup import CgroupConf, cgroup_conf
 from rota_slurm.conf.config import ClusterKeys, Config
 from rota_slurm.conf.lines import Entry
 from rota_slurm.conf.nodes import NodeKeys
@@ -37,6 +38,7 @@ _READ_WITHOUT_A_MODEL = {
     "NodeSet": ("nodeset", "features", "nodes"),
     "DownNodes": ("downnodes", "state", "reason"),
     "gres.conf": ("nodename", "name", "type", "count", "file", "multiplefiles", "autodetect"),
+    "cgroup.conf": tuple(map(fold, CgroupConf.model_fields)),
 }
 _GRES_FLAGS = (
     *("countonly", "env_uuid", "no_gpu_env", "opencl_env"),
@@ -117,6 +119,7 @@ def shown_value(entry: Entry) -> str:
 
 def sort_keys(config: Config, active: Models, inactive: Models) -> list[Finding]:
     """`active` are the models of plugins in use, and `inactive` of the rest that are installed."""
+    cgroup_conf(config)  # for its notices
     declared = Declarations({CORE: CORE_MODELS, **active})
     classifier = _Classifier(declared, Declarations(inactive), config)
     merged: dict[tuple[object, ...], Finding] = {}
@@ -158,7 +161,7 @@ def _companion(config: Config, name: str) -> list[Record]:
     try:
         lines = config.companion_lines(name) or ()
     except InputError as error:  # a file that nothing else reads must not stop a cluster
-        config.document.notices.append(f"{name} is not honoured, and cannot be read: {error}")
+        config.note(f"{name} is not honoured, and cannot be read: {error}")
         return []
     return [{fold(entry.key): entry for entry in line} for line in lines]
 

@@ -45,6 +45,7 @@ class Device(NamedTuple):
     everywhere: bool
     """The line names no node, so it may be about nodes that have no such resource."""
     files: tuple[str, ...] = ()
+    cores: str = ""
 
 
 class GresConf:
@@ -120,6 +121,16 @@ def files_of_gpus(gres: Counts, devices: Sequence[Device]) -> list[str]:
     return files
 
 
+def cores_by_file(devices: Sequence[Device]) -> dict[str, list[int]]:
+    """The cores near each device file, where `Cores=` lists them."""
+    found = {}
+    for device in devices:
+        spans = re.findall(r"\b([0-9]{1,4})(?:-([0-9]{1,4}))?\b", device.cores)
+        cores = {core for a, b in spans for core in range(int(a), int(b or a) + 1)}
+        found |= dict.fromkeys(device.files if cores else (), sorted(cores))
+    return found
+
+
 def shards_of_gpus(gres: Counts, devices: Sequence[Device]) -> tuple[int, ...]:
     """Each GPU's shards, where gres.conf gives them with their files."""
     shards: Counts = {}
@@ -144,6 +155,7 @@ def _device(record: Mapping[str, Entry]) -> Device:
     name = ":".join(record[key].value for key in ("name", "type") if key in record)
     place = record["name"].place
     files = tuple(hosts_of(record["file"])) if "file" in record else ()
+    cores = record["cores"].value if "cores" in record else ""
     amount = 1 if "multiplefiles" in record else None
     if "count" in record:
         try:
@@ -152,4 +164,4 @@ def _device(record: Mapping[str, Entry]) -> Device:
             raise InputError(place, f"Count: {error}") from None
     elif files:
         amount = len(files)
-    return Device(name, amount, place, "nodename" not in record, files)
+    return Device(name, amount, place, "nodename" not in record, files, cores)

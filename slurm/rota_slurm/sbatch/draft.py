@@ -28,8 +28,7 @@ class Draft:
         except ValueError as error:
             raise invalid(option.name, error) from None
         if option.support == "ignored":
-            if not (option.name == "cpu-bind" and text in ("q", "quiet", "no", "none")):
-                self.ignored[f"--{option.name}"] = option.help
+            self.ignored[f"--{option.name}"] = option.help
             return
         if option.field == "extra":
             value = self.fields.get("extra", {}) | {option.name: value}

@@ -22,7 +22,7 @@ _SRUN = """dependency distribution exact EXPORT_ENV=export immediate JOBID=jobid
     MPI_TYPE=mpi NPROCS=ntasks ntasks ntasks-per-core ntasks-per-gpu ntasks-per-node open-mode
     overlap REMOTE_CWD=chdir WORKING_DIR=chdir STDERRMODE=error STDINMODE=input STDOUTMODE=output
     UNBUFFEREDIO=unbuffered wait prolog epilog task-prolog task-epilog bcast gpu-bind
-    cpus-per-task"""
+    cpus-per-task cpu-bind"""
 
 
 def _variables(prefix: str, *lists: str) -> dict[str, str]:
@@ -64,6 +64,8 @@ def options_in(
         value = env.get(variable)
         if value is None or name not in options:
             continue
+        if name == "cpu-bind" and "SLURM_CPU_BIND_LIST" in env and ":" in value:
+            continue  # Slurm's masks for the step that this one is called from
         takes = Spelling.of(options[name].spelling).value
         if takes == "none":
             if value.lower() in ("", "yes") or (value.isdigit() and value.strip("0")):

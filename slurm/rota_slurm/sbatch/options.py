@@ -9,6 +9,7 @@ from rota.runtime import Assembly
 from rota_slurm.getopt import Grammar, Spelling
 from rota_slurm.printing import without_surrogates
 from rota_slurm.sbatch import values as v
+from rota_slurm.sbatch.cpu_bind import cpu_bind
 from rota_slurm.sbatch.dependencies import parse_dependencies
 from rota_slurm.sbatch.gres import gpu_bind, gpus, parse_gres, tres_bind, tres_per_task
 from rota_slurm.sbatch.submission import Program
@@ -74,7 +75,7 @@ _exclusive = v.choice(
 )
 _yes_or_no = v.choice({"yes": True, "no": False})
 _zero_or_one = v.choice({"": True, "1": True, "0": False})
-_NO_BINDING = "tasks are not bound to hardware"
+_NO_BINDING = "jobs get whole cores near their GPUs; srun has --cpu-bind"
 _NO_MAIL = "rota sends no mail"
 _NO_CONTAINERS = "start the container from the job's own command"
 _NO_EFFECT = "it has no counterpart in rota"
@@ -97,6 +98,7 @@ OPTIONS = [
     Option("e|error=", "error", str, "the file for standard error", SBATCH + SRUN),
     Option("exact", "exact", _on, "give the step only the CPUs that it asks for", SRUN),
     Option("x|exclude=", "exclude", str, "nodes to avoid"),
+    Option("cpu-bind|cpu_bind=", "cpu_bind", cpu_bind, "each task's CPUs, as cores or none", SRUN),
     Option("exclusive[=]", "exclusive", _exclusive, "share no node, or only with this user"),
     Option("export=", "export", str, "variables to pass on: ALL, NONE, A,B=1", SBATCH + SRUN),
     Option("export-file=", "export_file", str, "a file of NUL-separated variables", SBATCH),
@@ -193,7 +195,7 @@ OPTIONS = [
     *_ignored(_NO_MAIL, "mail-user="),
     *_ignored(_NO_BINDING, "cores-per-socket= B|extra-node-info= gres-flags= mem-bind="),
     *_ignored(_NO_BINDING, "ntasks-per-socket= sockets-per-node= S|core-spec= thread-spec="),
-    *_ignored(_NO_BINDING, "accel-bind= cpu-bind|cpu_bind=", SRUN),
+    *_ignored(_NO_BINDING, "accel-bind=", SRUN),
     *_ignored("rota leaves clock rates alone", "cpu-freq= gpu-freq= power="),
     *_ignored("the site's selector chooses the nodes", "prefer= spread-job"),
     *_ignored("the site's selector chooses the nodes", "consolidate-segments spread-segments"),

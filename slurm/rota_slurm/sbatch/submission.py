@@ -116,6 +116,7 @@ class RunOptions:
     kill_on_bad_exit: bool | None = None
     wait_after_first_exit: int | None = None
     preserve_env: bool = False
+    cpu_bind: str = ""
     mpi: str | None = None
     relative: int | None = None
     task_prolog: str | None = None

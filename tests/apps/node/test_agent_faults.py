@@ -45,7 +45,8 @@ def test_end_is_repeated_until_acknowledged(agent):
     agent.start()
     agent.send("acknowledge")
     assert agent.inventory() == []
-    assert [path.name for path in agent.spool.rglob("*") if path.is_file()] == ["identity"]
+    left = {path.name for path in agent.spool.rglob("*") if path.is_file()}
+    assert left == {"identity", "login.sh"}
 
 
 def test_launch_that_is_repeated_after_the_end_is_ignored(agent):

@@ -14,6 +14,7 @@ from rota_live import thin
 from rota_live.calls.api_client import Unreachable, ask
 from rota_live.daemon import control
 from rota_live.home import Home, release
+from rota_slurm import enforced
 from rota_slurm.options import SiteFiles, site_options
 
 home_option = click.option(
@@ -84,6 +85,8 @@ def status(home: Home, as_json: bool) -> None:
         jobs = ", ".join(f"{count} {state.lower()}" for state, count in report["jobs"].items())
         click.echo(f"Running, as process {report['pid']}\nHome   {home.path}")
         click.echo(f"Conf   {report['conf']}\nNodes  {report['nodes']}\nJobs   {jobs or 'none'}")
+        for line in enforced.lines(report.get("enforced", ())):
+            click.echo(line)
         for problem_text in report["problems"]:
             click.echo(f"Problem: {problem_text}")
     sys.exit(0 if report["running"] else 3)

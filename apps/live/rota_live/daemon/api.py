@@ -112,6 +112,7 @@ class Operations:
             "conf": controller.sources.conf,
             "nodes": len(controller.site.cluster.nodes),
             "jobs": Counter(job.state for job in controller.engine.jobs.values()),
+            "enforced": controller.runner.enforcement(),
             "unstored": controller.accounting.backlog,
             "problems": list(filter(None, problems)),
         }

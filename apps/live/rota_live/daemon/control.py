@@ -81,6 +81,7 @@ _ISOLATION = (
     "AccountingStorageType=accounting_storage/sqlite",
     "AccountingStorageFile=",
     "MetricsListen=",
+    "NodeAddresses=YES",
 )
 
 

@@ -23,6 +23,7 @@ from rota_live.stored.submission import Details
 from rota_live.thin.session import STARTED
 from rota_node import cards
 from rota_node.gpus import VisibleDevices
+from rota_node.job_path import for_login_shells
 from rota_slurm.printing import masked
 from rota_slurm.sbatch import RunOptions, Submission
 
@@ -102,6 +103,8 @@ class InteractiveSession:
         """Have the client run salloc's command, and give the state in which the job ends."""
         call, runner, run = self._call, self._runner, self._run
         shown, hiding = await self._gpu_variables(run.parts[0])
+        if runner.link.one_host:
+            shown |= for_login_shells(call.env, str(self._controller.home.path), interactive=True)
         setup = {
             "job": job.id,
             "command": options.command,

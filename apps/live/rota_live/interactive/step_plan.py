@@ -12,8 +12,8 @@ from rota_live.interactive.step_layout import ranks_of
 from rota_live.running import variables
 from rota_live.running.file_patterns import expand, names_each_task
 from rota_live.running.runner import Runner
-from rota_live.running.state import Run, Step
-from rota_node.messages import LaunchStep, Program, Task
+from rota_live.running.state import Part, Run, Step
+from rota_node.messages import LaunchStep, Program, StepCpus, Task
 from rota_slurm.sbatch import Submission
 
 _OF_THIS_STEP = ("SLURM_GPUS_ON_NODE", "SLURM_STEP_GPUS", "SLURM_SHARDS_ON_NODE")
@@ -45,6 +45,7 @@ class StepPlan:
             append=append if options.open_mode else self._launches.settings.job_file_append,
             limits=limits_of(call.caller, self._launches.site, options.propagate),
         )
+        self._launches.add_task_scripts(self._program)
         if options.task_prolog and options.task_prolog.lower() != "none":
             self._program["prolog"] = options.task_prolog
         if options.task_epilog and options.task_epilog.lower() != "none":
@@ -79,11 +80,33 @@ class StepPlan:
             "program": self._program,
             "tasks": self._tasks,
             "gpus": self._launches.node_gpus(self._tasks),
+            "cpus": self._cpus(),
             "size": sum(part.tasks for part in step.parts),
             "terminal": terminal if self._submission.run.pty else None,
             "pmi": self._process_mapping(),
             "time_left": spec.time_limit if limited else None,
         }
+
+    def _cpus(self) -> StepCpus:
+        spec, asked = self._submission.spec, self._submission.run.cpu_bind
+        of_job = {part.node: part for part in self._run.parts}
+        choice = self._launches.confining.task_binding(asked, self._job.partition, self._tasks)
+        return StepCpus(
+            counts={
+                part.node: self._usable_cpus(part, of_job[part.node])
+                for part in self._step.parts
+                if part.cpus < of_job[part.node].cpus
+            },
+            overlap=self._step.overlap,
+            per_task=spec.cpus_per_task or 1,
+            threads=spec.threads_per_core,
+            bind=choice[0],
+            otherwise=choice[1],
+            verbose=choice[2],
+        )
+
+    def _usable_cpus(self, part: Part, of_job: Part) -> int:
+        return part.cpus * self._launches.usable_cpus(self._job, of_job) // max(of_job.cpus, 1)
 
     def _environment(self, call: Call, one_host: bool) -> dict[str, str]:
         options = self._submission.run
@@ -110,7 +133,7 @@ class StepPlan:
         launches, declined = self._launches, self._submission.run.no_gpus
         gpus = [] if declined else part.gpus or of_job.gpus
         visible = bound(binding_of(self._submission), gpus, part.tasks)
-        cpus = part.cpus * launches.usable_cpus(self._job, of_job) // max(of_job.cpus, 1)
+        cpus = self._usable_cpus(part, of_job)
         share = {} if declined else launches.share_variables(of_job)
         tasks = []
         for local, rank in enumerate(ranks):
@@ -127,6 +150,8 @@ class StepPlan:
             tasks.append(
                 Task(rank=rank, variables=known, stdin=stdin, stdout=stdout, stderr=stderr)
             )
+            if len(visible[local]) < len(of_job.gpus):
+                tasks[-1]["gpus"] = visible[local]
             if self._commands:
                 tasks[-1]["command"] = self._commands[rank]
         return tasks

@@ -13,7 +13,7 @@ from rota_live.running.state import Part
 from rota_node.cards import is_named
 from rota_node.messages import Gpu, NodeGpus
 from rota_slurm.conf import Config
-from rota_slurm.conf.gres import files_of_gpus
+from rota_slurm.conf.gres import cores_by_file, files_of_gpus
 
 
 class Declared:
@@ -29,14 +29,18 @@ class Declared:
             types = [gpu.name.partition(":")[2] for gpu in gpus_of(node)]
             devices = self._gres_conf.devices(node.name)
             listed = [f for d in devices if d.name.partition(":")[0] == "gpu" for f in d.files]
-            files = list(map(basename, files_of_gpus(dict(node.gres), devices)))
-            files = files or [""] * len(types)
+            paths = files_of_gpus(dict(node.gres), devices)
+            files = list(map(basename, paths)) or [""] * len(types)
             numbers = [int(m[1]) for file in files if (m := re.fullmatch("nvidia([0-9]+)", file))]
             if len(set(numbers)) < len(types):
                 numbers = list(range(len(types)))
-            gpus = zip(numbers, types, files, strict=True)
+            each = zip(numbers, types, files, strict=True)
+            gpus = [Gpu(number=n, type=type_, file=file) for n, type_, file in each]
+            cores = cores_by_file(devices)
+            for gpu, path in zip(gpus, paths, strict=False):
+                gpu["path"], gpu["cores"] = path, cores.get(path, [])
             self._known[node.name] = NodeGpus(
-                gpus=[Gpu(number=n, type=type_, file=file) for n, type_, file in gpus],
+                gpus=gpus,
                 files=list(map(basename, listed)),
                 flags=sorted(self._gres_conf.gpu_flags(node.name)),
             )

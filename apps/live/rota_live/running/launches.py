@@ -7,10 +7,23 @@ from collections.abc import Callable, Iterable
 from rota.api import UNLIMITED, Job, Site
 from rota.runtime import PARTS, WHOLE, gpus_of
 from rota_live.running import gpus, variables
+from rota_live.running.confining import Confining
 from rota_live.running.file_patterns import output_paths
 from rota_live.running.handle import ControllerHandle
+from rota_live.running.link import NodeLink
 from rota_live.running.state import Part, Run
-from rota_node.messages import Batch, Gpu, Launch, LaunchSettings, NodeGpus, Share, TimeWarning
+from rota_node.messages import (
+    Ask,
+    Batch,
+    CpuShare,
+    Gpu,
+    Launch,
+    LaunchSettings,
+    NodeGpus,
+    Program,
+    Share,
+    TimeWarning,
+)
 from rota_node.plugin import NodeSettings
 from rota_slurm.conf import config_of
 
@@ -20,10 +33,11 @@ _DEFAULTS = {"TMPDIR": "/tmp", "PATH": f"/usr/local/bin:{os.defpath}"}
 class Launches:
     """Made anew for each site."""
 
-    def __init__(self, controller: ControllerHandle, site: Site) -> None:
-        self._controller, self.site = controller, site
+    def __init__(self, controller: ControllerHandle, site: Site, link: NodeLink) -> None:
+        self._controller, self.site, self._link = controller, site, link
         self.settings = settings = self.site.settings(NodeSettings)
         self.nodes = {node.name: node for node in self.site.cluster.nodes}
+        self.confining = Confining(site)
         own = {"prolog": settings.prolog_timeout, "epilog": settings.epilog_timeout}
         self._launch_settings = LaunchSettings(
             kill_wait=settings.kill_wait,
@@ -33,8 +47,22 @@ class Launches:
             timeouts={which: seconds for which, seconds in own.items() if seconds},
             poll=settings.memory_poll_interval,
             cgroup=settings.cgroup_root or None,
+            swap_percent=self.confining.swap_percent,
         )
         self._declared = gpus.Declared(config_of(site))
+
+    def survey(self, nodes: list[str]) -> Ask:
+        """Asks the agent of these nodes what it enforces."""
+        survey = self.confining.survey(nodes, self._declared, one_host=self._link.one_host)
+        return Ask(kind="check_health", nodes=nodes, survey=survey)
+
+    def add_task_scripts(self, program: Program) -> None:
+        """As in Slurm, a path that is not a full one begins beside slurm.conf."""
+        folder = os.path.dirname(config_of(self.site).path or "/")
+        if self.settings.task_prolog:
+            program["site_prolog"] = os.path.join(folder, self.settings.task_prolog)
+        if self.settings.task_epilog:
+            program["site_epilog"] = os.path.join(folder, self.settings.task_epilog)
 
     def gpus_on(self, node: str) -> list[Gpu]:
         return self._declared.on(self.nodes[node])["gpus"] if node in self.nodes else []
@@ -75,9 +103,13 @@ class Launches:
         threads, node = job.spec.threads_per_core, self.nodes.get(part.node)
         if not (threads and node and job.placement):
             return part.cpus
-        at = bisect_left(job.placement.nodes, self.site.cluster.nodes.index_of[node.name])
-        cpus = max(job.placement.held_cpus[at : at + 1], default=part.cpus)
-        return min(part.cpus, -(-cpus // node.cpus_per_core) * threads)
+        return min(part.cpus, -(-self._held_cpus(job, part) // node.cpus_per_core) * threads)
+
+    def _held_cpus(self, job: Job, part: Part) -> int:
+        if not job.placement:
+            return part.cpus
+        at = bisect_left(job.placement.nodes, self.site.cluster.nodes.index_of[part.node])
+        return max(job.placement.held_cpus[at : at + 1], default=part.cpus)
 
     def share_variables(self, part: Part) -> dict[str, str]:
         """How much of its GPU a job has, if not all."""
@@ -103,9 +135,18 @@ class Launches:
         # So that commands inside the job find this cluster. Each host puts its own home instead.
         return known | {"ROTA_HOME": str(self._controller.home.path)}
 
-    def _enforces_memory(self, name: str) -> bool:
-        """A node that declares no RealMemory has Slurm's 1 MB, which is no real limit."""
-        return self.settings.enforce_memory and name in self.nodes and self.nodes[name].memory > 1
+    def _share(self, job: Job, run: Run, part: Part, index: int) -> Share:
+        known = self._node_variables(job, part, index)
+        share = Share(boot=run.waiting[part.node], memory=0, variables=known, gpus=part.gpus)
+        if node := self.nodes.get(part.node):
+            share["memory"] = self.confining.memory_limit(node, part.memory)
+            share["cpus"] = CpuShare(
+                node=self.confining.cpus_of(node),
+                held=self._held_cpus(job, part),
+                usable=self.usable_cpus(job, part),
+                threads=job.spec.threads_per_core,
+            )
+        return share
 
     def _node_variables(self, job: Job, part: Part, index: int) -> dict[str, str]:
         known = variables.of_node(part, index, self.usable_cpus(job, part))
@@ -115,11 +156,7 @@ class Launches:
     def order(self, job: Job, run: Run, nodes: list[str]) -> Launch:
         details, addressed = self._controller.details(job), set(nodes)
         shares = {
-            part.node: Share(
-                boot=run.waiting[part.node],
-                memory=part.memory if self._enforces_memory(part.node) else 0,
-                variables=self._node_variables(job, part, index),
-            )
+            part.node: self._share(job, run, part, index)
             for index, part in enumerate(run.parts)
             if part.node in addressed
         }
@@ -137,7 +174,10 @@ class Launches:
             "batch": self._batch(job, run, head) if runs_script else None,
             "time_left": self.time_left(job),
             "warning": warning,
-            "rules": self._launch_settings,
+            "rules": {
+                **self._launch_settings,
+                "confine": self.confining.rules(self._link.one_host),
+            },
         }
 
     def _batch(self, job: Job, run: Run, node: str) -> Batch:
@@ -145,7 +185,7 @@ class Launches:
         script, environment = self._controller.payload(job)
         stdin, stdout, stderr = output_paths(job, details, node)
         login = variables.of_login(details.uid, details.options.get("export"), environment)
-        return Batch(
+        batch = Batch(
             node=node,
             script=script,
             argv=list(details.arguments),
@@ -165,3 +205,5 @@ class Launches:
             stdout=stdout,
             stderr=stderr,
         )
+        self.add_task_scripts(batch)
+        return batch

@@ -60,6 +60,8 @@ class Reports:
             trust_conf = "CONFIG_OVERRIDES" in runner.launches.settings.slurmd_parameters
             for name in runner.launches.nodes.keys() & report["nodes"]:
                 health.check(controller, runner.launches.nodes[name], report, trust_conf=trust_conf)
+        elif report["kind"] == "enforced":
+            runner.enforced.update(dict.fromkeys(report["nodes"], report["findings"]))
         elif report["kind"] == "undeliverable":
             self._on_undeliverable(report)
         else:
@@ -147,6 +149,8 @@ class Reports:
         known, boot = self._runner.launches.nodes, inventory["boot"]
         nodes = [node for node in inventory["nodes"] if node in known]
         self._runner.boots.update(dict.fromkeys(nodes, boot))
+        if nodes:
+            self._link.send_now(self._runner.launches.survey(nodes))
         held = {(job, attempt) for job, attempt in inventory["jobs"]}
         self.silence.ended(nodes)
         expected = self._runs.on_nodes(nodes)

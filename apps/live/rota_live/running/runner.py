@@ -9,6 +9,7 @@ from typing import Any, Literal
 from rota.api import Job, PluginError, Refused, Site, StepRecord
 from rota.runtime import Command, events
 from rota_live.running.clients import Clients
+from rota_live.running.confining import grouped
 from rota_live.running.cpu_labels import label_cpus
 from rota_live.running.handle import ControllerHandle
 from rota_live.running.launches import Launches
@@ -32,18 +33,25 @@ class Runner:
         self.runs = RunTable(controller, self.link, saved)
         self.job_steps = StepManager(controller, self.link, self.runs)
         self.clients = Clients(controller, self.runs, self.job_steps)
-        self.launches = Launches(controller, site)
+        self.launches = Launches(controller, site, self.link)
         self.boots: dict[str, str] = {}
         """The boot id of each node that has registered. Others get no launch until they do."""
+        self.enforced: dict[str, list[dict[str, str]]] = {}
+        """What each node has said that it enforces."""
         self._superseded: dict[int, Run] = {}
         """Attempts that were requeued and started again in the engine's last step."""
         self._in_batch: set[int] = set()
 
     def set_site(self, site: Site) -> None:
-        old, self.launches = self.launches, Launches(self._controller, site)
+        old, self.launches = self.launches, Launches(self._controller, site, self.link)
         if self.launches.nodes.keys() != old.nodes.keys():
             # An agent takes one launch for all of a job's nodes, so all must register again.
             self.boots.clear()
+            self.enforced.clear()
+
+    def enforcement(self) -> list[dict[str, Any]]:
+        unknown = [{"what": "node", "how": "its agent has not said", "needs": ""}]
+        return grouped({node: self.enforced.get(node, unknown) for node in self.launches.nodes})
 
     async def stop(self, kill_jobs: bool) -> None:
         self.clients.close()
