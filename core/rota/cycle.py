@@ -1,6 +1,6 @@
 """What a scheduler sees, and what it may propose."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from rota.model.arrays import Bools
@@ -50,6 +50,13 @@ class Cycle(Protocol):
     @property
     def queue(self) -> Sequence[Job]:
         """The jobs that are free to start: by partition tier, then priority, then submission."""
+
+    def walk(self, done: Callable[[Job], Wait | bool | None]) -> Iterator[Job]:
+        """`queue`, in which a stretch of jobs of one `kind` and array may be cut short.
+
+        `done` is asked about a job that the caller has been through. If it gives True, the rest of
+        its stretch is left out. With a `Wait` they are too, and that becomes their reason.
+        """
 
     @property
     def shapes(self) -> Sequence[Shape]:
@@ -115,6 +122,10 @@ class Cycle(Protocol):
 
     def reserve(self, job: Job, at: int) -> None:
         """Note when a queued job is expected to start. The scheduler keeps the room."""
+
+    @property
+    def may_preempt(self) -> Bools:
+        """A new array over `jobs`, which marks all those for which `victims` could name any."""
 
     def victims(self, job: Job, among: Sequence[Job] | None = None) -> Sequence[Victim]:
         """The running jobs, or those of `among`, that a job may displace, the first to go first."""

@@ -120,7 +120,8 @@ class SchedulerType(Protocol):
 class PreemptType(Protocol):
     """Says who may displace whom.
 
-    Optional: `inert = True` if nobody can at this site, which spares the asking.
+    Optional: `inert = True` if nobody can at this site, which spares the asking; and
+    `may_preempt(jobs)`, a boolean for each row, false where that job can never have a victim.
     """
 
     def victims(self, job: Job, running: Sequence[Job], now: int) -> Sequence[Victim]:
@@ -143,4 +144,5 @@ class RoleOptions(NamedTuple):
     admit: Annotated[Callable[..., Any] | None, "select"] = None
     plan: Annotated[Callable[..., None] | None, "scheduler"] = None
     inert: Annotated[bool, "preempt"] = False
+    may_preempt: Annotated[Callable[[Jobs], Any] | None, "preempt"] = None
     one_host: Annotated[bool, "dispatch"] = False

@@ -72,8 +72,9 @@ class Allocations:
 
     def can_resume(self, job: QueuedJob) -> bool:
         assert job.placement is not None
-        cpus_alone = replace(job.placement, memory=(), gres=())
-        return not job.lent_cpus or not self._free.shortage(cpus_alone, job.shape.share)
+        if not job.lent_cpus:
+            return True
+        return not self._free.shortage(replace(job.placement, memory=(), gres=()), job.shape.share)
 
     def resume(self, job: QueuedJob, now: int) -> None:
         assert job.placement is not None and job.suspended_at is not None

@@ -1,8 +1,11 @@
 """The engine's side of `Cycle`: it checks each of a scheduler's proposals, and commits it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from operator import length_hint
 from types import MappingProxyType
 from typing import cast
+
+import numpy as np
 
 from rota.cycle import Cycle
 from rota.engine.assembled import Hook
@@ -27,6 +30,7 @@ class EngineCycle(Cycle):
         self._state = state = parts.state
         self._priorities, self._placing = parts.priorities, parts.placing
         self._lifecycle, self._defer = parts.lifecycle, parts.pending.defer
+        self._defer_stretch = parts.pending.defer_stretch
         self._log_decisions, self._room = log_decisions, Room(state, parts.placing)
         hooks, role = state.assembly.hooks, state.assembly.scheduler
         self._before, self._after = hooks["rota_before_pass"], hooks["rota_after_pass"]
@@ -51,6 +55,18 @@ class EngineCycle(Cycle):
         if self.now >= priorities.due:
             priorities.refresh()
         return () if priorities.failure else self._state.queue.order
+
+    def walk(self, done: Callable[[Job], Wait | bool | None]) -> Iterator[Job]:
+        queue, kind = cast(list[QueuedJob], self.queue), -1
+        for job in (jobs := iter(queue)):
+            yield job
+            if job.kind == kind and self.shortcuts and (wait := done(job)):
+                first = len(queue) - length_hint(jobs)
+                end = self._state.queue.stretch_end(first - 1)
+                jobs.__setstate__(end)  # type: ignore[attr-defined]
+                if isinstance(wait, Wait) and first < end:
+                    self._defer_stretch(first, end, wait)
+            kind = job.kind
 
     @property
     def shapes(self) -> Sequence[Shape]:
@@ -153,8 +169,10 @@ class EngineCycle(Cycle):
                 f"it gave job {job.label} a limit of {time_limit} s that it did not ask for"
             )
         gated = self.has_gates or job.array_id is not None
-        if gated and state.caches.known_gate(row):
-            return self.gate(job)
+        if gated and (wait := state.caches.known_gate(row)):
+            return self._keep_back(row, wait)
+        if row.job_class.gate and not placement and (wait := placing.gated_anyway(row)):
+            return self._keep_back(row, wait)
 
         answer = placement or placing.place_now(row)
         if isinstance(answer, Wait):
@@ -175,6 +193,12 @@ class EngineCycle(Cycle):
         self._lifecycle.start(row, answer, time_limit, self.now)
         return None
 
+    def _keep_back(self, job: QueuedJob, wait: Wait) -> Wait:
+        if job.array_id is not None:
+            wait = self._state.arrays[job.array_id].throttled() or wait
+        job.wait = wait
+        return wait
+
     def defer(self, job: Job, wait: Wait) -> Wait:
         return self._defer(job, wait._copy())
 
@@ -186,6 +210,16 @@ class EngineCycle(Cycle):
         behind = job.wait and job.wait.reason == "Priority" and job.wait.plugin and at <= self.now
         if job.state == "PENDING" and not behind:
             self._state.jobs[job.id].expected_start = at
+
+    @property
+    def may_preempt(self) -> Bools:
+        role, jobs = self._preempt, self.jobs
+        if not (role and role.options.may_preempt and self.shortcuts):
+            return np.full(len(jobs), bool(role))
+        try:
+            return np.array(role.options.may_preempt(jobs), np.bool_).reshape(len(jobs))
+        except Exception as error:
+            raise blame(role.name, "may_preempt", error) from error
 
     def victims(self, job: Job, among: Sequence[Job] | None = None) -> Sequence[Victim]:
         if (role := self._preempt) is None:

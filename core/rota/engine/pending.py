@@ -18,6 +18,7 @@ _HELD = {
     "user": Wait("JobHeldUser", "it is held; release it with scontrol release"),
     "admin": Wait("JobHeldAdmin", "an administrator has held it"),
 }
+_LONG_STRETCH = 100
 _CLOSED = {"DOWN": "PartitionDown", "INACTIVE": "PartitionInactive"}
 
 
@@ -29,6 +30,8 @@ class Pending:
         self._priorities, self._dependencies = priorities, dependencies
         self._deferrals = 0
         """How often a scheduler has left a job waiting, so that the others wait for Priority."""
+        self._told_in, self._told = -1, dict[int, Wait]()
+        """The reason that long stretches were given in one order, by their last job's ordinal."""
 
     def blocking_reason(self, job: QueuedJob) -> Wait | None:
         """What keeps a job from being eligible in any partition."""
@@ -84,6 +87,22 @@ class Pending:
             job.wait = wait
         self._deferrals += 1
         return wait
+
+    def defer_stretch(self, first: int, end: int, wait: Wait) -> None:
+        """Give jobs a reason, by position. Those at the back have often had it since last time."""
+        order, epoch = self._queue.order, self._state.caches.order_epoch
+        if self._told_in != epoch:
+            self._told_in, self._told = epoch, {}
+        last, wait = order[end - 1], wait._copy()
+        if unchanged := self._told.get(last.ordinal) == wait:
+            wait = self._told[last.ordinal]
+        for position in range(first, end):
+            if (job := order[position]).wait is wait:
+                break
+            if job.state == "PENDING":
+                job.wait = wait
+        if not unchanged and end - first > _LONG_STRETCH:
+            self._told[last.ordinal] = wait
 
     @staticmethod
     def last_start(job: QueuedJob) -> int:

@@ -157,7 +157,20 @@ class Placing:
             return Wait("ReqNodeNotAvail", f"its time limit runs into a reservation of {names}")
         return None
 
-    def gate(self, job: QueuedJob, placement: Placement) -> Wait | None:
+    def gated_anyway(self, job: QueuedJob) -> Wait | None:
+        """What a gate says of a whole class, on a look-alike's placement that is still free."""
+        cache, caches = job.job_class.cache, self._state.caches
+        if not (cache.checked and self._monotone and cache.monotone):
+            return None
+        if cache.checked_free != (as_of := (caches.version, self.withheld)):
+            if caches.known_no_fit(cache) or self._availability.reservations:
+                return None
+            if self.placement_problem(job, cache.checked, job.time_limit):
+                return None
+            cache.checked_free = as_of
+        return self.gate(job, cache.checked, True)
+
+    def gate(self, job: QueuedJob, placement: Placement, only_alike: bool = False) -> Wait | None:
         state = self._state
         for plugin, hook, call in self._gates:
             try:
@@ -170,12 +183,15 @@ class Placing:
                 wait = state.fail(plugin, hook, f"it must return a Wait or None, not {wait!r}")
             elif wait.until is not None and not wait.until > state.now:
                 wait = state.fail(plugin, hook, f"until={wait.until} is not after now, {state.now}")
+            if only_alike and not wait.alike:
+                break
             wait = wait._copy()
             wait.plugin = plugin
             if wait.until is not None:
                 state.set_timer(ceil(wait.until))
-            state.caches.keep_gate(job, wait, for_class=wait.alike and state.shortcuts)
+            state.caches.keep_gate(job, wait, wait.alike and state.shortcuts)
             return wait
+        job.job_class.gate = None
         return None
 
     def placement_problem(
@@ -186,7 +202,7 @@ class Placing:
         if cache.checked is not placement:
             if problem := self._shape_problem(cache, placement):
                 return problem
-            cache.checked = placement
+            cache.checked, cache.checked_free = placement, None
         nodes = self.candidates(job, state.now, time_limit)
         if nodes is not cache.candidates and not placement.node_set <= nodes:
             names = self._nodes.hostlist(placement.node_set - nodes)

@@ -6,9 +6,10 @@ moves single rows several times faster than numpy, and numpy views it for whole 
 """
 
 from array import array
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ _ASSOCIATION = COLUMNS.index("association")
 MAX_PRIORITY = 2**32 - 1
 _SHORT = 32
 _LONG = 2000
+_stretch = attrgetter("kind", "array_id", "task_of")
 
 
 class Queue:
@@ -40,6 +42,8 @@ class Queue:
         self.has_nice = self.has_overrides = self._has_remainders = False
         self.arrived: list[QueuedJob] = []
         """Rows that became ready since the scheduler was last called."""
+        self._breaks = bytearray()
+        """For a first part of `order`: 0 where a job is known to continue a stretch."""
         self._gap = 0
         """Where the last job left `order`. Jobs that start together are often neighbours."""
         self._name_codes = NameCodes(site.accounts)
@@ -147,9 +151,12 @@ class Queue:
                     order.append(job)
                     disordered = True
                 else:
-                    insort(order, job, key=sort_key)
+                    order.insert(at := bisect_left(order, sort_key(job), key=sort_key), job)
+                    if at < len(self._breaks):
+                        self._breaks[at : at + 1] = b"\1\1"
         if disordered:
             self._sort()
+            self._breaks.clear()
 
     def rerank(
         self, priorities: Ints, remainders: Floats | None, as_of: int, keep_newer: bool
@@ -165,6 +172,7 @@ class Queue:
         before = self.order
         self._sort()
         if self.order != before:
+            self._breaks.clear()
             self._caches.note_reordering()
             self._caches.note_change()
 
@@ -203,6 +211,16 @@ class Queue:
         """How many ready rows are ahead of a row."""
         return bisect_left(self.order, self._sort_key(job), key=self._sort_key)
 
+    def stretch_end(self, position: int) -> int:
+        """Where the jobs of one kind and array end, of which one is at this position."""
+        order, breaks, alike = self.order, self._breaks, _stretch(self.order[position])
+        breaks += b"\1" * (len(order) - len(breaks))
+        while (position := breaks.find(1, position + 1)) > 0:
+            if _stretch(order[position]) != alike:
+                return position
+            breaks[position] = 0
+        return len(order)
+
     def swap(self, one: QueuedJob, other: QueuedJob) -> None:
         """Let two rows take each other's place."""
         positions = [(self.position(a), b) for a, b in ((one, other), (other, one)) if a.ready]
@@ -221,16 +239,11 @@ class Queue:
                 self._caches.note_reordering()
         if job.ready:
             order, cache, shapes = self.order, job.job_class.cache, self.ready_shapes
-            if order[-1] is job:
-                order.pop()
-            elif order[0] is job or len(order) <= _SHORT:
-                order.remove(job)
-            else:
-                if self._gap >= len(order) or order[self._gap] is not job:
-                    keys = self._keys
-                    first = bisect_left(order, keys[job.row], key=lambda other: keys[other.row])
-                    self._gap = first if order[first] is job else self.position(job)
-                del order[self._gap]
+            if order[at := len(order) - 1] is not job:
+                at = order.index(job) if at < _SHORT or order[0] is job else self._find(job)
+            del order[at]
+            if at < len(breaks := self._breaks):
+                breaks[at : at + 2] = bytes([any(breaks[at : at + 2])] * (at + 1 < len(breaks)))
             if left := shapes.pop(cache) - 1:
                 shapes[cache] = left
             job.ready = False
@@ -243,6 +256,13 @@ class Queue:
             last.row = row
         job.row = -1
         self.unranked -= 1
+
+    def _find(self, job: QueuedJob) -> int:
+        order, keys = self.order, self._keys
+        if self._gap >= len(order) or order[self._gap] is not job:
+            first = bisect_left(order, keys[job.row], key=lambda other: keys[other.row])
+            self._gap = first if order[first] is job else self.position(job)
+        return self._gap
 
 
 def _in_order(keys: Ints, remainders: Floats | None, ordinals: Ints) -> Ints:

@@ -5,8 +5,8 @@ An `_epoch` field and the answer after it are read and written only by `Caches`.
 
 from array import array
 from collections.abc import Iterator
-from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
 from rota.model.job import Job
 from rota.model.nodeset import NodeSet
@@ -36,6 +36,8 @@ class ShapeCache:
     """What the selector says whenever the whole cluster has fewer free CPUs than it needs."""
     checked: Placement | None = None
     """The last placement found to meet the shape: selectors often give the same one again."""
+    checked_free: tuple[int, NodeSet] | None = None
+    """The version, and the nodes withheld, at which that placement was last found to be free."""
     billed: Placement | None = None
     billing: float = 0
     """Likewise the last placement that was billed, and its rate."""
@@ -95,6 +97,10 @@ class QueuedJob(Job):
     def in_each_size(self) -> "Iterator[QueuedJob]":
         """As the selector sees it, which need know nothing of lists of node counts."""
         for shape in self.shape.sizes:
-            sized = copy(self)
+            sized = QueuedJob(*fields_of(self))
             sized.shape = shape
             yield sized
+
+
+fields_of = attrgetter(*(each.name for each in fields(QueuedJob)))
+"""A job's arguments, from which copies are made ten times faster than by `replace`."""

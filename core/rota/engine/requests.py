@@ -1,13 +1,12 @@
 """What each event does. An event that is refused changes nothing but the count of ids."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from rota.engine import events, snapshot
 from rota.engine.admission import MAX_PARTITIONS
 from rota.engine.parts import Parts
-from rota.engine.queued import QueuedJob
+from rota.engine.queued import QueuedJob, fields_of
 from rota.engine.submit_rules import amend
 from rota.errors import Refused
 from rota.model.cluster import UNLIMITED, nodes_named
@@ -127,22 +126,17 @@ class Requests:
             state.next_id += len(numbers) - 1
         else:
             self._next_spare_id += len(numbers) - 1
-        tasks = []
-        for position, number in enumerate(numbers):
-            task, *others = (
-                replace(
-                    row,
-                    id=job.id if position == len(numbers) - 1 else first + position,
-                    array_id=job.id,
-                    array_task=number,
-                    ordinal=row.ordinal + number * MAX_PARTITIONS,
-                    others=(),
-                )
-                for row in (job, *job.others)
-            )
+        ids, columns = [*range(first, first + len(numbers) - 1), job.id], []
+        for row in (job, *job.others):
+            row.array_id, row.others = job.id, ()
+            alike = fields_of(row)
+            columns.append([QueuedJob(*alike) for _ in numbers])
+            for task, task_id, number in zip(columns[-1], ids, numbers, strict=True):
+                task.id, task.array_task = task_id, number
+                task.ordinal += number * MAX_PARTITIONS
+        for task, *others in zip(*columns, strict=True) if columns[1:] else ():
             task.others = tuple(others)
-            tasks.append(task)
-        return tasks
+        return columns[0]
 
     def on_ended(self, event: events.Ended) -> list[QueuedJob]:
         state = self._state

@@ -48,6 +48,8 @@ class Holdings:
         self._spent, self._bill = spent, bill
         self._cluster, self._accounts, self._jobs = cluster, accounts, jobs
         self._groupings: dict[Grouping, _Totals] = {}
+        self._counted_in: dict[Hashable, list[Held]] = {}
+        """By what jobs are grouped by, their totals in all groupings."""
 
     def of(
         self,
@@ -58,7 +60,10 @@ class Holdings:
         partition: str | None = None,
         qos: str | None = None,
     ) -> Held:
-        """The jobs that match all that is given. An account or association covers those below."""
+        """The jobs that match all that is given. An account or association covers those below.
+
+        The totals follow later changes, so a policy's object may keep them beside this `Holdings`.
+        """
         key = (user, account, association, partition, qos)
         grouping = (
             user is not None,
@@ -70,11 +75,13 @@ class Holdings:
         totals = self._groupings.get(grouping)
         if totals is None:
             totals = self._groupings[grouping] = {}
+            self._counted_in.clear()
             for job in self._jobs():
-                self._count(job, 1, [grouping])
+                groups = self._groups(job, grouping)
+                self._count(job, 1, groups)
                 if job.placement:
-                    self._hold(job, 1, [grouping])
-        return totals.get(key) or Held()
+                    self._hold(job, 1, groups)
+        return totals.get(key) or totals.setdefault(key, Held())
 
     def of_user(self, name: str) -> Held:
         return self.of(user=name)
@@ -100,6 +107,7 @@ class Holdings:
         """For the engine: the tree has other rows now."""
         self._accounts = accounts
         self._groupings.clear()
+        self._counted_in.clear()
 
     def _of_only(self, jobs: Iterable[Job]) -> "Holdings":
         """For the engine: as if these running jobs were all that there is."""
@@ -118,41 +126,50 @@ class Holdings:
             self._hold(job, -1)
             self._count(job, -1)
 
-    def _groups(self, job: Job, groupings: Iterable[Grouping]) -> list[Held]:
-        groups = []
-        for grouping in groupings:
-            by_user, by_account, by_association, by_partition, by_qos = grouping
-            totals = self._groupings[grouping]
-            user, qos = job.user if by_user else None, job.qos if by_qos else None
-            spanned = dict.fromkeys(job.placement.partitions) if job.placement else None
-            for account in self._accounts.account_lineage(job.account) if by_account else (None,):
-                for row in self._accounts.lineage(job.association) if by_association else (None,):
-                    for partition in (spanned or (job.partition,)) if by_partition else (None,):
-                        key = (user, account, row, partition, qos)
-                        groups.append(totals.get(key) or totals.setdefault(key, Held()))
+    def _groups(self, job: Job, grouping: Grouping) -> list[Held]:
+        by_user, by_account, by_association, by_partition, by_qos = grouping
+        totals, groups = self._groupings[grouping], []
+        user, qos = job.user if by_user else None, job.qos if by_qos else None
+        spanned = dict.fromkeys(job.placement.partitions) if job.placement else None
+        for account in self._accounts.account_lineage(job.account) if by_account else (None,):
+            for row in self._accounts.lineage(job.association) if by_association else (None,):
+                for partition in (spanned or (job.partition,)) if by_partition else (None,):
+                    key = (user, account, row, partition, qos)
+                    groups.append(totals.get(key) or totals.setdefault(key, Held()))
         return groups
 
-    def _count(self, job: Job, sign: int, groupings: Iterable[Grouping] | None = None) -> None:
+    def _all_groups(self, job: Job) -> list[Held]:
+        spanned = job.placement and job.placement.partitions
+        where = frozenset(spanned) if spanned else job.shape.partition.name
+        key = job.user, job.account, job.association, job.qos, where
+        if (groups := self._counted_in.get(key)) is None:
+            groups = [held for each in self._groupings for held in self._groups(job, each)]
+            self._counted_in[key] = groups
+        return groups
+
+    def _count(self, job: Job, sign: int, groups: list[Held] | None = None) -> None:
         """For the engine: a job has come or gone."""
         if self._groupings:
-            for held in self._groups(job, groupings or self._groupings):
+            for held in self._all_groups(job) if groups is None else groups:
                 held.submitted += sign
 
-    def _hold(self, job: Job, sign: int, groupings: Iterable[Grouping] | None = None) -> None:
+    def _hold(self, job: Job, sign: int, groups: list[Held] | None = None) -> None:
         """For the engine: a job has taken or returned its placement."""
         if not self._groupings:
             return
         placement = job.placement
         assert placement is not None
-        tres = allocated_tres(job.shape, placement, self._cluster) | {"billing": int(job.billing)}
-        gpus = sum(count_gres(gres, "gpu") for gres in placement.gres)
-        for held in self._groups(job, groupings or self._groupings):
+        tres = allocated_tres(job.shape, placement, self._cluster)
+        tres["billing"] = int(job.billing)
+        gpus = sum(count_gres(gres, "gpu") for gres in placement.gres) if placement.gres else 0
+        nodes = dict.fromkeys(placement.nodes, 1)
+        for held in self._all_groups(job) if groups is None else groups:
             held.jobs += sign
             held.cpus += sign * placement.total_cpus
             held.memory += sign * tres.get("mem", 0)
             held.gpus += sign * gpus
             _add(held.tres, tres, sign)
-            _add(held.on_node, dict.fromkeys(placement.nodes, 1), sign)
+            _add(held.on_node, nodes, sign)
             if sign > 0:
                 held.running[job.id] = job
             else:

@@ -97,6 +97,10 @@ def _check_queue(engine: Engine) -> None:
     assert queue.view().association.tolist() == [row.association for row in queue.rows]
     assert set(queue.order) == {row for row in queue.rows if row.ready}
     assert [queue.position(row) for row in queue.order] == list(range(len(queue.order)))
+    stretches = [(row.kind, row.array_id, row.task_of) for row in queue.order]
+    assert len(queue._breaks) <= len(stretches)
+    for position, breaks in enumerate(queue._breaks):
+        assert breaks or (position and stretches[position - 1] == stretches[position])
     assert queue.ready_shapes == Counter(row.job_class.cache for row in queue.order)
     for job in pending:
         assert engine.wait_of(job).reason, f"job {job.label} waits for no reason"

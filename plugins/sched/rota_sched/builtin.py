@@ -1,7 +1,7 @@
 """sched/builtin: Slurm's main loop, with its timers."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated
 
 from pydantic import Field
@@ -18,7 +18,7 @@ from rota.api import (
     Wait,
     hookimpl,
 )
-from rota_sched.common import ArrayRecord, array_record, without
+from rota_sched.common import ArrayRecord, array_record, holds_for_kind, without
 from rota_sched.timer import Timer, arm
 
 _BEHIND = Wait("Priority", "jobs of higher priority are waiting")
@@ -97,11 +97,15 @@ class MainLoop:
     def _pass(self, cycle: Cycle, depth: int) -> None:
         settings, withheld = self._settings, cycle.withheld
         closed: set[Partition | str] = set()
-        queue, starts, waiting = cycle.queue, 0, None
+        starts, waiting = 0, None
         heads: list[Job] = []
-        final = len(queue) <= depth  # A second pass would then start nothing.
+        final = len(cycle.queue) <= depth  # A second pass would then start nothing.
         capped = settings.partition_job_depth
-        for job in queue if final and not capped else self._within_depth(queue, depth):
+
+        def done(job: Job) -> Wait | bool | None:
+            return (job.spec.reservation or job.shape.partition) in closed or holds_for_kind(job)
+
+        for job in cycle.walk(done) if final and not capped else self._within_depth(cycle, depth):
             partition = job.shape.partition
             if (job.spec.reservation or partition) in closed or job.state != "PENDING":
                 continue
@@ -136,14 +140,15 @@ class MainLoop:
                     cycle.defer(job, _BEHIND)
             self._heads = heads
 
-    def _within_depth(self, queue: Iterable[Job], depth: int) -> Iterator[Job]:
+    def _within_depth(self, cycle: Cycle, depth: int) -> Iterator[Job]:
         """The jobs that a pass looks at. An array's turn ends with the first task that waits."""
         most, seen = self._settings.partition_job_depth, Counter[Partition]()
         waiting: set[ArrayRecord] = set()
-        for job in without(waiting, queue):
+        for job in without(waiting, cycle):
             if not depth:
                 return
-            seen[job.shape.partition] += 1
+            if most:
+                seen[job.shape.partition] += 1
             if not most or seen[job.shape.partition] <= most:
                 depth -= 1
                 yield job

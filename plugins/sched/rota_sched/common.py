@@ -1,7 +1,6 @@
 """Small things that several schedulers need."""
 
-from collections.abc import Container, Iterable, Iterator
-from itertools import groupby
+from collections.abc import Container, Iterator
 from operator import attrgetter
 
 from rota.api import Cycle, Free, ImaginedFree, Job, Partition, Placement, Wait
@@ -17,16 +16,19 @@ def array_record(job: Job) -> ArrayRecord | None:
     return None if job.array_id is None and job.task_of is None else _record(job)
 
 
-def without(arrays: Container[ArrayRecord], queue: Iterable[Job]) -> Iterator[Job]:
-    """The queue less the tasks of `arrays`, to which the caller may add on the way."""
-    for record, jobs in groupby(queue, _record):
-        if record[:2] == (None, None):
-            yield from jobs
-            continue
-        for task in jobs:
-            if record in arrays:
-                break
-            yield task
+def without(
+    arrays: Container[ArrayRecord], cycle: Cycle, kinds: Container[int] = ()
+) -> Iterator[Job]:
+    """The queue less the tasks of `arrays` and the jobs of `kinds`, which may grow on the way."""
+    for job in cycle.walk(lambda job: job.kind in kinds or _record(job) in arrays):
+        if job.kind not in kinds and not (arrays and _record(job) in arrays):
+            yield job
+
+
+def holds_for_kind(job: Job) -> Wait | None:
+    """Why a job has just failed to start, if the next of its kind would only be told the same."""
+    wait = job.wait if job.state == "PENDING" else None
+    return wait if wait and wait.alike and wait.reason != "Resources" else None
 
 
 def waits_for_resources(wait: Wait) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 
 from rota.api import (
     UNLIMITED,
@@ -14,7 +15,7 @@ from rota.api import (
     format_size,
     format_time,
 )
-from rota_policy.limits.rules import KINDS, Rule
+from rota_policy.limits.rules import KINDS, JobLimits, Rule
 from rota_policy.limits.settings import Decay, enforced
 from rota_policy.tally import Tally
 
@@ -46,6 +47,13 @@ def _minutes(rule: Rule, seconds: float) -> str:
     )
 
 
+def _at_limit(rule: Rule, held: int, amount: int, alike: bool) -> Wait:
+    figures = f"{held} running"
+    if rule.tres:
+        figures = f"{_size(rule, held)} in use and {_size(rule, amount)} more needed"
+    return Wait(rule.reason, f"{describe_limit(rule)}, with {figures}", alike=alike)
+
+
 def requested_tres(job: Job) -> dict[str, int]:
     """What a job is sure to be given, wherever it runs."""
     shape = job.shape
@@ -62,6 +70,8 @@ class Checks:
         self._period = decay.priority_calc_period
         self._half_life = decay.priority_decay_half_life % UNLIMITED
         self._resets = decay.priority_usage_reset_period.upper() not in ("NONE", "NOW")
+        self._at_limit = lru_cache(4096)(_at_limit)
+        """After each end, a long queue is told the same few things over and over."""
         self._tallied_at: int | None = None
         self._tallies: dict[tuple[object, ...], Tally[float]] = {}
 
@@ -99,41 +109,56 @@ class Checks:
         return tres.get(rule.tres, 0) * job.time_limit * factor
 
     def check_start(
-        self, rule: Rule, job: Job, placement: Placement, tres: Tres, usage: Holdings, now: int
+        self, rules: JobLimits, job: Job, placement: Placement, usage: Holdings, now: int
     ) -> Wait | None:
-        """Why a job may not start now with this placement, which comes to `tres`."""
-        measure = rule.measure
-        if measure == "jobs":
-            running = rule.group.jobs(usage)
-            if running < rule.limit:
-                return None
-            return Wait(rule.reason, f"{describe_limit(rule)}, with {running} running", alike=True)
-        if measure == "held":
-            return self._held(rule, job, placement, tres.get(rule.tres, 0), usage)
+        """Why a job may not start now with this placement."""
+        for rule in rules.on_start:
+            if rule.measure == "jobs":
+                if (running := rule.group.held(usage, "")) >= rule.limit:
+                    return self._at_limit(rule, running, 1, True)
+            elif rule.measure == "held":
+                if wait := self._held(rule, job, placement, usage):
+                    return wait
+            elif wait := self._check_use(
+                rule, job, self._given(rule, job, placement, usage), usage, now
+            ):
+                return wait
+        return None
+
+    def _given(self, rule: Rule, job: Job, placement: Placement, usage: Holdings) -> Tres:
+        tres = allocated_tres(job.shape, placement, self._site.cluster)
+        if rule.tres == "billing":
+            tres["billing"] = int(usage.billing(tres, job.shape.partition))
+        return tres
+
+    def _check_use(
+        self, rule: Rule, job: Job, tres: Tres, usage: Holdings, now: int
+    ) -> Wait | None:
         if problem := self.check_request(rule, job, tres):
             return Wait(rule.reason, f"{describe_limit(rule)}, and as placed {problem}")
-        if measure == "committed":
+        if rule.measure == "committed":
             return self._committed(rule, job, tres, usage, now)
-        return self._spent(rule, job, tres, usage, now) if measure == "spent" else None
+        return self._spent(rule, job, tres, usage, now) if rule.measure == "spent" else None
 
-    def _held(
-        self, rule: Rule, job: Job, placement: Placement, amount: int, usage: Holdings
-    ) -> Wait | None:
-        shape = job.shape
-        if rule.tres == "node":
+    def _held(self, rule: Rule, job: Job, placement: Placement, usage: Holdings) -> Wait | None:
+        name, shape = rule.tres, job.shape
+        if name == "cpu":
+            held, amount = rule.group.held(usage, name), placement.total_cpus
+            least = shape.tres[name]
+        elif name == "node":
             # A node counts once, however many of the group's jobs are on it.
             nodes = rule.group.nodes(usage)
             held, amount = len(nodes), sum(node not in nodes for node in placement.nodes)
             least = shape.min_nodes if shape.exclusive else 0
+        elif placement.gres or not name.startswith("gres/"):
+            held, least = rule.group.held(usage, name), requested_tres(job).get(name, 0)
+            amount = self._given(rule, job, placement, usage).get(name, 0)
         else:
-            held, least = rule.group.held(usage, rule.tres), 0
+            return None
         if not amount or held + amount <= rule.limit:
             return None
-        least = least or requested_tres(job).get(rule.tres, 0) * (rule.tres != "node")
-        figures = f"{_size(rule, held)} in use and {_size(rule, amount)} more needed"
         # With less than this placement gives, a job of the same kind might yet be within it.
-        alike = bool(least) and held + min(least, amount) > rule.limit
-        return Wait(rule.reason, f"{describe_limit(rule)}, with {figures}", alike=alike)
+        return self._at_limit(rule, held, amount, least > 0 and held + least > rule.limit)
 
     def _committed(
         self, rule: Rule, job: Job, tres: Tres, usage: Holdings, now: int

@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from rota.api import Holdings
+from rota.api import Held, Holdings
 
 Filter = dict[str, Any]
 """Arguments of `Holdings.of`."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Group:
     """Some jobs, as filters whose totals are added or taken away.
 
@@ -21,6 +21,8 @@ class Group:
     terms: tuple[tuple[int, Filter], ...]
     payer: int | str
     """Whose past usage counts: an association's row, or the name of a QOS."""
+    _usage: Holdings | None = None
+    _totals: list[tuple[int, Held]] = field(default_factory=list)
 
     @classmethod
     def of_association(cls, row: int) -> "Group":
@@ -42,20 +44,27 @@ class Group:
         terms = ((a * b, term | {"account": name}) for a, term in self.terms for b, name in parts)
         return Group(tuple(terms), self.payer)
 
-    def submitted(self, usage: Holdings) -> int:
-        return sum([sign * usage.of(**term).submitted for sign, term in self.terms])
+    def _in(self, usage: Holdings) -> list[tuple[int, Held]]:
+        if usage is not self._usage:
+            self._totals = [(sign, usage.of(**term)) for sign, term in self.terms]
+            self._usage = usage
+        return self._totals
 
-    def jobs(self, usage: Holdings) -> int:
-        return sum([sign * usage.of(**term).jobs for sign, term in self.terms])
+    def submitted(self, usage: Holdings) -> int:
+        return sum([sign * held.submitted for sign, held in self._in(usage)])
 
     def held(self, usage: Holdings, tres: str) -> int:
-        return sum([sign * usage.of(**term).tres.get(tres, 0) for sign, term in self.terms])
+        """How much the running jobs hold of a resource or, if none is named, how many they are."""
+        total = 0
+        for sign, held in self._totals if usage is self._usage else self._in(usage):
+            total += sign * (held.tres.get(tres, 0) if tres else held.jobs)
+        return total
 
     def nodes(self, usage: Holdings) -> dict[int, int]:
         """How many of the jobs are on each node that has any."""
-        if len(self.terms) == 1:
-            return usage.of(**self.terms[0][1]).on_node
+        if len(totals := self._in(usage)) == 1:
+            return totals[0][1].on_node
         counts: Counter[int] = Counter()
-        for sign, term in self.terms:
-            (counts.update if sign > 0 else counts.subtract)(usage.of(**term).on_node)
+        for sign, held in totals:
+            (counts.update if sign > 0 else counts.subtract)(held.on_node)
         return +counts

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from rota.api import Holdings, Job, JobSpec, Placement, Reject, Site, Wait, allocated_tres, hookimpl
+from rota.api import Holdings, Job, JobSpec, Placement, Reject, Site, Wait, hookimpl
 from rota_policy.limits.checks import Checks, describe_limit, requested_tres
 from rota_policy.limits.rules import JobLimits, RuleBook
 from rota_policy.limits.settings import enforced
@@ -126,19 +126,9 @@ class Enforcer:
     def rota_job_gate(
         self, job: Job, placement: Placement, usage: Holdings, now: int
     ) -> Wait | None:
-        rules = self._rules(job)
-        tres: dict[str, int] = {}
-        for rule in rules.on_start:
-            if rule.tres and not tres:
-                tres = allocated_tres(job.shape, placement, self._cluster)
-                if rules.bills:
-                    tres["billing"] = int(usage.billing(tres, job.shape.partition))
-            # A minimum is met by the request, which has been checked already.
-            if rule.measure != "least_size" and (
-                wait := self._checks.check_start(rule, job, placement, tres, usage, now)
-            ):
-                return wait
-        return None
+        partition = job.shape.partition.name
+        rules = self._book.rules(job.user, job.account, job.association, job.qos, partition)
+        return self._checks.check_start(rules, job, placement, usage, now)
 
     def _rules(self, job: Job) -> JobLimits:
         return self._book.rules(job.user, job.account, job.association, job.qos, job.partition)

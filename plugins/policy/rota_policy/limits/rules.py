@@ -56,9 +56,10 @@ KINDS: Mapping[str, LimitKind] = {
     "max_tres_per_user": LimitKind("MaxTRESPerUser", "held"),
 }
 """By their fields in `Limits`, in the order in which Slurm names the one that a job breaks."""
+_MET_BY_REQUEST = ("submitted", "time", "least_size")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Rule:
     """One limit on one resource."""
 
@@ -109,6 +110,7 @@ class RuleBook:
     def __init__(self, site: Site) -> None:
         self._accounts, self._cluster = site.accounts, site.cluster
         self._known: dict[tuple[str, str | None, int, str, str], JobLimits] = {}
+        self._shared: dict[tuple[object, ...], Rule] = {}
         self._children: dict[str | None, list[str]] = {}
         for entry in self._accounts.associations:
             if entry.user is None:
@@ -133,12 +135,16 @@ class RuleBook:
         found = [rule for q in in_force for rule in self._of_qos(q, user, account, decided)]
         found += self._of_associations(row, decided)
         found = [rule for rule in found if not rule.tres or rule.tres in self._cluster.tres]
+        # Those whom a limit covers share its rule, and with that the words of its refusals.
+        found = [
+            self._shared.setdefault((r.field, r.tres, r.owner, r.group.payer), r) for r in found
+        ]
         # Slurm looks at counts of jobs and at time before it selects nodes, and at TRES after.
         found.sort(key=lambda rule: bool(rule.tres))
         return JobLimits(
             on_submission=tuple(rule for rule in found if rule.measure == "submitted"),
             on_request=tuple(rule for rule in found if rule.measure != "submitted"),
-            on_start=tuple(rule for rule in found if rule.measure not in ("submitted", "time")),
+            on_start=tuple(rule for rule in found if rule.measure not in _MET_BY_REQUEST),
             deny=any("DenyOnLimit" in q.flags for q in in_force),
             bills=any(rule.tres == "billing" for rule in found),
         )

@@ -33,6 +33,7 @@ class Partitions:
     def __init__(self, site: Site) -> None:
         self.cluster, self.bounds = site.cluster, Bounds(site)
         self.settings = {n: site.settings(PartitionSettings, n) for n in self.cluster.partitions}
+        self.capped = any(keys.max_jobs < UNLIMITED for keys in self.settings.values())
         self._private = [name for name, keys in self.settings.items() if keys.private]
         self._exclusive_users: set[str] = set()
         """Users who have asked for `--exclusive=user`."""
@@ -78,6 +79,8 @@ class GatedPartitions(TimedPartitions):
     def rota_job_gate(
         self, job: Job, placement: Placement, usage: Holdings, now: int
     ) -> Wait | None:
+        if not (placement.partitions or self.capped):
+            return None
         shares = Counter(placement.partitions) if placement.partitions else {}
         for name, nodes in shares.items():
             partition = self.cluster.partitions[name]

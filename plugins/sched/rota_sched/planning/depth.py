@@ -31,8 +31,8 @@ class Depth:
 
     def jobs(self, cycle: Cycle) -> Iterator[Job]:
         spent: set[int] = set()
-        for job in without(self._done, cycle.queue):
-            if job.kind in spent or job.state != "PENDING":
+        for job in without(self._done, cycle, spent):
+            if job.state != "PENDING":
                 continue
             if self._caps and self._capped(job) and (not self._recount() or self._capped(job)):
                 spent.add(job.kind)

@@ -1,6 +1,6 @@
 """Gang scheduling: jobs that share CPUs run in time slices, and only running time counts."""
 
-from collections import Counter
+import numpy as np
 
 from rota.api import Cycle, Job, hookimpl
 
@@ -30,10 +30,10 @@ class Gang:
 
         active = self._fill(cycle, line)
         for job in line:
-            if job.id not in active and job.state == "RUNNING":
+            if job.state == "RUNNING" and job.id not in active:
                 cycle.suspend(job, lend_cpus=False)
         for job in line:
-            if job.id in active:
+            if job.state == "SUSPENDED" and job.id in active:
                 cycle.resume(job)
         self._slice_ends = None
         if len(active) < len(line):
@@ -43,12 +43,15 @@ class Gang:
     @staticmethod
     def _fill(cycle: Cycle, line: list[Job]) -> set[int]:
         """The ids of the jobs that can run side by side, taken in order."""
-        cpus, shared = cycle.free.cpus, cycle.free.shared
-        used, active = Counter[int](), set()
+        left, active = np.add(cycle.free.cpus, cycle.free.shared).tolist(), set()
         for job in line:
             assert job.placement is not None
-            wanted = dict(zip(job.placement.nodes, job.placement.held_cpus, strict=True))
-            if all(used[node] + n <= cpus[node] + shared[node] for node, n in wanted.items()):
-                used.update(wanted)
+            wanted = list(zip(job.placement.nodes, job.placement.held_cpus, strict=True))
+            for node, cpus in wanted:
+                if cpus > left[node]:
+                    break
+            else:
                 active.add(job.id)
+                for node, cpus in wanted:
+                    left[node] -= cpus
         return active

@@ -5,11 +5,15 @@ could take its resources back and be preempted again, for ever.
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from rota.api import Cycle, ImaginedFree, Job, NodeSet, Partition, Placement, Victim, hookimpl
 from rota_sched.common import give_back, has_room, waits_for_resources
+
+_FEW = 200
 
 
 class Preemptor:
@@ -42,11 +46,8 @@ class Preemptor:
         promised, self._promised = self._promised, set()
         awaited, passed, ahead = NodeSet(), set[int](), _JobsAhead(cycle)
         leaving = [j for j in (*cycle.running, *self._stopped_suspended) if j.state == "COMPLETING"]
-        queue, preemptees = cycle.queue, _Preemptees(cycle)
-        if promised:
-            # They go first, or the room that was made for them could go to another.
-            queue = sorted(queue, key=lambda job: job.id not in promised)
-        for job in queue:
+        preemptees = _Preemptees(cycle)
+        for job in ahead.queue(promised, passed):
             if (job.kind in passed and job.id not in promised) or job.state != "PENDING":
                 continue
             if job.id not in promised and ahead.blocks(job):
@@ -127,6 +128,31 @@ class _JobsAhead:
         self._blocked: set[tuple[Partition, str]] = set()
         self.unexamined: list[Job] = []
         """Jobs that can preempt nobody. They matter only if one behind them can."""
+        self._hopeful = cycle.may_preempt
+        """Marks the jobs that may preempt, less those that are blocked."""
+
+    def queue(self, promised: set[int], passed: set[int]) -> Iterator[Job]:
+        """The queue, as far as its last job that may preempt. `passed` are kinds to skip."""
+        cycle = self._cycle
+        if promised:
+            # They go first, or the room that was made for them could go to another.
+            yield from cycle.where(np.isin(cycle.jobs.id, list(promised)))
+        blocked, met, left = 0, set[Job](), self._few_hopeful()
+        for job in cycle.walk(lambda job: job.kind in passed):
+            if blocked != len(self._blocked):
+                blocked, left = len(self._blocked), self._few_hopeful()
+            while left and (left[-1] in met or left[-1].kind in passed or left[-1].id in promised):
+                left.pop()
+            if left == []:
+                return
+            if job.id not in promised:
+                met.add(job)
+                yield job
+
+    def _few_hopeful(self) -> list[Job] | None:
+        """None if they are too many to be worth sorting."""
+        count = np.count_nonzero(self._hopeful)
+        return None if count > _FEW else list(self._cycle.where(self._hopeful)) if count else []
 
     def add(self, job: Job) -> None:
         key = job.shape.partition, job.qos
@@ -156,6 +182,7 @@ class _JobsAhead:
                 nodes |= other.shape.required or other.shape.partition.nodes
         if job.shape.partition.nodes <= nodes:
             self._blocked.add((job.shape.partition, job.qos))
+            self._hopeful &= ~(cycle.jobs.in_partition(job.partition) & cycle.jobs.in_qos(job.qos))
         return nodes
 
 

@@ -5,7 +5,9 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import permutations
 from math import inf
 
-from rota.api import UNLIMITED, InputError, Job, Site, Victim
+import numpy as np
+
+from rota.api import UNLIMITED, Bools, InputError, Job, Jobs, Site, Victim
 from rota_sched.preempt.settings import (
     MODES,
     Mode,
@@ -67,15 +69,20 @@ class ByPartition(_Preemption):
             if overlap and high.priority_tier > low.priority_tier and low.name in self._treatment:
                 self._below[high.name].add(low.name)
         self.inert = not any(self._below.values())
+        # Last, here and for QOS, is the entry for a job that has none.
+        self._has_lower = np.array([*map(bool, self._below.values()), False])
+
+    def may_preempt(self, jobs: Jobs) -> Bools:
+        return self._has_lower[jobs.partition_index]
 
     def victims(self, job: Job, running: Sequence[Job], now: int) -> Sequence[Victim]:
         if not (below := self._below[job.partition]):
             return ()
         victims = [
-            self._victim(j, *self._treatment[j.partition])
+            self._victim(j, *self._treatment[name])
             for j in running
-            if j.partition in below
-            if j.priority < job.priority or j.partition not in self._by_priority
+            if (name := j.shape.partition.name) in below
+            if j.priority < job.priority or name not in self._by_priority
         ]
         return self._ordered(victims, lambda job: job.shape.partition.priority_tier)
 
@@ -103,8 +110,14 @@ class ByQos(_Preemption):
                     self._within.add(name)
                 if "PRIORITY" in either:
                     self._by_priority.add(name)
-        listed = any(self._treatment.keys() & qos.preempt for qos in self._qos.values())
-        self.inert = not (listed or self._within)
+        has_lower = [
+            name in self._within or not self._treatment.keys().isdisjoint(qos.preempt)
+            for name, qos in self._qos.items()
+        ]
+        self.inert, self._has_lower = not any(has_lower), np.array([*has_lower, False])
+
+    def may_preempt(self, jobs: Jobs) -> Bools:
+        return self._has_lower[jobs.qos_index]
 
     def victims(self, job: Job, running: Sequence[Job], now: int) -> Sequence[Victim]:
         if (own := self._qos.get(job.qos)) is None:
