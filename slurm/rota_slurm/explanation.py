@@ -13,12 +13,14 @@ _REMEDIES = {
 }
 
 
-def explanation_lines(facts: Explanation, format_time: Callable[[int], str] = str) -> list[str]:
+def explanation_lines(
+    facts: Explanation, format_time: Callable[[int], str] = str, *, with_nodes: bool = True
+) -> list[str]:
     wait, ahead = facts.wait, facts.ahead
     source = f", says {wait.plugin}" if wait.plugin else ""
     detail = f": {wait.detail}" if wait.detail else ""
     lines = [f"{wait.reason} ({wait.category}{source}){detail}"]
-    if wait.category in ("NO_HOST", "INSUFFICIENT_SLOTS"):
+    if with_nodes and wait.category in ("NO_HOST", "INSUFFICIENT_SLOTS"):
         before = None
         for demand, left in _funnel(facts):
             if left != before:

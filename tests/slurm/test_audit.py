@@ -10,11 +10,11 @@ from rota_slurm.options import SiteFiles
 def test_keys_that_real_jobs_would_miss_are_named(tmp_path):
     path = tmp_path / "slurm.conf"
     path.write_text(
-        "privatedata=jobs,usage\nSrunProlog=/etc/env.sh\n"
+        "scronparameters=enable\nSrunProlog=/etc/env.sh\n"
         "UsePAM=0\nJobContainerType=job_container/none\n"
     )
     assert site_notices(SiteFiles(path).load(replay=False)) == [
-        f"{path}:1: PrivateData is ignored, so every user can list all jobs, accounts and usage",
+        f"{path}:1: ScronParameters is ignored, so there is no scrontab",
         f"{path}:2: SrunProlog is ignored, so the program is not run",
     ]
     assert site_notices(SiteFiles(path).load()) == []

@@ -10,7 +10,7 @@ from rota.errors import Refused
 from rota_commands.common.ids import user_id
 from rota_commands.common.usage import Usage, distinct_ids, hosts_or_file, split_ids
 from rota_commands.listing.jobs import partitions_of
-from rota_live.view import Call, ControllerView, Failure
+from rota_live.view import Call, ControllerView, Denied, Failure
 from rota_slurm.getopt import Parsed
 from rota_slurm.printing import masked
 from rota_slurm.sbatch.values import signal_number
@@ -54,6 +54,8 @@ Test = Callable[[Job], bool]
 class Target(NamedTuple):
     number: int
     step: int | Literal["batch"] | None = None
+    private: str = ""
+    """The id as given, of a job that the caller may not even see."""
 
 
 async def run(call: Call, controller: ControllerView) -> int:
@@ -70,6 +72,10 @@ async def run(call: Call, controller: ControllerView) -> int:
 
     status = 0
     for target in _targets(call, controller, options, tests):
+        if target.private:
+            call.err(f"scancel: error: Kill job error on job id {target.private}: {Denied()}\n")
+            status = 1
+            continue
         job = controller.jobs.get(target.number)
         if job and not job.finished and "interactive" in options:
             if not await _confirmed(call, job, sent):
@@ -169,7 +175,9 @@ def _targets(
             which = _step(step) if dot else None
         except ValueError:
             raise Failure(f"Invalid job id {word}") from None
-        if "verbose" in options and "quiet" not in options and all(job.finished for job in jobs):
+        if not jobs and controller.jobs.is_private(text):
+            targets.append(Target(0, private=word))
+        elif "verbose" in options and "quiet" not in options and all(job.finished for job in jobs):
             cause = (
                 "Job/step already completing or completed" if jobs else "Invalid job id specified"
             )

@@ -81,7 +81,7 @@ def _spent(count: int, seconds: float) -> dict[str, int]:
 
 def _statistics(controller: ControllerView) -> dict[str, Any]:
     statistics, happened = controller.statistics, controller.statistics.job_events
-    states = Counter(job.state for job in controller.queue.jobs)
+    states = Counter(job.state for job in controller.accounting.in_use())
     timings = sorted(statistics.timings.items(), key=lambda item: -item[1].seconds)
     return {
         "req_time": controller.now,

@@ -100,7 +100,7 @@ def _entries(
             alike.setdefault(key, {})[line.index] = line
         groups += [Group(node_lines.snapshot, partition, position, each) for each in alike.values()]
     NODE_FIELDS.sort(groups, "N" if by_node else "#P,-t")
-    described = {partition: partition_json(node_lines, partition) for partition in members}
+    described = {partition: partition_json(node_lines.snapshot, partition) for partition in members}
     return (group_json(group, described[group.partition]) for group in groups)
 
 

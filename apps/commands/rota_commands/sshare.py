@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from rota.api import UNLIMITED
+from rota.api import Accounts
 from rota_commands.common.output import write_json
 from rota_commands.common.schema import Json, bound, number
 from rota_commands.common.table import STYLE_OPTIONS, Field, Table, choose, list_fields
@@ -38,9 +38,9 @@ async def run(call: Call, controller: ControllerView) -> None:
     known = _fields(controller, indent="Users" not in options)
     if "helpformat" in options:
         return call.out(list_fields(known, 17))
-    everything = [{"id": n, **row} for n, row in enumerate(controller.accounting.shares(), 1)]
+    everything = [{"id": row["row"] + 1, **row} for row in controller.accounting.shares()]
     fields = choose(known, options.items("format") or _format(options, everything))
-    rows = _selected(everything, options, call.caller.user)
+    rows = _selected(everything, controller.site.accounts, options, call.caller.user)
     if "json" in options:
         shares = _as_json(controller, rows)
         return await write_json(call, shares={"shares": shares, "total_shares": 0})
@@ -63,17 +63,17 @@ def _format(options: Parsed, rows: list[Row]) -> list[str]:
     ]
 
 
-def _selected(rows: list[Row], options: Parsed, caller: str) -> list[Row]:
+def _selected(rows: list[Row], tree: Accounts, options: Parsed, caller: str) -> list[Row]:
     """Each account's users and then its accounts, by name. Depth counts those that are shown."""
     accounts = chosen(options, "accounts", lower=True)
     users = set(options.items("users")) or {caller}
     below: defaultdict[int, list[Row]] = defaultdict(list)
-    path: list[int] = []
+    given = {row["id"] for row in rows}
     for row in rows:
-        path[row["depth"] :] = [row["id"]]
-        below[path[-2] if row["depth"] else 0].append(row)
+        parent = tree.parents[row["row"]] + 1
+        below[parent if parent in given else 0].append(row)
     selected = []
-    stack = [(rows[0], 0)]
+    stack = [(row, 0) for row in reversed(below[0])]
     while stack:
         row, depth = stack.pop()
         wanted = (
@@ -91,11 +91,12 @@ def _selected(rows: list[Row], options: Parsed, caller: str) -> list[Row]:
 def _still_to_run(controller: ControllerView) -> Mapping[int, Counter[str]]:
     """The TRES-seconds that running jobs have left, by association's id."""
     seconds: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    now = controller.now
-    for job in controller.queue.running:
-        left = 0 if job.time_limit >= UNLIMITED else max(job.time_limit - job.elapsed(now), 0)
-        held = {name: n * left for name, n in controller.jobs.record(job).alloc_tres.items()}
-        for row in controller.site.accounts.lineage(job.association):
+    accounts = controller.site.accounts
+    for job in controller.accounting.in_use():
+        if not job.tres or job.state == "SUSPENDED":
+            continue
+        held = {name: n * job.seconds_left for name, n in job.tres.items()}
+        for row in accounts.lineage(job.association):
             seconds[row + 1].update(held)
     return seconds
 

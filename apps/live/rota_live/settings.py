@@ -6,14 +6,14 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
-from rota.api import Count, EnforceFlags, Flags, Honours, Settings, YesNo
+from rota.api import Count, EnforceFlags, Flags, Honours, Settings, Words, YesNo
 from rota_slurm.sbatch import values
 
 _USUAL_LIMITS = "CORE", "MEMLOCK", "NOFILE", "STACK"
 """The others, such as CPU time, are those by which a login node keeps work away."""
+_PRIVATE = "ACCOUNTS", "EVENTS", "JOBS", "NODES", "PARTITIONS", "RESERVATIONS", "USAGE", "USERS"
 _ADDRESS = re.compile(r"(?:\[([0-9A-Za-z:.%]+)\]:|([0-9A-Za-z_.-]+):)?([0-9]{1,5})")
 _NOT_HONOURED = {
-    "PrivateData": "every user can list all jobs, accounts and usage",
     "MailProg MailDomain": "no mail is sent",
     "InteractiveStepOptions SallocDefaultCommand": "salloc's shell runs where salloc was called",
     "ScronParameters": "there is no scrontab",
@@ -54,6 +54,32 @@ class ControllerSettings(Settings):
             return _USUAL_LIMITS
         left_out = values.limits(excepted) if excepted else ()
         return [name for name in values.limits(named) if name not in left_out]
+
+
+class PrivacySettings(Settings):
+    in_replay = False
+
+    private_data: Flags = frozenset()
+    """What only operators see of others: any of `accounts`, `events`, `jobs`, `nodes`,
+    `partitions`, `reservations`, `usage` and `users`."""
+    public_queries: Words = ()
+    """The queries to plugins that anyone may still ask where PrivateData is set."""
+    metrics_parameters: Annotated[Flags, Honours("ignore_private_data")] = frozenset()
+    """With `ignore_private_data`, metrics are served even where PrivateData is set."""
+
+    @field_validator("private_data")
+    @classmethod
+    def _are_kinds(cls, given: frozenset[str]) -> frozenset[str]:
+        """As in Slurm, the singular will do. A slip must not leave anything open."""
+        kinds = {name: kind for kind in _PRIVATE for name in (kind, kind.removesuffix("S"))}
+        if unknown := given.difference(kinds, ("ALL", "NONE", "CLOUD")):
+            known = ", ".join(_PRIVATE).lower()
+            raise ValueError(f"{min(unknown).lower()} is not one of {known}")
+        return frozenset(_PRIVATE if "ALL" in given else filter(None, map(kinds.get, given)))
+
+    @property
+    def hides_metrics(self) -> bool:
+        return bool(self.private_data) and "IGNORE_PRIVATE_DATA" not in self.metrics_parameters
 
 
 class RunningSettings(Settings):
@@ -103,4 +129,4 @@ class MetricsSettings(Settings):
         return text
 
 
-MODELS = ControllerSettings, RunningSettings, SubmissionSettings, MetricsSettings
+MODELS = ControllerSettings, PrivacySettings, RunningSettings, SubmissionSettings, MetricsSettings

@@ -140,3 +140,16 @@ def test_addresses():
     for text in (":9341", "0", "65536", "head", "::1:9341", "http://head:80"):
         with pytest.raises(ValueError, match="ADDRESS:PORT"):
             split_address(text)
+
+
+def test_private_data_closes_the_metrics_unless_the_site_opens_them(watched):
+    cluster, port = watched
+    conf = cluster.conf.read_text()
+    cluster.conf.write_text(f"{conf}PrivateData=jobs\n")
+    cluster.run("scontrol reconfigure")
+    with pytest.raises(urllib.error.HTTPError, match="403") as refusal:
+        scrape(port)
+    refusal.value.close()
+    cluster.conf.write_text(f"{conf}PrivateData=jobs\nMetricsParameters=ignore_private_data\n")
+    cluster.run("scontrol reconfigure")
+    assert scrape(port)

@@ -18,8 +18,9 @@ from rota_commands.common.schema import (
 )
 from rota_commands.listing import partitions
 from rota_commands.listing.node_fields import Group
-from rota_commands.listing.nodes import NodeLine, NodeLines
+from rota_commands.listing.nodes import NodeLine
 from rota_commands.listing.partitions import allowed
+from rota_commands.listing.snapshot import Snapshot
 from rota_slurm.sbatch.submission import SLURM_VERSION
 from rota_slurm.tres import format_tres
 
@@ -152,8 +153,8 @@ def _memory(per_cpu: int | None, per_node: int | None) -> Json:
     }
 
 
-def partition_json(node_lines: NodeLines, part: Partition) -> Json:
-    snapshot, tres = node_lines.snapshot, partitions.total_tres(node_lines, part)
+def partition_json(snapshot: Snapshot, part: Partition) -> Json:
+    tres = partitions.total_tres(snapshot, part)
 
     def written(key: str, unset: str = "") -> str:
         return partitions.written(snapshot, part, key, unset)

@@ -31,25 +31,25 @@ def natural_order(name: str) -> list[str | int]:
 _NO_REASON = Reason("")
 
 
+def tracked_tres(
+    snapshot: Snapshot, cpus: int, memory: int, gres: Mapping[str, int]
+) -> dict[str, int]:
+    tres, tracked = {"cpu": cpus, "mem": memory}, snapshot.cluster.tres
+    tres |= {name: count_gres(gres, name[5:]) for name in tracked if name[:5] == "gres/"}
+    return {name: amount for name, amount in tres.items() if amount}
+
+
 class NodeLines:
     """What the lines of all nodes share."""
 
     def __init__(self, snapshot: Snapshot) -> None:
+        self.partitions = snapshot.controller.partitions
         self.snapshot, free = snapshot, snapshot.nodes.free
         self.free_cpus, self.free_memory = free.cpus, free.memory
         self.jobs, self.load = free.jobs, free.load
         self.free_gres = free.gres
-        self.completing = {
-            node
-            for job in snapshot.queue.running
-            if job.state == "COMPLETING" and job.placement
-            for node in job.placement.nodes
-        }
-        active = [
-            r
-            for r in snapshot.nodes.reservations.values()
-            if r.start <= snapshot.now < r.end and not r.cpus
-        ]
+        self.completing = snapshot.nodes.completing
+        active = [each for each in snapshot.nodes.reserved_now if not each.cpus]
         self.reserved = {name: each.name for each in active for name in each.nodes}
         self.maintained = {name for r in active if "MAINT" in r.flags for name in r.nodes}
         self._lines: dict[int, NodeLine] = {}
@@ -62,7 +62,7 @@ class NodeLines:
     @cached_property
     def partitions_of(self) -> Mapping[int, list[str]]:
         names: dict[int, list[str]] = {}
-        for partition in self.snapshot.cluster.partitions.values():
+        for partition in self.partitions.values():
             for index in partition.nodes:
                 names.setdefault(index, []).append(partition.name)
         return names
@@ -132,10 +132,7 @@ class NodeLine:
         return with_devices(self.gres_in_use, self.node, numbers, held)
 
     def _tres(self, cpus: int, memory: int, gres: Mapping[str, int]) -> dict[str, int]:
-        tracked = self.node_lines.snapshot.cluster.tres
-        tres = {"cpu": cpus, "mem": memory}
-        tres |= {name: count_gres(gres, name[5:]) for name in tracked if name[:5] == "gres/"}
-        return {name: amount for name, amount in tres.items() if amount}
+        return tracked_tres(self.node_lines.snapshot, cpus, memory, gres)
 
     def tres(self) -> dict[str, int]:
         return self._tres(self.node.cpus, self.total_memory, self.node.gres)

@@ -7,7 +7,7 @@ from itertools import takewhile
 from rota.api import UNLIMITED, Partition, Reservation
 from rota.notation import compress_hostlist, format_time
 from rota_commands.common.schema import UNSET, blank, moment
-from rota_commands.listing.nodes import NodeLines, natural_order
+from rota_commands.listing.nodes import natural_order, tracked_tres
 from rota_commands.listing.snapshot import Snapshot
 from rota_slurm.ranges import format_ranges
 from rota_slurm.tres import format_tres, reserved_tres
@@ -42,13 +42,13 @@ def node_list(snapshot: Snapshot, partition: Partition) -> str:
     return compress_hostlist(sorted((names[index] for index in partition.nodes), key=natural_order))
 
 
-def total_tres(node_lines: NodeLines, partition: Partition) -> dict[str, int]:
+def total_tres(snapshot: Snapshot, partition: Partition) -> dict[str, int]:
     total = Counter({"node": len(partition.nodes)})
     for index in partition.nodes:
-        total.update(node_lines[index].tres())
-    return node_lines.snapshot.in_order(
-        {**total, "billing": node_lines.snapshot.bill(total, partition)}
-    )
+        node = snapshot.cluster.nodes[index]
+        memory = node.memory + node.reserved_memory
+        total.update(tracked_tres(snapshot, node.cpus, memory, node.gres))
+    return snapshot.in_order({**total, "billing": snapshot.bill(total, partition)})
 
 
 def exclusive(snapshot: Snapshot, partition: Partition) -> str:
@@ -84,8 +84,8 @@ def _memory(snapshot: Snapshot, part: Partition, kind: str) -> str:
     return f"{kind}MemPerCPU={per_cpu}" if per_cpu else f"{kind}MemPerNode={limit(per_node)}"
 
 
-def describe_partition(node_lines: NodeLines, part: Partition) -> Iterator[str]:
-    snapshot, tres = node_lines.snapshot, total_tres(node_lines, part)
+def describe_partition(snapshot: Snapshot, part: Partition) -> Iterator[str]:
+    tres = total_tres(snapshot, part)
 
     def pairs(**unset: str) -> str:
         return " ".join(

@@ -20,7 +20,7 @@ def key_of(entry: Association) -> Key:
 class Edit:
     def __init__(self, controller: ControllerView) -> None:
         self._controller = controller
-        self.cluster, self.before = controller.site.cluster, controller.site.accounts
+        self.cluster, self.before = controller.site.cluster, controller.accounting.tree_to_change
         self.associations = {key_of(entry): entry for entry in self.before.associations}
         self.qos, self.users = dict(self.before.qos), dict(self.before.users)
         self.clusters = dict(controller.accounting.other_clusters)

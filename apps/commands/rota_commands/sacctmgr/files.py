@@ -45,6 +45,8 @@ def _options(words: list[str], bare: str, own: str) -> dict[str, str]:
 
 
 async def dump(call: Call, controller: ControllerView, words: list[str]) -> None:
+    if {"accounts", "users"} & controller.hidden:
+        raise refusal(" Your user does not have sufficient privileges to dump clusters.")
     name = controller.site.cluster.name
     path = _options(words, "cluster", name).get("file") or f"{name}.cfg"
     text = await asyncio.to_thread(format_dump, controller.site.accounts, name)

@@ -76,6 +76,9 @@ async def show(call: Call, controller: ControllerView, options: Parsed, request:
     default += ["Coordinators"] * ("withcoordinators" in flags)
     chosen = choose(known, request.format or default, _unknown)
     lines = await asyncio.to_thread(matching, site.accounts, site.cluster.name, request)
+    for kind in (entity, "association") if in_full and entity != "qos" else (entity,):
+        lists = controller.accounting.lists(kind)
+        lines = [line for line in lines if not line.association or lists(line.association)]
     for other, root in controller.accounting.other_clusters.items() if entity == "cluster" else ():
         lines += (replace(ln, cluster=other) for ln in matching(Accounts([root]), other, request))
     if entity in ("account", "user"):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from rota.api import UNLIMITED, Association, Limits, Qos, allocated_tres
+from rota.api import Association, Limits, Qos
 from rota_commands.common.ids import user_id
 from rota_commands.common.output import write
 from rota_commands.common.words import keyword, refusal, values_of
@@ -47,17 +47,15 @@ class _State:
         self.accounts = accounts = controller.site.accounts
         self._counts: defaultdict[Hashable, _Counts] = defaultdict(_Counts)
         """By an association's row, a QOS's name, or a QOS with an account or a user."""
-        for job in controller.queue.jobs:
-            held = allocated_tres(job.shape, job.placement, self._cluster) if job.placement else {}
-            held |= {"billing": int(job.billing)} if held else {}
-            left = max(job.time_limit - job.elapsed(controller.now), 0) * (
-                job.time_limit < UNLIMITED
-            )
-            within = (job.qos, "account", job.account or ""), (job.qos, "user", job.user)
+        # Others' jobs would be missing from an account's counts.
+        kinds = ("user",) if {"usage", "users"} & controller.hidden else ("account", "user")
+        for job in controller.accounting.in_use():
+            held, left = job.tres, job.seconds_left
+            within = [(job.qos, kind, getattr(job, kind)) for kind in kinds if job.user]
             for key in (*accounts.lineage(job.association), job.qos, *within):
                 counts = self._counts[key]
                 counts.submitted += 1
-                counts.accruing += job.state == "PENDING" and job.eligible is not None
+                counts.accruing += job.state == "PENDING" and job.eligible
                 counts.running += bool(held)
                 counts.tres.update(held)
                 counts.seconds_left.update({name: n * left for name, n in held.items()})
@@ -90,7 +88,8 @@ class _State:
         ]
 
     def associations(self, users: list[str], accounts: list[str]) -> Iterator[_Record]:
-        shares, entries = self._accounting.shares(), self.accounts.associations
+        shares = {share["row"]: share for share in self._accounting.shares()}
+        entries = self.accounts.associations
         level: Counter[int] = Counter()
         for entry, parent in zip(entries, self.accounts.parents, strict=True):
             level[parent] += entry.shares or 0
@@ -98,6 +97,8 @@ class _State:
             if not ((each := line.association) and line.id and _is_named(each, users, accounts)):
                 continue
             row, limits = line.id - 1, each.limits
+            if row not in shares:
+                continue
             counts, share = self._counts[row], shares[row]
             norm, factor, used, effective = (
                 f"{share[key] or 0:.2f}"
@@ -184,6 +185,8 @@ async def show(request: Invocation, words: list[str]) -> None:
     if None in parts:
         raise refusal("invalid flag: the flags are users, assoc and qos")
     state, users = _State(request.controller), given["users"]
+    lists = request.controller.accounting.lists("user")
+    listed = {entry.user for entry in state.accounts.associations if lists(entry)}
     between = " " if "oneliner" in request.flags else "\n    "
     sections: dict[str, Iterator[_Record]] = {
         "User": (
@@ -192,7 +195,7 @@ async def show(request: Invocation, words: list[str]) -> None:
                 f"AdminLevel={user.admin_level}"
             ]
             for name, user in sorted(users_of(state.accounts).items())
-            if not users or name in users
+            if (not users or name in users) and name in listed
         ),
         "Association": state.associations(users, given["accounts"]),
         "QOS": (

@@ -134,12 +134,12 @@ async def _nodes(request: Invocation, names: str | None) -> None:
 
 
 async def _partitions(request: Invocation, name: str | None) -> None:
-    node_lines = NodeLines(Snapshot(request.call, request.controller))
-    shown = _one_or_all("Partition", node_lines.snapshot.cluster.partitions, name)
+    snapshot = Snapshot(request.call, request.controller)
+    shown = _one_or_all("Partition", request.controller.partitions, name)
     if not name and "all" not in request.flags:
-        shown = [part for part in shown if not node_lines.snapshot.hides(part)]
-    describe = partial(partitions.describe_partition, node_lines)
-    await _records(request, "partitions", shown, describe, partial(partition_json, node_lines))
+        shown = [part for part in shown if not snapshot.hides(part)]
+    describe = partial(partitions.describe_partition, snapshot)
+    await _records(request, "partitions", shown, describe, partial(partition_json, snapshot))
 
 
 async def _reservations(request: Invocation, name: str | None) -> None:
@@ -154,9 +154,7 @@ async def _reservations(request: Invocation, name: str | None) -> None:
 
 
 async def _licenses(request: Invocation, name: str | None) -> None:
-    free = request.controller.nodes.free.licenses
-    now, reservations = request.controller.now, request.controller.nodes.reservations.values()
-    active = [each for each in reservations if each.start <= now < each.end]
+    free, active = request.controller.nodes.free_licenses, request.controller.nodes.reserved_now
     counts: dict[str, Mapping[str, object]] = {
         each: {"LicenseName": each, "Total": total, "Used": total - free[each], "Free": free[each]}
         | {"Reserved": sum(r.licenses.get(each, 0) for r in active), "Remote": False, "Nodes": ""}

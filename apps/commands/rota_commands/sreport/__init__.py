@@ -55,10 +55,11 @@ async def _report(
         raise refusal(f"Not valid report {asked}\nValid {family} reports are, {valid}")
     request = ReportQuery(call, controller, options, words[2:])
     report = reports[name](request)
-    async with aclosing(controller.accounting.search(request.query, steps=False)) as pages:
+    async with aclosing(controller.accounting.usage_records(request.query)) as pages:
         async for page in pages:
-            for job in filter(request.wants, (entry.job for entry in page)):
-                report.add(job)
+            for job in filter(request.wants, page):
+                if job.id or (job.user and family != "job") or report.is_of_cluster:
+                    report.add(job)
     known, default = report.columns()
     fields = choose(known, request.format or default, lambda n: refusal(f" Unknown field '{n}'"))
     if report.notice and "quiet" not in options:

@@ -35,6 +35,8 @@ def _proper_name(user: str) -> str:
 
 class Report(ABC):
     notice = ""
+    is_of_cluster = False
+    """It names nobody, so what PrivateData hides counts in it too."""
 
     def __init__(self, request: ReportQuery, *words: str) -> None:
         request.allow(words)
@@ -96,6 +98,8 @@ class _Hourly:
 
 
 class Utilization(Report):
+    is_of_cluster = True
+
     def __init__(self, request: ReportQuery) -> None:
         super().__init__(request)
         if request.start < request.known_since:

@@ -10,8 +10,8 @@ OPERATOR, ADMINISTRATOR = 1, 2
 
 
 class Denied(Refused):
-    def __init__(self) -> None:
-        super().__init__("Access/permission denied")
+    def __init__(self, detail: str = "") -> None:
+        super().__init__("Access/permission denied", detail)
 
 
 def level(caller: Caller, accounts: Accounts) -> int:

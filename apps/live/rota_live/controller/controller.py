@@ -23,6 +23,7 @@ from rota.errors import InputError, Refused, RotaError, blame
 from rota.notation import compress_hostlist
 from rota.runtime import Assembly, Choices, Engine, Event, Role, assemble, events
 from rota_live.controller import admission, in_doubt, repeats
+from rota_live.controller.audit_log import AuditLog
 from rota_live.controller.clock import ControllerClock
 from rota_live.controller.garbage import collector_paused
 from rota_live.controller.job_ids import parse_id
@@ -34,7 +35,7 @@ from rota_live.home import Home, release
 from rota_live.running.file_patterns import output_paths
 from rota_live.running.reports import Reports
 from rota_live.running.runner import Runner
-from rota_live.settings import ControllerSettings, MetricsSettings
+from rota_live.settings import ControllerSettings, MetricsSettings, PrivacySettings
 from rota_live.stored.accounting import AccountingWriter
 from rota_live.stored.capacity import Capacity
 from rota_live.stored.committer import Committer
@@ -55,6 +56,7 @@ class Controller:
     choices: Choices
     engine: Engine
     settings: ControllerSettings
+    private_data: frozenset[str]
 
     def __init__(self, home: Home, journal: Journal, recovered: Recovered) -> None:
         self.home, self.journal = home, journal
@@ -66,6 +68,7 @@ class Controller:
         self.stopping: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         """Done once it is to stop. The result says whether running jobs end too."""
         self.statistics = Statistics(self.now, recovered.timings)
+        self.audit_log = AuditLog()
         self.capacity = Capacity(journal)
         self.history, self.other_clusters = History(journal), OtherClusters(journal)
         self.job_index = JobIndex(journal, recovered.engine.jobs.values(), recovered.finished)
@@ -350,6 +353,7 @@ class Controller:
     def _adopt(self, choices: Choices, engine: Engine) -> None:
         site = choices.site
         self.settings = site.settings(ControllerSettings)
+        self.private_data = site.settings(PrivacySettings).private_data
         self.site, self.choices, self.engine = site, choices, engine
         self.runner.set_site(site)
         self.journal.batch.facts["accounts"] = accounts_to_json(site.accounts)

@@ -1,6 +1,7 @@
 """Builds the live site from its files, and remembers which files those are."""
 
 import glob
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -45,9 +46,13 @@ class Sources:
         if serves_everyone() and Path(self.conf).exists():
             require_private(Path(self.conf))
         own = home.overrides.read_text().split() if home and home.overrides.exists() else []
-        config = load_config(Path(self.conf), [*own, *self.overrides])
+        overrides = [*own, *self.overrides]
+        config = load_config(Path(self.conf), overrides)
+        if private := _private_in_database(config):
+            overrides.append(private)
+            config = load_config(Path(self.conf), overrides)
         if fewer := within_inherited(config):
-            config = load_config(Path(self.conf), [*own, *self.overrides, fewer])
+            config = load_config(Path(self.conf), [*overrides, fewer])
             config.document.notices.append(f"an inherited variable hides GPUs, so {fewer}")
         if serves_everyone():
             policies = [
@@ -67,6 +72,19 @@ class Sources:
         known = config.cluster.nodes.index_of if self.features else {}
         given = {name: features for name, features in self.features.items() if name in known}
         return config.with_features(given) if given else config
+
+
+def _private_in_database(config: Config) -> str:
+    """A setting that adds the PrivateData of slurmdbd.conf, whose part the controller plays too."""
+    path = config.path and config.path.with_name("slurmdbd.conf")
+    # That file is often root's alone, and a cluster of anyone else's serves just that user.
+    if not (path and serves_everyone() and path.is_file()):
+        return ""
+    given = re.findall(
+        r"(?im)^\s*PrivateData\s*=\s*\"?([\w,]+)", path.read_text("utf-8-sig", "replace")
+    )
+    own = [config.written("PrivateData") or "none"]
+    return f"PrivateData={','.join(own + given)}" if given else ""
 
 
 def _script_paths(patterns: str) -> list[Path]:

@@ -21,7 +21,7 @@ from rota_live.running.health import NOT_RESPONDING
 from rota_live.stored.journal import as_json
 from rota_live.stored.submission import Details, Payload
 from rota_live.view import ControllerView
-from rota_live.view.search import final_records, latest_records, present_records
+from rota_live.view.search import present_records
 from rota_slurm.sbatch import OptionError, parse_request
 
 MOST_REQUESTS = 20
@@ -66,7 +66,7 @@ async def run(call: Call, controller: Controller) -> None:
     except Refused as refusal:
         answer = {"refused": [refusal.message, refusal.detail]}
     except TimeoutError:
-        answer = {"timeout": _timeout_message(controller, arguments["job"])}
+        answer = {"timeout": _timeout_message(operations.view, arguments["job"])}
     if told := operations.dialogue.lines():
         answer["told"] = told
     call.out(json.dumps(answer))
@@ -76,11 +76,11 @@ def _is_past(attempt: int, job: Job) -> bool:
     return job.attempt > attempt
 
 
-def _timeout_message(controller: Controller, text: str) -> str:
+def _timeout_message(view: ControllerView, text: str) -> str:
     states = (
         f"{job.label} is still {job.state}"
-        + (f" ({controller.engine.wait_of(job).reason})" if job.state == "PENDING" else "")
-        for job in controller.find(text)
+        + (f" ({view.queue.wait_of(job).reason})" if job.state == "PENDING" else "")
+        for job in view.jobs.find(text)
         if not job.finished
     )
     return f"job {next(states, text)}"
@@ -137,26 +137,25 @@ class Operations:
         return job.array_id or job.id
 
     async def jobs(self, job: str | None) -> Rows:
-        controller = self.controller
         if job is not None:
-            return self._found(await latest_records(controller, job))
-        jobs = controller.engine.jobs.values()
-        return [self._row(present_records(controller, each)[0]) for each in jobs]
+            return self._found(await self.view.accounting.records(job))
+        jobs = self.view.queue.jobs
+        return [self._row(present_records(self.controller, each)[0]) for each in jobs]
 
     async def wait(self, job: str, timeout: Seconds | None) -> Rows:
         async with asyncio.timeout(timeout):
-            return self._found(await final_records(self.controller, job))
+            return self._found(await self.view.accounting.final_records(job))
 
     async def wait_for_start(self, job: str, timeout: Seconds | None) -> Rows:
         async with asyncio.timeout(timeout):
-            for number in [each.id for each in self.controller.find(job)]:
+            for number in [each.id for each in self.view.jobs.find(job)]:
                 if self.controller.job(number):  # else it has ended, and been forgotten, meanwhile
                     await self.controller.until(number, lambda each: each.state != "PENDING")
-        return self._found(await latest_records(self.controller, job))
+        return self._found(await self.view.accounting.records(job))
 
     async def cancel(self, job: str) -> None:
-        if not (jobs := self.controller.find(job)):
-            self._found(await latest_records(self.controller, job))
+        if not (jobs := self.view.jobs.find(job)):
+            self._found(await self.view.accounting.records(job))
         for each in jobs:
             if not each.finished:
                 self.view.jobs.cancel(each)
@@ -192,6 +191,7 @@ class Operations:
                 else events.Stop(each.id, outcome)
             )
             self.controller.handle(event)
+            self.controller.audit_log.note_job(self.call.caller, f"forced {outcome} on", each)
 
     async def set_nodes(self, nodes: tuple[str, ...], state: Literal["UP", "DOWN"]) -> None:
         """Returns once nodes that go down are rid of their jobs."""
@@ -204,8 +204,7 @@ class Operations:
                 await controller.until(run.job, partial(_is_past, run.attempt))
 
     def shut_down(self, kill_jobs: bool) -> None:
-        self.view.require_admin()
-        self.controller.shut_down(kill_jobs=kill_jobs)
+        self.view.shut_down(kill_jobs=kill_jobs)
 
     def _details(
         self, directory: str, stdout: str | None = None, stderr: str | None = None

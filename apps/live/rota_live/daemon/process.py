@@ -117,6 +117,7 @@ def _require_sound(controller: Controller) -> None:
 def _take_signals(controller: Controller, lifeline: int | None) -> None:
     def reconfigure() -> None:
         try:
+            log.info("SIGHUP asks for a reconfigure")
             controller.reconfigure()
         except RotaError as error:
             log.error("the old configuration stays in force: %s", error)

@@ -12,7 +12,6 @@ from rota_live.calls.call import Call, Failure
 from rota_live.calls.identity import user_name
 from rota_live.controller import Controller, in_doubt
 from rota_live.view import ControllerView
-from rota_live.view.search import latest_records
 from rota_slurm.explanation import explanation_lines
 from rota_slurm.moments import format_moment
 from rota_slurm.printing import masked
@@ -38,9 +37,10 @@ _WAIT_FIXES = {
 
 async def run(call: Call, controller: Controller) -> None:
     await controller.settled()
+    view = ControllerView(controller, call.caller)
     try:
         [text] = call.args
-        records = await latest_records(controller, text)
+        records = await view.accounting.records(text)
     except ValueError:
         raise Failure("name one job, as in 7 or 7_2") from None
     if not records:
@@ -53,7 +53,7 @@ async def run(call: Call, controller: Controller) -> None:
     for record in {record.state: record for record in reversed(records)}.values():
         job = controller.job(record.number)
         first, *rest = (
-            _waiting(call, controller, job, starts.get(job.id))
+            _waiting(call, controller, view, job, starts.get(job.id))
             if job and job.state == "PENDING"
             else (job and _unconfirmed(call, controller, job)) or _outcome(call, record)
         )
@@ -65,10 +65,14 @@ async def run(call: Call, controller: Controller) -> None:
             call.out(masked(line) + "\n")
 
 
-def _waiting(call: Call, controller: Controller, job: Job, likely: "Start | None") -> list[str]:
-    explanation = controller.engine.explain(job)
-    moment = partial(format_moment, zone=call.timezone)
-    first, *rest = explanation_lines(explanation, moment)
+def _waiting(
+    call: Call, controller: Controller, view: ControllerView, job: Job, likely: "Start | None"
+) -> list[str]:
+    explanation = view.queue.explain(job)
+    moment, with_nodes = partial(format_moment, zone=call.timezone), "nodes" not in view.hidden
+    first, *rest = explanation_lines(explanation, moment, with_nodes=with_nodes)
+    if "jobs" in view.hidden and explanation.wait.category == "INSUFFICIENT_SLOTS":
+        rest.append("Other users' jobs, which are private, may be ahead of it.")
     if likely and likely.start is not None:
         start, earliest, latest = map(moment, likely[1:])
         rest.append(f"likely start: {start}, and four times in five from {earliest} to {latest}")

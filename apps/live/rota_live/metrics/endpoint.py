@@ -16,12 +16,14 @@ from prometheus_client import generate_latest
 
 from rota_live.controller import Controller
 from rota_live.metrics.figures import read_figures
+from rota_live.settings import PrivacySettings
 
 MAX_SCRAPERS = 16
 TIMEOUT = 10
 """Seconds for which a scraper, or the controller, may be silent."""
 MAX_DUTY = 0.05
 """The share of the time that goes into fresh figures, however often they are asked for."""
+HIDDEN = "PrivateData is set. To serve metrics anyway, set MetricsParameters=ignore_private_data"
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +45,9 @@ class Endpoint(ThreadingTCPServer):
     def close(self) -> None:
         self._loop.remove_reader(self.socket)
         self.server_close()
+
+    def is_private(self) -> bool:
+        return self._controller.site.settings(PrivacySettings).hides_metrics
 
     def page(self) -> bytes:
         with self._reading:
@@ -73,6 +78,8 @@ class _Scrape(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if self.path.partition("?")[0] != "/metrics":
             return self.send_error(HTTPStatus.NOT_FOUND, explain="The metrics are at /metrics")
+        if self.server.is_private():
+            return self.send_error(HTTPStatus.FORBIDDEN, explain=HIDDEN)
         page = self.server.page()
         self.send_response(HTTPStatus.OK)
         self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")

@@ -5,7 +5,9 @@ from contextlib import closing
 from dataclasses import replace
 
 from rota.api import Accounts
+from rota.notation import compress_hostlist
 from rota_live.calls.rights import ADMINISTRATOR
+from rota_live.controller.audit_log import shown
 from rota_live.view.subject import Subject
 from rota_slurm.audit import Audit, show_config, site_notices
 from rota_slurm.sbatch.options import Added, added_options
@@ -32,6 +34,8 @@ class ConfigView(Subject):
 
     def account_warnings(self) -> list[str]:
         """Those of `rota check` that come from the accounts, as of limits that will not hold."""
+        if self._privacy.hidden:
+            return []
         site, choices = self._controller.site, self._controller.choices
         bare = replace(site, accounts=Accounts())
         with closing(choices.for_site(bare)) as trial:
@@ -48,13 +52,24 @@ class ConfigView(Subject):
         """Change or create a partition, by slurm.conf's keys; None deletes it."""
         self._require(ADMINISTRATOR)
         self._controller.update_partition(name, pairs)
+        given = " ".join(f"{key}={shown(value)}" for key, value in (pairs or {}).items())
+        self._log(
+            f"deleted partition {name}" if pairs is None else f"set partition {name}: {given}"
+        )
 
     def update_features(self, features: Mapping[str, Sequence[str]]) -> None:
         """Give nodes other features, by name, until the next reconfigure."""
         self._require(ADMINISTRATOR)
         self._controller.update_features(features)
+        alike: dict[str, list[str]] = {}
+        for node, given in features.items():
+            alike.setdefault(",".join(given), []).append(node)
+        for names, nodes in alike.items():
+            self._log(f"set the features of {compress_hostlist(nodes)} to {shown(names)}")
 
     def reconfigure(self) -> list[str]:
         """Read the files again, and return notices. If that raises, nothing has changed."""
         self._require(ADMINISTRATOR)
-        return self._controller.reconfigure()
+        notices = self._controller.reconfigure()
+        self._log("reconfigured")
+        return notices

@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from rota.api import Site
+from rota.api import Partition, Site
 from rota_live.calls.call import Call, Caller
 from rota_live.calls.queries import answer
-from rota_live.calls.rights import ADMINISTRATOR, OPERATOR
+from rota_live.calls.rights import ADMINISTRATOR, OPERATOR, Denied
 from rota_live.controller import Controller
 from rota_live.controller.dialogue import shown_caller
 from rota_live.controller.statistics import Statistics
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 class ControllerView(Subject):
     """Actions check the caller's rights, and raise `Refused`.
 
+    Questions leave out what PrivateData keeps from the caller, and raise if that is all.
+
     Reconfiguring and sacctmgr replace `site`, `queue`, `nodes` and every unfinished `Job`, and a
     submission may replace `site`. Those kept across an `await` describe the cluster as it was.
     """
@@ -38,7 +40,7 @@ class ControllerView(Subject):
 
     @property
     def queue(self) -> QueueView:
-        return QueueView(self._controller.engine)
+        return QueueView(self._controller.engine, self._privacy)
 
     @property
     def nodes(self) -> NodesView:
@@ -52,7 +54,19 @@ class ControllerView(Subject):
 
     @property
     def site(self) -> Site:
-        return self._controller.site
+        """What PrivateData hides of its `accounts` is blank. Its `cluster` is as configured."""
+        return self._privacy.shown_site()
+
+    @property
+    def partitions(self) -> Mapping[str, Partition]:
+        """To show, by name."""
+        self._privacy.require("partitions")
+        return self._controller.site.cluster.partitions
+
+    @property
+    def hidden(self) -> frozenset[str]:
+        """The values of PrivateData that hold for the caller, to say that an answer is partial."""
+        return self._privacy.hidden
 
     @property
     def now(self) -> int:
@@ -84,7 +98,9 @@ class ControllerView(Subject):
 
     def ask(self, name: str, args: Mapping[str, Any] | None = None) -> Any:
         """What a plugin's `rota_query` answers to the caller."""
-        engine, caller = self._controller.engine, shown_caller(self._caller, self.site)
+        if not self._privacy.may_ask(name):
+            raise Denied("PrivateData is set, and PublicQueries does not list this query")
+        engine, caller = self._controller.engine, shown_caller(self._caller, self._controller.site)
         return answer(engine, name, {} if args is None else args, caller, self.now)
 
     async def committed(self) -> None:
@@ -100,11 +116,13 @@ class ControllerView(Subject):
     def reset_statistics(self) -> None:
         self._require(OPERATOR)
         self._controller.statistics = self.statistics.restarted(self.now)
+        self._log("reset the statistics")
 
-    def shut_down(self) -> None:
-        """Stop the controller. Running jobs carry on."""
+    def shut_down(self, *, kill_jobs: bool = False) -> None:
+        """Stop the controller. Running jobs carry on, unless all are to be cancelled."""
         self._require(ADMINISTRATOR)
-        self._controller.shut_down()
+        self._log("stopped the controller" + ", and cancelled every job" * kill_jobs)
+        self._controller.shut_down(kill_jobs=kill_jobs)
 
 
 Command = Callable[[Call, ControllerView], Awaitable[int | None]]

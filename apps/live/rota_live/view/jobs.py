@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Literal
 
 from rota.api import UNLIMITED, Job, JobRecord, JobSpec, StepRecord
@@ -10,6 +11,7 @@ from rota.notation import compress_hostlist
 from rota.runtime import events
 from rota_live.calls.rights import ADMINISTRATOR, OPERATOR, Denied
 from rota_live.controller import submissions
+from rota_live.controller.audit_log import differences, shown
 from rota_live.controller.dialogue import Dialogue
 from rota_live.running.file_patterns import output_paths
 from rota_live.running.step_records import derived_exit, step_memory
@@ -23,22 +25,31 @@ _PATH_OPTIONS = {"stdin": "input", "stdout": "output", "stderr": "error", "work_
 
 
 class JobsView(Subject):
-    """The unfinished jobs, and those that ended within MinJobAge."""
+    """The unfinished jobs, and those that ended within MinJobAge, that the caller may see."""
 
     def __iter__(self) -> Iterator[Job]:
         """The unfinished come first."""
-        yield from self._controller.engine.jobs.values()
-        yield from self._controller.job_index.finished.values()
+        controller = self._controller
+        jobs = chain(controller.engine.jobs.values(), controller.job_index.finished.values())
+        return filter(self._privacy.shows_job, jobs)
 
     def get(self, number: int) -> Job | None:
-        return self._controller.job(number)
+        job = self._controller.job(number)
+        return job if job and self._privacy.shows_job(job) else None
 
     def find(self, text: str) -> list[Job]:
         """The jobs meant by `7` (all of an array), `7_2` or `7_[1-3]`. Raises ValueError."""
-        return self._controller.find(text)
+        return list(filter(self._privacy.shows_job, self._controller.find(text)))
+
+    def is_private(self, text: str) -> bool:
+        """Whether an id means unfinished jobs that are hidden. Slurm tells that too."""
+        shows = self._privacy.shows_job
+        return any(not (job.finished or shows(job)) for job in self._controller.find(text))
 
     async def until(self, number: int, test: Callable[[Job], bool]) -> Job:
         """Wait for a job to pass a test, or to finish."""
+        if self.get(number) is None:
+            raise Refused("Invalid job id specified")
         return await self._controller.until(number, test)
 
     def details(self, job: Job) -> Details:
@@ -131,12 +142,19 @@ class JobsView(Subject):
     def cancel(self, job: Job) -> None:
         self.require_owner(job)
         self._controller.handle(events.Cancel(job.id, by=str(self._caller.uid)))
+        self._log_job("cancelled", job, always=True)
+
+    def _log_job(self, deed: str, job: Job, details: str = "", *, always: bool = False) -> None:
+        """Beside what ends work, only what is done with more rights than an owner has."""
+        if always or job.user != self._caller.user or self._has(OPERATOR):
+            self._controller.audit_log.note_job(self._caller, deed, job, details)
 
     def cancel_step(self, job: Job, step: int) -> None:
         self.require_owner(job)
         self._controller.require_writable()
         if (run := self._controller.runner.run_of(job)) and (found := run.step(step)):
             self._controller.runner.job_steps.kill(run, found, at_once=True)
+            self._log_job(f"cancelled step {step} of", job, always=True)
 
     def signal(self, job: Job, number: int, target: Literal["steps", "batch", "all"] | int) -> None:
         """A `target` that is a number is that step."""
@@ -144,6 +162,7 @@ class JobsView(Subject):
         self._controller.require_writable()
         self._controller.runner.signal(job, number, target)
         self._controller.wake()
+        self._log_job(f"sent signal {number} to", job, always=True)
 
     def hold(self, job: Job, *, as_user: bool = False) -> None:
         """Only an operator can release an operator's hold, unless it is `as_user`."""
@@ -154,6 +173,7 @@ class JobsView(Subject):
         self._controller.handle(
             events.Hold(job.id, "admin" if operator and not as_user else "user")
         )
+        self._log_job("held", job)
 
     def release(self, job: Job) -> None:
         self.require_owner(job)
@@ -163,6 +183,7 @@ class JobsView(Subject):
             self._rerank(job, priority=None)
         if job.held:
             self._controller.handle(events.Release(job.id))
+            self._log_job("released", job)
 
     def top(self, jobs: Sequence[Job]) -> None:
         """Put pending jobs, in this order, ahead of their owners' like ones."""
@@ -177,6 +198,8 @@ class JobsView(Subject):
                 raise Refused("Job is held or has a fixed priority", "release it first")
         for number, nice in nices_for_top(jobs, controller.engine.priorities()).items():
             self._rerank(controller.engine.jobs[number], nice=nice)
+        for job in jobs:
+            self._log_job("put on top", job)
 
     def _rerank(self, job: Job, **changes: int | None) -> None:
         """As in Slurm, submit rules are not asked. So what they last saw of the job stands."""
@@ -190,6 +213,7 @@ class JobsView(Subject):
             raise Refused("Job is not running")
         self._controller.runner.notify(job, masked(text))
         self._controller.wake()
+        self._log_job("notified", job, shown(text))
 
     def requeue(self, job: Job, *, hold: bool = False) -> None:
         """Await `committed` first: a job that has just ended must have had its record made."""
@@ -202,14 +226,17 @@ class JobsView(Subject):
             raise Refused("Job may still be running", f"{nodes} has not confirmed its end. {fix}")
         else:
             controller.handle(events.Revive(controller.engine.save_job(job), hold=hold))
+        self._log_job("requeued and held" if hold else "requeued", job, always=True)
 
     def suspend(self, job: Job) -> None:
         self._require_above_owner(job)
         self._controller.handle(events.Suspend(job.id))
+        self._log_job("suspended", job)
 
     def resume(self, job: Job) -> None:
         self._require_above_owner(job)
         self._controller.handle(events.Resume(job.id))
+        self._log_job("resumed", job)
 
     def _require_above_owner(self, job: Job) -> None:
         if not self._coordinates(job.account):
@@ -244,7 +271,10 @@ class JobsView(Subject):
         if paths or spec is not job.spec:
             dialogue = dialogue or Dialogue()
             dialogue.options = {_PATH_OPTIONS[name]: path for name, path in paths.items()}
+            before = job.spec
             submissions.modify(controller, self._caller, job, spec, dialogue)
+            changed = differences(before, job.spec), *(f"{k} {shown(v)}" for k, v in paths.items())
+            self._log_job("changed", job, ", ".join(filter(None, changed)))
         if paths:
             controller.require_writable()
             details = dataclasses.replace(self.details(job), **paths)  # type: ignore[arg-type]
