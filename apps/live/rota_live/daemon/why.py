@@ -45,7 +45,6 @@ async def run(call: Call, controller: Controller) -> None:
         raise Failure("name one job, as in 7 or 7_2") from None
     if not records:
         raise Failure(f"there is no job {text}; `squeue` and `sacct` list those there are")
-    view = ControllerView(controller, call.caller)
     waits = any(record.state == "PENDING" for record in records)
     starts = await view.forecast.starts() if waits else {}
     # For an array, one task stands for all that share its state.

@@ -38,7 +38,7 @@ class ForecastView(Subject):
     """The work is done on a thread, so scheduling goes on."""
 
     async def starts(self) -> dict[int, Start]:
-        """By job id. Show only those of jobs in `queue.jobs`, which are the caller's to see."""
+        """By job id, of the jobs that the caller may see."""
         controller = self._controller
         memory = _memories.setdefault(controller, _Memory())
         async with memory.lock:
@@ -51,7 +51,9 @@ class ForecastView(Subject):
                 forecast = await self._forecast(memory)
                 starts = await asyncio.to_thread(forecast.of_pending)
                 memory.starts = {int(start.id): start for start in starts}
-            return {n: start for n, start in memory.starts.items() if n in pending}
+            shown = filter(self._privacy.shows_job, controller.engine.jobs.values())
+            waiting = (job.id for job in shown if job.state == "PENDING")
+            return {n: memory.starts[n] for n in waiting if n in memory.starts}
 
     async def would_start(self, spec: JobSpec, details: Details) -> Start:
         """For a job that has not been submitted. Raises Refused as a submission would."""

@@ -110,6 +110,7 @@ def test_jobs_are_seen_by_their_owners_and_coordinators(shared):
         assert shared.words(user, "squeue -h -t all -o %i") == list(seen)
         assert shared.words(user, "sacct -anX -o jobid") == list(seen)
     assert [row["id"] for row in shared.api("daemon", "jobs", job=None)["result"]] == ["2", "6"]
+    assert [row[0] for row in shared.api("daemon", "forecast", requests=[])["result"]] == ["6"]
     unknown = {"refused": ["Invalid job id specified", ""]}
     assert shared.api("daemon", "jobs", job="1") == unknown
     for operation in ("wait", "wait_for_start"):
