@@ -59,6 +59,7 @@ def _reports() -> dict[str, type[BaseModel]]:
         "step_ended": model(**job, step=whole, outcome=outcome, age=age),
         "stream": model(**job, step=whole, frame=dict[str, Any]),
         "inventory": model(boot=boot, jobs=attempts),
+        "bound": model(**job, mask=Annotated[str, Field(pattern="^[0-9a-f]{1,4096}$")]),
         "enforced": model(findings=list[model(what=text, how=text, needs=text)]),  # type: ignore[misc]
         "health": model(cpus=whole, memory=whole, gpus=whole, load=amount),
     }

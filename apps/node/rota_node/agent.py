@@ -52,7 +52,7 @@ class Agent:
         self._spares: dict[Key, tuple[Peer, Timer]] = {}
         self._shutting_down = False
         self._gpus = HostGpus(is_busy=lambda: self._held)
-        self._confiner = Confiner(spool, self._gpus, self._move)
+        self._confiner = Confiner(spool, self._gpus, self._move, self._report)
 
     def run(self) -> None:
         for key in self._spool.attempts():
@@ -115,6 +115,7 @@ class Agent:
         findings = enforcement.findings(survey, played, cgroup, cards, problem)
         self._report({"kind": "enforced", "nodes": nodes, "findings": findings})
         self._confiner.learn(survey["cpus"])
+        self._confiner.tell_all()  # the controller may have missed a move
 
     def _handle_node_order(self, order: Ask) -> None:
         nodes = order["nodes"]

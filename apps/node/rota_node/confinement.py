@@ -13,6 +13,7 @@ from rota_node.cores import Cores, Holding, slots_of
 from rota_node.gpus import HostGpus, match
 from rota_node.messages import (
     Adjust,
+    Bound,
     Confinement,
     ConfineRules,
     Launch,
@@ -42,9 +43,13 @@ def wants_addresses(rules: ConfineRules) -> bool:
 
 class Confiner:
     def __init__(
-        self, spool: Spool, gpus: HostGpus, on_move: Callable[[Key, list[Slot]], object]
+        self,
+        spool: Spool,
+        gpus: HostGpus,
+        on_move: Callable[[Key, list[Slot]], object],
+        report: Callable[[Bound], object],
     ) -> None:
-        self._spool, self._gpus, self._on_move = spool, gpus, on_move
+        self._spool, self._gpus, self._on_move, self._report = spool, gpus, on_move, report
         self.nodes: dict[str, None] = {}
         """Those that this agent plays."""
         self._cores = Cores()
@@ -62,6 +67,19 @@ class Confiner:
         if node != self._node and len(self.nodes) == 1:
             self._node = node
             self._slots, self._cores.offered = slots_of(node, self._threads)
+
+    def tell_all(self) -> None:
+        for key in self._cores:
+            self._tell(key)
+
+    def _tell(self, key: Key, unless: str = "") -> None:
+        own = set(self._cores[key].slots)
+        mask = f"{sum(1 << at for at, slot in enumerate(self._slots) if slot in own):x}"
+        if mask not in (unless, "0"):
+            nodes = list(self.nodes)
+            self._report(
+                Bound(kind="bound", nodes=nodes, job=key.job, attempt=key.attempt, mask=mask)
+            )
 
     def provide_addresses(self, rules: ConfineRules) -> str:
         """Returns why the nodes have none, if they should."""
@@ -84,6 +102,7 @@ class Confiner:
             self.learn(share["cpus"]["node"])
             near = self._near(gpus, share.get("gpus", ()))
             plan["slots"] = self._cores.take(key, share["cpus"]["held"], near).slots
+            self._tell(key, unless=share["cpus"]["mask"])
             plan["cpuset"] = rules["cpuset"] and "cpuset" in delegated.controllers
             if order["batch"] and not plan["cpuset"]:
                 for variable in _UNBOUND_MPI:
@@ -147,6 +166,7 @@ class Confiner:
     def settle(self) -> None:
         for key in self._cores.settle():
             self._save(key)
+            self._tell(key)
             self._on_move(key, self._cores[key].slots)
 
     def _save(self, key: Key) -> None:

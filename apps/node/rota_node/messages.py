@@ -42,6 +42,8 @@ class NodeCpus(TypedDict):
 
 class CpuShare(TypedDict):
     node: NodeCpus
+    mask: str
+    """Those that the controller shows it to have, until it hears `Bound`."""
     held: int
     usable: int
     threads: int | None
@@ -366,6 +368,14 @@ class Health(ToNodes):
     load: float
 
 
+class Bound(OfJob):
+    """The job's CPUs on a real node, where they are not those of its launch."""
+
+    kind: Literal["bound"]
+    mask: str
+    """In hexadecimal, numbered by socket, core and thread."""
+
+
 class Enforced(ToNodes):
     kind: Literal["enforced"]
     findings: list[dict[str, str]]
@@ -386,5 +396,5 @@ class Undeliverable(ToNodes):
     problem: str
 
 
-AgentReport = Ended | StepEnded | Stream | Inventory | Health | Enforced
+AgentReport = Ended | StepEnded | Stream | Inventory | Health | Bound | Enforced
 NodeReport: TypeAlias = "AgentReport | Unreachable | Undeliverable | RelayedCommand"

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rota_node import cards
+from rota_node import cards, topology
 
 _TEMPLATE = """\
 # Written by `rota up` for this host. After a change, run `scontrol reconfigure`.
@@ -22,7 +22,7 @@ EnforcePartLimits=ALL
 
 # Jobs are given CPUs, memory and GPUs, and are stopped if they outgrow their memory.
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU_Memory
+SelectTypeParameters={resources}
 DefMemPerCPU={memory_per_cpu}
 
 # Those who have used least of late go first, and waiting counts for a little.
@@ -46,6 +46,8 @@ class HostHardware:
     memory: int
     gpus: Counter[str] = field(default_factory=Counter)
     """Counts by type, which is empty where it is not known."""
+    layout: str = ""
+    """Its sockets, cores and threads as slurm.conf has them, if its cores have several threads."""
 
 
 def detect(root: Path = Path("/")) -> HostHardware:
@@ -59,7 +61,18 @@ def detect(root: Path = Path("/")) -> HostHardware:
         for name in ("memory.max", "memory/memory.limit_in_bytes"):
             if (limit := _read(group / name)).isdigit():
                 memory = min(memory, int(limit))
-    return HostHardware(host_name(), cpus, memory // 2**20, _gpus(root))
+    return HostHardware(host_name(), cpus, memory // 2**20, _gpus(root), _layout(cpus, root))
+
+
+def _layout(cpus: int, root: Path) -> str:
+    threads = topology.threads(root=root)
+    cores = topology.whole_cores(threads)
+    per_socket = Counter(core.socket for core in cores)
+    alike = len({len(core.cpus) for core in cores}) == len({*per_socket.values()}) == 1
+    if not (alike and len(cores) < len(threads) == cpus):
+        return ""
+    each = f"CoresPerSocket={len(cores) // len(per_socket)} ThreadsPerCore={cpus // len(cores)}"
+    return f" Sockets={len(per_socket)} {each}"
 
 
 def _read(path: Path) -> str:
@@ -99,8 +112,10 @@ def text_for(hardware: HostHardware) -> str:
         # A GPU counts for as much as its share of the CPUs.
         weight = max(1, hardware.cpus // hardware.gpus.total())
         billing = f' TRESBillingWeights="CPU=1,GRES/gpu={weight}"'
+    cpus = f"CPUs={hardware.cpus}{hardware.layout}"
     return _TEMPLATE.format(
-        node=f"NodeName={hardware.name} CPUs={hardware.cpus} RealMemory={hardware.memory}{gres}",
+        node=f"NodeName={hardware.name} {cpus} RealMemory={hardware.memory}{gres}",
+        resources="CR_Core_Memory" if hardware.layout else "CR_CPU_Memory",
         billing=billing,
         memory_per_cpu=max(1, hardware.memory // hardware.cpus),
     )

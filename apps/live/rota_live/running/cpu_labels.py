@@ -1,4 +1,4 @@
-"""Which CPUs a job is shown to have. The engine only counts them, and nothing is bound to them."""
+"""Which CPUs a job is shown to have. The engine only counts them, and a real node corrects this."""
 
 from collections import Counter
 from collections.abc import Iterable

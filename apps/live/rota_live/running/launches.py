@@ -142,6 +142,7 @@ class Launches:
             share["memory"] = self.confining.memory_limit(node, part.memory)
             share["cpus"] = CpuShare(
                 node=self.confining.cpus_of(node),
+                mask=part.cpu_mask,
                 held=self._held_cpus(job, part),
                 usable=self.usable_cpus(job, part),
                 threads=job.spec.threads_per_core,

@@ -60,6 +60,12 @@ class Reports:
             trust_conf = "CONFIG_OVERRIDES" in runner.launches.settings.slurmd_parameters
             for name in runner.launches.nodes.keys() & report["nodes"]:
                 health.check(controller, runner.launches.nodes[name], report, trust_conf=trust_conf)
+        elif report["kind"] == "bound":
+            if run := self._runs.active(report["job"], report["attempt"]):
+                for part in run.parts:
+                    if part.node in report["nodes"] and part.cpu_mask != report["mask"]:
+                        part.cpu_mask = report["mask"]
+                        self._runs.changed(run)
         elif report["kind"] == "enforced":
             runner.enforced.update(dict.fromkeys(report["nodes"], report["findings"]))
         elif report["kind"] == "undeliverable":
