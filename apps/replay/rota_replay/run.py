@@ -166,11 +166,6 @@ class Replay:
             self.notices.append(notice)
             self._notify(notice)
 
-    @property
-    def models_its_site(self) -> bool:
-        """A trace on a plain pool makes no claim to match the scheduler that it came from."""
-        return self.history.from_accounting or config_of(self.site).path is not None
-
     def run(self, until: int | None = None) -> None:
         with gc_paused():
             next(self.passes(until, by_hand=False), None)

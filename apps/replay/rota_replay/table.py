@@ -16,7 +16,7 @@ from rota_replay.run import Replay, usable_cpus
 from rota_replay.submission import Submission
 from rota_replay.work import cpus_asked, cut_short, shared_seconds
 
-_SLOWDOWN_BOUND = 10
+SLOWDOWN_BOUND = 10
 NO_ACCOUNT = "(none)"
 GROUPINGS = ("account", "partition", "size", "user")
 _SIZES = (1, 4, 16, 64, 256, 1024, 4096)
@@ -181,7 +181,7 @@ class JobTable:
     def waits(self, rows: Ints) -> tuple[Floats, Floats]:
         """The waits and bounded slowdowns of rows that started. A suspension slows a job down."""
         submit, run = self.submit[rows], self.run[rows]
-        slowdown = (self.end[rows] - submit) / np.maximum(run, _SLOWDOWN_BOUND)
+        slowdown = (self.end[rows] - submit) / np.maximum(run, SLOWDOWN_BOUND)
         return (self.start[rows] - submit).astype(np.float64), np.maximum(slowdown, 1)
 
     def label(self, row: int) -> str:

@@ -24,6 +24,7 @@ from rota.api import (
     hookimpl,
 )
 from rota_policy.topology_blocks import Blocks
+from rota_policy.topology_nodes import NodeTopology, with_own_places
 from rota_policy.topology_switches import FewestSwitches, SwitchWait
 from rota_policy.topology_tree import read_switches
 from rota_policy.topology_yaml import Described, read_topologies
@@ -97,7 +98,8 @@ def _placer(site: Site, topology: Described, notices: list[str]) -> FewestSwitch
 
 def _placers(site: Site, notices: list[str]) -> Iterator[tuple[str, FewestSwitches | Blocks]]:
     """The partitions that have a topology, each with what places jobs by it."""
-    described, built = _described(site), dict[str, FewestSwitches | Blocks | None]()
+    described = with_own_places(site, _described(site))
+    built: dict[str, FewestSwitches | Blocks | None] = {}
     default = next((name for name, topology in described.items() if topology.default), None)
     for partition in site.cluster.partitions:
         name = site.settings(PartitionTopology, partition).topology or default
@@ -131,7 +133,7 @@ def rota_job_options() -> list[JobOption]:
 
 @hookimpl
 def rota_config_models() -> list[type[Settings]]:
-    return [TopologySettings, PartitionTopology, SwitchWait]
+    return [TopologySettings, PartitionTopology, NodeTopology, SwitchWait]
 
 
 @hookimpl

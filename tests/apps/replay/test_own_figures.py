@@ -106,7 +106,7 @@ def test_a_comparison_shows_them_also_if_one_side_lacks_them(site):
 def test_a_sweep_has_columns_for_them_and_resumes_with_them(site):
     args = ("sweep", *site, "--vary", "PriorityWeightFairshare=0,100000", "--resume", "r.jsonl")
     first = rota(*args, "--csv", "s.csv").stdout
-    assert "bob_wait" in first.splitlines()[0]
+    assert "bob_wait" in first.splitlines()[2]
     with open("s.csv") as file:
         assert [row["bob_wait_verdict"] for row in csv.DictReader(file)] == ["", "same", "lower"]
     again = rota(*args)

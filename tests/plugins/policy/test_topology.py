@@ -99,3 +99,24 @@ class TestTopology:
     def test_bad_file(self, line, cause):
         with pytest.raises(InputError, match=f"topology.conf:5: .*{cause}"):
             Bench(NODES, TREE + line)
+
+
+class TestANodesOwnPlace:
+    def placed(self, topology, args="-N 4 --exclusive", nodes="n[4-5]"):
+        conf = NODES.replace("n[1-8]", "DEFAULT")
+        conf += f"NodeName=n[1-3,6-8]\nNodeName={nodes} Topology={topology}\n"
+        return Bench(conf, JOINED).where(args)
+
+    def test_it_leaves_the_leaf_that_the_file_gives_it(self):
+        assert self.placed("default:c", "-N 5 --exclusive") == ["n4", "n5", "n6", "n7", "n8"]
+
+    def test_a_new_leaf_is_made_below_its_parent(self):
+        assert self.placed("default:top:d", "-N 2 --exclusive") == ["n4", "n5"]
+
+    @pytest.mark.parametrize(
+        ("topology", "words"),
+        [("c", "NAME is default"), ("default:d", "no switch d"), ("default:top", "both nodes")],
+    )
+    def test_a_wrong_place_is_refused(self, topology, words):
+        with pytest.raises(InputError, match=words):
+            self.placed(topology)

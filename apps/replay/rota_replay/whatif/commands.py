@@ -16,8 +16,19 @@ A change is any KEY=VALUE that --set takes, or one of:
   conf=FILE          another slurm.conf; also accounts=, qos= and usage=
   nodes=+4           more nodes in the default partition; -25% is fewer
   nodes.NAME=+4      the same in the partition NAME
+  price=25000        what each of those nodes costs
   load=1.2           a fifth more jobs, copied from the history's own
   limits=exact       each job asks for just the time that it needs
+  limits=cut         a job that asks for more than a time limit asks for that
+  limits=split       or runs as a chain of jobs; restart=10 costs each 10 minutes
+  QOS.long.MaxWall=2-0, Account.physics.GrpTRES=cpu=500, User.ann.MaxJobs=10
+                     any key of sacctmgr's
+
+\b
+Or it is a line, which takes the keys after it:
+  ReservationName=maint StartTime=2025-06-01T08:00 Duration=8:00:00 Nodes=ALL
+  NodeName=h[1-4] CPUs=64 Gres=gpu:4 Partitions=gpu Topology=default:s2 Price=250000
+  Jobs where Partition=main TimeLimit<=60 set Partition=short QOS=high
 """
 _GOALS_HELP = """\
 \b
@@ -145,17 +156,18 @@ def sweep_command(
 ) -> None:
     """Replay a history under a grid of settings."""
     from rota_replay.whatif.runner import StudyRunner
-    from rota_replay.whatif.space import axes, grid
+    from rota_replay.whatif.space import axes, grid, words_of
     from rota_replay.whatif.sweep import sweep, sweep_lines, write_sweep_csv
 
     with StudyRunner(**common) as runner:
-        scenarios = [runner.baseline, *map(runner.baseline.changed, grid(axes(vary)))]
+        points = grid(axes(vary))
+        scenarios = [runner.baseline, *map(runner.baseline.changed, map(words_of, points))]
         runner.load(scenarios)
         runner.resume(resume, ("sweep", runner.site_files, vary))
         table = runner.create(csv)
         runner.start(len(scenarios) * repeats)
         runs = runner.run(scenarios, repeats)
-        result = sweep(scenarios, runs, runner.study.basis) | runner.basis()
+        result = sweep(scenarios, points, runs, runner.study.basis) | runner.basis()
         if table:
             write_sweep_csv(result, table)
     _print(result, sweep_lines(result), as_json)
@@ -208,12 +220,11 @@ def tune_command(
 
     It searches the first part of HISTORY, and tests its best candidate on the rest.
     """
-    from rota_replay.run import site_for
     from rota_replay.whatif import tune
     from rota_replay.whatif.goals import Objective, Target, with_guards
-    from rota_replay.whatif.paste import conf_lines
+    from rota_replay.whatif.paste import lines_to_adopt
     from rota_replay.whatif.runner import StudyRunner
-    from rota_replay.whatif.space import axes
+    from rota_replay.whatif.space import axes, edges, words_of
     from rota_slurm.conf import config_of
     from rota_slurm.printing import printable
 
@@ -223,8 +234,7 @@ def tune_command(
     tune.import_optuna()
     with StudyRunner(**common) as runner:
         baseline = runner.baseline
-        ends = [baseline.changed([f"{a.key}={value}"]) for a in space for value in a.values]
-        runner.load([baseline, *ends])
+        runner.load([baseline, *map(baseline.changed, map(words_of, edges(space)))])
         own = baseline in runner.study.with_own_figures
         target = Target.parse(maximize or minimize or "p95_wait", "the objective", own)
         objective = Objective(target, 1 if maximize else -1)
@@ -243,9 +253,7 @@ def tune_command(
         if result["outcome"] == "confirmed":
             best = baseline.changed(result["best"]["settings"])
             # The baseline's own --set are among the changes, since the result was found with them.
-            config = config_of(site_for(runner.study.history, best.files))
-            others = [word for word in best.changes if word not in best.settings]
-            result["lines"] = conf_lines(config, others)
+            result["lines"] = lines_to_adopt(best, config_of(runner.study.site(best)))
     _print(result, map(printable, tune.tune_lines(result)), as_json)
 
 

@@ -31,6 +31,8 @@ class Basis:
 
     remarks: dict[Scenario, list[str]] = field(default_factory=dict)
     """The warnings about each one's site."""
+    advice: dict[Scenario, list[str]] = field(default_factory=dict)
+    """What follows the warnings of its losses."""
     prices: dict[Scenario, float | None] = field(default_factory=dict)
     trust: Trust = None
 
@@ -45,7 +47,7 @@ def compare(
         base = runs[0] if number else None
         # With other nodes or another load, less utilisation is not a worse use of the cluster.
         resized = repeats[0][ALL][ALL]["cpus"] != runs[0][0][ALL][ALL]["cpus"]
-        neutral = _UTILISATIONS if resized or scenario.load != 1 else ()
+        neutral = _UTILISATIONS if resized or scenario.demand.load != 1 else ()
         side: dict[str, Any] = {
             "name": scenario.name,
             "changes": list(scenario.changes),
@@ -62,6 +64,7 @@ def compare(
             doubt_gains(side)
             side["stopped"] = stopped(side, sides[0])
             side["warnings"] = [*basis.remarks[scenario], *losses(side["overall"], side["stopped"])]
+            side["warnings"] += basis.advice.get(scenario, ())
             side["price_per_hour_saved"] = _price_per_hour_saved(side)
             same = list(repeats) == list(base)
             rest = ["It changes none of the figures of the replay."] if same else _finding(side)

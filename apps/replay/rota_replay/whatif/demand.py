@@ -28,7 +28,7 @@ def with_jitter(history: History, cluster: Cluster, seed: int) -> History:
         fraction = draw(-1, 1)
         if history.since is not None and job.at < history.since:
             return job
-        room = min(job.runtime * JITTER, max(_limit(job.spec, cluster) - job.runtime, 0))
+        room = min(job.runtime * JITTER, max(time_limit_of(job.spec, cluster) - job.runtime, 0))
         change = round(fraction * room)
         return replace(job, runtime=job.runtime + change) if change else job
 
@@ -76,7 +76,7 @@ def with_exact_limits(history: History, cluster: Cluster) -> History:
             return job
         if (id(spec), needed) not in shared:
             exact = spec
-            if needed < _limit(spec, cluster):
+            if needed < time_limit_of(spec, cluster):
                 exact = spec.replace(time_limit=needed, time_min=None)
             shared[id(spec), needed] = exact
         exact = shared[id(spec), needed]
@@ -85,8 +85,13 @@ def with_exact_limits(history: History, cluster: Cluster) -> History:
     return replace(history, submissions=list(map(exact_limit, history.submissions)))
 
 
-def _limit(spec: JobSpec, cluster: Cluster) -> int:
+def time_limit_of(spec: JobSpec, cluster: Cluster) -> int:
     if spec.time_limit is not None:
         return UNLIMITED if spec.time_limit < 0 else spec.time_limit
     partitions = partitions_of(spec, cluster)
     return min((p.default_time or p.max_time for p in partitions), default=UNLIMITED)
+
+
+def runs_at_start(job: Submission, history: History) -> bool:
+    since, start = history.since, job.recorded_start
+    return since is not None and start is not None and start < since

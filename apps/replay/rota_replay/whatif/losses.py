@@ -115,7 +115,7 @@ def losses(overall: Figures, groups: Mapping[str, Sequence[str]]) -> Iterator[st
         show = FIGURES["lost_cpu_hours"].show
         yield (
             f"Work is lost: {show(hours)} more CPU-hours are thrown away by jobs that are requeued "
-            "or cut short. Utilisation does not count them."
+            "or cut short, or that restart. Utilisation does not count them."
         )
     if number := _more(overall, "requeues"):
         yield f"There are {FIGURES['requeues'].show(number)} more requeues."

@@ -8,7 +8,8 @@ from rota.api import Bools, Ints, ratio
 from rota_replay.run import usable_cpus
 from rota_replay.shares import entitlements
 from rota_replay.table import JobTable
-from rota_replay.usage import Usage, gpu_wait
+from rota_replay.usage import Usage
+from rota_replay.whatif.asked import WholeJobs
 
 Measures = dict[str, dict[str, dict[str, float]]]
 """By grouping, group and figure. The whole history is the group ALL of the grouping ALL."""
@@ -20,19 +21,20 @@ FIGURES_VERSION = 4
 """Rises when a figure comes to mean something else, so that stored runs are not mixed with new."""
 
 
-def measure(table: JobTable) -> Measures:
+def measure(jobs: WholeJobs) -> Measures:
     """Use of the cluster counts only while jobs arrive, since all work gets done in the end."""
+    table = jobs.table
     site, seconds = table.replay.site, table.seconds_run(*table.busy_period)
 
     measures: Measures = {}
     nobody, held_by = np.zeros(0, np.int64), Usage(table)
     for kind, grouping in table.groupings.items():
-        members = {grouping.names[c]: rows for c, rows in _members(grouping.codes, table.measured)}
+        members = {grouping.names[c]: rows for c, rows in _members(grouping.codes, jobs.measured)}
         rejected, hours = table.rejected[kind], held_by.by_group(kind)
         if kind == "account":  # One with jobs of the warm-up alone still has usage.
             members = dict.fromkeys(grouping.names, nobody) | members
         measures[kind] = {
-            name: _of_jobs(table, members.get(name, nobody), rejected[name]) | hours.get(name, {})
+            name: _of_jobs(jobs, members.get(name, nobody), rejected[name]) | hours.get(name, {})
             for name in (*members, *(name for name in rejected if name not in members))
         }
 
@@ -44,20 +46,20 @@ def measure(table: JobTable) -> Measures:
         measures["account"][name].update(usage=usage, share=share)
 
     held, asked = (float((table.run * n)[~table.lost].sum()) for n in (table.cpus, table.asked))
-    overall = _of_jobs(table, np.flatnonzero(table.measured), table.rejected["user"].total()) | {
+    overall = _of_jobs(jobs, np.flatnonzero(jobs.measured), table.rejected["user"].total()) | {
         "utilization": table.utilization(),
         **held_by.overall(),
         "share_gap": float(np.abs(used - due).sum()) / 2 if due.any() else 0,
-        "lost_cpu_hours": table.lost_cpu_hours(),
+        "lost_cpu_hours": table.lost_cpu_hours() + jobs.restart_cpu_hours,
         "shared_cpu_hours": table.shared / 3600,
         "unasked": 1 - asked / held if held else 0,
         "requeues": int((table.requeued & (table.end >= table.first)).sum()),
-        "timeouts": int((table.measured & table.timed_out).sum()),
+        "timeouts": int((jobs.measured & jobs.timed_out).sum()),
         "cpus": usable_cpus(site.cluster),
     }
     measures[WEEK] = {
-        str(week + 1): _of_jobs(table, rows, 0)
-        for week, rows in _members(_weeks(table), table.measured)
+        str(week + 1): _of_jobs(jobs, rows, 0)
+        for week, rows in _members(_weeks(table), jobs.measured)
     }
     return {ALL: {ALL: overall | table.own_figures()}} | measures
 
@@ -75,7 +77,8 @@ def _members(codes: Ints, counted: Bools) -> Iterator[tuple[int, Ints]]:
     return zip(present.tolist(), np.split(rows, firsts[1:]), strict=False)
 
 
-def _of_jobs(table: JobTable, rows: Ints, rejected: int) -> dict[str, float]:
+def _of_jobs(jobs: WholeJobs, rows: Ints, rejected: int) -> dict[str, float]:
+    table = jobs.table
     started, pending = rows[table.started[rows]], int(table.pending[rows].sum())
     counts: dict[str, float] = {
         "jobs": len(started),
@@ -85,12 +88,12 @@ def _of_jobs(table: JobTable, rows: Ints, rejected: int) -> dict[str, float]:
     }
     if not len(started):
         return counts
-    wait, slowdown = table.waits(started)
-    suspended = table.end[started] - table.start[started] - table.run[started]
+    wait, slowdown, suspended = jobs.wait[started], jobs.slowdown[started], jobs.suspended[started]
+    for_gpus = wait[table.gpus[started] > 0]
     median, p95, p99 = np.percentile(wait, (50, 95, 99)).tolist()
     return counts | {
         "mean_wait": float(wait.mean()),
-        **gpu_wait(table, started),
+        **({"mean_gpu_wait": float(for_gpus.mean())} if len(for_gpus) else {}),
         "median_wait": median,
         "p95_wait": p95,
         "p99_wait": p99,

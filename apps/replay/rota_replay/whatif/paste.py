@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from rota.notation import compress_hostlist
+from rota.notation import compress_hostlist, quoted
+from rota_replay.whatif.associations import KINDS
+from rota_replay.whatif.scenario import Scenario
 from rota_slurm.conf import Config
 from rota_slurm.conf.catalogue import CATALOGUE
 from rota_slurm.conf.document import Document
@@ -12,6 +14,16 @@ from rota_slurm.conf.records import Record
 _OFF = ("no", "n", "false", "off")
 _Lines = Iterator[tuple[bool, str]]
 """Each with whether Slurm knows its keys."""
+
+
+def lines_to_adopt(scenario: Scenario, config: Config) -> list[str]:
+    """`config` is the scenario's. What is not for slurm.conf is in comments."""
+    edits = [edit for edit in scenario.edits if edit.kind in KINDS]
+    done = {*(quoted(word) for _, word in scenario.settings), *(edit.place for edit in edits)}
+    return [
+        *conf_lines(config, [word for word in scenario.changes if quoted(word) not in done]),
+        *(f"# sacctmgr modify {e.kind} {e.name} set {e.key}={e.value}" for e in edits),
+    ]
 
 
 def conf_lines(config: Config, others: Iterable[str] = ()) -> list[str]:

@@ -1,9 +1,7 @@
 """One history, and the checked setup of each scenario under which it is to run."""
 
 import hashlib
-import pickle
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import fields, replace
@@ -11,9 +9,9 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from rota.api import Cluster, Site
+from rota.api import JobSpec, Qos, Site
 from rota.errors import InputError
-from rota.notation import nearest, quoted
+from rota.notation import nearest, quoted, split_list
 from rota.runtime import Choices, Plugin, Plugins, assemble
 from rota_replay.history import History
 from rota_replay.run import (
@@ -23,11 +21,15 @@ from rota_replay.run import (
     policy_files,
     site_for,
 )
-from rota_replay.whatif import files_used
+from rota_replay.whatif import associations, files_used
 from rota_replay.whatif.comparison import Basis
-from rota_replay.whatif.hardware import ineffective_changes, node_settings
+from rota_replay.whatif.hardware import ineffective_changes, node_settings, price
+from rota_replay.whatif.maintenance import maintenance_events
+from rota_replay.whatif.moves import qos_names
 from rota_replay.whatif.scenario import OWN_KEYS, Scenario
-from rota_replay.whatif.trial import Setup
+from rota_replay.whatif.time_limits import beyond_new_limits
+from rota_replay.whatif.trial import Setup, packed, unpacked
+from rota_slurm.accounts.settings import find_setting
 from rota_slurm.audit import Audit, site_notices
 from rota_slurm.conf import config_of
 from rota_slurm.printing import counted
@@ -46,7 +48,7 @@ class Study:
         self.with_own_figures: set[Scenario] = set()
         self._setups: dict[Scenario, Setup] = {}
         self.basis = Basis()
-        self._baseline: Cluster | None = None
+        self._baseline: Site | None = None
         self.announce(history.notices)
         for cause, jobs in history.dropped.items():
             self.announce([f"dropped from the input, {counted(jobs, 'job')}: {cause}"])
@@ -78,11 +80,15 @@ class Study:
             digest.update(repr((specs[id(job.spec)], own)).encode())
         return digest.hexdigest()[:20]
 
-    def site(self, scenario: Scenario) -> Site:
+    @cached_property
+    def _specs(self) -> list[JobSpec]:
+        return list({id(job.spec): job.spec for job in self.history.submissions}.values())
+
+    def _site(self, scenario: Scenario) -> tuple[Site, list[str]]:
+        """With the settings that its limits need, and that it did not give."""
         history, files, changes = self.history, scenario.files, scenario.nodes
-        if history.processors and not (files.conf or history.inferred_conf):
-            # A trace on its own runs on one pool, in which a processor stands for a node.
-            processors = history.processors
+        if self._is_pool(scenario):
+            processors = history.processors or 0
             for change in changes:
                 processors += change.count(processors)
                 if processors < 1:
@@ -90,18 +96,39 @@ class Study:
             history, changes = replace(history, processors=processors), ()
         site = site_for(history, files)
         for change in changes:
-            settings = node_settings(config_of(site), change)
+            settings = node_settings(config_of(site), change, scenario.topology)
             files = replace(files, overrides=(*files.overrides, *settings))
             site = site_for(history, files)
-        return site
+        if not (edits := [edit for edit in scenario.edits if edit.kind in associations.KINDS]):
+            return site, []
+        targets = (name for move in scenario.demand.moves for name in split_list(move.qos or ""))
+        of_partitions = filter(None, (p.qos for p in site.cluster.partitions.values()))
+        named = qos_names(self._specs, site) | {name.lower() for name in (*targets, *of_partitions)}
+        accounts = associations.edited(site.accounts, edits, named)
+        needed = associations.needed_settings(site.accounts, replace(site, accounts=accounts))
+        given = {override.partition("=")[0].lower() for override, _ in scenario.settings}
+        if implied := [word for word in needed if word.partition("+")[0].lower() not in given]:
+            site = site_for(history, replace(files, overrides=(*files.overrides, *implied)))
+        return replace(site, accounts=accounts), implied
+
+    def _is_pool(self, scenario: Scenario) -> bool:
+        """A trace on its own runs on one pool, in which a processor stands for a node."""
+        history = self.history
+        return bool(history.processors) and not (scenario.files.conf or history.inferred_conf)
+
+    def site(self, scenario: Scenario) -> Site:
+        return unpacked(self.setup(scenario).site)
 
     def setup(self, scenario: Scenario) -> Setup:
-        """Read and check a scenario's files, so that a mistake shows before anything has run."""
+        """Read and check a scenario's files, so that a mistake shows before anything has run.
+
+        The first that is set up is the baseline.
+        """
         if scenario in self._setups:
             return self._setups[scenario]
         with ExitStack() as stack:
             try:
-                site = self.site(scenario)
+                site, implied = self._site(scenario)
                 with files_used.watching():
                     choices = Choices(site, self._plugins)
                     stack.callback(choices.close)
@@ -115,24 +142,48 @@ class Study:
             audit = Audit(site, choices)
             self._check_keys(scenario, audit)
             self.announce(site_notices(site, choices))
-            if not scenario.changes:
+            if self._baseline is None:
                 self.announce(inferred_notices(self.history, site))
-                self._baseline = site.cluster
-            self.basis.remarks[scenario] = list(
-                ineffective_changes(self._baseline or site.cluster, site.cluster)
-            )
+                self._baseline = site
+            self._set_against(self._baseline, scenario, site, implied)
             self.announce(list(account_notices(self.history, choices)))
-            policies = {str(path): path.read_bytes() for path in policy_files(choices)}
-            demand = scenario.load, scenario.exact_limits
-            files = scenario.files
-            inputs = files_read(files, choices)
-            sources = _outside_sources(audit.active)
-            roles = [path is None for path in (files.conf, files.accounts, files.qos, files.usage)]
-            changes = roles, config_of(site).overrides, scenario.nodes, demand
-            digest = _digest([*inputs, *sources], changes)
-            packed = zlib.compress(pickle.dumps(site), 1)
-            self._setups[scenario] = Setup(packed, policies, *demand, inputs, digest)
+            self._setups[scenario] = self._packed(scenario, choices, audit)
         return self._setups[scenario]
+
+    def _set_against(
+        self, baseline: Site, scenario: Scenario, site: Site, implied: Sequence[str]
+    ) -> None:
+        for move in scenario.demand.moves:
+            move.check(self._specs, baseline, site)
+        remarks = self.basis.remarks[scenario] = [*ineffective_changes(baseline.cluster, site)]
+        if implied:
+            remarks.append(
+                f"Its limits hold only with {' and '.join(implied)}, so it has that too, for every "
+                "limit in the site's files."
+            )
+        if scenario.demand.limits not in ("cut", "split"):
+            advice = beyond_new_limits(self._specs, baseline, site, scenario.demand.moves)
+            self.basis.advice[scenario] = list(advice)
+        pool = self._is_pool(scenario)
+        self.basis.prices[scenario] = price(scenario, baseline.cluster, site.cluster, pool)
+
+    def _packed(self, scenario: Scenario, choices: Choices, audit: Audit) -> Setup:
+        site, files, demand = choices.site, scenario.files, scenario.demand
+        policies = {str(path): path.read_bytes() for path in policy_files(choices)}
+        reservations = [edit for edit in scenario.edits if edit.kind == "reservation"]
+        events = tuple(maintenance_events(reservations, self.history, site))
+        baseline = None
+        if demand.moves or demand.limits in ("cut", "split"):
+            baseline = next(iter(self._setups.values()))
+        inputs = files_read(files, choices)
+        roles = [path is None for path in (files.conf, files.accounts, files.qos, files.usage)]
+        changes = config_of(site).overrides, scenario.nodes, scenario.edits, demand
+        digest = _digest(
+            [*inputs, *_outside_sources(audit.active)],
+            (roles, changes, baseline and baseline.digest),
+        )
+        before = baseline.site if baseline else None
+        return Setup(packed(site), policies, demand, before, events, inputs, digest)
 
     def _check_keys(self, scenario: Scenario, audit: Audit) -> None:
         """A misspelt key would otherwise pass for a setting that makes no difference."""
@@ -143,6 +194,8 @@ class Study:
                     meant = nearest(finding.key, OWN_KEYS, 0.8)
                     note = f"did you mean {meant}?" if meant else finding.note
                     fix = note[:1].upper() + note[1:] or "--help lists the changes"
+                    if not meant and find_setting(Qos, finding.key):
+                        fix = f"Write QOS.NAME.{finding.key}= or Account.NAME.{finding.key}="
                     raise InputError(word, f"{finding.label} is unknown", fix)
                 if finding.effect != "in_effect":
                     why = f" ({finding.note})" if finding.note else ""
@@ -151,7 +204,7 @@ class Study:
 
 def _places(scenario: Scenario) -> dict[str, str]:
     """Its settings, by the place that the configuration gives each."""
-    return {f"--set {quoted(word)}": quoted(word) for word in scenario.settings}
+    return {f"--set {quoted(override)}": quoted(word) for override, word in scenario.settings}
 
 
 def _outside_sources(plugins: Iterable[Plugin]) -> list[Path]:

@@ -21,14 +21,17 @@ _OF_A_SIDE = ("overall", "warnings", "stopped", "weeks", "price", "price_per_hou
 
 
 def sweep(
-    scenarios: Sequence[Scenario], runs: Sequence[Sequence[Measures]], basis: Basis
+    scenarios: Sequence[Scenario],
+    grid: Sequence[Mapping[str, str]],
+    runs: Sequence[Sequence[Measures]],
+    basis: Basis,
 ) -> dict[str, Any]:
-    """The first scenario is the baseline. The result is what `--json` prints."""
+    """The scenarios are the baseline and the grid's points. The result is what `--json` prints."""
     comparison = compare(scenarios[:1], runs[:1], basis)
-    points = [_point(comparison["sides"][0])]
-    for scenario, repeats in zip(scenarios[1:], runs[1:], strict=True):
+    points = [_point(comparison["sides"][0], {})]
+    for scenario, settings, repeats in zip(scenarios[1:], grid, runs[1:], strict=True):
         pair = compare([scenarios[0], scenario], [runs[0], repeats], basis)
-        points.append(_point(pair["sides"][1]))
+        points.append(_point(pair["sides"][1], settings))
     _adjust_for_many(points[1:], runs)
     shared = {key: comparison[key] for key in ("unreliable", "repeats")}
     return shared | {"baseline": points[0], "points": points[1:]}
@@ -49,7 +52,7 @@ def _adjust_for_many(points: Sequence[dict[str, Any]], runs: Sequence[Sequence[M
                 cell["verdict"] = "noise"
 
 
-def _point(side: Mapping[str, Any]) -> dict[str, Any]:
+def _point(side: Mapping[str, Any], settings: Mapping[str, str]) -> dict[str, Any]:
     losers = {
         name: cell
         for name, figures in side["by_account"].items()
@@ -57,7 +60,7 @@ def _point(side: Mapping[str, Any]) -> dict[str, Any]:
     }
     worst = max(losers, key=lambda name: losers[name]["change"], default=None)
     return {
-        "settings": dict(word.split("=", 1) for word in side["changes"]),
+        "settings": dict(settings),
         **{key: side[key] for key in _OF_A_SIDE},
         "loses_most": None if worst is None else {"account": worst, **losers[worst]},
     }
@@ -84,7 +87,8 @@ def sweep_lines(result: Mapping[str, Any]) -> Iterator[str]:
     # After one run nobody is known to lose, which must not read as if nobody does.
     last = "account that loses most" if result["repeats"] > 1 else ""
     extras = list(extra_columns(everything))
-    table = [[*keys, *(f"{title} " for title in shown.values()), *(c[0] for c in extras), last]]
+    names = [key.split()[-1] for key in keys]
+    table = [[*names, *(f"{title} " for title in shown.values()), *(c[0] for c in extras), last]]
     for row, point in enumerate(everything, 1):
         values = [*point["settings"].values()] or ["baseline", *[""] * (len(keys) - 1)]
         values += [figure_cell(key, point["overall"]) for key in shown]

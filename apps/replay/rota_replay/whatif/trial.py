@@ -10,16 +10,17 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from rota.api import Site
-from rota.runtime import CoreSettings
+from rota.runtime import CoreSettings, Event
 from rota_replay.history import History
 from rota_replay.page.recorder import Recorder
 from rota_replay.page.run_data import run_data
 from rota_replay.run import Replay
-from rota_replay.table import JobTable
 from rota_replay.trust import trust
 from rota_replay.whatif import files_used
-from rota_replay.whatif.demand import with_exact_limits, with_jitter, with_load
+from rota_replay.whatif.asked import Submitted
+from rota_replay.whatif.demand import with_jitter
 from rota_replay.whatif.measure import Measures, measure
+from rota_replay.whatif.scenario import Demand
 from rota_slurm.conf import config_of
 
 _SHIFT = 71
@@ -51,8 +52,11 @@ class Setup:
     """Pickled and deflated. Each run unpacks its own, and so inherits nothing from the last."""
     policies: dict[str, bytes]
     """The text of each policy file and of the neighbours that it imports, by its path."""
-    load: float
-    exact_limits: bool
+    demand: Demand
+    baseline: bytes | None
+    """The baseline's site, if the demand depends on its defaults."""
+    events: tuple[tuple[int, Event], ...]
+    """Beside the history's own."""
     inputs: tuple[Path, ...]
     """The files that it was made from."""
     digest: str
@@ -82,17 +86,26 @@ class Outcome:
     """The digests of what it read beyond its setup's inputs."""
 
 
+def packed(site: Site) -> bytes:
+    return zlib.compress(pickle.dumps(site), 1)
+
+
+def unpacked(data: bytes) -> Site:
+    site: Site = pickle.loads(zlib.decompress(data))
+    return site
+
+
 def run_trial(history: History, trial: Trial) -> Outcome:
     setup = trial.setup
-    site: Site = pickle.loads(zlib.decompress(setup.site))
+    site = unpacked(setup.site)
     # The clock starts at the origin, so that can only move back.
     site = replace(site, origin=site.origin - trial.repeat * _SHIFT % _LONGEST_SHIFT)
     history = trial.part.of(history)
     if trial.repeat:
         history = with_jitter(history, site.cluster, trial.repeat)
-    history = with_load(history, setup.load)
-    if setup.exact_limits:
-        history = with_exact_limits(history, site.cluster)
+    baseline = unpacked(setup.baseline) if setup.baseline else site
+    submitted = Submitted(history, setup.demand, site, baseline)
+    history = replace(submitted.history, events=[*history.events, *setup.events])
     with TemporaryDirectory(prefix="rota-") as folder, ExitStack() as stack:
         site = _with_policies(site, setup.policies, Path(folder))
         with files_used.watching():
@@ -101,13 +114,14 @@ def run_trial(history: History, trial: Trial) -> Outcome:
             recorder = Recorder(replay) if trial.charted else None
             replay.watchers += [recorder] if recorder else []
             replay.run()
-            measures = measure(table := JobTable(replay))  # Plugins' figures may read files too.
+            jobs = submitted.whole_jobs(replay)
+            measures, table = measure(jobs), jobs.table  # Plugins' figures may read files too.
         files_used.forget(folder)
         charts = run_data(table, recorder) if recorder else None
     known = {*setup.policies, *map(str, setup.inputs)}
     return Outcome(
         measures,
-        trust(table) if replay.models_its_site and not trial.repeat else None,
+        None if trial.repeat else trust(table),
         charts,
         replay.notices,
         {name: digest for name, digest in files_used.used.copy().items() if name not in known},

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rota_replay.display import trust_sentences
+from rota_replay.display import UNCHECKED, trust_sentences
 
 Trust = Mapping[str, Any] | None
 """As in a replay's summary, of the baseline's first run."""
@@ -26,7 +26,4 @@ def verdict_lines(trust: Trust) -> Iterator[str]:
     if trust:
         yield from trust_sentences(trust, "the baseline")
     else:
-        yield (
-            "There is no verdict on the baseline: that takes recorded waits, and the cluster that "
-            "they were recorded on. Every figure is simulated."
-        )
+        yield f"There is no verdict. {UNCHECKED}"
