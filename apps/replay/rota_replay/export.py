@@ -3,9 +3,10 @@
 EXPORTED = (
     *("JobID", "JobIDRaw", "User", "Account", "Partition", "QOS", "Submit", "Eligible", "Start"),
     *("End", "Elapsed", "Timelimit", "State", "ReqCPUS", "ReqNodes", "ReqMem", "ReqTRES"),
-    *("AllocTRES", "NodeList", "Reason", "Reservation", "Constraints", "JobName", "SubmitLine"),
+    *("AllocTRES", "NodeList", "Reason", "Reservation", "Constraints"),
+    *("NTasks", "TotalCPU", "MaxRSS", "TRESUsageInTot", "JobName", "SubmitLine"),
 )
 EXPORT_COMMAND = (
-    "SLURM_BITSTR_LEN=0 sacct -a -X -D -P -S now-30days -E now "
+    "SLURM_BITSTR_LEN=0 sacct -a -D -P -S now-30days -E now "
     f"-o {','.join(EXPORTED)} > history.txt"
 )

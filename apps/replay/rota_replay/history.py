@@ -42,6 +42,8 @@ class History:
     """In any order. They may overlap, and reach beyond the part that is replayed."""
     given: frozenset[str] = field(default=frozenset(), repr=False)
     """Which of `events`, `reservations` and `calibration` came with it."""
+    columns: frozenset[str] = frozenset()
+    """Those of an export that was read `with_use`, by `column_key`."""
 
     def format_time(self, time: int) -> str:
         """A time as the history itself would show it."""

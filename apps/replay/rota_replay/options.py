@@ -40,7 +40,7 @@ class HistoryFile:
     warm_up: str | None = None
     format: str | None = None
 
-    def load(self) -> "History":
+    def load(self, with_use: bool = False) -> "History":
         from rota_replay.readers import read_history
         from rota_replay.window import windowed
 
@@ -51,6 +51,7 @@ class HistoryFile:
             timezone=self.timezone,
             time_format=self.time_format,
             cluster=self.cluster,
+            with_use=with_use,
         )
         return windowed(history, self.since, self.warm_up)
 

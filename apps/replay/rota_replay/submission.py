@@ -5,6 +5,7 @@ from typing import Any
 
 from rota.api import JobSpec
 from rota.runtime import EndState
+from rota_replay.accounted import Accounted
 from rota_replay.allocation import RecordedSize
 
 
@@ -43,6 +44,8 @@ class Submission:
     """Its options, if it has yet to meet the site's submit rules. None for a recorded job."""
     unfinished: bool = False
     """It was still running or, if `abandoned`, still waiting when the history was exported."""
+    accounted: Accounted | None = None
+    """Only if the history was read `with_use`."""
 
     @property
     def exit_code(self) -> int:

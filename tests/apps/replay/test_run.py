@@ -200,7 +200,7 @@ def test_the_command_infers_a_cluster_and_says_so(files):
     assert "inferred from the history: 2 nodes, 8 CPUs" in result.stderr
     assert json.loads(result.stdout)["until"] == EPOCH + 130
     assert "Against the recorded waits" in CliRunner().invoke(replay_command, options).stdout
-    assert "sacct -a -X" in CliRunner().invoke(replay_command, ["--help"]).stdout
+    assert "sacct -a -D" in CliRunner().invoke(replay_command, ["--help"]).stdout
 
 
 def test_a_recording_of_real_slurm_is_predicted_to_within_seconds():

@@ -27,13 +27,14 @@ def read_history(
     timezone: str | None = None,
     time_format: str | None = None,
     cluster: str | None = None,
+    with_use: bool = False,
 ) -> History:
     """An SWF trace, sacct's output, a workload or a plugin's format, plain or compressed.
 
     `format` is a format's name or a plugin's .py file; by default the content tells it. The other
     options are for sacct's output: the names of its `columns` if it has no header, the
     `timezone` of its times if not this machine's, a strptime `time_format` if theirs is unusual,
-    and the `cluster` to keep if it holds several.
+    and the `cluster` to keep if it holds several. `with_use` also reads what its jobs used.
     """
     name = os.fspath(path)
     chunks = read_chunks(path)
@@ -49,8 +50,9 @@ def read_history(
     names = split_list(columns) if isinstance(columns, str) else columns
     zone = find_zone(timezone)
     with gc_paused():
+        text = chain([head], chunks)
         history = offer.read(
-            HistoryText(name, head, chain([head], chunks), zone, names, time_format, cluster)
+            HistoryText(name, head, text, zone, names, time_format, cluster, with_use)
         )
     history.submissions.sort(key=attrgetter("at"))
     if history.from_accounting and history.submissions:

@@ -22,6 +22,8 @@ class HistoryText:
     columns: Sequence[str] | None = None
     time_format: str | None = None
     cluster: str | None = None
+    with_use: bool = False
+    """Whether each job's `accounted` is wanted."""
 
     def lines(self) -> Iterator[str]:
         """All of it in lines, without their ends."""

@@ -105,7 +105,7 @@ def test_an_xdmod_log_is_known_by_its_shape_and_says_so(read_text):
 
 
 def test_a_missing_column_comes_with_the_command_to_run(read_text):
-    with pytest.raises(InputError, match=r"\(Submit\), or their size.*sacct -a -X .* -o JobID,"):
+    with pytest.raises(InputError, match=r"\(Submit\), or their size.*sacct -a -D .* -o JobID,"):
         read_text(table(ROWS, columns=["JobID", "Start", "End"]))
 
 

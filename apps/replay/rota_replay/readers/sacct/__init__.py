@@ -30,7 +30,7 @@ def read_sacct(text: HistoryText) -> History:
     parser = TimeParser(text.timezone, text.time_format)
     notices = []
     if (untitled := json_after_title(head)) is not None:
-        export = json_export(chain([untitled], islice(text.chunks, 1, None)), name)
+        export = json_export(chain([untitled], islice(text.chunks, 1, None)), name, text.with_use)
     elif _JOBCOMP.search(head):
         export = jobcomp_export(lines, head)
     else:
@@ -41,7 +41,7 @@ def read_sacct(text: HistoryText) -> History:
                 f"are not {','.join(XDMOD)}, give --columns."
             )
         export = _table_export(lines, name, columns)
-    history = JobReader(export, name, parser, text.cluster).read()
+    history = JobReader(export, name, parser, text.cluster, text.with_use).read()
     history.notices[:0] = notices
     return history
 

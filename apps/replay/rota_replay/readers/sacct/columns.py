@@ -13,8 +13,8 @@ KNOWN = (
     *EXPORTED,
     *("AllocCPUS", "NCPUS", "AllocNodes", "NNodes", "ElapsedRaw", "TimelimitRaw", "CPUTimeRAW"),
     *("UID", "GID", "Group", "Cluster", "ReqGRES", "ExitCode", "DerivedExitCode", "Priority"),
-    *("NTasks", "MaxRSS", "TotalCPU", "CPUTime", "Suspended", "Comment", "WorkDir", "Flags"),
-    "Exclusive",
+    *("CPUTime", "Suspended", "Comment", "WorkDir", "Flags", "Exclusive"),
+    *("TRESUsageInAve", "TRESUsageInMax"),
 )
 
 XDMOD = (

@@ -29,6 +29,7 @@ from rota_replay.readers.sacct.requests import RequestReader, Requests
 from rota_replay.readers.sacct.rows import JobRows
 from rota_replay.readers.sacct.runs import RunReader, Runs
 from rota_replay.readers.sacct.timestamps import TimeParser
+from rota_replay.readers.sacct.use import UseReader
 from rota_replay.submission import Submission
 
 _NOTHING_TYPED: Mapping[str, str] = {}
@@ -37,11 +38,23 @@ _NOTHING_TYPED: Mapping[str, str] = {}
 class JobReader:
     """Reads one export."""
 
-    def __init__(self, export: Export, name: str, parser: TimeParser, cluster: str | None) -> None:
+    def __init__(
+        self,
+        export: Export,
+        name: str,
+        parser: TimeParser,
+        cluster: str | None,
+        with_use: bool = False,
+    ) -> None:
         self._name = name
         self._history = History([], from_accounting=True, timezone=parser.zone)
         self._history.notices += assumptions(export.positions)
-        self._rows = JobRows(export, name, parser, cluster)
+        self._use = UseReader() if with_use else None
+        self._placed: list[tuple[int, Submission]] = []
+        """With `_use`, each job and its place in the file."""
+        if with_use:
+            self._history.columns = frozenset(export.positions)
+        self._rows = JobRows(export, name, parser, cluster, self._use)
         self._runs = RunReader(parser)
         self._requests = RequestReader(name)
         self._ids = IdReader(name, self._history.adjusted)
@@ -59,10 +72,17 @@ class JobReader:
             requests = self._requests.read(block, runs.ran)
             self._add(block, self._ids.read(block), runs, requests)
         self._rows.report(self._history)
+        for place, job in self._placed:
+            assert self._use and job.accounted
+            job.accounted = self._use.completed(job.accounted, place, job.runtime)
         return self._finish()
 
     def _add(self, block: Block, ids: Ids, runs: Runs, requests: Requests) -> None:
         jobs = _submissions(ids, runs, requests)
+        if self._use:
+            self._placed += zip(block.places.tolist(), jobs, strict=True)
+            for job, accounted in zip(jobs, self._use.unmeasured(block, runs), strict=True):
+                job.accounted = accounted
         tasks = {
             row: [replace(jobs[row], id=label, number=0) for label in labels]
             for row, labels in ids.tasks.items()
@@ -157,6 +177,7 @@ def _submissions(ids: Ids, runs: Runs, requests: Requests) -> list[Submission]:
         "comment": requests.comments,
         "record": requests.records,
         "line": repeat(None),
+        "accounted": repeat(None),
         "unfinished": runs.unfinished.tolist(),
     }
     return list(map(Submission, *(columns[field.name] for field in fields(Submission))))

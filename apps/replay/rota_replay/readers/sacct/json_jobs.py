@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rota.errors import InputError
+from rota.notation import format_time
 from rota_replay.readers.sacct.cells import NO_VALUE
 from rota_replay.readers.sacct.columns import Export, Row, in_batches, positions_of
 from rota_slurm.json_stream import JsonStream
@@ -16,22 +17,27 @@ _COLUMNS = (
     *("AllocTRES", "NodeList", "Reservation", "Constraints", "JobName", "SubmitLine", "Reason"),
     *("Comment", "Exclusive", "AllocNodes"),
 )
+_OF_USE = ("TotalCPU", "TRESUsageInTot")
 _STATE_FLAGS = ("REQUEUED", "RESIZING", "REVOKED", "SPECIAL_EXIT", "LAUNCH_FAILED")
 """sacct's tables print these in place of the state that they are added to."""
 
 
-def json_export(chunks: Iterator[str], name: str) -> Export:
+def json_export(chunks: Iterator[str], name: str, with_use: bool = False) -> Export:
     def rows() -> Iterator[Row]:
         for number, (_, job) in enumerate(JsonStream(chunks, name).items("jobs"), 1):
             if isinstance(job, dict) and "job_state" in job:
                 fix = "Export the history with `sacct --json`"
                 raise InputError(name, "this is squeue's or scontrol's JSON", fix)
             try:
-                yield number, _json_row(job)
+                row = _json_row(job)
+                yield from (
+                    (number, cells) for cells in (_with_use(row, job) if with_use else [row])
+                )
             except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
                 yield number, "the job is not as `sacct --json` writes one"
 
-    return Export(positions_of(_COLUMNS), in_batches(rows()), "{name}: job {number} of the list")
+    columns = positions_of((*_COLUMNS, *_OF_USE * with_use))
+    return Export(columns, in_batches(rows()), "{name}: job {number} of the list")
 
 
 def _number(value: Any) -> int | None:
@@ -93,6 +99,25 @@ def _json_tres(entries: list[dict[str, Any]] | None) -> str:
         for entry in entries or ()
         if entry["count"] is not None and 0 <= int(entry["count"]) < 2**62
     )
+
+
+def _with_use(row: Cells, job: dict[str, Any]) -> list[Cells]:
+    """A job's row with the columns _OF_USE, and a row for each step. Sizes are in bytes."""
+
+    def cpu(time: dict[str, Any]) -> str:
+        total = time.get("total") or {}
+        seconds, micro = divmod(
+            total.get("seconds", 0) * 10**6 + total.get("microseconds", 0), 10**6
+        )
+        return f"{format_time(seconds)}.{micro:06}"
+
+    rows = [[*row, cpu(job["time"]), ""]]
+    for step in job.get("steps") or ():
+        cells = {"JobID": f"{row[0]}.step", "ElapsedRaw": str(_number(step["time"].get("elapsed")))}
+        used = _json_tres(((step.get("tres") or {}).get("requested") or {}).get("total"))
+        used = used.replace(CELL_BREAK, " ")
+        rows.append([*(cells.get(name, "") for name in _COLUMNS), cpu(step["time"]), used])
+    return rows
 
 
 def _json_row(job: dict[str, Any]) -> Cells:

@@ -30,7 +30,7 @@ _SHAPES = {
     r"[\d.]*[KMGTP]?[nc?]?": ("reqmem", "maxrss"),
     r"(\d+:\d+)?": ("exitcode", "derivedexitcode"),
     r"[A-Za-z_]{2,}( by \d+)?\+?": ("state",),
-    _TRES: ("reqtres", "alloctres"),
+    _TRES: ("reqtres", "alloctres", "tresusageintot", "tresusageinave", "tresusageinmax"),
     r"(\S*/)?(sbatch|srun|salloc)\b.*|": ("submitline",),
     r"/.*|": ("workdir",),
     r"[^\s=|]*": ("user", "account", "partition", "qos", "cluster", "group"),

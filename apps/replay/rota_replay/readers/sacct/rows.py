@@ -12,6 +12,7 @@ from rota_replay.history import History
 from rota_replay.readers.sacct.block import UNREADABLE, Block
 from rota_replay.readers.sacct.columns import BLANK_IN_STEPS, Export, usable_positions
 from rota_replay.readers.sacct.timestamps import TimeParser
+from rota_replay.readers.sacct.use import UseReader
 
 _DOTTED_JOB = re.compile(r"\d+_\[.*|\d+_?\d*\.\.\.|\d\.\d+[Ee]\+\d+|\d{1,3}(\.[0-9]{3})+")
 """An id that was cut short with dots, or that a spreadsheet has taken for a number."""
@@ -20,7 +21,15 @@ _DOTTED_JOB = re.compile(r"\d+_\[.*|\d+_?\d*\.\.\.|\d\.\d+[Ee]\+\d+|\d{1,3}(\.[0
 class JobRows:
     """Leaves out steps and other clusters' jobs, and counts the rows that are dropped."""
 
-    def __init__(self, export: Export, name: str, parser: TimeParser, cluster: str | None) -> None:
+    def __init__(
+        self,
+        export: Export,
+        name: str,
+        parser: TimeParser,
+        cluster: str | None,
+        use: UseReader | None,
+    ) -> None:
+        self._use = use
         self._export, self._name, self._parser = export, name, parser
         self._chosen = split_list(cluster or "")
         self._positions = usable_positions(export.positions, name)
@@ -79,10 +88,10 @@ class JobRows:
             self._count += len(batch.faults)
             self._dropped.update(UNREADABLE for _ in batch.faults)
             if batch.rows:
-                block = self._of_cluster(
-                    self._jobs(Block(batch.places, batch.rows, self._positions))
-                )
-                if len(block):
+                block = self._jobs(whole := Block(batch.places, batch.rows, self._positions))
+                if self._use:
+                    self._use.measure(whole, set(block.places.tolist()))
+                if len(block := self._of_cluster(block)):
                     yield block
             self._note(batch.faults)
 
