@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from rota_replay.gc_pause import gc_paused
-from rota_replay.options import EXPORT_HELP, HistoryFile, history_options
+from rota_replay.options import EXPORT_HELP, HistoryFile, anonymise_option, history_options
 from rota_replay.result import Result
 from rota_slurm.options import PATH, SiteFiles, site_options
 from rota_slurm.timing import Timings
@@ -23,6 +23,7 @@ from rota_slurm.timing import Timings
 @click.option("--jobs", type=PATH, metavar="FILE", help="Write each job to FILE.jsonl or FILE.csv.")
 @click.option("--shares", type=PATH, metavar="FILE", help="Write the final shares as JSON.")
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with charts.")
+@anonymise_option
 @click.option("--store", metavar="PATH", help="Keep the jobs in a new accounting store.")
 @click.option("--why", metavar="JOB", help="Tell what one job waited for.")
 @click.option("--decisions", type=PATH, metavar="FILE", help="Log every start as JSON Lines.")
@@ -36,6 +37,7 @@ def replay_command(
     jobs: Path | None,
     shares: Path | None,
     report: Path | None,
+    anonymise: bool,
     store: str | None,
     why: str | None,
     decisions: Path | None,
@@ -82,7 +84,7 @@ def replay_command(
         if shares_file:
             json.dump(result.shares(), shares_file, indent=1)
         if page:
-            page.write(replay_page(history_file.path.name, result.summary, recorder))
+            page.write(replay_page(history_file.path.name, result.summary, recorder, anonymise))
         if store:
             outputs.store_jobs(replay, storage)
 

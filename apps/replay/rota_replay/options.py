@@ -26,6 +26,10 @@ Then:
 Before Slurm 21.08, leave out SubmitLine.
 """
 
+anonymise_option = click.option(
+    "--anonymise", is_flag=True, help="Replace the names in the page of --report by numbers."
+)
+
 
 @dataclass(frozen=True)
 class HistoryFile:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from rota_replay.options import EXPORT_HELP, history_options
+from rota_replay.options import EXPORT_HELP, anonymise_option, history_options
 from rota_slurm.options import PATH, site_options, stacked
 
 _CHANGES_HELP = """\
@@ -101,6 +101,7 @@ def _print(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
 @_csv
 @_resume
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with charts.")
+@anonymise_option
 def compare_command(
     texts: tuple[str, ...],
     repeats: int,
@@ -108,6 +109,7 @@ def compare_command(
     csv: Path | None,
     resume: Path | None,
     report: Path | None,
+    anonymise: bool,
     **common: Any,
 ) -> None:
     """Show who gains and who loses by a change.
@@ -131,7 +133,7 @@ def compare_command(
         if table:
             write_comparison_csv(result, table)
         if page:
-            page.write(comparison_page(runner.history_file.path.name, result, runner.charts))
+            page.write(comparison_page(runner, scenarios, runs, result, anonymise))
     _print(result, comparison_lines(result), as_json)
 
 

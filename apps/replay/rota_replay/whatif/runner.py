@@ -16,6 +16,7 @@ from rota.errors import InputError, RotaError
 from rota.notation import quoted
 from rota_replay.options import HistoryFile
 from rota_replay.outputs import Outputs, notify, progress_bar
+from rota_replay.page.run_data import RunData
 from rota_replay.whatif import files_used
 from rota_replay.whatif.interim import Interim
 from rota_replay.whatif.measure import FIGURES_VERSION, Measures
@@ -54,7 +55,7 @@ class StudyRunner(Outputs):
         self.history_file, self.site_files, self._until = history_file, site_files, until
         self._processes, self._scheduler = workers, scheduler
         self._stored: ResumeFile | None = None
-        self.charts: list[dict[str, Any]] = []
+        self.charts: list[RunData] = []
         """Of the first run of each scenario, if they were asked for."""
         names = ("conf", "accounts", "qos", "usage")
         paths: dict[str, Any] = {

@@ -13,7 +13,7 @@ from rota.api import Site
 from rota.runtime import CoreSettings, Event
 from rota_replay.history import History
 from rota_replay.page.recorder import Recorder
-from rota_replay.page.run_data import run_data
+from rota_replay.page.run_data import RunData, run_data
 from rota_replay.run import Replay
 from rota_replay.trust import trust
 from rota_replay.whatif import files_used
@@ -80,7 +80,7 @@ class Outcome:
     measures: Measures
     trust: dict[str, Any] | None = None
     """As in a replay's summary. Only the first repeat has the run times that were recorded."""
-    charts: dict[str, Any] | None = None
+    charts: RunData | None = None
     notices: Sequence[str] = ()
     files: dict[str, str] = field(default_factory=dict)
     """The digests of what it read beyond its setup's inputs."""

@@ -13,6 +13,7 @@ from rota_replay.readers import read_history
 from rota_replay.run import Replay, site_for
 from rota_replay.table import JobTable
 from rota_slurm.options import SiteFiles
+from support.page import unpacked
 from support.whatif import CONF, busy_jobs, rota_json, write_site
 
 
@@ -23,6 +24,12 @@ def recorded(folder, jobs, conf=CONF):
     run.watchers.append(recorder := Recorder(run))
     run.run()
     return JobTable(run), recorder
+
+
+def area(series, end=None):
+    """Under a series that begins at 0."""
+    size = None if end is None else end // series["step"]
+    return np.dot(series["values"][:size], series["weights"][:size])
 
 
 def mixed_jobs(seed, count=120):
@@ -57,42 +64,46 @@ def test_the_chart_of_utilisation_counts_what_the_figure_does(tmp_path):
     conf += "PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE\n"
     lines = [(0, "-n 16 -t 60", 400), (100, "-n 16 -p high", 100), (500, "-n 1 -t 60", 1)]
     jobs = [{"at": at, "user": "ann", "args": args, "runtime": run} for at, args, run in lines]
-    data = run_data(*recorded(tmp_path, jobs, conf))
+    data = unpacked(run_data(*recorded(tmp_path, jobs, conf)))
     summary = rota_json("replay", *write_site(tmp_path, jobs, conf))
-    assert (data["counted"], summary["requeues"]) == ([0, 500], 1)
-    slices = round(500 / data["span"] * len(data["utilization"]))
-    assert np.mean(data["utilization"][:slices]) == pytest.approx(summary["utilization"], abs=0.005)
+    assert (data["counted"], summary["requeues"]) == ((0, 500), 1)
+    held = area(data["replayed"]["held"]["cpu"], 500)
+    assert held / 500 == pytest.approx(summary["utilization"], abs=0.005)
 
 
 def test_the_charts_add_up_to_the_jobs(tmp_path):
     table, recorder = recorded(tmp_path, mixed_jobs(5))
-    data = run_data(table, recorder)
+    data = unpacked(run_data(table, recorder))
     waited = sum(job.start - job.submit for job in table.jobs)
     used = sum(job.cpus * (job.end - job.start) for job in table.jobs)
-    assert np.mean(data["queue"]) * data["span"] == pytest.approx(waited, rel=0.001)
-    assert np.mean(data["utilization"]) * data["span"] * 16 == pytest.approx(used, rel=0.001)
-    assert (sum(dict(data["reasons"]).values()), sum(data["waits"])) == (waited, 120)
+    curves = data["replayed"]
+    assert area(curves["wait"]) == pytest.approx(waited) == sum(data["reasons"].values())
+    assert area(curves["held"]["cpu"]) * 16 == pytest.approx(used, rel=0.001)
+    depths = [sum(job.submit <= t < job.start for job in table.jobs) for t in range(table.now)]
+    assert curves["queue"]["values"] == depths[: len(curves["queue"]["values"])]
+    assert curves["deepest"] == (max(depths), depths.index(max(depths)))
+    assert curves["started"][1] == sum(job.start - job.submit <= 60 for job in table.jobs) / 120
 
 
 def test_each_stretch_of_a_wait_goes_to_its_reason(tmp_path):
     args = ["-n 8 -t 5", "-n 16 -t 5 -d afterok:1", "-n 8 -t 50"]
     jobs = [{"at": 0, "user": "ann", "args": a, "runtime": 300 if "50" in a else 100} for a in args]
     conf = CONF + "SchedulerType=sched/fcfs\n"
-    data = run_data(*recorded(tmp_path, jobs, conf))
+    data = unpacked(run_data(*recorded(tmp_path, jobs, conf)))
     assert dict(data["reasons"]) == {"Dependency": 100, "Resources": 200}
 
 
 def test_fair_share_follows_usage(tmp_path):
     table, recorder = recorded(tmp_path, busy_jobs())
-    data = run_data(table, recorder)
+    data = unpacked(run_data(table, recorder))
     site = {"history": tmp_path / "jobs.jsonl", "conf": tmp_path / "slurm.conf"}
-    listed = replay(**site, until=table.first + data["fairShare"]["times"][-1]).shares()
+    listed = replay(**site, until=recorder.shares[-1][0]).shares()
     (row,) = (row for row in listed if (row["account"], row["user"]) == ("big", "ann"))
-    big, small = data["fairShare"]["accounts"]
-    assert (big["name"], big["share"]) == ("big", 0.5)
-    assert big["usage"][-1] == pytest.approx(row["norm_usage"], abs=0.0001)
-    assert big["factor"][-1] == pytest.approx(row["fair_share"], abs=0.0001)
-    assert big["factor"][-1] < small["factor"][-1]
+    use = data["accounts"]
+    usage, factor = (np.reshape(use[key]["values"], (2, -1))[:, -1] for key in ("recent", "factor"))
+    assert (use["names"], use["shares"]) == (["big", "small"], None)
+    assert (usage[0], factor[0]) == pytest.approx((row["norm_usage"], row["fair_share"]), abs=0.001)
+    assert factor[0] < factor[1]
 
 
 def test_writing_a_report_changes_no_result(tmp_path):
@@ -110,4 +121,4 @@ def test_requeued_and_suspended_jobs_are_drawn(tmp_path):
         ]
         table, recorder = recorded(tmp_path, jobs, conf)
         assert rectangles(table, [4] * 4).shape == (3, boxes)
-        assert sum(run_data(table, recorder)["waits"]) == 2
+        assert sum(unpacked(run_data(table, recorder))["replayed"]["wait"]["weights"]) == 2

@@ -1,133 +1,159 @@
-// The small charts. Each draws a mark for every side, and fills the width of its parent.
+// The charts of lines. uPlot draws them, and its legend gives the values under the cursor.
 
-const REASONS = {
-  Priority: "jobs of higher priority were waiting",
-  Resources: "next in line, with too little free",
-  Dependency: "another job had to go first",
-  BeginTime: "its begin time had not come",
-  None: "the scheduler had yet to look at it",
-};
+const UNITS = { percent, count, duration, factor: (value) => value.toFixed(2) };
+const WAIT_TICKS = [1, 2, 5, 15, 30, 60, 120, 300, 600, 1800, ...[1, 2, 3, 6].map((n) => n * HOUR)];
+WAIT_TICKS.push(...STEPS.filter((step) => step >= 12 * HOUR));
+const AXIS = { stroke: "#566172", font: "11px system-ui, sans-serif", grid: { stroke: "#e3e7ed", width: 1 }, ticks: { show: false } };
+/** A drag of fewer pixels is a click. */
+const LEAST_DRAG = 8;
+const PIXELS_A_SLICE = 1.5;
 
 /** A window can be of no width at all, as while it is being printed or captured. */
-const widthOf = (parent) => Math.max(parent.clientWidth, 200);
+const widthOf = (element) => Math.max(element.clientWidth, 200);
 
-/** An empty chart with a value axis, and the function that places a value on it. */
-function frame(parent, { height, top, show, title, lines = 4 }) {
-  const width = widthOf(parent);
-  const root = svg(parent, "svg", { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img" });
-  root.setAttribute("aria-label", title);
-  const ticks = valueTicks(top, lines);
-  const [left, right, bottom] = [44, width - 6, height - 20];
-  const y = (value) => bottom - ((bottom - 8) * value) / ticks.at(-1);
-  for (const tick of ticks) {
-    svg(root, "path", { class: "grid", d: `M${left} ${y(tick)}H${right}` });
-    svg(root, "text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, show(tick));
-  }
-  return { root, left, right, bottom, y };
+/** A drag zooms time alone, however slanted it is. */
+const dragging = () => ({
+  drag: { x: true, y: false, setScale: false, dist: LEAST_DRAG },
+  bind: { dblclick: () => null },
+});
+
+/** Give the ends of what was dragged over to the view of that axis. */
+function zoomToSelection(plot, view, axis) {
+  const { left, top, width, height } = plot.select;
+  const [begin, size] = axis === "x" ? [left, width] : [top, height];
+  plot.setSelect({ width: 0, height: 0 }, false);
+  if (size >= LEAST_DRAG) view.show(plot.posToVal(begin, axis), plot.posToVal(begin + size, axis));
 }
 
-/** Each of `series` has a `name`, a `side`, `times` and `values`. `level` is a dashed line,
- * and what lies outside the period `counted` is shaded. */
-function timeChart(parent, series, options) {
-  const { clock, span, level, counted, height = 180, filled = true, ...axis } = options;
-  const top = Math.max(axis.top ?? 0, level ?? 0, ...series.map((s) => highest(s.values)));
-  const { root, left, right, bottom, y } = frame(parent, { ...axis, height, top });
-  const x = (time) => left + ((right - left) * Math.min(time, span)) / span;
-  for (const [time, label] of clock.ticks(0, span, (right - left) / 75)) {
-    svg(root, "text", { x: x(time), y: bottom + 15, "text-anchor": "middle" }, label);
-  }
-  for (const [from, to] of counted ? [[0, counted[0]], [counted[1], span]] : []) {
-    const box = { x: x(from), y: 8, width: Math.max(x(to) - x(from), 0), height: bottom - 8 };
-    svg(root, "rect", { ...box, class: "uncounted" });
-  }
-  for (const { side, times, values } of series.filter((s) => s.values.length)) {
-    const line = values.map((v, n) => `${x(times[n]).toFixed(1)} ${y(v).toFixed(1)}`).join("L");
-    const area = `M${x(times[0])} ${bottom}L${line}V${bottom}`;
-    if (filled) svg(root, "path", { d: area, fill: sideColour(side), opacity: 0.1 });
-    svg(root, "path", { class: "line", d: `M${line}`, stroke: sideColour(side) });
-  }
-  if (level !== undefined) {
-    const d = `M${left} ${y(level)}H${right}`;
-    svg(root, "path", { d, stroke: "var(--ink)", "stroke-dasharray": "4 3" });
-  }
-  withTip(root, (event) => {
-    const across = event.clientX - root.getBoundingClientRect().left - left;
-    const time = clamp(across / (right - left), 0, 1) * span;
-    const at = (s) => s.values[Math.max(s.times.findLastIndex((t) => t <= time), 0)] ?? 0;
-    return [clock.moment(time), ...series.map((s) => `${s.name}: ${axis.show(at(s))}`)];
-  });
-}
-
-function waitChart(parent, runs) {
-  const edges = runs[0].waitEdges.map((seconds) => (seconds ? duration(seconds, 1) : "0"));
-  const classes = Math.max(4, ...runs.map((run) => run.waits.findLastIndex(Boolean) + 1));
-  const parts = runs.map(({ waits }) => waits.map((n) => n && n / waits.reduce((a, b) => a + b)));
-  const axis = { height: 180, top: highest(parts.flat()), show: percent, title: "Jobs by wait" };
-  const { root, left, right, bottom, y } = frame(parent, axis);
-  const slot = (right - left) / classes;
-  const width = (0.84 * slot) / runs.length;
-  for (let n = 0; n <= classes; n += slot < 36 ? 2 : 1) {
-    svg(root, "text", { x: left + n * slot, y: bottom + 15, "text-anchor": "middle" }, edges[n]);
-  }
-  runs.forEach((run, index) => {
-    parts[index].slice(0, classes).forEach((part, n) => {
-      const x = left + (n + 0.08) * slot + index * width;
-      const box = { x, y: y(part), width: Math.max(width - 1, 1), height: bottom - y(part) };
-      const range = edges[n + 1] ? `${edges[n]} to ${edges[n + 1]}` : `${edges[n]} or more`;
-      const bar = svg(root, "rect", { ...box, rx: 1.5, fill: sideColour(run.side) });
-      withTip(bar, () => [range, `${run.name}: ${count(run.waits[n])} jobs, ${percent(part)}`]);
-    });
-  });
-}
-
-function reasonChart(parent, runs) {
-  const seconds = runs.map((run) => new Map(run.reasons));
-  const most = (reason) => highest(seconds.map((of) => of.get(reason) ?? 0));
-  const reasons = [...new Set(seconds.flatMap((of) => [...of.keys()]))];
-  reasons.sort((a, b) => most(b) - most(a));
-  if (!reasons.length) return html(parent, "p", "No job waited.");
-  const thickness = clamp(150 / reasons.length / runs.length, 12, 20);
-  const [width, left, row] = [widthOf(parent), 170, runs.length * thickness + 10];
-  const viewBox = `0 0 ${width} ${reasons.length * row + 8}`;
-  const root = svg(parent, "svg", { class: "chart", viewBox, role: "img" });
-  root.setAttribute("aria-label", "Waiting by reason");
-  reasons.forEach((reason, n) => {
-    const label = { x: left - 8, y: 7 + (n + 0.5) * row, "text-anchor": "end" };
-    const name = reason === "None" ? "None (next pass)" : shorten(reason, 26);
-    const meaning = Object.hasOwn(REASONS, reason) ? `${reason}: ${REASONS[reason]}` : reason;
-    withTip(svg(root, "text", label, name), () => [meaning]);
-    runs.forEach((run, index) => {
-      const waited = seconds[index].get(reason) ?? 0;
-      const length = (Math.max(width - left - 110, 10) * waited) / most(reasons[0]);
-      const y = 8 + n * row + index * thickness;
-      const box = { x: left, y, width: Math.max(length, 1), height: thickness - 2, rx: 1.5 };
-      const part = waited && waited / run.reasons.reduce((sum, [, more]) => sum + more, 0);
-      withTip(svg(root, "rect", { ...box, fill: sideColour(run.side) }), () => [meaning, run.name]);
-      const text = `${duration(waited)} (${percent(part)})`;
-      svg(root, "text", { x: left + length + 6, y: y + thickness / 2 + 3 }, text);
-    });
-  });
-}
-
-/** A chart for each of the accounts named. */
-function fairShareCharts(parent, runs, names, figure, time) {
-  if (!names.length) return html(parent, "p", "No usage was charged to any account.");
-  const accounts = runs.map((run) => new Map(run.fairShare.accounts.map((a) => [a.name, a])));
-  // All cells come first, so that each chart finds its final width.
-  const cells = names.map(() => html(parent, "div"));
-  names.forEach((name, n) => {
-    html(cells[n], "h3", name);
-    const series = runs.map((run, index) => ({
-      name: run.name,
-      side: run.side,
-      times: run.fairShare.times,
-      values: accounts[index].get(name)?.[figure] ?? [],
+class LineChart {
+  /** `across` has the options of the horizontal axis. */
+  create(element, { unit, top = 0, lines }, across, look) {
+    const show = UNITS[unit];
+    const incrs = { duration: WAIT_TICKS, count: [...Array(30).keys()].map((n) => [1, 2, 5][n % 3] * 10 ** Math.floor(n / 3)) };
+    const series = lines.map(({ name, colour, dashed }) => ({
+      label: shorten(name, 60),
+      stroke: colourOf(colour),
+      width: dashed ? 1.25 : 1.5,
+      dash: dashed ? [4, 3] : [],
+      points: { show: false },
+      value: (plot, value) => (value == null ? "" : show(value)),
+      ...look,
     }));
-    const axis =
-      figure === "usage"
-        ? { show: percent, level: accounts.find((of) => of.has(name)).get(name).share }
-        : { show: (factor) => factor.toFixed(2), top: 1 };
-    const look = { height: 110, lines: 2, filled: false, title: name };
-    timeChart(cells[n], series, { ...time, ...axis, ...look });
+    const range = (plot, least, most) => [0, top && most <= top ? top : 1.05 * most || 1];
+    const options = {
+      width: widthOf(element),
+      height: 200,
+      padding: [10, 22, 0, 0],
+      tzDate: across.tzDate,
+      scales: { x: across.scale, y: { range } },
+      axes: [
+        { ...AXIS, size: 36, ...across.axis },
+        { ...AXIS, size: 54, incrs: incrs[unit], values: (plot, ticks) => ticks.map((tick) => show(tick)) },
+      ],
+      series: [{ value: (plot, x) => (x == null ? "" : across.describe(x)) }, ...series],
+      legend: { markers: { dash: (plot, n) => (lines[n - 1].dashed ? "dashed" : "solid") } },
+      cursor: { y: false, ...across.cursor },
+      hooks: across.hooks,
+    };
+    Object.assign(this, { element, plot: new uPlot(options, [[], ...lines.map(() => [])], element) });
+    element.querySelector(".u-legend").ariaLive = "polite";
+    onKeys(element, { ArrowLeft: () => this.step(-1), ArrowRight: () => this.step(1) });
+  }
+
+  /** Move the cursor to the next point, for those without a mouse. */
+  step(by) {
+    const { plot } = this;
+    const points = plot.data[0];
+    const next = clamp((plot.cursor.idx ?? -1) + by, 0, points.length - 1);
+    const left = plot.valToPos(points[next] + (this.slice ?? 0) / 2, "x");
+    plot.setCursor({ left: clamp(left, 0, plot.over.clientWidth - 1), top: 1 });
+  }
+
+  resize() {
+    this.plot.setSize({ width: widthOf(this.element), height: this.plot.height });
+  }
+}
+
+/** Lines over the period, in slices that get shorter as it is zoomed. */
+class TimeChart extends LineChart {
+  constructor(element, chart, period) {
+    super();
+    Object.assign(this, { chart, period });
+    const across = {
+      ...period.options(),
+      describe: (time) => `${duration(this.slice, 1)} from ${period.moment(time)}`,
+      cursor: { ...dragging(), dataIdx: (plot, line, n, time) => n - (n > 0 && plot.data[0][n] > time) },
+      hooks: {
+        setSelect: [(plot) => zoomToSelection(plot, period, "x")],
+        drawClear: [(plot) => this.shade(plot)],
+      },
+    };
+    this.create(element, chart, across, { paths: uPlot.paths.stepped({ align: 1 }) });
+    period.attach(element, this.plot);
+    period.watchers.push(() => this.update());
+    this.update();
+  }
+
+  /** Shade what lies outside the time that the figures count. */
+  shade(plot) {
+    if (!this.chart.counted) return;
+    const { left, top, width, height } = plot.bbox;
+    const [begin, end] = this.chart.counted.map((time) => clamp(plot.valToPos(time, "x", true), left, left + width));
+    plot.ctx.save();
+    plot.ctx.fillStyle = "#56617222";
+    plot.ctx.fillRect(left, top, begin - left, height);
+    plot.ctx.fillRect(end, top, left + width - end, height);
+    plot.ctx.restore();
+  }
+
+  update() {
+    const { from, to } = this.period;
+    const { lines, peaks } = this.chart;
+    const wanted = ((to - from) * (this.chart.coarse ? 8 : PIXELS_A_SLICE)) / widthOf(this.element);
+    const least = Math.max(wanted, ...lines.map(({ series }) => series.step));
+    const slice = (this.slice = STEPS.find((step) => step >= least));
+    const first = Math.floor(from / slice);
+    const times = Array.from({ length: Math.ceil(to / slice) - first + 1 }, (_, n) => (first + n) * slice);
+    this.plot.setData([times, ...lines.map(({ series }) => merged(series, times, slice, peaks))]);
+    this.element.closest("section").querySelector(".slice").textContent = duration(slice, 1);
+  }
+
+  resize() {
+    super.resize();
+    this.update();
+  }
+}
+
+/** A series' weighted mean, or its peak, in longer slices. Null where it has nothing. */
+function merged({ first, step, values, weights }, times, slice, peaks) {
+  const points = times.map((time) => {
+    const begin = (time - first) / step;
+    let [sum, weight, most] = [0, 0, 0];
+    for (let n = Math.max(begin, 0); n < Math.min(begin + slice / step, values.length); n++) {
+      sum += values[n] * weights[n];
+      weight += weights[n];
+      most = Math.max(most, values[n]);
+    }
+    return weight ? (peaks ? most : sum / weight) : null;
   });
+  // A step is drawn up to the next point, so the last needs one after it.
+  const last = points.findLastIndex((point) => point !== null);
+  if (last >= 0 && last === points.length - 2) points[last + 1] = points[last];
+  return points;
+}
+
+/** Lines over a few named classes. */
+class ClassChart extends LineChart {
+  constructor(element, chart) {
+    super();
+    const { classes, lines } = chart;
+    const across = {
+      scale: { time: false },
+      axis: { space: 44, incrs: [1, 2, 3, 4], values: (plot, ticks) => ticks.map((n) => classes[n]) },
+      describe: (n) => `${chart.each} ${classes[n]}`,
+      cursor: { drag: { x: false, y: false } },
+    };
+    this.create(element, chart, across, { points: { show: true, size: 5 } });
+    this.plot.setData([[...classes.keys()], ...lines.map((line) => line.values)]);
+  }
 }

@@ -1,4 +1,5 @@
-// Jobs on nodes. Boxes are written straight into pixels, so a million cost one pass over them.
+// Jobs on nodes. uPlot has the axes and the cursor. The boxes are written straight into pixels, so
+// that a million cost one pass over them.
 
 const PALETTE = ["#4e79c7", "#f0a03c", "#3fae8c", "#d9607a", "#8e6fc9", "#58b7d9", "#a5b84a", "#b07a55"];
 const OTHERS = "#a9b2bf";
@@ -6,76 +7,120 @@ const WAIT_COLOURS = [
   [60, "#c5d8ee"], [900, "#8fb5de"], [HOUR, "#f5d47a"], [6 * HOUR, "#f0a03c"], [DAY, "#d9542b"],
   [Infinity, "#8c1d2f"],
 ];
-const MARGIN = { left: 84, bottom: 22 };
-
-async function inflate(text) {
-  const bytes = new Uint8Array((text = atob(text)).length);
-  for (let n = 0; n < bytes.length; n++) bytes[n] = text.charCodeAt(n);
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
-  return new Uint8Array(await new Response(stream).arrayBuffer());
-}
-
-async function unpack(packed) {
-  const columns = {};
-  for (const [name, text] of Object.entries(packed)) {
-    const bytes = await inflate(text);
-    if (name === "ids") {
-      columns.ids = JSON.parse(new TextDecoder().decode(bytes));
-      continue;
-    }
-    const size = bytes.length / 4;
-    const column = (columns[name] = new Int32Array(size));
-    for (let n = 0; n < size; n++) {
-      column[n] = bytes[n] | (bytes[size + n] << 8) | (bytes[2 * size + n] << 16) | (bytes[3 * size + n] << 24);
-    }
-  }
-  return columns;
-}
+const LABEL_HEIGHT = 16;
 
 function pixelOf(colour, shade = 1) {
   const channels = [1, 3, 5].map((at) => shade * parseInt(colour.slice(at, at + 2), 16));
   return new Uint32Array(Uint8Array.of(...channels, 255).buffer)[0];
 }
 
+/** Such as `n[1-3,7],gpu1`. */
+function hostlist(names) {
+  const ranges = new Map();
+  for (const name of names) {
+    const [, stem, digits] = name.match(/^(.*?)(\d*)$/s);
+    const own = ranges.get(stem) ?? ranges.set(stem, []).get(stem);
+    if (digits && own.at(-1)?.[1] && +own.at(-1)[1] + 1 === +digits) own.at(-1)[1] = digits;
+    else own.push([digits, digits]);
+  }
+  return Array.from(ranges, ([stem, own]) => {
+    const listed = own.map(([low, high]) => (low === high ? low : `${low}-${high}`)).join();
+    return /\D/.test(listed) ? `${stem}[${listed}]` : stem + listed;
+  }).join();
+}
+
 class NodeChart {
-  constructor(element, time) {
-    Object.assign(this, { element, ...time, unpacked: new Map(), ranks: {} });
-    this.canvas = element.querySelector("canvas");
-    this.selection = element.querySelector(".selection");
-    this.axes = svg(element, "svg", { class: "chart" });
-    // The vertical ends are fractions of the cluster, so a view carries over to another side.
-    this.view = { from: 0, to: this.span, top: 0, bottom: 1 };
-    this.listen();
+  constructor(element, runs, period) {
+    Object.assign(this, { element, runs, period, loaded: new Map(), ranks: {}, chosen: -1 });
+    // In fractions of the cluster, so that it carries over to another side.
+    this.rows = new View(0, 1, 0);
   }
 
-  async show(run, colourBy) {
-    if (!this.unpacked.has(run)) {
-      this.unpacked.set(run, Promise.all([unpack(run.jobs), unpack(run.boxes)]));
-    }
-    this.wanted = run;
-    const [jobs, boxes] = await this.unpacked.get(run);
-    if (this.wanted !== run) return;
-    Object.assign(this, { run, jobs, boxes, firstCpus: [0] });
+  create() {
+    const { element, period, rows } = this;
+    const { scale, tzDate, axis } = period.options();
+    const nodeAxis = {
+      size: 84,
+      grid: { show: false },
+      splits: (plot) => this.labelled(plot),
+      // The names of nodes differ at their ends.
+      values: (plot, ticks) => ticks.map((at) => this.run.nodes.names[this.nodeAt(at * this.cpus)].replace(/^.{2,}(.{11})$/, "…$1")),
+    };
+    const options = {
+      width: widthOf(element),
+      height: 460,
+      padding: [6, 22, 0, 0],
+      tzDate,
+      scales: { x: scale, y: { dir: -1, range: () => [rows.from, rows.to] } },
+      axes: [{ ...AXIS, size: 36, ...axis }, { ...AXIS, ...nodeAxis }],
+      series: [{}, { paths: () => null, points: { show: false } }],
+      legend: { show: false },
+      cursor: { ...dragging(), points: { show: false } },
+      hooks: {
+        draw: [() => this.draw()],
+        setCursor: [() => this.point()],
+        setSelect: [(plot) => (plot.cursor.drag.y ? zoomToSelection(plot, rows, "y") : zoomToSelection(plot, period, "x"))],
+      },
+    };
+    const plot = (this.plot = new uPlot(options, [[period.first, period.last], [0, 1]], element));
+    this.outline = Object.assign(html(plot.over, "div"), { hidden: true });
+    this.outline.style.cssText = "position: absolute; outline: 2px solid #000; pointer-events: none";
+    const choose = (event) => Object.assign(plot.cursor.drag, { x: !event.shiftKey, y: event.shiftKey });
+    element.addEventListener("mousedown", choose, { capture: true });
+    plot.over.addEventListener("dblclick", () => rows.reset());
+    period.attach(element, plot);
+    for (const view of [period, rows]) view.watchers.push(() => this.update());
+    onKeys(element, {
+      ArrowLeft: () => this.step(-1),
+      ArrowRight: () => this.step(1),
+      ArrowUp: () => rows.move(-0.25),
+      ArrowDown: () => rows.move(0.25),
+      "Shift+ArrowUp": () => rows.zoom(0.5),
+      "Shift+ArrowDown": () => rows.zoom(2),
+      0: () => rows.reset(),
+      Escape: () => this.choose(-1),
+    });
+  }
+
+  async show(side, colourBy) {
+    if (!this.loaded.has(side)) this.loaded.set(side, unpacked(this.runs[side]));
+    this.wanted = side;
+    const run = await this.loaded.get(side);
+    if (this.wanted !== side) return;
+    if (run !== this.run) this.chosen = -1;
+    Object.assign(this, { run, firstCpus: [0] });
     for (const cpus of run.nodes.cpus) this.firstCpus.push(this.firstCpus.at(-1) + cpus);
     this.cpus = this.firstCpus.at(-1) || 1;
+    this.rows.least = 4 / this.cpus;
     const entries = colourBy === "wait" ? this.colourByWait() : this.colourByName(colourBy);
-    legend(byId("node-legend"), entries);
+    byId("node-legend").replaceChildren();
+    for (const [name, colour] of entries) {
+      const entry = html(byId("node-legend"), "span");
+      Object.assign(html(entry, "i"), { className: "swatch" }).style.background = colour;
+      entry.append(shorten(name, 80));
+    }
     this.fills = entries.map(([, colour]) => pixelOf(colour));
     this.edges = entries.map(([, colour]) => pixelOf(colour, 0.72));
-    this.draw();
+    if (this.plot) this.update();
+    else this.create();
+  }
+
+  update() {
+    this.plot.setData(this.plot.data);
+  }
+
+  resize() {
+    this.plot?.setSize({ width: widthOf(this.element), height: this.plot.height });
   }
 
   colourByWait() {
-    this.colours = this.jobs.wait.map((wait) => WAIT_COLOURS.findIndex(([end]) => wait < end));
-    return WAIT_COLOURS.map(([end, colour]) => [
-      end < Infinity ? `under ${duration(end, 1)}` : "longer",
-      colour,
-    ]);
+    this.colours = this.run.jobs.wait.map((wait) => WAIT_COLOURS.findIndex(([end]) => wait < end));
+    return WAIT_COLOURS.map(([end, colour]) => [end < Infinity ? `under ${duration(end, 1)}` : "longer", colour]);
   }
 
   /** Those who used most get the colours, and keep them from side to side. */
   colourByName(kind) {
-    const { jobs } = this;
+    const { jobs } = this.run;
     const names = this.run.names[kind];
     if (!this.ranks[kind]) {
       const used = new Float64Array(names.length);
@@ -84,184 +129,147 @@ class NodeChart {
       this.ranks[kind] = codes.slice(0, PALETTE.length).map((code) => names[code]);
     }
     const ranked = this.ranks[kind];
-    const colourOf = names.map((name) => [...ranked, name].indexOf(name));
-    this.colours = jobs[kind].map((code) => colourOf[code]);
+    const colours = names.map((name) => [...ranked, name].indexOf(name));
+    this.colours = jobs[kind].map((code) => colours[code]);
     const entries = ranked.map((name, n) => [name, PALETTE[n]]);
-    return colourOf.includes(ranked.length) ? [...entries, ["others", OTHERS]] : entries;
+    return colours.includes(ranked.length) ? [...entries, ["others", OTHERS]] : entries;
   }
 
-  get size() {
-    const { clientWidth, clientHeight } = this.element;
-    return [Math.max(clientWidth - MARGIN.left, 1), clientHeight - MARGIN.bottom];
+  nodeAt(cpu) {
+    return clamp(this.firstCpus.findLastIndex((first) => first <= cpu), 0, this.run.nodes.names.length - 1);
+  }
+
+  /** The middles of as many of the nodes in view as there is room to name. */
+  labelled(plot) {
+    const { from, to } = this.rows;
+    const gap = (LABEL_HEIGHT * (to - from)) / plot.height;
+    const edges = this.firstCpus.map((cpu) => clamp(cpu / this.cpus, from, to));
+    const ticks = [];
+    for (let n = 1; n < edges.length; n++) {
+      const middle = (edges[n - 1] + edges[n]) / 2;
+      if (edges[n] > edges[n - 1] && middle >= (ticks.at(-1) ?? -1) + gap) ticks.push(middle);
+    }
+    return ticks;
+  }
+
+  /** The view in the units of the boxes: seconds from the run's start, and CPUs. */
+  get frame() {
+    const { period, rows, run, cpus } = this;
+    return { from: period.from - run.first, to: period.to - run.first, top: rows.from * cpus, bottom: rows.to * cpus };
   }
 
   draw() {
-    if (!this.run) return;
-    const [width, height] = this.size.map((length) => Math.ceil(length * devicePixelRatio));
+    const { ctx, bbox } = this.plot;
+    const [width, height] = [Math.max(Math.round(bbox.width), 1), Math.round(bbox.height)];
     const image = new ImageData(width, height);
     const pixels = new Uint32Array(image.data.buffer).fill(pixelOf("#f4f6f9"));
-    const { from, to, top, bottom } = this.view;
-    const { job, low, height: cpus } = this.boxes;
-    const { start, length } = this.jobs;
+    const { from, to, top, bottom } = this.frame;
+    const { job, low, height: cpus } = this.run.boxes;
+    const { start, length } = this.run.jobs;
     const { colours, fills, edges } = this;
-    const [perSecond, perCpu] = [width / (to - from), height / (bottom - top) / this.cpus];
-    const firstCpu = top * this.cpus;
+    const [perSecond, perCpu] = [width / (to - from), height / (bottom - top)];
     // A box gets the pixels whose centres it covers. Those between centres would only hide others.
     for (let n = 0; n < job.length; n++) {
       const row = job[n];
       const x0 = Math.max(Math.round((start[row] - from) * perSecond), 0);
       const x1 = Math.min(Math.round((start[row] + length[row] - from) * perSecond), width);
       if (x1 <= x0) continue;
-      const y0 = Math.max(Math.round((low[n] - firstCpu) * perCpu), 0);
-      const y1 = Math.min(Math.round((low[n] + cpus[n] - firstCpu) * perCpu), height);
+      const y0 = Math.max(Math.round((low[n] - top) * perCpu), 0);
+      const y1 = Math.min(Math.round((low[n] + cpus[n] - top) * perCpu), height);
       const [fill, edge] = [fills[colours[row]], edges[colours[row]]];
       for (let y = y0; y < y1; y++) {
         pixels.fill(y === y0 && y1 - y0 > 3 ? edge : fill, y * width + x0, y * width + x1);
         if (x1 - x0 > 3) pixels[y * width + x0] = edge;
       }
     }
-    Object.assign(this.canvas, { width, height }).getContext("2d").putImageData(image, 0, 0);
-    this.drawAxes();
+    this.firstCpus.forEach((cpu, n, all) => {
+      const y = Math.round((cpu - top) * perCpu);
+      const roomy = (all[n + 1] - cpu) * perCpu > LABEL_HEIGHT;
+      if (roomy && y > 0 && y < height) pixels.fill(0xffffffff, y * width, (y + 1) * width);
+    });
+    ctx.putImageData(image, bbox.left, bbox.top);
+    // The chart has moved under the pointer, or under the job that was chosen without one.
+    if (this.pointing) this.point();
+    else this.choose(this.chosen >= 0 && this.inView(this.chosen, this.frame) ? this.chosen : -1);
   }
 
-  drawAxes() {
-    const { axes, cpus, firstCpus } = this;
-    const [width, height] = this.size;
-    const { from, to, top, bottom } = this.view;
-    const place = { left: `${MARGIN.left}px`, width: `${width}px`, height: `${height}px` };
-    Object.assign(this.canvas.style, place);
-    axes.replaceChildren();
-    for (const [time, label] of this.clock.ticks(from, to, width / 90)) {
-      const x = MARGIN.left + (width * (time - from)) / (to - from);
-      svg(axes, "text", { x, y: height + 15, "text-anchor": "middle" }, label);
+  inView(box, { from, to, top, bottom }) {
+    const { jobs, boxes } = this.run;
+    const [start, low] = [jobs.start[boxes.job[box]], boxes.low[box]];
+    return start <= to && start + jobs.length[boxes.job[box]] > from && low <= bottom && low + boxes.height[box] > top;
+  }
+
+  /** Choose the job under the cursor. Only a cursor that has moved takes over from the keys. */
+  point() {
+    const { plot, run } = this;
+    const { left, top } = plot.cursor;
+    const moved = this.cursor !== `${left} ${top}`;
+    this.cursor = `${left} ${top}`;
+    if (!this.outline || !(moved || this.pointing)) return;
+    const [time, cpu] = [plot.posToVal(left, "x") - run.first, plot.posToVal(top, "y") * this.cpus];
+    const spot = { from: time, to: time, top: cpu, bottom: cpu };
+    this.choose(left < 0 ? -1 : run.boxes.job.findLastIndex((_, box) => this.inView(box, spot)));
+    this.pointing = left >= 0;
+  }
+
+  /** Choose the job in view that started next, or before. The boxes are in that order. */
+  step(by) {
+    const { job } = this.run.boxes;
+    const { frame, chosen } = this;
+    for (let box = chosen < 0 && by < 0 ? job.length - 1 : chosen + by; box >= 0 && box < job.length; box += by) {
+      if (job[box] !== job[chosen] && this.inView(box, frame)) return this.choose(box);
     }
-    const y = (cpu) => clamp((height * (cpu / cpus - top)) / (bottom - top), 0, height);
-    let free = 0;
-    this.run.nodes.names.forEach((name, node) => {
-      const [upper, lower] = [y(firstCpus[node]), y(firstCpus[node + 1])];
-      const middle = (upper + lower) / 2;
-      if (lower - upper > 12 && upper) {
-        svg(axes, "path", { d: `M${MARGIN.left} ${upper}h${width}`, stroke: "#fff", opacity: 0.7 });
-      }
-      if (lower > upper && middle >= free) {
-        const label = { x: MARGIN.left - 6, y: middle + 4, "text-anchor": "end" };
-        // The names of nodes differ at their ends.
-        svg(axes, "text", label, name.length > 12 ? `…${name.slice(-11)}` : name);
-        free = middle + 16;
-      }
-    });
   }
 
-  /** Move to a view given in fractions of the present one. */
-  reframe(left, right, upper, lower) {
-    const within = (low, high, a, b, least, whole) => {
-      const size = clamp((b - a) * (high - low), Math.min(least, whole), whole);
-      const first = clamp(low + ((a + b) / 2) * (high - low) - size / 2, 0, whole - size);
-      return [first, first + size];
-    };
-    const { view } = this;
-    [view.from, view.to] = within(view.from, view.to, left, right, 10, this.span);
-    [view.top, view.bottom] = within(view.top, view.bottom, upper, lower, 4 / this.cpus, 1);
-    cancelAnimationFrame(this.frame);
-    this.frame = requestAnimationFrame(() => this.draw());
+  /** Bring the job with this id into view. */
+  find(id) {
+    const { jobs, boxes, first } = this.run;
+    const row = jobs.ids.indexOf(id.trim());
+    this.choose(boxes.job.indexOf(row));
+    if (this.chosen < 0) return (byId("job").textContent = `No job ${id} ran on this side.`);
+    const [start, length] = [first + jobs.start[row], jobs.length[row]];
+    this.rows.reset();
+    this.period.show(start - 2 * length, start + 3 * length);
   }
 
-  /** Time zooms in alone. Zooming out brings back the other nodes too. */
-  zoom(factor, x = 0.5) {
-    const more = Math.max(factor - 1, 0) / 2;
-    this.reframe(x - x * factor, x + (1 - x) * factor, -more, 1 + more);
+  choose(box) {
+    Object.assign(this, { chosen: box, pointing: false });
+    if (!this.outline) return;
+    this.outline.hidden = box < 0;
+    const text = box < 0 ? "" : this.describe(this.run.boxes.job[box]);
+    if (byId("job").textContent !== text) byId("job").textContent = text;
+    if (box < 0) return;
+    const { jobs, boxes } = this.run;
+    const { from, to, top, bottom } = this.frame;
+    const x = (time) => 100 * clamp((time - from) / (to - from), 0, 1);
+    const y = (cpu) => 100 * clamp((cpu - top) / (bottom - top), 0, 1);
+    const [start, low] = [jobs.start[boxes.job[box]], boxes.low[box]];
+    const [right, lower] = [x(start + jobs.length[boxes.job[box]]), y(low + boxes.height[box])];
+    this.outline.style.inset = `${y(low)}% ${100 - right}% ${100 - lower}% ${x(start)}%`;
   }
 
-  reset() {
-    this.zoom(1e12);
-  }
-
-  point(event) {
-    const box = this.canvas.getBoundingClientRect();
-    return [(event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height];
-  }
-
-  describe([x, y]) {
-    if (!this.run || x < 0 || x > 1 || y < 0 || y > 1) return null;
-    const { view, jobs, boxes, run } = this;
-    const time = view.from + x * (view.to - view.from);
-    const cpu = (view.top + y * (view.bottom - view.top)) * this.cpus;
-    const node = run.nodes.names[this.firstCpus.findLastIndex((first) => first <= cpu)];
-    for (let n = boxes.job.length - 1; n >= 0; n--) {
-      if (cpu < boxes.low[n] || cpu >= boxes.low[n] + boxes.height[n]) continue;
-      const row = boxes.job[n];
-      if (time < jobs.start[row] || time >= jobs.start[row] + jobs.length[row]) continue;
-      const name = (kind) => run.names[kind][jobs[kind][row]];
-      return [
-        `Job ${jobs.ids[row]} on ${node}`,
-        `${name("user")}, account ${name("account")}, partition ${name("partition")}`,
-        `${count(jobs.cpus[row])} CPUs for ${duration(jobs.length[row])}`,
-        `started ${this.clock.moment(jobs.start[row])}, after ${duration(jobs.wait[row])}`,
-      ];
+  describe(row) {
+    const { run, firstCpus } = this;
+    const { jobs, boxes } = run;
+    const nodes = new Set();
+    for (let box = boxes.job.indexOf(row); boxes.job[box] === row; box++) {
+      const end = boxes.low[box] + boxes.height[box];
+      for (let n = this.nodeAt(boxes.low[box]); firstCpus[n] < end; n++) nodes.add(run.nodes.names[n]);
     }
-    return null;
-  }
-
-  /** The box being dragged. One that is nearly a line spans the whole of the other axis. */
-  boxTo(point) {
-    return [0, 1].flatMap((axis) => {
-      const ends = [this.anchor[axis], point[axis]].map((end) => clamp(end, 0, 1));
-      const [low, high] = [Math.min(...ends), Math.max(...ends)];
-      return (high - low) * this.size[axis] < 8 ? [0, 1] : [low, high];
-    });
-  }
-
-  drag(event) {
-    const point = this.point(event);
-    if (this.moving) {
-      const [dx, dy] = point.map((at, axis) => this.anchor[axis] - at);
-      this.anchor = point;
-      return this.reframe(dx, 1 + dx, dy, 1 + dy);
-    }
-    const [left, right, upper, lower] = this.boxTo(point);
-    const [width, height] = this.size;
-    this.selection.hidden = right - left + lower - upper === 2;
-    Object.assign(this.selection.style, {
-      left: `${MARGIN.left + left * width}px`,
-      width: `${(right - left) * width}px`,
-      top: `${upper * height}px`,
-      height: `${(lower - upper) * height}px`,
-    });
-  }
-
-  listen() {
-    const on = (type, act) => this.element.addEventListener(type, act, { passive: false });
-    const release = () => ([this.anchor, this.selection.hidden] = [null, true]);
-    withTip(this.element, (event) => (this.anchor ? null : this.describe(this.point(event))));
-    on("pointerdown", (event) => {
-      if (event.button) return;
-      [this.anchor, this.moving] = [this.point(event), event.shiftKey];
-      this.element.setPointerCapture(event.pointerId);
-    });
-    on("pointermove", (event) => this.anchor && this.drag(event));
-    on("pointerup", (event) => {
-      if (this.anchor && !this.moving) this.reframe(...this.boxTo(this.point(event)));
-      release();
-    });
-    on("pointercancel", release);
-    on("dblclick", () => this.reset());
-    on("wheel", (event) => {
-      if (!event.ctrlKey && !event.metaKey) return;
-      event.preventDefault();
-      this.zoom(2 ** clamp(event.deltaY / 200, -1, 1), this.point(event)[0]);
-    });
-    const keys = {
-      ArrowLeft: () => this.reframe(-0.2, 0.8, 0, 1),
-      ArrowRight: () => this.reframe(0.2, 1.2, 0, 1),
-      ArrowUp: () => this.reframe(0, 1, -0.2, 0.8),
-      ArrowDown: () => this.reframe(0, 1, 0.2, 1.2),
-      "+": () => this.zoom(0.5),
-      "-": () => this.zoom(2),
-    };
-    on("keydown", (event) => {
-      if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
-      event.preventDefault();
-      keys[event.key]();
-    });
+    const name = (kind) => run.names[kind][jobs[kind][row]];
+    const counted = (number, noun) => number && `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+    const memory = jobs.memory[row] && (jobs.memory[row] < 1024 ? `${jobs.memory[row]} MB` : `${count(jobs.memory[row] / 1024)} GB`);
+    const held = [counted(jobs.cpus[row], "CPU"), counted(jobs.gpus[row], "GPU"), memory].filter(Boolean);
+    const length = duration(jobs.length[row]);
+    const end = [
+      `It ends after ${length}`,
+      `It is still running when the replay stops, after ${length}`,
+      `It was still running when the history was exported, so the replay ends it after ${length}`,
+    ][jobs.running[row]];
+    return [
+      `${jobs.ids ? `Job ${jobs.ids[row]}` : "A job"} of ${name("user")}, account ${name("account")}, partition ${name("partition")}`,
+      `${held.join(", ")} on ${hostlist(nodes)}`,
+      `In the replay it waits ${duration(jobs.wait[row])} and starts ${this.period.moment(run.first + jobs.start[row])}. ${end}.`,
+    ].join("\n");
   }
 }

@@ -1,59 +1,77 @@
 // Filling the page in.
 
-const ACCOUNTS_AT_FIRST = 12;
+const data = JSON.parse(byId("data").textContent);
+const period = new Period(data.period);
+const charts = {};
 
-const runs = JSON.parse(byId("data").textContent);
-// Grey is for the baseline of a comparison.
-runs.forEach((run, index) => (run.side = runs.length > 1 ? index : 1));
-const time = { clock: new Clock(runs[0]), span: highest(runs.map((run) => run.span)) };
-const accounts = [...new Set(runs.flatMap((run) => run.fairShare.accounts.map((a) => a.name)))];
-const nodeChart = new NodeChart(byId("nodes"), time);
-
-function emptied(id) {
-  byId(id).replaceChildren();
-  return byId(id);
+function zoomControls() {
+  const actions = {
+    earlier: () => period.move(-0.5),
+    later: () => period.move(0.5),
+    "zoom-in": () => period.zoom(0.5),
+    "zoom-out": () => period.zoom(2),
+    "zoom-reset": () => [period, charts.nodes?.rows].forEach((view) => view?.reset()),
+  };
+  for (const [id, act] of Object.entries(actions)) byId(id).onclick = act;
+  const tell = () => (byId("shown").value = `${period.moment(period.from)} to ${period.moment(period.to)}`);
+  period.watchers.push(tell);
+  tell();
 }
 
-function overTime(key) {
-  return runs.map(({ name, side, span, [key]: values }) => {
-    return { name, side, values, times: values.map((_, n) => ((n + 0.5) * span) / values.length) };
-  });
+/** One chart for all accounts. A line has each account's values in turn, or a level for each. */
+async function accountChart(packed) {
+  const figures = await unpacked(packed);
+  for (const [id, chart] of Object.entries(figures)) {
+    const whole = chart.lines.map((line) => line.series);
+    const choose = () => {
+      chart.lines.forEach((line, n) => {
+        const { values, weights } = whole[n];
+        const row = line.rows[byId("account").selectedIndex];
+        const own = row === null ? [] : values.subarray(row * weights.length, (row + 1) * weights.length);
+        line.series = { ...whole[n], values: line.levels ? own.map(() => line.levels[row]) : own };
+      });
+      charts[id]?.update();
+    };
+    choose();
+    byId("account").addEventListener("change", choose);
+    charts[id] = new TimeChart(byId(id), chart, period);
+  }
 }
 
-function drawFairShare() {
-  const names = byId("all-accounts").hidden ? accounts : accounts.slice(0, ACCOUNTS_AT_FIRST);
-  fairShareCharts(emptied("fair-share"), runs, names, byId("share-figure").value, time);
+async function nodeChart(runs) {
+  const chart = (charts.nodes = new NodeChart(byId("nodes"), runs, period));
+  const show = () => chart.show(byId("side").selectedIndex, byId("colour").value);
+  byId("side").onchange = byId("colour").onchange = show;
+  onKeys(byId("find"), { Enter: () => chart.find(byId("find").value) });
+  await show();
 }
 
-function drawCharts() {
-  const used = { ...time, top: 1, show: percent, title: "Utilisation over time" };
-  used.counted = runs[0].counted;
-  timeChart(emptied("utilization"), overTime("utilization"), used);
-  timeChart(emptied("queue"), overTime("queue"), { ...time, show: count, title: "Jobs waiting" });
-  waitChart(emptied("waits"), runs);
-  reasonChart(emptied("reasons"), runs);
-  drawFairShare();
-  nodeChart.draw();
+function resize() {
+  for (const chart of Object.values(charts)) chart.resize();
 }
 
-const showNodes = () => nodeChart.show(runs[byId("side").selectedIndex], byId("colour").value);
+async function fill() {
+  for (const button of document.querySelectorAll("button.more")) {
+    button.onclick = () => {
+      const rest = button.previousElementSibling.lastElementChild;
+      button.ariaExpanded = !(rest.hidden = !rest.hidden);
+    };
+  }
+  if (byId("zoom")) zoomControls();
+  for (const [id, chart] of Object.entries(await unpacked(data.charts))) {
+    charts[id] = chart.classes ? new ClassChart(byId(id), chart) : new TimeChart(byId(id), chart, period);
+  }
+  if (data.accounts) await accountChart(data.accounts);
+  if (data.runs) await nodeChart(data.runs);
+  addEventListener("resize", resize);
+  for (const type of ["beforeprint", "afterprint"]) {
+    addEventListener(type, () => {
+      document.body.classList.toggle("printing", type === "beforeprint");
+      resize();
+    });
+  }
+  resize();
+  document.body.dataset.ready = "yes";
+}
 
-for (const run of runs) html(byId("side"), "option", shorten(run.name, 50));
-legend(byId("sides"), runs.map((run) => [run.name, sideColour(run.side)]));
-byId("side").hidden = byId("sides").hidden = runs.length === 1;
-if (runs[0].names.account.length === 1) byId("colour").value = "user";
-byId("all-accounts").hidden = accounts.length <= ACCOUNTS_AT_FIRST;
-byId("all-accounts").textContent = `Show all ${count(accounts.length)} accounts`;
-byId("all-accounts").onclick = (event) => {
-  event.target.hidden = true;
-  drawFairShare();
-};
-byId("share-figure").onchange = drawFairShare;
-byId("side").onchange = byId("colour").onchange = showNodes;
-byId("zoom-in").onclick = () => nodeChart.zoom(0.5);
-byId("zoom-out").onclick = () => nodeChart.zoom(2);
-byId("zoom-reset").onclick = () => nodeChart.reset();
-addEventListener("resize", drawCharts);
-
-drawCharts();
-showNodes().then(() => (document.body.dataset.ready = "yes"));
+fill();
