@@ -48,7 +48,9 @@ def write_site(folder, jobs=None, conf=CONF):
 
 def rota(*args, status=0):
     args = list(map(str, args))
-    if args[0] not in ("replay", "report", "check") and not {"--workers", "--scheduler"} & set(args):
+    if args[0] not in ("replay", "report", "check") and not {"--workers", "--scheduler"} & set(
+        args
+    ):
         args += ["--workers", "1"]
     result = CliRunner().invoke(cli, args, catch_exceptions=False)
     assert result.exit_code == status, result.output

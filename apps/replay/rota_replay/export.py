@@ -7,6 +7,5 @@ EXPORTED = (
     *("NTasks", "TotalCPU", "MaxRSS", "TRESUsageInTot", "JobName", "SubmitLine"),
 )
 EXPORT_COMMAND = (
-    "SLURM_BITSTR_LEN=0 sacct -a -D -P -S now-30days -E now "
-    f"-o {','.join(EXPORTED)} > history.txt"
+    f"SLURM_BITSTR_LEN=0 sacct -a -D -P -S now-30days -E now -o {','.join(EXPORTED)} > history.txt"
 )

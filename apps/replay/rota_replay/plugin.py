@@ -7,12 +7,13 @@ import click
 from rota.api import Settings, hookimpl
 from rota_replay.command import replay_command
 from rota_replay.delays import DelaySettings
+from rota_replay.report.command import report_command
 from rota_replay.whatif.commands import COMMANDS
 
 
 @hookimpl
 def rota_register_commands(cli: click.Group) -> None:
-    for command in (replay_command, *COMMANDS):
+    for command in (replay_command, report_command, *COMMANDS):
         cli.add_command(command)
 
 

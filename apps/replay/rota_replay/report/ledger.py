@@ -1,0 +1,185 @@
+"""A history's jobs as columns, cut to the period of the report."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import cache
+from math import inf, nan
+
+import numpy as np
+
+from rota.api import Bools, Floats, Ints, JobSpec
+from rota.errors import InputError
+from rota.runtime import Choices
+from rota_replay.accounted import Accounted
+from rota_replay.allocation import RecordedSize, Totals
+from rota_replay.capacity import RESOURCES, capacity
+from rota_replay.levels import Level
+from rota_replay.report.sources import Source
+from rota_replay.submission import Submission
+from rota_replay.table import NO_ACCOUNT, Grouping
+from rota_replay.work import cpus_asked, partitions_of
+from rota_slurm.conf import config_of
+from rota_slurm.printing import counted
+
+_UNKNOWN = Accounted(nan, nan, {}, nan, nan, nan, nan)
+
+
+def _grouping(names: Iterable[str]) -> Grouping:
+    codes: dict[str, int] = {}
+    column = np.fromiter((codes.setdefault(name, len(codes)) for name in names), np.int64)
+    return Grouping(list(codes), column)
+
+
+class Ledger:
+    """A row for each job, or attempt, that waited or ran in the period. Unknown is NaN."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.history, self.site = source, source.history, source.site
+        self.notices: list[str] = []
+        self.capacity = capacity(self.site.cluster)
+        # An SWF trace may lack a few jobs' waits. An export without Start lacks all.
+        jobs = self.history.submissions
+        times = np.array(list(map(_times, jobs)), np.float64).reshape(-1, 5)
+        submit, _, _, end, _ = times.T
+        self.last = source.until if source.until is not None else _latest(times)
+        self.first = source.since if source.since is not None else int(submit.min(initial=inf))
+        if source.until is None:
+            self.last = max(self.last, self.first + 1)
+        until = inf if source.until is None else source.until
+        inside = (submit < until) & (end >= self.first)
+        if not inside.any():
+            raise InputError(
+                source.name, "it has no job in this period", "Check --since and --until"
+            )
+        self.jobs = jobs = [job for job, keep in zip(jobs, inside.tolist(), strict=True) if keep]
+        submit, eligible, start, end, run = times[inside].T
+        self.start: Ints = np.minimum(start, self.last).astype(np.int64)
+        """For a job that never ran, when it stopped waiting."""
+        self.end: Ints = np.minimum(end, max(self.last, _latest(times))).astype(np.int64)
+        self.eligible: Ints = np.clip(eligible, submit, start).clip(max=self.last).astype(np.int64)
+        self.run: Floats = run
+        self.ran: Bools = np.array([not job.abandoned for job in jobs]) & (start <= until - 1)
+        finished = np.array([not job.unfinished for job in jobs])
+        self.finished: Bools = self.ran & finished
+        self.ended_within: Bools = self.finished & (end < until)
+        self.running: Floats = self.ran * run / np.maximum(self.end - start, 1)
+        """The part of its life in which it was not suspended."""
+        self.hours: Floats = self.hours_from(self.first)
+        whole = self.history.complete_from if source.since is None else None
+        self.complete_from = whole if whole and whole < self.last else self.first
+        """Before this, the export lacks the jobs that had ended."""
+
+        charge = cache(
+            lambda spec: self.site.accounts.charge(spec.user, spec.account, qos=spec.qos)
+        )
+        specs = [job.spec for job in jobs]
+        self.users = _grouping(spec.user for spec in specs)
+        self.accounts = _grouping(charge(spec).account or NO_ACCOUNT for spec in specs)
+        factors = {name: qos.usage_factor for name, qos in self.site.accounts.qos.items()}
+        self.usage_factor = np.array([factors.get(charge(spec).qos, 1) for spec in specs])
+        self.limit = np.array([spec.time_limit or -1 for spec in specs], np.float64)
+        self.timed_out: Bools = np.array([job.outcome == "TIMEOUT" for job in jobs])
+
+        sizes = cache(_sizes)
+        amounts = np.array([sizes(job.spec, job.record) for job in jobs], np.float64).T
+        self.held: dict[str, Floats] = dict(zip(RESOURCES, amounts, strict=True))
+        """Or, for a job that never ran, asked for. Memory is in MB."""
+        cpu, memory, gpus, self.gpu_memory = np.array(
+            [(job.accounted or _UNKNOWN)[3:] for job in jobs], np.float64
+        ).T
+        self.used: dict[str, Floats] = {"cpu": cpu / np.maximum(run, 1), "gpu": gpus, "mem": memory}
+        """CPUs on average, and GPUs and memory at their peak."""
+        self.billing = self._billing()
+
+    def hours_from(self, first: int) -> Floats:
+        """How long each ran in the rest of the period. A suspension is spread over its life."""
+        overlap = np.minimum(self.end, self.last) - np.maximum(self.start, first)
+        hours: Floats = overlap.clip(0) * self.running / 3600
+        return hours
+
+    def level(self, resource: str, weights: Floats | float = 1) -> Level:
+        amounts = self.held[resource] * self.running * weights
+        return Level(self.start[amounts > 0], self.end[amounts > 0], amounts[amounts > 0])
+
+    def _billing(self) -> Floats | None:
+        """By the site's weights, or else as recorded. None if neither is known."""
+        config, cluster = config_of(self.site), self.site.cluster
+        tres = [(job.accounted or _UNKNOWN).tres for job in self.jobs]
+        recorded = np.array([each.get("billing", nan) for each in tres], np.float64)
+        weighted = any(config.written("TRESBillingWeights", name) for name in cluster.partitions)
+        if not np.isnan(recorded).all() and not weighted:
+            return np.nan_to_num(recorded)  # Slurm leaves out a billing of 0.
+        if not (weighted or config.path):
+            return None
+        with closing(Choices(self.site)) as choices:
+            rates = np.array(list(self._rates(choices)))
+        unpriced = np.isnan(rates)
+        if lost := int((unpriced & np.isnan(recorded) & self.ran).sum()):
+            self.notices.append(f"Not billed, since slurm.conf lacks the partition: {_jobs(lost)}.")
+        # Slurm records the whole part.
+        differs = (np.floor(rates + 1e-6) != recorded) & ~np.isnan(recorded) & ~unpriced & self.ran
+        if self.source.is_live:
+            unpriced |= differs
+        elif differs.any():
+            self.notices.append(
+                "The bills follow TRESBillingWeights as given, and AllocTRES records another "
+                f"billing for {_jobs(int(differs.sum()))}."
+            )
+        billing: Floats = np.nan_to_num(np.where(unpriced, recorded, rates))
+        return billing
+
+    def _rates(self, choices: Choices) -> Iterator[float]:
+        bill, cluster = choices.build("usage").implementation.bill, self.site.cluster
+        known: dict[tuple[int, int, int], float] = {}
+        for job in self.jobs:
+            recorded = (job.accounted or _UNKNOWN).tres
+            if (key := (id(job.spec), id(job.record), id(recorded))) not in known:
+                partitions = partitions_of(job.spec, cluster)
+                tres = {**_tres(job), **recorded}
+                known[key] = bill(tres, partitions[0]) if partitions else nan
+            yield known[key]
+
+
+def _jobs(number: int) -> str:
+    return counted(number, "job")
+
+
+def _times(job: Submission) -> tuple[float, float, float, float, float]:
+    """Submit, eligible, start, end and run time. A job that still waits has no start or end."""
+    known = job.accounted or _UNKNOWN
+    eligible = known.eligible if known.eligible >= job.at else job.at
+    if job.abandoned:
+        end = inf if job.unfinished else job.at + (job.patience or 0)
+        return job.at, eligible, end, end, 0
+    start = job.at if job.recorded_start is None else job.recorded_start
+    end = start + job.runtime
+    if job.recorded_start is not None and known.end > end:
+        end = known.end
+    return job.at, eligible, start, end, job.runtime
+
+
+def _latest(times: Floats) -> int:
+    return int(times[:, [0, 3]].max(initial=0, where=np.isfinite(times[:, [0, 3]])))
+
+
+def _totals(spec: JobSpec, record: RecordedSize | None) -> Totals:
+    if record is None:
+        return Totals(spec.nodes or 1, cpus_asked(spec), 0, ())
+    if record.alloc is None:
+        return record.req
+    # An export without AllocTRES has only the request for memory and GPUs.
+    alloc, req = record.alloc, record.req
+    return alloc._replace(memory=alloc.memory or req.memory, gres=alloc.gres or req.gres)
+
+
+def _sizes(spec: JobSpec, record: RecordedSize | None) -> tuple[int, int, int]:
+    totals = _totals(spec, record)
+    named = (each for each in spec.gres if each.name.partition(":")[0] == "gpu")
+    gpus = sum(each.count * (totals.nodes if each.per == "node" else 1) for each in named)
+    return totals.cpus, totals.count("gpu") or gpus, totals.memory
+
+
+def _tres(job: Submission) -> dict[str, int]:
+    totals, (cpus, gpus, memory) = _totals(job.spec, job.record), _sizes(job.spec, job.record)
+    gres = {f"gres/{name}": count for name, count in totals.gres}
+    return gres | {"cpu": cpus, "mem": memory, "node": totals.nodes, "gres/gpu": gpus}

@@ -1,0 +1,34 @@
+"""`rota report` on a rota cluster's own accounting."""
+
+import getpass
+
+import pytest
+
+from support.live import CONF, Lasting, eventually, sbatch
+from support.whatif import rota_json
+
+WORK = "end=$(($(date +%s) + 2)); while [ $(date +%s) -lt $end ]; do sleep 0.1; done"
+
+
+@pytest.mark.slow
+def test_a_cluster_is_asked_while_it_runs_and_its_store_says_the_same(tmp_path, monkeypatch):
+    with Lasting(
+        tmp_path, CONF.replace("Default=YES", "TRESBillingWeights=CPU=3 Default=YES")
+    ) as live:
+        live.up()
+        monkeypatch.setenv("ROTA_HOME", str(live.home))
+        monkeypatch.chdir(tmp_path)
+        live.run("sacctmgr -i add account lab")
+        live.run(["sacctmgr", "-i", "add", "user", getpass.getuser(), "account=lab"])
+        job = live.wait(sbatch(live, "-A lab -n 2 -t 5", WORK))
+        eventually(lambda: live.status()["unstored"], 0)
+        asked = rota_json("report")
+        live.down()
+    stored = rota_json("report", live.home)
+    assert "its store was read" in stored["notices"][0]
+    for found in (asked, stored):
+        (lab,) = found["accounts"]
+        assert (lab["account"], lab["share"]) == ("lab", 1)
+        assert lab["billing_hours"] == pytest.approx(6 * (job.end - job.start) / 3600)
+        assert 0 < lab["cpu"]["efficiency"] < 0.9
+    assert asked["utilization"]["cpu"] <= 0.5
