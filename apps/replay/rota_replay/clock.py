@@ -9,6 +9,7 @@ from rota.api import Cycle, Job, JobSpec
 from rota.errors import InputError, Refused
 from rota.notation import expand_hostlist
 from rota.runtime import Engine, Event, Step, events
+from rota_replay.bookings import reservation_events
 from rota_replay.delays import delays_of, requeue_delay
 from rota_replay.history import History
 from rota_replay.messages import Messages, refusal_with
@@ -28,10 +29,12 @@ Watcher = Callable[[int, Step], None]
 
 
 def _cluster_events(history: History, engine: Engine) -> list[tuple[int, Event]]:
-    """The history's own events and those of its outages, in order, and none before the start."""
+    """The history's own events and those of its listings, in order, and none before the start."""
     start = history.origin if history.since is None else history.since
-    away = node_events(history.outages, engine.assembly.site.cluster, start)
-    timed = sorted((*history.events, *away), key=itemgetter(0))
+    cluster = engine.assembly.site.cluster
+    away = node_events(history.outages, cluster, start)
+    booked = reservation_events(history.bookings, cluster, start)
+    timed = sorted((*history.events, *away, *booked), key=itemgetter(0))
     return [(max(time, start), event) for time, event in timed]
 
 
@@ -126,13 +129,26 @@ class VirtualClock:
     def _start_warm(self, start: int) -> int:
         """Submit the jobs that were pending or running at the start, and return their number."""
         running = []
-        for submission in takewhile(lambda job: job.at < start, self._history.submissions):
+        earlier = list(takewhile(lambda job: job.at < start, self._history.submissions))
+        wanted = {job.spec.reservation for job in earlier}
+        reserved = {
+            event.reservation.name: event
+            for time, event in self.cluster_events
+            if time == start and type(event) is events.Reserve and event.reservation.name in wanted
+        }
+        for event in reserved.values():
+            self._handle_event(event, start)
+        for submission in earlier:
             self.submitted.append(job := self._submit(submission, since=submission.at))
             began = submission.recorded_start
             if isinstance(job, Job) and began is not None and began < start:
                 running.append(
                     events.Adopt(job.id, began, self._known_nodes(submission.recorded_nodes))
                 )
+        # The first step makes them again. Until then, they must not displace what really ran.
+        for name, event in reserved.items():
+            if event.reservation.start > start:
+                self._handle_event(events.Unreserve(name), start)
         # Those whose nodes are known go first, so that no other takes their place.
         for adoption in sorted(running, key=lambda adoption: (not adoption.nodes, adoption.since)):
             try:

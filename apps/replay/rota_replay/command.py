@@ -20,7 +20,7 @@ from rota_slurm.timing import Timings
 @site_options
 @click.option("--until", metavar="TIME", help="Stop after all that is due at this time.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
-@click.option("--jobs", type=PATH, metavar="FILE", help="Write each job to FILE.jsonl or FILE.csv.")
+@click.option("--jobs", type=PATH, metavar="FILE", help="Write each job: .jsonl, .csv or .parquet.")
 @click.option("--shares", type=PATH, metavar="FILE", help="Write the final shares as JSON.")
 @click.option("--report", type=PATH, metavar="FILE.html", help="Write a page with charts.")
 @anonymise_option
@@ -45,7 +45,7 @@ def replay_command(
 ) -> None:
     """Replay a history on a virtual clock.
 
-    HISTORY is sacct output, an SWF trace or a workload, plain or compressed.
+    HISTORY is sacct output, an SWF trace or a workload, plain or compressed, or Parquet.
     """
     from rota_replay import display, outputs, watchers
     from rota_replay.run import Replay, files_read, site_for
@@ -62,7 +62,7 @@ def replay_command(
     trace = watchers.JobTrace(replay, why) if why else None
     replay.watchers += [trace] if trace else []
 
-    with outputs.Outputs([history_file.path, *files_read(site_files, replay.choices)]) as files:
+    with outputs.Outputs([*history_file.files, *files_read(site_files, replay.choices)]) as files:
         if store:
             storage = files.enter_context(closing(outputs.open_store(replay.choices, store)))
             files.in_use.add(Path(store))
@@ -80,7 +80,7 @@ def replay_command(
         taken = time.perf_counter() - began
         result = Result(replay)
         if jobs_file:
-            outputs.write_jobs(result.jobs(), jobs_file, jobs_format)
+            outputs.write_jobs(result, jobs_file, jobs_format)
         if shares_file:
             json.dump(result.shares(), shares_file, indent=1)
         if page:

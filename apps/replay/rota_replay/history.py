@@ -6,6 +6,7 @@ from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 
 from rota.runtime import Event
+from rota_replay.bookings import Booking
 from rota_replay.infer import infer_conf
 from rota_replay.outages import Outage
 from rota_replay.submission import Submission
@@ -38,6 +39,8 @@ class History:
     adjusted: Counter[str] = field(default_factory=Counter)
     """How many jobs were clipped or needed an assumption, by what was done in words."""
     notices: list[str] = field(default_factory=list)
+    bookings: tuple[Booking, ...] = ()
+    """The reservations that accounting lists."""
     outages: tuple[Outage, ...] = ()
     """In any order. They may overlap, and reach beyond the part that is replayed."""
     given: frozenset[str] = field(default=frozenset(), repr=False)

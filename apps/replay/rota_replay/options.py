@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rota_replay.export import EXPORT_COMMAND
+from rota_replay.export import EVENTS_COMMAND, EXPORT_COMMAND, RESERVATIONS_COMMAND
 from rota_slurm.options import PATH, gathered
 
 if TYPE_CHECKING:
@@ -18,10 +18,13 @@ To export a site, as a user who may see all jobs:
   {EXPORT_COMMAND}
   sacctmgr dump CLUSTER file=accounts.cfg
   sacctmgr -P show qos > qos.txt
+  {EVENTS_COMMAND}
+  {RESERVATIONS_COMMAND}
 
 \b
 Then:
-  rota replay history.txt -f slurm.conf --accounts accounts.cfg --qos qos.txt
+  rota replay history.txt -f slurm.conf --accounts accounts.cfg --qos qos.txt \\
+      --events events.txt --reservations reservations.txt
 
 Before Slurm 21.08, leave out SubmitLine.
 """
@@ -42,10 +45,13 @@ class HistoryFile:
     cluster: str | None = None
     since: str | None = None
     warm_up: str | None = None
+    events: Path | None = None
+    reservations: Path | None = None
     format: str | None = None
 
     def load(self, with_use: bool = False) -> "History":
         from rota_replay.readers import read_history
+        from rota_replay.readers.sacctmgr import with_listings
         from rota_replay.window import windowed
 
         history = read_history(
@@ -57,7 +63,14 @@ class HistoryFile:
             cluster=self.cluster,
             with_use=with_use,
         )
+        listings = self.events, self.reservations
+        history = with_listings(history, *listings, self.time_format, self.cluster)
         return windowed(history, self.since, self.warm_up)
+
+    @property
+    def files(self) -> list[Path]:
+        """The history, and those that come with it."""
+        return [value for value in vars(self).values() if isinstance(value, Path)]
 
 
 history_options = gathered(
@@ -69,7 +82,18 @@ history_options = gathered(
         metavar="NAME",
         help="The history's format, or a plugin's .py file. By default the content tells it.",
     ),
-    click.option("--columns", metavar="LIST", help="The columns of sacct output with no header."),
+    click.option(
+        "--columns",
+        metavar="LIST",
+        help="The columns of sacct output with no header. For Parquet, which of its columns are "
+        "sacct's, as Submit=queued_at,...",
+    ),
+    click.option(
+        "--events", type=PATH, metavar="FILE", help="When nodes were away: sacctmgr -P show event."
+    ),
+    click.option(
+        "--reservations", type=PATH, metavar="FILE", help="From sacctmgr -P show reservation."
+    ),
     click.option(
         "--timezone", metavar="ZONE", help="The zone of sacct's times, if not this machine's."
     ),

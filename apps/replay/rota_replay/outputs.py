@@ -15,7 +15,9 @@ import click
 from rota.api import Job, JobRecord
 from rota.errors import InputError
 from rota.runtime import Choices
+from rota_replay.arrow import pyarrow
 from rota_replay.records import FIELDS, label
+from rota_replay.result import Result
 from rota_replay.run import Replay
 from rota_slurm.printing import printable
 from rota_slurm.records import exclusive_of, job_record
@@ -76,13 +78,19 @@ def _replacing(path: Path) -> Iterator[TextIO]:
 
 
 def jobs_format(path: Path) -> str:
-    if path.suffix.lower() not in (".jsonl", ".csv"):
-        raise InputError(f"--jobs {path}", "its ending names no format", "End it in .jsonl or .csv")
+    if path.suffix.lower() not in (".jsonl", ".csv", ".parquet"):
+        fix = "End it in .jsonl, .csv or .parquet"
+        raise InputError(f"--jobs {path}", "its ending names no format", fix)
+    if path.suffix.lower() == ".parquet":
+        pyarrow(f"--jobs {path}")
     return path.suffix.lower()
 
 
-def write_jobs(records: Iterable[dict[str, Any]], out: TextIO, suffix: str) -> None:
-    if suffix == ".jsonl":
+def write_jobs(result: Result, out: TextIO, suffix: str) -> None:
+    records = result.jobs()
+    if suffix == ".parquet":
+        pyarrow(suffix).parquet.write_table(result.jobs_table(), out.buffer)
+    elif suffix == ".jsonl":
         out.writelines(json.dumps(record) + "\n" for record in records)
     else:
         rest = iter(records)

@@ -7,12 +7,14 @@ from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from rota.errors import InputError
 from rota.runtime import Plugins
 from rota_replay.history import History
 from rota_replay.policy_objects import switch_on
 from rota_replay.readers import read_history
+from rota_replay.readers.sacctmgr import with_listings
 from rota_replay.run import Replay, site_for
 from rota_replay.window import windowed
 from rota_slurm.options import SiteFiles
@@ -24,18 +26,22 @@ File = str | PathLike[str]
 class Prepared:
     def __init__(
         self,
-        history: File | History,
+        history: Any,
         conf: File | None,
         settings: Mapping[str, object] | Iterable[str],
         exports: Iterable[File | None],
-        **how_to_read: str | None,
+        events: File | None = None,
+        reservations: File | None = None,
+        **how_to_read: Any,
     ) -> None:
         """`exports` are the files of accounts, QOS and usage."""
         paths = [None if file is None else Path(file) for file in (conf, *exports)]
-        self._files = SiteFiles(paths[0], _overrides(settings), *paths[1:])
+        self.files = SiteFiles(paths[0], overrides_of(settings), *paths[1:])
         if not isinstance(history, History):
             history = read_history(history, **how_to_read)
-        self._history, self._plugins = history, Plugins()
+        time_format, cluster = how_to_read.get("time_format"), how_to_read.get("cluster")
+        self.history = with_listings(history, events, reservations, time_format, cluster)
+        self._plugins = Plugins()
         self._latest: dict[object, tuple[History, bytes]] = {}
         self._logged: set[str] = set()
 
@@ -43,24 +49,24 @@ class Prepared:
         self, policies: Iterable[object], since: int | str | None, warm_up: int | str | None
     ) -> Replay:
         plugins = copy(self._plugins)
-        overrides = (*self._files.overrides, *switch_on(policies, plugins))
+        overrides = (*self.files.overrides, *switch_on(policies, plugins))
         if (key := (overrides, since, warm_up)) not in self._latest:
-            history = windowed(self._history, since, warm_up)
-            site = site_for(history, replace(self._files, overrides=overrides))
+            history = windowed(self.history, since, warm_up)
+            site = site_for(history, replace(self.files, overrides=overrides))
             self._latest = {key: (history, pickle.dumps(site))}
         history, packed = self._latest[key]
         # A site keeps the settings that plugins have read, so each run gets a copy.
         run = Replay(history, pickle.loads(packed), plugins=plugins)
-        run.announce(self._log)
+        run.announce(self.log)
         return run
 
-    def _log(self, notice: str) -> None:
+    def log(self, notice: str) -> None:
         if notice not in self._logged:
             self._logged.add(notice)
             logging.getLogger("rota").warning("%s", printable(notice))
 
 
-def _overrides(settings: Mapping[str, object] | Iterable[str]) -> tuple[str, ...]:
+def overrides_of(settings: Mapping[str, object] | Iterable[str]) -> tuple[str, ...]:
     if not isinstance(settings, Mapping):
         return (settings,) if isinstance(settings, str) else tuple(settings)
     overrides = []

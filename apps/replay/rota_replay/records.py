@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from rota.api import Job, Placement, allocated_tres
+from rota.api import UNLIMITED, Job, Placement, allocated_tres
 from rota.runtime import Engine
 from rota_replay.submission import Submission
 
 FIELDS = (
     *("id", "user", "account", "partition", "qos", "state", "reason", "message"),
     *("submit", "start", "end", "priority", "requeues", "factors"),
-    *("req_tres", "alloc_tres", "nodes"),
+    *("req_tres", "alloc_tres", "nodes", "wait", "time_limit", "recorded_start"),
 )
 _USUAL_FACTORS = ("age", "assoc", "fairshare", "job_size", "partition", "qos")
 
@@ -36,6 +36,7 @@ class Records:
         spec = submission.spec
         record: dict[str, Any] = dict.fromkeys(FIELDS)
         record |= {"user": spec.user, "submit": submission.at, "requeues": 0, "nodes": []}
+        record["recorded_start"] = submission.recorded_start
         if self._has_options:
             record["extra"] = dict((spec if isinstance(outcome, str) else outcome.spec).extra)
         if isinstance(outcome, str):
@@ -43,6 +44,7 @@ class Records:
                 "account": spec.account,
                 "partition": spec.partition,
                 "qos": spec.qos,
+                "time_limit": _limit(spec.time_limit),
             }
             return record | asked | {"id": submission.id, "state": "REJECTED", "message": outcome}
 
@@ -58,6 +60,8 @@ class Records:
             "message": wait.detail if wait and job.start is None else None,
             "start": job.start,
             "end": job.end,
+            "wait": None if job.start is None else job.start - submission.at,
+            "time_limit": _limit(job.time_limit),
             "priority": engine.priority_of(job),
             "requeues": job.attempt,
             "factors": self._factors.get(job.id),
@@ -85,6 +89,10 @@ class Records:
             }
             for position, node in enumerate(placement.nodes)
         ]
+
+
+def _limit(seconds: int | None) -> int | None:
+    return seconds if seconds and 0 < seconds < UNLIMITED else None
 
 
 def _with_billing(tres: dict[str, int], billing: float) -> dict[str, int]:

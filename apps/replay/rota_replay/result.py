@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from rota_replay.history import History
 from rota_replay.records import Records
@@ -16,6 +16,16 @@ if TYPE_CHECKING:
     from rota_replay.run import Replay
 
 File = str | PathLike[str]
+Columns = str | Mapping[str, str] | None
+
+
+class Frame(Protocol):
+    """A DataFrame of pandas or polars, or any other table that speaks Arrow."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Source = File | History | Frame
 
 
 class Result:
@@ -54,6 +64,12 @@ class Result:
         records = self._records
         return (records.of(submission, outcome) for submission, outcome in self._replay.outcomes())
 
+    def jobs_table(self) -> Any:
+        """The jobs as a flat pyarrow.Table, for `.to_pandas()` or `polars.DataFrame`."""
+        from rota_replay.flat import jobs_table
+
+        return jobs_table(self.jobs(), self._replay)
+
     def shares(self) -> list[dict[str, Any]]:
         """Each association's shares, usage and factor at the end."""
         from rota_slurm.shares import FairShare
@@ -65,7 +81,7 @@ class Result:
 
 
 def replay(
-    history: File | History,
+    history: Source,
     *,
     conf: File | None = None,
     settings: Mapping[str, object] | Iterable[str] = (),
@@ -73,8 +89,10 @@ def replay(
     accounts: File | None = None,
     qos: File | None = None,
     usage: File | None = None,
+    events: File | None = None,
+    reservations: File | None = None,
     format: str | None = None,
-    columns: str | None = None,
+    columns: Columns = None,
     timezone: str | None = None,
     time_format: str | None = None,
     cluster: str | None = None,
@@ -84,6 +102,7 @@ def replay(
 ) -> Result:
     """Replay a history, as `rota replay` does with the options of the same names.
 
+    `history` may be a DataFrame, with `columns` mapping sacct's names to its own.
     `settings` are what `--set` takes: a dict, or `KEY=VALUE` texts. `policies` are switched on
     after the site's own: objects with hooks, modules, paths or installed names. A `warm_up` given
     as a number is in seconds. Notices are warnings of the logger `rota`.
@@ -96,6 +115,8 @@ def replay(
         conf,
         settings,
         (accounts, qos, usage),
+        events=events,
+        reservations=reservations,
         format=format,
         columns=columns,
         timezone=timezone,

@@ -108,6 +108,17 @@ def inferred_notices(history: History, site: Site) -> list[str]:
     ]
 
 
+def listing_notices(history: History, cluster: Cluster) -> list[str]:
+    lists = {each.nodes or () for each in (*history.outages, *history.bookings)}
+    lacking = sorted({node for nodes in lists for node in nodes} - cluster.nodes.index_of.keys())
+    if not lacking:
+        return []
+    return [
+        f"Outages or reservations name {counted(len(lacking), 'node')} that the cluster lacks, "
+        f"such as {lacking[0]}. Only its own nodes are taken out."
+    ]
+
+
 def usable_nodes(cluster: Cluster) -> list[int]:
     """A node that is in no partition, or has yet to be installed, is not an idle one."""
     members = NodeSet()
@@ -158,6 +169,7 @@ class Replay:
             *self.history.notices,
             *site_notices(self.site, self.choices),
             *inferred_notices(self.history, self.site),
+            *listing_notices(self.history, self.site.cluster),
             *account_notices(self.history, self.choices),
         )
 

@@ -7,8 +7,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
 from rota.api import Cycle, Free, Job, Placement, PluginError, Refused, RotaError, Site, Wait
-from rota_replay.history import History
-from rota_replay.result import File, Result
+from rota_replay.result import Columns, File, Result, Source
 
 
 class SteppedReplay:
@@ -19,7 +18,7 @@ class SteppedReplay:
 
     def __init__(
         self,
-        history: File | History,
+        history: Source,
         *,
         conf: File | None = None,
         settings: Mapping[str, object] | Iterable[str] = (),
@@ -27,8 +26,10 @@ class SteppedReplay:
         accounts: File | None = None,
         qos: File | None = None,
         usage: File | None = None,
+        events: File | None = None,
+        reservations: File | None = None,
         format: str | None = None,
-        columns: str | None = None,
+        columns: Columns = None,
         timezone: str | None = None,
         time_format: str | None = None,
         cluster: str | None = None,
@@ -43,6 +44,8 @@ class SteppedReplay:
             conf,
             settings,
             (accounts, qos, usage),
+            events=events,
+            reservations=reservations,
             format=format,
             columns=columns,
             timezone=timezone,

@@ -42,6 +42,8 @@ class Submission:
     """What accounting says of its size, from which `spec` has the likeliest request."""
     line: str | None = None
     """Its options, if it has yet to meet the site's submit rules. None for a recorded job."""
+    recorded_reservation: str = ""
+    """The one in which it really ran. `spec` names it only if the history has it."""
     unfinished: bool = False
     """It was still running or, if `abandoned`, still waiting when the history was exported."""
     accounted: Accounted | None = None

@@ -62,3 +62,26 @@ def test_a_cpu_that_two_jobs_share_counts_once(tmp_path):
     conf = f"SelectTypeParameters=CR_CPU\n{CONF.strip()} OverSubscribe=FORCE:2\n"
     summary = rota_json("replay", *write_site(tmp_path, jobs, conf))
     assert summary["utilization"] == (8 * 300 + 6 * 300) / 8000
+
+
+def test_gpus_and_memory_are_counted_beside_cpus(tmp_path):
+    conf = CONF.replace("64000", "65536 Gres=gpu:a100:4") + "GresTypes=gpu\n"
+    jobs = [
+        ("ann", "-n 2 --gpus=3 --mem=16G"),
+        ("bob", "-n 2 --gpus=2 --mem=32G"),
+        ("cy", "--mem=1G"),
+    ]
+    lines = [{"at": 0, "user": user, "args": args, "runtime": 3600} for user, args in jobs]
+    site = write_site(tmp_path, lines, conf)
+    summary = rota_json("replay", *site)
+    assert (summary["gpu_utilization"], summary["memory_utilization"]) == (5 / 8, 49 / 128)
+    assert (summary["held_gpu_hours"], summary["mean_gpu_wait"]) == (5, 1800)
+    assert "62.5% of the GPUs and 38.3% of the memory" in "".join(summary_lines(summary))
+    compared = rota_json("compare", *site, "--with", "nodes=+1", "--repeats", "1", "--workers", "1")
+    bob = compared["sides"][0]["by_user"]["bob"]
+    assert (bob["held_gpu_hours"]["value"], bob["held_gb_hours"]["value"]) == (2, 32)
+
+
+def test_a_cluster_without_gpus_has_no_figure_for_them(tmp_path):
+    summary = summary_of(tmp_path, (0, "-n 8", 100))
+    assert (summary["gpu_utilization"], summary["mean_gpu_wait"]) == (None, None)

@@ -15,6 +15,7 @@ from rota_slurm.printing import printable
 
 WIDEST = 48
 _CSV_CELLS = ("value", "margin", "baseline", "change", "change_margin", "verdict")
+COLUMNS = ("side", "by", "group", "figure", *_CSV_CELLS)
 
 
 class Row(NamedTuple):
@@ -102,13 +103,16 @@ def comparison_lines(comparison: Mapping[str, Any], most: int = 10) -> Iterator[
         yield from aligned(table, right=range(1, 5), cut=WIDEST)
 
 
-def write_comparison_csv(comparison: Mapping[str, Any], out: TextIO) -> None:
+def comparison_rows(comparison: Mapping[str, Any]) -> Iterator[tuple[Any, ...]]:
     """A row for each side, group and figure. Waits are in seconds."""
-    rows = (
+    return (
         (side["name"], kind, name, key, *map(cell.get, _CSV_CELLS))
         for side in comparison["sides"]
         for kind in (ALL, *GROUPINGS)
         for name, figures in side.get(f"by_{kind}", {ALL: side["overall"]}).items()
         for key, cell in figures.items()
     )
-    write_csv(out, ("side", "by", "group", "figure", *_CSV_CELLS), rows)
+
+
+def write_comparison_csv(comparison: Mapping[str, Any], out: TextIO) -> None:
+    write_csv(out, COLUMNS, comparison_rows(comparison))

@@ -1,7 +1,9 @@
 """What sacctmgr remembers of nodes, reservations, clusters and coordinators, past a crash."""
 
 import getpass
+import time
 
+from rota_replay import replay
 from support.live import Lasting, eventually
 
 CONF = "ClusterName=lab\nNodeName=n[1-3] CPUs=2\nPartitionName=main Nodes=ALL Default=YES\n"
@@ -38,5 +40,16 @@ def test_events_and_reservations_are_remembered(tmp_path):
         assert show("event start=tomorrow event=node format=nodename") == ["n2"]
         assert show("reservation format=name,nodename,tres") == ["past|n3|cpu=2", "coming|n1|cpu=1"]
         assert show("reservation start=tomorrow format=name") == ["coming"]
+        listed = "reservation format=Cluster,Name,NodeName,TRES,Start,End,Flags"
+        for name, words in (("events", "event"), ("reservations", listed)):
+            (tmp_path / name).write_text(lab.run(f"sacctmgr -P show {words}").stdout)
+        (tmp_path / "site.conf").write_text(CONF)
+        later = int(time.time()) + 3 * 86400 + 60
+        (tmp_path / "jobs").write_text(f"Submit|ElapsedRaw|ReqCPUS\n{later}|5|3\n{later}|5|1\n")
+        files = {name: tmp_path / name for name in ("events", "reservations")}
+        wide, narrow = replay(tmp_path / "jobs", conf=tmp_path / "site.conf", **files).jobs()
+        assert {node["name"]: node["cpus"] for node in wide["nodes"]} == {"n1": 1, "n3": 2}
+        assert narrow["wait"] >= 5
+
         assert show("cluster format=cluster") == ["lab", "far"]
         assert show("account root format=coordinators") == ["root"]

@@ -170,6 +170,7 @@ def _submissions(ids: Ids, runs: Runs, requests: Requests) -> list[Submission]:
         "refusal": repeat(None),
         "recorded_start": _whole(np.where(ran, np.maximum(runs.start, runs.submit), nan)),
         "recorded_nodes": runs.nodes,
+        "recorded_reservation": requests.reservations,
         "overrun": _whole(np.where(overrun >= 0, overrun, nan)),
         "abandoned": (~ran).tolist(),
         "name": requests.names,

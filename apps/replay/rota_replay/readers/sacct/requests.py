@@ -20,6 +20,7 @@ from rota_replay.readers.sacct.resources import PLAIN, Sizes, resources
 from rota_replay.readers.sacct.submit_line import split_lines, take_added, take_comment
 from rota_slurm.table import CELL_BREAK
 
+NO_RESERVATION = "used a reservation that --reservations does not give, and run without it"
 _NAMES = ("user", "account", "partition", "qos")
 _COLUMNS = (*_NAMES, *Sizes._fields, "timelimit", "timelimitraw", "constraints", "reservation")
 _BLANK_ROW = dict.fromkeys(_COLUMNS, "")
@@ -36,6 +37,7 @@ class _Request(NamedTuple):
     record: RecordedSize | None
     assumed: tuple[str, ...]
     limit: float
+    reservation: str = ""
 
 
 _OF_A_DROPPED_ROW = _Request(PLAIN, None, (), nan)
@@ -51,6 +53,7 @@ class Requests(NamedTuple):
     limits: Seconds
     names: list[str]
     comments: list[str]
+    reservations: Sequence[str]
     delays: dict[int, Mapping[str, str]]
     """By row, the options that kept a job from starting."""
 
@@ -80,9 +83,11 @@ class RequestReader:
             except ValueError as error:
                 found[row] = _OF_A_DROPPED_ROW
                 block.fail(row, str(error))
-        specs, records, assumed, limits = zip(*found, strict=True)
+        specs, records, assumed, limits, reservations = zip(*found, strict=True)
         typed = {row: delays[row] for row in compress(count(), delays)}
-        return Requests(specs, records, assumed, np.array(limits), names, comments, typed)
+        return Requests(
+            specs, records, assumed, np.array(limits), names, comments, reservations, typed
+        )
 
     def _parse_and_cache(self, columns: list[str], key: _Key) -> _Request:
         joined, options, ran, listed = key
@@ -97,7 +102,8 @@ class RequestReader:
             self._nodes.count(nodes, "list in SubmitLine")
         limit = spec.time_limit if spec.time_limit and spec.time_limit > 0 else nan
         assumed = (CUT_SHORT, *assumed) if cut else assumed
-        self._known[key] = _Request(spec, record, assumed, float(limit))
+        reservation = row["reservation"] if NO_RESERVATION in assumed else ""
+        self._known[key] = _Request(spec, record, assumed, float(limit), reservation)
         return self._known[key]
 
 
@@ -141,7 +147,7 @@ def _recover(
     if row["constraints"] not in ("", "(null)"):
         fields["features"] = row["constraints"].strip("|")
     if row["reservation"] not in ("", "(null)"):
-        assumed += ("used a reservation, which the history does not hold, and run without it",)
+        assumed += (NO_RESERVATION,)
     try:
         return JobSpec(user=row["user"] or "unknown", **fields), record, assumed
     except ValidationError as error:
