@@ -30,7 +30,9 @@ def notify(text: str) -> None:
 
 
 @contextmanager
-def progress_bar(total: int, counted: bool = False) -> Iterator[Callable[[int], None]]:
+def progress_bar(
+    total: int, counted: bool = False, what: str = "Replaying"
+) -> Iterator[Callable[[int], None]]:
     """Yields a function that takes how much is done. `counted` shows that as a number too."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -39,7 +41,7 @@ def progress_bar(total: int, counted: bool = False) -> Iterator[Callable[[int], 
     console = Console(stderr=True)
     # A thread that redraws could hold the terminal's lock just as a worker is forked.
     with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
-        task = bar.add_task("Replaying", total=total)
+        task = bar.add_task(what, total=total)
         yield lambda done: bar.update(task, completed=done, refresh=True)
 
 

@@ -1,0 +1,12 @@
+"""Adds the commands for a real Slurm to `rota`."""
+
+import click
+
+from rota.api import hookimpl
+
+
+@hookimpl
+def rota_register_commands(cli: click.Group) -> None:
+    from rota_beside.export.command import export
+
+    cli.add_command(export)
