@@ -36,9 +36,9 @@ class Admission:
         self._shapes: WeakValueDictionary[Any, ShapeCache] = WeakValueDictionary()
         self._classes: WeakValueDictionary[Any, JobClass] = WeakValueDictionary()
         self._shape_codes, self._class_codes = count(), count()
-        self.unchecked: dict[ShapeCache, list[QueuedJob]] = {}
-        """Shapes of accepted jobs, which queue as if they could run until plugins have been asked.
-        No pass may be made while there are any."""
+        self.unchecked: dict[ShapeCache, QueuedJob | None] = {}
+        """Shapes, each with a sample job, that queue as if they could run until plugins have been
+        asked. No pass may be made while there are any."""
         self.postponing = False
         """Whether new shapes past the first few go there."""
 
@@ -66,19 +66,21 @@ class Admission:
         )
         for cache, job in queued.items():
             if cache.validated:
-                self.unchecked[self._shape_cache(cache.shape)] = [job]
+                self.unchecked[self._shape_cache(cache.shape)] = job.copy()
 
     def check_shapes(self, most: int | None = None) -> list[QueuedJob]:
         """Ask about some of the `unchecked`, and give the jobs that have to be admitted anew."""
-        unfit = []
+        unfit = set()
         for _ in range(min(most or len(self.unchecked), len(self.unchecked))):
-            cache, rows = self.unchecked.popitem()
+            cache, sample = self.unchecked.popitem()
             self._filter(cache)
-            if rows := [row for row in rows if row.shape is cache.shape]:
-                self._validate_shape(rows[0], cache)
-                unfit += [row.id for row in rows if cache.verdict]
-        jobs = map(self._state.jobs.get, dict.fromkeys(unfit))
-        return [job for job in jobs if job and job.state == "PENDING"]
+            if sample:
+                self._validate_shape(sample, cache)
+            if cache.verdict:
+                unfit.add(cache)
+        rows = self._state.queue.rows if unfit else ()
+        ids = {row.id for row in rows if row.job_class.cache in unfit}
+        return [self._state.jobs[number] for number in sorted(ids)]
 
     def classes(self, spec: JobSpec, accepted: bool = False) -> list[JobClass]:
         """A request's class in each partition and QOS. Once `accepted`, it needs no policy on."""
@@ -181,7 +183,7 @@ class Admission:
     def _verdict(self, job: QueuedJob, occasion: Occasion) -> Reject | Wait | None:
         cache, state = job.job_class.cache, self._state
         if self.postponing and cache in self.unchecked:
-            self.unchecked[cache].append(job)
+            self.unchecked[cache] = self.unchecked[cache] or job.copy()
         elif not cache.validated:
             self._validate_shape(job, cache)
         wait = None
@@ -258,7 +260,7 @@ class Admission:
             shape = shape_of(spec, partition, state.assembly.site.config)
             cache = self._shapes[shape_id] = self._shape_cache(shape)
             if self.postponing and cache.code >= SHAPES_AT_ONCE:
-                self.unchecked[cache] = []
+                self.unchecked[cache] = None
             else:
                 self._filter(cache)
         accounts = state.assembly.site.accounts

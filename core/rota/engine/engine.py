@@ -273,9 +273,13 @@ class Engine:
         self._check_shapes()
         return explain(self._parts, cast(QueuedJob, job), self.expected_starts)
 
-    def save_job(self, job: Job, as_json: bool = True) -> dict[str, Any]:
-        """A job, for `restore`. Save it again whenever a step has an event of it."""
-        return snapshot.save_job(self._parts, cast(QueuedJob, job), as_json)
+    def save_job(self, job: Job) -> dict[str, Any]:
+        """A job as JSON, for `restore`. Save it again whenever a step has an event of it."""
+        return snapshot.save_job(self._parts, cast(QueuedJob, job))
+
+    def save_jobs(self, jobs: Iterable[Job], as_json: bool = True) -> Iterable[dict[str, Any]]:
+        """The same, but a waiting task stands for its like: `alike` has their numbers by id."""
+        return snapshot.save_jobs(self._parts, cast(Iterable[QueuedJob], jobs), as_json)
 
     def load_job(self, saved: Mapping[str, Any]) -> Job:
         """A finished job that `save_job` saved, to look at. The engine does not take it in."""

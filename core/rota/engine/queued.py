@@ -94,10 +94,13 @@ class QueuedJob(Job):
     frozen: bool = False
     """An administrator suspended it."""
 
+    def copy(self) -> "QueuedJob":
+        return QueuedJob(*fields_of(self))
+
     def in_each_size(self) -> "Iterator[QueuedJob]":
         """As the selector sees it, which need know nothing of lists of node counts."""
         for shape in self.shape.sizes:
-            sized = QueuedJob(*fields_of(self))
+            sized = self.copy()
             sized.shape = shape
             yield sized
 

@@ -1,8 +1,9 @@
 """The engine's state as JSON, by names and not positions, so that it outlives its slurm.conf."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
@@ -27,6 +28,7 @@ _PLAIN = (
     *("cancelled_by", "grace_until", "frozen"),
 )
 _plain_values = attrgetter(*_PLAIN)
+_shared = attrgetter(*{*_PLAIN} - {"id", "array_task"}, "spec", "drafts", "job_class")
 
 
 @cache
@@ -77,6 +79,18 @@ def save_job(parts: Parts, job: QueuedJob, as_json: bool = True) -> dict[str, An
     return saved
 
 
+def save_jobs(parts: Parts, jobs: Iterable[QueuedJob], as_json: bool) -> Iterator[dict[str, Any]]:
+    def likeness(job: QueuedJob) -> object:
+        waits = job.array_id is not None and job.state == "PENDING"
+        return (_shared(job), job.wait and job.wait.reason) if waits else job.id
+
+    for _, group in groupby(jobs, likeness):
+        saved = save_job(parts, next(group), as_json)
+        if alike := {task.id: task.array_task for task in group}:  # noqa: B031
+            saved["alike"] = alike
+        yield saved
+
+
 def save(parts: Parts) -> dict[str, Any]:
     state, dependencies = parts.state, parts.dependencies
     awaited = {d.job for d in dependencies.conditions() if d.job and d.delay}
@@ -105,30 +119,36 @@ def restore(
     if saved:
         _restore_cluster(parts, saved)
         state.reserving.update(saved.get("reserving", ()))
-    unfinished = []
-    for old in sorted(jobs, key=lambda old: (old["sequence"], old["array_task"] or 0)):
-        state.next_id = max(state.next_id, old["id"] + 1)
+    specs: dict[str, JobSpec] = {}
+    restored, starts = list[QueuedJob](), parts.dependencies.starts
+    for old in jobs:
+        state.next_id = max(state.next_id, max((old["id"], *old.get("alike", ()))) + 1)
         state.sequence = max(state.sequence, old["sequence"])
         if old["state"] in UNFINISHED:
-            unfinished.append(old)
+            restored.append(job := _job(parts, old, specs))
+            restored += _tasks_like(job, old["alike"]) if "alike" in old else ()
             continue
         if old["start"] is not None:
-            parts.dependencies.starts[old["array_id"] or old["id"]] = old["start"]
+            number = old["array_id"] or old["id"]
+            starts[number] = max(starts.get(number, 0), old["start"])
         if old["state"] != "COMPLETED":
             parts.dependencies.note_failure(old["id"], old["array_id"], old["array_task"])
 
-    specs: dict[str, JobSpec] = {}
-    restored = [_job(parts, old, specs) for old in unfinished]
-    for position, job in enumerate(restored):
+    restored.sort(key=attrgetter("ordinal"))
+    for position, job in enumerate(restored if into else ()):
         if isinstance(kept := into.get(job.id), QueuedJob):
             for field in dataclasses.fields(QueuedJob):
                 setattr(kept, field.name, getattr(job, field.name))
             restored[position] = kept
     _assign_gpus(state.free, restored)
     restore_policies(restored)
-    for job in restored:
-        if job.state == "PENDING" and job.never_runnable is None:
-            parts.admission.validate(job, "review")
+    unjudged = [job for job in restored if job.state == "PENDING" and not job.never_runnable]
+    # As at their submission, policies are asked once for the tasks of an array.
+    for _, (first, *rest) in groupby(unjudged, attrgetter("sequence", "spec")):
+        parts.admission.validate(first, "review")
+        for task in rest if first.never_runnable or first.others else ():
+            for row, model in zip((task, *task.others), (first, *first.others), strict=True):
+                row.never_runnable = model.never_runnable
     for job in restored:
         lifecycle.accept(job)
         if job.placement:
@@ -140,6 +160,17 @@ def restore(
         if job.state == "PENDING":
             lifecycle.enqueue(job)
     state.caches.invalidate_fits()
+
+
+def _tasks_like(job: QueuedJob, numbers: Mapping[int, int]) -> Iterator[QueuedJob]:
+    def like(row: QueuedJob, task_id: int, number: int) -> QueuedJob:
+        task = row.copy()
+        task.id, task.array_task = task_id, number
+        task.ordinal += (number - (row.array_task or 0)) * MAX_PARTITIONS
+        task.others = row.others and tuple(like(other, task_id, number) for other in row.others)
+        return task
+
+    return (like(job, task_id, number) for task_id, number in numbers.items())
 
 
 def _assign_gpus(free: Free, jobs: list[QueuedJob]) -> None:

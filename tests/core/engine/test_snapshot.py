@@ -1,9 +1,13 @@
 """Taking over saved state."""
 
 import json
+from contextlib import closing
 
+from rota.engine.events import Cancel, Hold, Submit
 from rota.runtime import Engine, assemble
 from rota.testing import Simulation, cluster
+from rota_live.stored.journal import Journal
+from rota_slurm.sbatch import parse_request
 from support.select import Bench
 
 
@@ -32,7 +36,7 @@ def test_a_controller_meets_many_shapes_over_several_steps_and_schedules_the_sam
     old = Bench("NodeName=n[1-2] CPUs=4 RealMemory=1000\nSelectTypeParameters=CR_CPU_Memory")
     blocker = old.submit("-N2 --exclusive")
     jobs = [old.submit(f"--mem={1000 - n}") for n in range(350)]
-    saved = old.engine.save(0), [old.engine.save_job(job, as_json=False) for job in jobs]
+    saved = old.engine.save(0), [*old.engine.save_jobs(jobs, as_json=False)]
     assert blocker.state == "RUNNING"
     smaller = Bench("NodeName=n[1-2] CPUs=4 RealMemory=700\nSelectTypeParameters=CR_CPU_Memory")
 
@@ -51,3 +55,35 @@ def test_a_controller_meets_many_shapes_over_several_steps_and_schedules_the_sam
     unfit, started = [job.id for job in jobs[:300]], [job.id for job in jobs[300:302]]
     assert outcome(journalled=False) == (0, unfit, started)
     assert outcome(journalled=True) == (3, unfit, started)
+
+
+def test_like_tasks_are_saved_as_one_and_come_back_as_they_were(tmp_path):
+    conf = "NodeName=n[1-2] CPUs=2\nPartitionName=a Nodes=n1\nPartitionName=b Nodes=n2"
+    old = Bench(conf)
+    tasks = old.send(Submit(parse_request("-p a,b -a 3-90:3", user="ann", now=0)))
+    odd = 'x","array_task":7,{'
+    old.send(Submit(parse_request("-p b -a 0-20%2", user="bob", now=0).replace(comment=odd)))
+    old.send(Hold(tasks[9].id, "user"))
+    old.send(Cancel(tasks[15].id))
+    jobs = list(old.engine.jobs.values())
+    with closing(Journal(tmp_path / "journal.db")) as journal:
+        journal.batch.add_jobs(old.engine.save_jobs(jobs))
+        journal.commit()
+        one_by_one = [saved for _, saved in journal.rows("jobs")]
+        grouped = list(journal.jobs())
+    assert one_by_one == sorted(map(old.engine.save_job, jobs), key=lambda saved: saved["id"])
+    assert len(grouped) < len(jobs) / 3
+
+    def outcome(saved):
+        # Each task now has a row that can never run.
+        new = Bench(conf.replace("Nodes=n1", "Nodes=n1 MinNodes=2"))
+        new.engine.restore(old.engine.save(0), saved, 0)
+        seen = [[(job.label, job.id, job.held) for job in new.engine.jobs.values()]]
+        while running := list(new.engine.running):
+            seen.append([(job.label, job.partition) for job in running])
+            new.end(running[0])
+        return seen
+
+    assert len(outcome(one_by_one)) == len(jobs)
+    assert outcome(grouped) == outcome(one_by_one)
+    assert outcome(old.engine.save_jobs(jobs, as_json=False)) == outcome(one_by_one)

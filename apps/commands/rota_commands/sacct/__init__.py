@@ -3,7 +3,7 @@
 import json
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing
-from itertools import groupby
+from itertools import chain, groupby
 
 from rota.errors import RotaError
 from rota_commands.common.output import json_opening
@@ -12,7 +12,15 @@ from rota_commands.common.usage import Usage
 from rota_commands.sacct.as_json import job_as_json
 from rota_commands.sacct.fields import BRIEF, DEFAULT, LONG, Fields, Row
 from rota_commands.sacct.selection import FILTERS, Selection
-from rota_live.view import PAGE, Call, ControllerView, Failure, JobWithSteps, derived_exit
+from rota_live.view import (
+    PAGE,
+    Call,
+    ControllerView,
+    Failure,
+    JobWithSteps,
+    WaitingTasks,
+    derived_exit,
+)
 from rota_slurm.getopt import Parsed
 from rota_slurm.printing import masked
 from rota_slurm.ranges import format_ranges
@@ -59,9 +67,9 @@ async def run(call: Call, controller: ControllerView) -> None:
     with_steps = derived or "allocations" not in options
 
     call.out(json_opening(call) + ',\n"jobs": [' if as_json else table.header())
-    comma = ""
+    comma, folded = "", "array" not in options and not selection.names_tasks
     gaps: list[RotaError] = []
-    async with aclosing(_pages(controller, selection, with_steps, gaps.append)) as pages:
+    async with aclosing(_pages(controller, selection, with_steps, folded, gaps.append)) as pages:
         async for page in pages:
             rows = _job_rows(page, controller, options, selection)
             if as_json:
@@ -94,11 +102,14 @@ async def _pages(
     controller: ControllerView,
     selection: Selection,
     with_steps: bool,
+    folded: bool,
     on_error: Callable[[RotaError], None],
 ) -> AsyncGenerator[list[JobWithSteps], None]:
     """What is selected, in pages that keep an array's tasks, and a job's attempts, together."""
     held: list[JobWithSteps] = []
-    found = controller.accounting.search(selection.query, steps=with_steps, on_error=on_error)
+    found = controller.accounting.search(
+        selection.query, steps=with_steps, on_error=on_error, folded=folded
+    )
     async with aclosing(found):
         async for page in found:
             for entry in page:
@@ -127,7 +138,10 @@ def _job_rows(
             shown = [] if "allocations" in options else list(map(selection.clipped, steps))
             yield Row(selection.clipped(job), shown, label, derived_exit=derived_exit(steps))
         if waiting:
-            tasks = [job.array_task or 0 for job in waiting]
+            each = (
+                j.tasks if isinstance(j, WaitingTasks) else [j.array_task or 0] for j in waiting
+            )
+            tasks = sorted(chain.from_iterable(each))
             live = controller.jobs.get(waiting[-1].number)
             throttle = live.spec.array.throttle if live and live.spec.array else None
             label = f"{number}_[{format_ranges(tasks)}{f'%{throttle}' if throttle else ''}]"

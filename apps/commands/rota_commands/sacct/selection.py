@@ -110,6 +110,10 @@ class Selection:
             raise Failure(f"Start time ({first}) requested is after end time ({last}).")
         return since, until
 
+    @property
+    def names_tasks(self) -> bool:
+        return bool(self._tasks) or any(t is not None for ids in self._ids.values() for t, _ in ids)
+
     def has_all_of(self, array: int) -> bool:
         return not self._ids or any(tasks is None for tasks, _ in self._ids.get(array, ()))
 

@@ -25,7 +25,7 @@ from rota.runtime import Assembly, Choices, Engine, Event, Role, assemble, event
 from rota_live.controller import admission, in_doubt, repeats
 from rota_live.controller.audit_log import AuditLog
 from rota_live.controller.clock import ControllerClock
-from rota_live.controller.garbage import collector_paused
+from rota_live.controller.garbage import collect_soon, collector_paused
 from rota_live.controller.job_ids import parse_id
 from rota_live.controller.recovery import Recovered
 from rota_live.controller.sources import Sources, accounts_to_json
@@ -302,8 +302,8 @@ class Controller:
         """The present state under another assembly."""
         old, new, now = self.engine, Engine(assembly, journalled=True), self.now
         with collector_paused():
-            jobs = (old.save_job(job, as_json=False) for job in old.jobs.values())
-            new.restore(old.save(now), jobs, now)
+            new.restore(old.save(now), old.save_jobs(old.jobs.values(), as_json=False), now)
+        collect_soon(len(old.jobs))
         return new
 
     async def settled(self) -> None:

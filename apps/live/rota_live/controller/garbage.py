@@ -1,8 +1,23 @@
 """Python's collector of cycles, which would walk a growing queue again and again."""
 
+import asyncio
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+MANY_JOBS = 2000
+GRACE_SECONDS = 0.5
+
+
+def collect_soon(jobs: int) -> None:
+    """An engine with this many jobs is about to be dropped. Left alone, several would pile up."""
+
+    def collect() -> None:
+        gc.unfreeze()
+        gc.collect()
+
+    if jobs >= MANY_JOBS:
+        asyncio.get_running_loop().call_later(GRACE_SECONDS, collect)
 
 
 @contextmanager

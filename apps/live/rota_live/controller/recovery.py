@@ -2,6 +2,7 @@
 
 import dataclasses
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from rota.api import Accounts, Job
 from rota.errors import InputError
-from rota.runtime import Choices, Engine, assemble
+from rota.runtime import UNFINISHED, Choices, Engine, assemble
 from rota_live.controller.sources import Sources, accounts_from_json, live_site
 from rota_live.controller.watchdog import Watchdog
 from rota_live.home import Home, first_conf
@@ -53,12 +54,11 @@ def recover(
             f"this host's clock is {ahead} seconds behind the journal's. Times will be ahead of it,"
             " and run at half speed, until it has caught up"
         )
-    jobs = [saved for _, saved in journal.rows("jobs")]
     if state is None:
         files = dataclasses.replace(files, conf=Path(sources.conf), overrides=(*sources.overrides,))
         choices, state = _first_start(choices, accounting, files, clock, notices)
     else:
-        next_id = max(state["next_id"], jobs[-1]["id"] + 1 if jobs else 0)
+        next_id = max(state["next_id"], journal.last_job() + 1)
         if (lost_below := journal.fact("lost_below", 0)) > next_id:
             notices.append(f"ids go on from {lost_below}, past any that the lost journal gave")
             # How those jobs ended is unknown, so none can be depended on.
@@ -72,9 +72,18 @@ def recover(
     journal.batch.facts["storage"] = accounting.location
     timings = Timings()
     engine = Engine(assemble(choices.site, choices, timings.timed), journalled=True)
-    engine.restore(state | journal.fact("policies", {}), jobs, clock)
-    finished = [engine.load_job(saved) for saved in jobs if saved["id"] not in engine.jobs]
+    ended: list[dict[str, Any]] = []
+    engine.restore(state | journal.fact("policies", {}), _noting_ended(journal, ended), clock)
+    finished = list(map(engine.load_job, ended))
     return Recovered(sources, choices, timings, engine, finished, accounting, watchdog, notices)
+
+
+def _noting_ended(journal: Journal, ended: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The jobs, one at a time: all at once they would take more memory than the queue does."""
+    for saved in journal.jobs():
+        if saved["state"] not in UNFINISHED:
+            ended.append(saved)
+        yield saved
 
 
 def _sources(home: Home, journal: Journal, files: SiteFiles, notices: list[str]) -> Sources:

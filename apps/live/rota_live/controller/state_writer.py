@@ -42,7 +42,7 @@ class StateWriter:
         """Complete the batch, after a step with these events."""
         batch = self._journal.batch
         changed = self._note(engine, events, now)
-        batch.jobs.update({number: engine.save_job(job) for number, job in changed.items()})
+        batch.add_jobs(engine.save_jobs(changed.values()))
         self._in_batch.update(changed)
         self._state_stale |= bool(changed)
         self._runner.fill(batch)

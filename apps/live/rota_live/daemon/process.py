@@ -66,6 +66,7 @@ async def _run(
     with suppress(ValueError):
         report_from("", {})
     release.record(home)
+    gc.disable()  # Until it serves, it makes much and drops little.
     recovered = recover(home, journal, files, watchdog)
     commands, problems = collect(recovered.choices.installed)
     notices = recovered.notices + problems + wrappers.install(home, commands)
@@ -79,8 +80,8 @@ async def _run(
             _take_signals(controller, lifeline)
             await server.start()
             # Modules never become garbage, so spare every collection the walk through them.
-            gc.collect()
             gc.freeze()
+            gc.enable()
             log.info("started with %d unfinished jobs", len(controller.engine.jobs))
             await _either(asyncio.create_task(controller.committer.caught_up()), failure)
             _require_sound(controller)

@@ -8,7 +8,7 @@ import errno
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from functools import lru_cache
@@ -17,6 +17,7 @@ from typing import Any
 
 from rota.errors import InputError, RotaError
 from rota.runtime import UNFINISHED
+from rota_live.stored import task_rows
 from rota_live.stored.witness import Witness
 
 FORMAT = 2
@@ -87,6 +88,13 @@ class JournalBatch:
     outbox: dict[int, Any] = field(default_factory=dict)
     """Accounting records that the storage may not have yet."""
 
+    def add_jobs(self, jobs: Iterable[dict[str, Any]]) -> None:
+        """Take what `Engine.save_jobs` gives."""
+        for saved in jobs:
+            self.jobs[saved["id"]] = saved
+            if alike := saved.pop("alike", None):
+                self.jobs |= task_rows.rows_like(to_json(saved), alike)
+
     def __bool__(self) -> bool:
         return bool(self.facts or self.submissions or self.jobs or self.runs or self.outbox)
 
@@ -129,6 +137,16 @@ class Journal:
         with self._recovering():
             for key, text in self._db.execute(f"SELECT id, {column} FROM {table} ORDER BY id"):
                 yield key, json.loads(text)
+
+    def jobs(self) -> Iterator[dict[str, Any]]:
+        """For `Engine.restore`."""
+        with self._recovering():
+            yield from task_rows.decoded(self._db.execute("SELECT * FROM jobs ORDER BY id"))
+
+    def last_job(self) -> int:
+        """The highest id that it has, or 0."""
+        with self._recovering():
+            return self._db.execute("SELECT max(id) FROM jobs").fetchone()[0] or 0
 
     @contextmanager
     def _recovering(self) -> Iterator[None]:
@@ -218,7 +236,12 @@ class Journal:
             raise JournalError(f"cannot write {self.path}: {error}") from None
 
     def _put(self, table: str, key_name: str, rows: dict[Any, Any]) -> None:
-        if kept := [(key, to_json(value)) for key, value in rows.items() if value is not None]:
+        kept = (
+            (key, value.text(key) if type(value) is task_rows.TaskRow else to_json(value))
+            for key, value in rows.items()
+            if value is not None
+        )
+        if rows:
             self._db.executemany(f"REPLACE INTO {table} VALUES (?, ?)", kept)
         if gone := [(key,) for key, value in rows.items() if value is None]:
             self._db.executemany(f"DELETE FROM {table} WHERE {key_name} = ?", gone)

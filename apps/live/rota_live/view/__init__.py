@@ -20,3 +20,4 @@ from rota_live.stored.history import Booking
 from rota_live.stored.submission import Details, Payload, TimeSignal
 from rota_live.view.controller import Command, ControllerView
 from rota_live.view.nodes import HeldGpus
+from rota_live.view.search import WaitingTasks

@@ -49,12 +49,18 @@ class InUse(NamedTuple):
 
 class AccountingView(Subject):
     async def search(
-        self, query: JobQuery, *, steps: bool, on_error: Callable[[RotaError], None] | None = None
+        self,
+        query: JobQuery,
+        *,
+        steps: bool,
+        on_error: Callable[[RotaError], None] | None = None,
+        folded: bool = False,
     ) -> AsyncGenerator[list[JobWithSteps], None]:
         """Pages of matching records, by number and attempt. `query.states` is only a hint.
 
         If the storage cannot be read, `on_error` is told and the rest is still given; without it,
         that raises. A `submit_line` may hold secrets: show it only to its owner or an operator.
+        If `folded`, an array's waiting tasks come as a few `WaitingTasks`.
         """
         privacy = self._privacy
         if "jobs" in privacy.hidden and not privacy.coordinated:
@@ -62,7 +68,7 @@ class AccountingView(Subject):
             if not own:
                 return
             query = replace(query, users={privacy.user})
-        found = search(self._controller, self._caller.uid, query, steps, on_error)
+        found = search(self._controller, self._caller.uid, query, steps, on_error, folded)
         async with aclosing(found) as pages:
             async for page in pages:
                 shows = self._privacy.shows_job

@@ -7,8 +7,9 @@ in pages of about a millisecond, and the database is read on a thread, so schedu
 import asyncio
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, closing
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
+from itertools import groupby
 from weakref import WeakValueDictionary
 
 from rota.api import Job, JobQuery, JobRecord, StepRecord
@@ -25,6 +26,16 @@ _SHORT_QUERY, _PAUSE = 20, 0.05
 
 _semaphores: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
 _Key = tuple[int, int]
+_WORTH_FOLDING = 10
+"""Shorter stretches of tasks are taken one by one, which lets the scheduler in between."""
+
+
+@dataclass(slots=True, kw_only=True)
+class WaitingTasks(JobRecord):
+    """The record of an array's waiting task, which stands for like ones before it."""
+
+    tasks: list[int]
+    """Its own number and theirs."""
 
 
 def _key(entry: JobWithSteps) -> _Key:
@@ -46,10 +57,11 @@ async def search(
     query: JobQuery,
     steps: bool,
     on_error: Callable[[RotaError], None] | None,
+    folded: bool = False,
 ) -> AsyncGenerator[list[JobWithSteps], None]:
     await controller.committed()
     any_state = replace(query, states=None)
-    recent = await _in_memory(controller, any_state)
+    recent = await _in_memory(controller, any_state, folded)
     # A job with fewer steps than the runner keeps has sent none of them to accounting.
     steps_left_out = steps and any(len(entry.steps) >= KEPT for entry in recent.values())
     if incomplete := steps_left_out or not _all_in_memory(controller, query):
@@ -94,12 +106,17 @@ def _all_in_memory(controller: Controller, query: JobQuery) -> bool:
     )
 
 
-async def _in_memory(controller: Controller, query: JobQuery) -> dict[_Key, JobWithSteps]:
+async def _in_memory(
+    controller: Controller, query: JobQuery, folded: bool
+) -> dict[_Key, JobWithSteps]:
     if query.numbers is None:
         numbers = [*controller.engine.jobs, *controller.job_index.finished]
     else:
         numbers = [n for number in query.numbers for n in controller.job_index.members(number)]
     found = {}
+    if folded:
+        numbers, groups = _fold(controller, numbers, query)
+        found = {_key(entry): entry for entry in groups if query.matches(entry.job)}
     for count, job in enumerate(map(controller.job, numbers), 1):
         if job and (query.users is None or job.user in query.users):
             entry = _entry_of(controller, job)
@@ -108,6 +125,29 @@ async def _in_memory(controller: Controller, query: JobQuery) -> dict[_Key, JobW
         if count % PAGE == 0:
             await asyncio.sleep(0)
     return found
+
+
+def _fold(
+    controller: Controller, numbers: list[int], query: JobQuery
+) -> tuple[list[int], list[JobWithSteps]]:
+    """One record for each long stretch of like tasks that have never run, and the other ids."""
+
+    def likeness(job: Job) -> object:
+        if job.array_id is None or job.state != "PENDING" or job.attempt:
+            return job.id
+        return job.array_id, job.spec, job.held, job.eligible, controller.engine.wait_of(job).reason
+
+    jobs = filter(None, map(controller.job, numbers))
+    others, groups = list[int](), []
+    for _, like in groupby((j for j in jobs if not query.users or j.user in query.users), likeness):
+        if len(tasks := list(like)) < _WORTH_FOLDING:
+            others += (task.id for task in tasks)
+            continue
+        last = _entry_of(controller, tasks[-1]).job
+        own = {each.name: getattr(last, each.name) for each in fields(JobRecord)}
+        record = WaitingTasks(**own, tasks=[task.array_task or 0 for task in tasks])
+        groups.append(JobWithSteps(record, ()))
+    return others, groups
 
 
 def _entry_of(controller: Controller, job: Job) -> JobWithSteps:
