@@ -12,6 +12,8 @@ class Accounted(NamedTuple):
     end: float
     tres: Mapping[str, int]
     """Its AllocTRES."""
+    partition: str
+    """The one that it ran in, where its request may name several."""
     cpu_seconds: float
     memory: float
     """Its peak, in MB over all of its nodes."""

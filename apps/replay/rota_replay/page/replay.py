@@ -70,7 +70,7 @@ def _finding(summary: Mapping[str, Any], run: RunData, names: Names) -> Iterator
         part = reasons[reason] / sum(reasons.values())
         portion = "All" if part == 1 else "Nearly all" if part > 0.995 else f"{part:.0%} of all"
         yield f"{portion} waiting would have the reason {reason}."
-    for user in summary["longest_waiting_users"][:1]:
+    for user in summary["longest_waiting_users"][: len(run["names"]["user"]) > 1]:
         name, wait = names.of("user", user["user"]), duration(user["mean_wait"])
         yield f"The user who would wait longest is {name}: {wait} a job."
     pending = "that can never start" if summary["until"] is None else "still waiting"

@@ -145,6 +145,8 @@ class RunsDocument(Document):
         return section("What jobs wait for", words, shown, meanings, id="reasons")
 
     def _use(self) -> Html:
+        if len(self._accounts) < 2:
+            return Html()
         uses = {name: run["accounts"] for name, run in self._runs.items()}
         parts = [p for use in uses.values() for p in (*use["used"], *(use["shares"] or ()))]
         reach = max(parts, default=0) or 1
@@ -172,7 +174,7 @@ class RunsDocument(Document):
         return section("Use by account", note(words), table(heads, lines), id="use")
 
     def _fair_share(self) -> Html:
-        if not self._accounts:
+        if len(self._accounts) < 2:
             return Html()
         recent, factors = [], []
         for name, run in self._runs.items():

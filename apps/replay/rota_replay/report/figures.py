@@ -32,7 +32,7 @@ _ASSUMED = ("cut short", "cut off", "other clusters", "past the requested", "bef
 
 def figures(ledger: Ledger) -> dict[str, Any]:
     lacking, history = dict(_lacking(ledger)), ledger.history
-    known = [name for name in RESOURCES if ledger.held[name].any()]
+    known = [name for name in RESOURCES if ledger.held[name].any() or _is_unused(ledger, name)]
     hours = {HOURS[name]: ledger.hours * ledger.held[name] * _UNITS[name] for name in known}
     if ledger.billing is not None:
         hours["billing_hours"] = ledger.hours * ledger.billing
@@ -46,6 +46,7 @@ def figures(ledger: Ledger) -> dict[str, Any]:
     return {
         "since": ledger.first,
         "until": ledger.last,
+        "inferred_cluster": history.from_accounting and not config_of(ledger.site).path,
         **totals,
         "utilization": {name: _held(ledger, name) if name in known else None for name in RESOURCES},
         "accounts": None if "accounts" in lacking else _listed("account", accounts),
@@ -58,6 +59,12 @@ def figures(ledger: Ledger) -> dict[str, Any]:
         "lacking": lacking,
         "notices": [*_notices(ledger), *inferred_notices(history, ledger.site)],
     }
+
+
+def _is_unused(ledger: Ledger, resource: str) -> bool:
+    """Whether no job holding it means none did, and not that it goes unrecorded."""
+    tracked = "gres/gpu" in ledger.site.cluster.tres and "alloctres" in ledger.history.columns
+    return resource == "cpu" or (resource == "gpu" and tracked and ledger.capacity["gpu"] > 0)
 
 
 def _listed(kind: str, groups: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
@@ -193,6 +200,8 @@ def _lacking(ledger: Ledger) -> Iterator[tuple[str, str]]:
         yield "bills", "AllocTRES gives no billing, and no slurm.conf gives weights (-f)"
     if not ledger.held["gpu"].any() and columns.isdisjoint(("alloctres", "reqtres", "reqgres")):
         yield "gpu_hours", no("AllocTRES")
+    elif ledger.capacity["gpu"] and not (ledger.held["gpu"].any() or _is_unused(ledger, "gpu")):
+        yield "gpu_hours", "AllocTRES names no GPU, which takes AccountingStorageTRES=gres/gpu"
     if not ledger.held["mem"].any():
         sized = not columns.isdisjoint(("alloctres", "reqtres", "reqmem"))
         yield "memory_gb_hours", "no job has memory in its record" if sized else no("ReqMem")

@@ -21,7 +21,9 @@ from rota_replay.work import cpus_asked, partitions_of
 from rota_slurm.conf import config_of
 from rota_slurm.printing import counted
 
-_UNKNOWN = Accounted(nan, nan, {}, nan, nan, nan, nan)
+_QUIET = 86400
+"""If the period outlasts an export by more seconds, the export is taken to end early."""
+_UNKNOWN = Accounted(nan, nan, {}, "", nan, nan, nan, nan)
 
 
 def _grouping(names: Iterable[str]) -> Grouping:
@@ -41,10 +43,15 @@ class Ledger:
         jobs = self.history.submissions
         times = np.array(list(map(_times, jobs)), np.float64).reshape(-1, 5)
         submit, _, _, end, _ = times.T
-        self.last = source.until if source.until is not None else _latest(times)
+        known_until = max(_latest(times), source.now or 0)
+        self.last = known_until if source.until is None else source.until
+        if source.now or self.last > known_until + _QUIET:
+            self.last = min(self.last, known_until)
+        if source.until is not None and self.last < source.until:
+            time = self.history.format_time(self.last)
+            self.notices.append(f"The period ends at {time}, after which nothing is recorded.")
         self.first = source.since if source.since is not None else int(submit.min(initial=inf))
-        if source.until is None:
-            self.last = max(self.last, self.first + 1)
+        self.last = max(self.last, self.first + 1)
         until = inf if source.until is None else source.until
         inside = (submit < until) & (end >= self.first)
         if not inside.any():
@@ -55,7 +62,7 @@ class Ledger:
         submit, eligible, start, end, run = times[inside].T
         self.start: Ints = np.minimum(start, self.last).astype(np.int64)
         """For a job that never ran, when it stopped waiting."""
-        self.end: Ints = np.minimum(end, max(self.last, _latest(times))).astype(np.int64)
+        self.end: Ints = np.minimum(end, max(self.last, known_until)).astype(np.int64)
         self.eligible: Ints = np.clip(eligible, submit, start).clip(max=self.last).astype(np.int64)
         self.run: Floats = run
         self.ran: Bools = np.array([not job.abandoned for job in jobs]) & (start <= until - 1)
@@ -85,7 +92,7 @@ class Ledger:
         self.held: dict[str, Floats] = dict(zip(RESOURCES, amounts, strict=True))
         """Or, for a job that never ran, asked for. Memory is in MB."""
         cpu, memory, gpus, self.gpu_memory = np.array(
-            [(job.accounted or _UNKNOWN)[3:] for job in jobs], np.float64
+            [(job.accounted or _UNKNOWN)[4:] for job in jobs], np.float64
         ).T
         self.used: dict[str, Floats] = {"cpu": cpu / np.maximum(run, 1), "gpu": gpus, "mem": memory}
         """CPUs on average, and GPUs and memory at their peak."""
@@ -108,7 +115,9 @@ class Ledger:
         recorded = np.array([each.get("billing", nan) for each in tres], np.float64)
         weighted = any(config.written("TRESBillingWeights", name) for name in cluster.partitions)
         if not np.isnan(recorded).all() and not weighted:
-            return np.nan_to_num(recorded)  # Slurm leaves out a billing of 0.
+            if free := int((np.isnan(recorded) & self.ran).sum()):  # Slurm leaves out a 0.
+                self.notices.append(f"Not billed, since AllocTRES has no billing: {_jobs(free)}.")
+            return np.nan_to_num(recorded)
         if not (weighted or config.path):
             return None
         with closing(Choices(self.site)) as choices:
@@ -118,7 +127,7 @@ class Ledger:
             self.notices.append(f"Not billed, since slurm.conf lacks the partition: {_jobs(lost)}.")
         # Slurm records the whole part.
         differs = (np.floor(rates + 1e-6) != recorded) & ~np.isnan(recorded) & ~unpriced & self.ran
-        if self.source.is_live:
+        if self.source.todays_site:
             unpriced |= differs
         elif differs.any():
             self.notices.append(
@@ -130,11 +139,12 @@ class Ledger:
 
     def _rates(self, choices: Choices) -> Iterator[float]:
         bill, cluster = choices.build("usage").implementation.bill, self.site.cluster
-        known: dict[tuple[int, int, int], float] = {}
+        known: dict[tuple[int, int, int, str], float] = {}
         for job in self.jobs:
-            recorded = (job.accounted or _UNKNOWN).tres
-            if (key := (id(job.spec), id(job.record), id(recorded))) not in known:
+            recorded, ran_in = (job.accounted or _UNKNOWN)[2:4]
+            if (key := (id(job.spec), id(job.record), id(recorded), ran_in)) not in known:
                 partitions = partitions_of(job.spec, cluster)
+                partitions.sort(key=lambda partition: partition.name != ran_in)
                 tres = {**_tres(job), **recorded}
                 known[key] = bill(tres, partitions[0]) if partitions else nan
             yield known[key]

@@ -63,8 +63,16 @@ def _part(fraction: float | None) -> str:
     return "-" if fraction is None else f"{fraction:.1%}"
 
 
+def _percent(fraction: float) -> str:
+    return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
+
+
 def _bar(fraction: float) -> Bar:
-    return Bar(f"{fraction:.0%}", fraction)
+    return Bar(_percent(fraction), fraction)
+
+
+def _listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
 
 
 def _lacks(result: Figures, *keys: str) -> list[str]:
@@ -76,31 +84,36 @@ def _lacks(result: Figures, *keys: str) -> list[str]:
 def findings(result: Figures, names: Names) -> Iterator[str]:
     hours = [f"{amount(result[k])} {TITLES[k]}" for k in ("cpu_hours", "gpu_hours") if result[k]]
     yield f"{counted(result['jobs'], 'job')} held {' and '.join(hours) or 'nothing'}."
-    if parts := [f"{p:.0%} of the {_NOUNS[k]}" for k, p in result["utilization"].items() if p]:
-        yield f"That is {', '.join(parts)}."
+    if parts := [
+        f"{_percent(p)} of the {_NOUNS[k]}" for k, p in result["utilization"].items() if p
+    ]:
+        inferred = " of the cluster inferred from them" * result["inferred_cluster"]
+        yield f"That is {_listed(parts)}{inferred}."
     shared = [row for row in result["accounts"] or () if row["share"] is not None]
     if len(shared) > 1:
         top = max(shared, key=lambda row: row["use"] - row["share"])
         yield (
             f"Furthest above its share is {names.of('account', top['account'])}, with "
-            f"{top['use']:.0%} of the use and {top['share']:.0%} of the shares."
+            f"{_percent(top['use'])} of the use and {_percent(top['share'])} of the shares."
         )
     if used := [
-        f"{result[k]['efficiency']:.0%} of their {n}" for k, n in _NOUNS.items() if result[k]
+        f"{_percent(result[k]['efficiency'])} of their {n}" for k, n in _NOUNS.items() if result[k]
     ]:
-        yield f"The jobs that were measured used {', '.join(used)}."
+        yield f"The jobs that were measured used {_listed(used)}."
     if waits := result["shortage"]:
         total = sum(row["wait_hours"] for row in waits)
         short = {k: sum(row["short_hours"][k] for row in waits) for k in waits[0]["short_hours"]}
         away, none = short.pop("away", 0), short.pop("none")
         most = max(short, key=short.__getitem__)
-        first = f"The resource most often short was {_NOUNS[most]}, in {short[most] / total:.0%} of"
         if short[most]:
-            yield f"{first} the waiting. In {none / total:.0%} of it none was short."
+            yield (
+                f"Most often short: {_NOUNS[most]}, in {_percent(short[most] / total)} of the "
+                f"waiting. In {_percent(none / total)} of it nothing was short."
+            )
         else:
             yield "No resource was short while jobs waited."
         if away:
-            yield f"In {away / total:.0%} of the waiting, the nodes needed were out of service."
+            yield f"In {_percent(away / total)} of it, the cause was nodes out of service."
 
 
 def sections(result: Figures, names: Names) -> Iterator[Section]:
@@ -146,9 +159,9 @@ def _requests(result: Figures) -> Section:
     rows: list[list[str | Bar]] = []
     for key, spread in result["requests"].items():
         if spread:
-            classes = (f"{n / spread['jobs']:.0%}" for n in spread["jobs_by_part"])
+            classes = (_percent(n / spread["jobs"]) for n in spread["jobs_by_part"])
             whole = _bar(spread["used_hours"] / spread["requested_hours"])
-            median = f"{spread['median_part']:.0%}"
+            median = _percent(spread["median_part"])
             rows.append([titles[key], f"{spread['jobs']:,}", whole, median, *classes])
     note = "The last columns count the jobs by the part that they used."
     if time := result["requests"]["time"]:
@@ -175,9 +188,8 @@ def _idle(result: Figures, name: str, names: Names) -> Section:
         "mem": "From each job's peak, so its mean use is lower.",
     }[name]
     if result[name]:
-        note += (
-            f" {result[name]['held_hours'] / result[HOURS[name]]:.0%} of all {unit} were measured."
-        )
+        known = result[name]["held_hours"] / result[HOURS[name]]
+        note += f" {_percent(known)} of all {unit} were measured."
     heads += ["GB used on a GPU"] * with_memory
     title = f"Who held idle {_NOUNS[name]}"
     return Section(f"idle-{name}", title, note, heads, rows, _lacks(result, name, "users"))

@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import time
 
 from rota.api import Site
 from rota.errors import InputError
@@ -36,8 +37,10 @@ class Source:
     """What it was read from."""
     since: int | None
     until: int | None
-    is_live: bool = False
-    """The site is a cluster's as it is today, and not one that the user named for these jobs."""
+    now: int | None = None
+    """When a running cluster was asked."""
+    todays_site: bool = False
+    """It is the cluster as it is now, and not one that the user named for these jobs."""
 
 
 def load(file: HistoryFile, files: SiteFiles, until: str | None) -> Source:
@@ -122,7 +125,7 @@ def _of_home(home: Path, file: HistoryFile, files: SiteFiles, until: str | None)
         history = replace(file, path=jobs, since=None).load(with_use=True)
         source = _source(home, history, files, *period)
     kept = (*source.files, home / _STORE)
-    return replace(source, files=kept, is_live=live and not files.overrides)
+    return replace(source, files=kept, now=int(time()), todays_site=live and not files.overrides)
 
 
 def _ask(home: Path, command: str, *args: str) -> bytes:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, tzinfo
 from itertools import chain, islice
 from pathlib import Path
-from time import time
 
 from rota.api import JobQuery, JobRecord, StepRecord, Store
 from rota.notation import format_time
@@ -66,17 +65,18 @@ def stored_history(
 
 
 def _rows(store: Store, jobs: Iterable[JobRecord]) -> Iterator[Cells]:
-    now, rest = int(time()), iter(jobs)
+    rest = iter(jobs)
     while batch := list(islice(rest, _BATCH)):
         steps = defaultdict[tuple[str, int], list[StepRecord]](list)
         for step in store.steps({job.id for job in batch}):
             steps[step.job, step.attempt].append(step)
         for job in batch:
-            yield _job(job, now)
+            yield _job(job)
             yield from (_step(step, job) for step in steps[job.id, job.attempt])
 
 
-def _job(job: JobRecord, now: int) -> Cells:
+def _job(job: JobRecord) -> Cells:
+    """With no Elapsed, a job that has no end runs until the last time in the store."""
     times = {"Submit": job.submit, "Eligible": job.eligible, "Start": job.start, "End": job.end}
     return {
         "JobID": job.number,
@@ -85,7 +85,7 @@ def _job(job: JobRecord, now: int) -> Cells:
         "Partition": job.partition,
         "QOS": job.qos,
         **{column: format_moment(at, zone=UTC) for column, at in times.items()},
-        "ElapsedRaw": job.elapsed(now),
+        "ElapsedRaw": "" if job.end is None else job.elapsed(job.end),
         "TimelimitRaw": format_time(job.time_limit) if job.time_limit else "UNLIMITED",
         "State": job.state,
         "ReqTRES": format_tres(job.req_tres),

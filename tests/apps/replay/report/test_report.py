@@ -86,6 +86,13 @@ def test_bills_follow_the_weights_given_and_otherwise_the_record():
     assert report("h.txt")["accounts"][0]["billing_hours"] == 59
 
 
+def test_a_job_that_named_several_partitions_is_billed_where_it_ran():
+    header = "JobID|Partition|Submit|Elapsed|AllocTRES|SubmitLine\n"
+    job = "1|gpu|2024-06-30T00:00:00|01:00:00|cpu=4,node=1|sbatch -p cpu,gpu a.sh\n"
+    Path("h.txt").write_text(header + job)
+    assert report("h.txt", "-f", "slurm.conf")["billing_hours"] == 2
+
+
 def test_use_is_measured_from_the_steps_of_finished_jobs():
     found = report(*SITE)
     bob, ann = found["users"]
@@ -136,6 +143,8 @@ def test_periods_that_adjoin_add_up_to_the_whole():
     assert (late["jobs"], late["cpu_hours"], late["gpu_hours"]) == (4, 10, 2)
     waits = [sum(row["wait_hours"] for row in part["shortage"]) for part in (early, late)]
     assert waits == [1, 4] and early["requests"]["time"] is None
+    month = report(*SITE, "--since", "2024-06-30", "--until", "2024-07-31")
+    assert month["utilization"]["gpu"] == 0.5 and "ends at 2024-06-30T05:00" in month["notices"][0]
     assert "no job in this period" in refusal("report", *SITE, "--since", "2024-07-01")
     assert "not after --since" in refusal("report", *SITE, "--since", cut, "--until", cut)
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import inf, isnan, nan
+from sys import intern
 
 import numpy as np
 
@@ -75,7 +76,8 @@ class UseReader:
     @staticmethod
     def unmeasured(block: Block, runs: Runs) -> Iterator[Accounted]:
         eligible = np.where(runs.never_eligible, inf, runs.eligible).tolist()
-        columns = eligible, runs.end.tolist(), map(_tres, block["alloctres"])
+        partitions = map(intern, map(str.strip, block["partition"]))
+        columns = eligible, runs.end.tolist(), map(_tres, block["alloctres"]), partitions
         return (Accounted(*known, nan, nan, nan, nan) for known in zip(*columns, strict=True))
 
     def completed(self, job: Accounted, place: int, seconds: int) -> Accounted:
@@ -87,7 +89,7 @@ class UseReader:
             for name in ("mem", "gres/gpuutil", "gres/gpumem")
         )
         cpu = use.own_cpu or use.steps_cpu or nan
-        return Accounted(*job[:3], cpu, memory / _MB or nan, busy / 100, gpu_memory / _MB)
+        return Accounted(*job[:4], cpu, memory / _MB or nan, busy / 100, gpu_memory / _MB)
 
 
 def _add_peaks(
