@@ -13,7 +13,6 @@ import numpy as np
 
 from rota.api import Bools, Floats, Ints, JobSpec, NodeSet
 from rota.notation import expand_hostlist
-from rota.runtime import events
 from rota_replay.capacity import capacity
 from rota_replay.levels import Level
 from rota_replay.outages import Outage, by_node
@@ -61,9 +60,9 @@ def _is_short(needs: Floats, held: Floats, whole: int) -> Bools:
 
 def _outages(ledger: Ledger) -> list[Outage]:
     """With the reservations for maintenance."""
-    made = (event for _, event in ledger.history.events if isinstance(event, events.Reserve))
-    kept = (event.reservation for event in made if "MAINT" in event.reservation.flags)
-    return [*ledger.history.outages, *(Outage(each.nodes, each.start, each.end) for each in kept)]
+    history = ledger.history
+    kept = (each for each in history.bookings if "MAINT" in each.flags)
+    return [*history.outages, *(Outage(each.nodes or (), each.start, each.end) for each in kept)]
 
 
 def _away(ledger: Ledger, nodes: NodeSet, resource: str) -> Level:

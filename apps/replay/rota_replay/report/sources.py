@@ -17,6 +17,7 @@ from rota_replay.export import EXPORTED
 from rota_replay.history import History
 from rota_replay.options import HistoryFile
 from rota_replay.readers.sacct.timestamps import find_zone
+from rota_replay.readers.sacctmgr import with_listings
 from rota_replay.report.store import is_store, open_store, stored_history
 from rota_replay.run import site_for
 from rota_replay.window import moment
@@ -24,6 +25,7 @@ from rota_slurm.options import SiteFiles
 
 _STORE = "accounting.db"
 _OF_A_HOME = ("bin/sacct", _STORE)
+_OF_RESERVATIONS = "format=Cluster,Name,NodeName,TRES,Start,End,Flags"
 _FREE_TEXT = ("JobName", "SubmitLine", "Constraints")
 _COLUMNS = ",".join(("Cluster", *(name for name in EXPORTED if name not in _FREE_TEXT)))
 
@@ -47,7 +49,8 @@ def load(file: HistoryFile, files: SiteFiles, until: str | None) -> Source:
     if file.warm_up:
         raise InputError("--warm-up", "a report replays nothing", "Begin it later with --since")
     if not file.path or any(map(os.path.exists, (file.path / n for n in _OF_A_HOME))):
-        return _of_home(find_home(file.path), file, files, until)
+        home = find_home(file.path)
+        return _of_home(home, replace(file, path=home), files, until)
     if is_store(file.path):
         return _of_store(file.path, file, files, until)
     # Jobs that reach into the period count for that part, so the ledger does the cutting.
@@ -56,7 +59,7 @@ def load(file: HistoryFile, files: SiteFiles, until: str | None) -> Source:
         fix = "Give sacct's output or an SWF trace, or run these jobs with `rota replay --store`"
         raise InputError(str(file.path), "it records no job's start, so nothing was used", fix)
     period = moment(history, file.since, "--since"), moment(history, until, "--until")
-    return _source(file.path, history, files, *period)
+    return _source(file.path, file, history, files, *period)
 
 
 def _started(history: History) -> Iterator[bool]:
@@ -64,12 +67,17 @@ def _started(history: History) -> Iterator[bool]:
 
 
 def _source(
-    path: Path, history: History, files: SiteFiles, since: int | None, until: int | None
+    path: Path,
+    file: HistoryFile,
+    history: History,
+    files: SiteFiles,
+    since: int | None,
+    until: int | None,
 ) -> Source:
     if since is not None and until is not None and until <= since:
         raise InputError("--until", "it is not after --since", "Give a later time")
     site = site_for(history, files)
-    read = (path, files.accounts, files.qos, files.usage, *site.config.files)
+    read = (path, *file.files, files.accounts, files.qos, files.usage, *site.config.files)
     return Source(path.name, history, site, tuple(filter(None, read)), since, until)
 
 
@@ -89,7 +97,8 @@ def _of_store(path: Path, file: HistoryFile, files: SiteFiles, until: str | None
         accounts = None if files.accounts else store.load_accounts()
     if history is None:
         raise _no_jobs(path)
-    source = _source(path, history, files, *period)
+    history = with_listings(history, file.events, file.reservations, file.time_format)
+    source = _source(path, file, history, files, *period)
     if accounts and accounts.associations_supplied:
         return replace(source, site=replace(source.site, accounts=accounts))
     return source
@@ -115,15 +124,26 @@ def _of_home(home: Path, file: HistoryFile, files: SiteFiles, until: str | None)
     if listing.count(b"\n") < 2:
         raise _no_jobs(home)
     with TemporaryDirectory(prefix="rota-") as folder:
-        (jobs := Path(folder, "sacct")).write_bytes(listing)
+
+        def listed(entity: str, *args: str) -> Path:
+            text = _ask(home, "sacctmgr", "-P", "show", entity, *args)
+            (path := Path(folder, entity)).write_bytes(text)
+            return path
+
         if not files.accounts:
-            files = replace(files, accounts=(dump := Path(folder, "associations")))
-            dump.write_bytes(_ask(home, "sacctmgr", "-P", "show", "assoc"))
-            if not files.qos:
-                files = replace(files, qos=(dump := Path(folder, "qos")))
-                dump.write_bytes(_ask(home, "sacctmgr", "-P", "show", "qos"))
-        history = replace(file, path=jobs, since=None).load(with_use=True)
-        source = _source(home, history, files, *period)
+            files = replace(files, accounts=listed("assoc"), qos=files.qos or listed("qos"))
+        start = f"start=uts{period[0] or 0}"
+        file = replace(
+            file,
+            path=Path(folder, "sacct"),
+            since=None,
+            events=file.events or listed("event", start),
+            reservations=file.reservations or listed("reservation", start, _OF_RESERVATIONS),
+        )
+        file.path.write_bytes(listing)
+        source = _source(home, file, file.load(with_use=True), files, *period)
+    # Advice on how to make these listings is of no use to someone who made none.
+    source.history.notices[:] = [text for text in source.history.notices if folder not in text]
     kept = (*source.files, home / _STORE)
     return replace(source, files=kept, now=int(time()), todays_site=live and not files.overrides)
 

@@ -22,7 +22,8 @@ def test_a_cluster_is_asked_while_it_runs_and_its_store_says_the_same(tmp_path, 
         live.run(["sacctmgr", "-i", "add", "user", getpass.getuser(), "account=lab"])
         job = live.wait(sbatch(live, "-A lab -n 2 -t 5", WORK))
         eventually(lambda: live.status()["unstored"], 0)
-        asked = rota_json("report")
+        live.run("scontrol update nodename=n2 state=drain reason=test")
+        asked = rota_json("report", "--since", job.submit)
         live.down()
     stored = rota_json("report", live.home)
     assert "its store was read" in stored["notices"][0]
@@ -31,4 +32,4 @@ def test_a_cluster_is_asked_while_it_runs_and_its_store_says_the_same(tmp_path, 
         assert (lab["account"], lab["share"]) == ("lab", 1)
         assert lab["billing_hours"] == pytest.approx(6 * (job.end - job.start) / 3600)
         assert 0 < lab["cpu"]["efficiency"] < 0.9
-    assert asked["utilization"]["cpu"] <= 0.5
+    assert asked["notices"] == [] and asked["utilization"]["cpu"] <= 0.5

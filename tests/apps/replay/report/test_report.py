@@ -136,6 +136,13 @@ def test_what_was_short_is_judged_on_each_partitions_nodes():
     assert uncounted["shortage"][0]["short_hours"] == {"cpu": 0, "gpu": 0, "none": 3}
 
 
+def test_waiting_for_nodes_that_are_away_is_no_shortage():
+    spell = "Cluster|NodeName|TimeStart|TimeEnd|State|Reason\nc|g1|{0}02:00:00|{0}03:00:00|DOWN|x\n"
+    Path("events.txt").write_text(spell.format("2024-06-30T"))
+    _, gpu = report(*SITE, "--events", "events.txt")["shortage"]
+    assert gpu["short_hours"] == {"cpu": 0, "gpu": 1, "mem": 0, "away": 1, "none": 0}
+
+
 def test_periods_that_adjoin_add_up_to_the_whole():
     cut = "2024-06-30T01:30"
     early, late = report(*SITE, "--until", cut), report(*SITE, "--since", cut)
