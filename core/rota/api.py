@@ -3,7 +3,7 @@
 from rota.cycle import Cycle
 from rota.errors import InputError, PluginError, Refused, RotaError
 from rota.home import find_home
-from rota.hooks import hookimpl
+from rota.hooks import hookimpl, never_reserves
 from rota.model.accounts import Accounts, Association, Charge, Limits, Qos, User
 from rota.model.arrays import Bools, Floats, Ints
 from rota.model.cluster import Cluster, Node, Nodes, Partition, Reservation
@@ -52,7 +52,7 @@ from rota.transport import agent_command, order_for, report_from
 __all__ = [  # noqa: RUF022
     # Hooks, and the roles that a plugin can implement
     "hookimpl", "PriorityType", "FairShareAlgorithm", "UsageType", "SelectType", "SchedulerType",
-    "PreemptType", "StorageType", "DispatchType",
+    "PreemptType", "StorageType", "DispatchType", "never_reserves",
     # Answers and errors
     "Wait", "Reject", "Placement", "Victim", "Shares",
     "RotaError", "InputError", "PluginError", "Refused", "StorageError",

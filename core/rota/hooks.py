@@ -8,7 +8,7 @@ objects that implement the scheduler's roles. Any policy hook may also take `sit
 # mypy: disable-error-code="empty-body"
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import pluggy
 
@@ -39,12 +39,19 @@ from rota.roles import (
     UsageType,
 )
 
+_Gate = TypeVar("_Gate")
 hookimpl = pluggy.HookimplMarker("rota")
 """Marks a function or method as the implementation of the hook of its name.
 
 `@hookimpl(specname="rota_job_gate")` names the hook instead, so that one module can implement it
 several times. `tryfirst=True` and `trylast=True` move it among a policy hook's implementations.
 """
+
+
+def never_reserves(gate: _Gate) -> _Gate:
+    """Marks a `rota_job_gate` that never answers with `reserve`, which spares it some questions."""
+    vars(gate)["never_reserves"] = True
+    return gate
 
 
 def rota_priority_types() -> Mapping[str, Callable[[Site], PriorityType]]:

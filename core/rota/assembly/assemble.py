@@ -25,7 +25,7 @@ def assemble(
     choices = plugins if isinstance(plugins, Choices) else Choices(site, plugins)
 
     places: dict[tuple[str, str], str] = {}
-    plain, taken = dict[Hook, str](), dict[Hook, set[str]]()
+    plain, taken = dict[Hook, str](), dict[Hook, pluggy.HookImpl]()
     owners = [owner for plugin in choices.policies for owner in _owners(plugin, choices)]
 
     def role(name: str) -> Role[Any]:
@@ -52,7 +52,8 @@ def assemble(
         hooks=_bound(owners, site, timed, places, plain, taken),  # after the roles, with theirs
         plain_rules=plain,
         places=places,
-        arguments=taken,
+        arguments={hook: {*each.argnames, *each.kwargnames} for hook, each in taken.items()},
+        never_reserve={h for h, each in taken.items() if hasattr(each.function, "never_reserves")},
         idle_fields=_idle_fields(choices),
         options=job_options(choices),
     )
@@ -82,7 +83,7 @@ def _bound(
     timed: Guard | None,
     places: dict[tuple[str, str], str],
     plain: dict[Hook, str],
-    taken: dict[Hook, set[str]],
+    taken: dict[Hook, pluggy.HookImpl],
 ) -> dict[str, list[Hook]]:
     hooks: dict[str, list[Hook]] = {hook: [] for hook in POLICY_HOOKS}
     for hook, bound in hooks.items():
@@ -102,8 +103,8 @@ def _bound(
             if timed is not None:
                 call = timed(name, hook, call)
             bound.append(Hook(name, hook, call))
-            taken[bound[-1]] = {*each.argnames, *each.kwargnames}
-            if hook == "rota_job_submit" and "previous" not in taken[bound[-1]]:
+            taken[bound[-1]] = each
+            if hook == "rota_job_submit" and "previous" not in (*each.argnames, *each.kwargnames):
                 plain[bound[-1]] = _numbered(name, sum(h.plugin == name for h in plain))
             known, place = places.get((name, hook)), place_of(each.function)
             places[name, hook] = f"{known} or {place}" if known else place

@@ -45,6 +45,7 @@ class Assembly:
     places: Mapping[tuple[str, str], str]
     """The file and line of each plugin's hooks and methods, for a message about a wrong result."""
     arguments: Mapping[Hook, set[str]]
+    never_reserve: set[Hook]
     idle_fields: Mapping[str, Sequence[str]]
     """The fields of a request that nothing carries out, with the installed plugins that could."""
     options: Mapping[str, Offered]

@@ -31,8 +31,8 @@ class Caches:
         self.version += 1
 
     def note_arrival(self) -> None:
-        self.note_change()
-        self._version_at_arrival = self.version
+        self._version_at_arrival = self.version = self.version + 1
+        self.changed = True
 
     def note_reordering(self) -> None:
         self.order_epoch += 1

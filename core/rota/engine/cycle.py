@@ -40,6 +40,7 @@ class EngineCycle(Cycle):
         preempt = state.assembly.preempt
         self._preempt = None if preempt and preempt.options.inert else preempt
         self.can_preempt, self.has_gates = bool(self._preempt), bool(hooks["rota_job_gate"])
+        self._may_keep_room = not state.assembly.never_reserve.issuperset(hooks["rota_job_gate"])
         shared = any(partition.share > 1 for partition in state.cluster.partitions.values())
         self._only_free_cpus = state.shortcuts and not (self.can_preempt or shared)
         """Whether a job can start only on CPUs that are free."""
@@ -128,11 +129,12 @@ class EngineCycle(Cycle):
         self, job: Job, free: Free | None = None, among: NodeSet | None = None
     ) -> Placement | Wait:
         row: QueuedJob = job  # type: ignore[assignment]
-        if among is not None:
-            return self._placing.place(row, among, free or self.free)
-        if free is None:
-            return self._placing.place_now(row)
-        return self._placing.place(row, self.candidates(job), free)
+        if free is None and among is None:
+            answer = self._placing.place_now(row)
+        else:
+            nodes = self.candidates(job) if among is None else among
+            answer = self._placing.place(row, nodes, free or self.free)
+        return answer._copy() if answer is row.job_class.cache.checked else answer
 
     def placement_alone(self, job: Job) -> Placement:
         return job.job_class.cache.alone  # type: ignore[attr-defined, no-any-return]
@@ -144,7 +146,7 @@ class EngineCycle(Cycle):
             asked = placement or row.job_class.cache.alone
             assert asked is not None
             wait = self._state.caches.known_gate(row) or self._placing.gate(row, asked)
-            if not wait and placement and row.ready:
+            if not wait and placement and row.ready and self._may_keep_room:
                 self._refresh()
                 wait = self._room.wait(row, placement, limit or job.time_limit)
         if wait:
@@ -169,15 +171,17 @@ class EngineCycle(Cycle):
                 f"it gave job {job.label} a limit of {time_limit} s that it did not ask for"
             )
         gated = self.has_gates or job.array_id is not None
-        if gated and (wait := state.caches.known_gate(row)):
-            return self._keep_back(row, wait)
-        if row.job_class.gate and not placement and (wait := placing.gated_anyway(row)):
-            return self._keep_back(row, wait)
+        if gated and (wait := state.caches.known_gate(row) or placing.gated_anyway(row, placement)):
+            if job.array_id is not None:
+                return self.gate(job)
+            row.wait = wait
+            return wait
 
         answer = placement or placing.place_now(row)
         if isinstance(answer, Wait):
             return (gated and self.gate(job)) or self._defer(job, answer)
-        answer = answer._copy()  # Whoever has seen it may change it.
+        if answer is not row.job_class.cache.checked:
+            answer = answer._copy()  # Whoever has seen it may change it.
         if problem := placing.placement_problem(row, answer, time_limit):
             if placement and state.availability.counted:  # A scheduler cannot see what they keep.
                 return self._defer(job, Wait("Resources", f"it was offered {problem}"))
@@ -187,17 +191,12 @@ class EngineCycle(Cycle):
             return self._defer(job, state.fail(selector, "select", problem))
         if gated and (wait := self.gate(job, answer, time_limit)):
             return wait
-        self._refresh()
+        if self.now >= self._priorities.due:
+            self._priorities.refresh()
         if self._log_decisions:
             state.step.decisions.append(placing.decision(row, time_limit))
         self._lifecycle.start(row, answer, time_limit, self.now)
         return None
-
-    def _keep_back(self, job: QueuedJob, wait: Wait) -> Wait:
-        if job.array_id is not None:
-            wait = self._state.arrays[job.array_id].throttled() or wait
-        job.wait = wait
-        return wait
 
     def defer(self, job: Job, wait: Wait) -> Wait:
         return self._defer(job, wait._copy())
@@ -273,7 +272,7 @@ class EngineCycle(Cycle):
         """End the pass, and say whether another is due."""
         state, placing = self._state, self._placing
         placing.withheld = self._withheld_by_policies
-        if self.has_gates and self.arrived:
+        if self._may_keep_room and self.arrived:
             self._room.look_at(self.arrived)
         if kept_for := self._room.kept_for:
             self._room.kept_for = None

@@ -77,7 +77,8 @@ class Pending:
                 state.set_timer(max(time, state.now), job.id)
 
     def dequeue(self, job: QueuedJob) -> None:
-        self._priorities.rank_new()
+        if self._queue.unranked < len(self._queue.rows):
+            self._priorities.rank_new()
         self._queue.remove(job)
         for row in job.others:
             self._queue.remove(row)

@@ -1,7 +1,9 @@
 """Asking the selector and the gates about a job, and checking what they answer."""
 
 from dataclasses import replace
+from itertools import chain, repeat
 from math import ceil
+from operator import ge, lt
 
 import numpy as np
 
@@ -25,7 +27,7 @@ class Placing:
         self._state, self._availability = state, state.availability
         self._nodes, self._counted = state.cluster.nodes, state.availability.counted
         self.empty = Free(state.cluster)
-        self.withheld = NO_NODES
+        self.withheld, self._last_usable = NO_NODES, (tuple[object, ...](), self.empty)
         self.bind()
 
     def bind(self) -> None:
@@ -65,7 +67,7 @@ class Placing:
 
     def place(self, job: QueuedJob, nodes: NodeSet, free: Free) -> Placement | Wait:
         if self._counted:
-            free = usable(self._state, job, free, job.time_limit)
+            free = self._usable(job, free, job.time_limit).imagine()
         if not self._scorers:
             return self._place(job, nodes, free, None)
         if not (self._monotone and job.job_class.cache.monotone):
@@ -75,6 +77,15 @@ class Placing:
         if type(answer) is Wait or (scores := self.scores(job, nodes, free)) is None:
             return answer
         return self._place(job, nodes, free, scores)
+
+    def _usable(self, job: QueuedJob, free: Free, time_limit: int) -> Free:
+        """A start asks twice: for the selector, and to check its answer."""
+        key = job.job_class, time_limit, self._state.now, self._state.caches.version
+        if free is not self._state.free:
+            return usable(self._state, job, free, time_limit)
+        if self._last_usable[0] != key:
+            self._last_usable = key, usable(self._state, job, free, time_limit)
+        return self._last_usable[1]
 
     def place_alone(self, job: QueuedJob, nodes: NodeSet) -> Placement | Wait:
         return self._place(job, nodes, self.empty, None)
@@ -97,7 +108,10 @@ class Placing:
                 if isinstance(answer, Placement):
                     if job.spec.reservation:
                         answer = replace(answer, reservation=job.spec.reservation)
-                    return free._tied(answer._copy(), anew=True)
+                    last = job.job_class.cache.checked
+                    same = last and last.nodes is answer.nodes and last == answer
+                    answer = last if last and same else answer._copy()
+                    return free._tied(answer, anew=True) if free._split else answer
         except Exception as error:
             return self._state.fail(self._name, "select", error)
         if not isinstance(answer, Wait):
@@ -157,10 +171,10 @@ class Placing:
             return Wait("ReqNodeNotAvail", f"its time limit runs into a reservation of {names}")
         return None
 
-    def gated_anyway(self, job: QueuedJob) -> Wait | None:
+    def gated_anyway(self, job: QueuedJob, offered: Placement | None) -> Wait | None:
         """What a gate says of a whole class, on a look-alike's placement that is still free."""
-        cache, caches = job.job_class.cache, self._state.caches
-        if not (cache.checked and self._monotone and cache.monotone):
+        cache, caches, before = job.job_class.cache, self._state.caches, job.job_class.gate
+        if offered or not (before and cache.checked and self._monotone and cache.monotone):
             return None
         if cache.checked_free != (as_of := (caches.version, self.withheld)):
             if caches.known_no_fit(cache) or self._availability.reservations:
@@ -207,7 +221,7 @@ class Placing:
         if nodes is not cache.candidates and not placement.node_set <= nodes:
             names = self._nodes.hostlist(placement.node_set - nodes)
             return f"{names}, which are out of service, reserved or withheld"
-        free = usable(state, job, state.free, time_limit) if self._counted else state.free
+        free = self._usable(job, state.free, time_limit) if self._counted else state.free
         for name, count in job.shape.licenses:
             if count > (left := free.licenses[name]):
                 return f"{count} of the licence {name}, of which {left} are free"
@@ -215,25 +229,26 @@ class Placing:
 
     def _shape_problem(self, cache: ShapeCache, placement: Placement) -> str | None:
         shape, nodes = cache.shape, placement.nodes
-        size = len(nodes)
-        optional = (placement.held_cpus, placement.memory, placement.gres, placement.partitions)
-        if {len(placement.cpus), len(placement.tasks), *map(len, filter(len, optional))} != {size}:
+        size, cpus, held_cpus = len(nodes), placement.cpus, placement.held_cpus
+        optional = filter(None, (held_cpus, placement.memory, placement.gres, placement.partitions))
+        if {len(cpus), len(placement.tasks), *map(len, optional)} != {size}:
             return f"{size} nodes, with columns of other lengths beside them"
-        if len(placement.node_set) != size or list(nodes) != sorted(nodes):
+        if any(map(ge, nodes, nodes[1:])):
             return "nodes that are repeated or out of order"
         if not placement.node_set <= cache.candidates:
             return "nodes that are not among its candidates"
-        if missing := shape.required - placement.node_set:
-            return f"a placement without {self._nodes.hostlist(missing)}"
+        if not shape.required <= placement.node_set:
+            return (
+                f"a placement without {self._nodes.hostlist(shape.required - placement.node_set)}"
+            )
         if size < shape.min_nodes:
             return f"{size} nodes, though it asks for {shape.min_nodes}"
         if placement.total_cpus < shape.cpus:
             return f"{placement.total_cpus} CPUs, though it asks for {shape.cpus}"
-        gres = (count for on_node in placement.gres for count in on_node.values())
-        amounts = (*placement.cpus, *placement.memory, *gres)
-        if not all(isinstance(n, int) and n >= 0 for n in amounts) or min(placement.cpus) < 1:
+        amounts = cpus + placement.memory + tuple(chain(*map(dict.values, placement.gres)))  # type: ignore[arg-type]
+        if not all(map(isinstance, amounts, repeat(int))) or min(amounts) < 0 or min(cpus) < 1:
             return "amounts that are not whole positive Python numbers"
-        if any(held < cpus for held, cpus in zip(placement.held_cpus, placement.cpus, strict=True)):
+        if any(map(lt, held_cpus, cpus)):
             return "more CPUs than it closes to other jobs"
         if placement.gres and 0 < sum(count_gres(g, "gpu") for g in placement.gres) < shape.gpus:
             return f"fewer than the {shape.gpus} GPUs that it asks for"

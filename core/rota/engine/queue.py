@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,12 +23,13 @@ from rota.model.site import Site
 
 # Beyond the columns that plugins see. Rows go by rising key, which is base less priority.
 # Among equal keys they go by falling remainder: what a whole-number priority leaves out.
-_BASE, _ORDINAL, _READY, _KEY, _REMAINDER, _RANKED_AT = range(len(COLUMNS), len(COLUMNS) + 6)
+# A row's place is 0 unless it is ready. Places go by the last sort, and then by arrival.
+_BASE, _ORDINAL, _PLACE, _KEY, _REMAINDER, _RANKED_AT = range(len(COLUMNS), len(COLUMNS) + 6)
 _WIDTH = _RANKED_AT + 1
 _ASSOCIATION = COLUMNS.index("association")
 MAX_PRIORITY = 2**32 - 1
 _SHORT = 32
-_LONG = 2000
+_LONG = 500
 _stretch = attrgetter("kind", "array_id", "task_of")
 
 
@@ -38,7 +39,9 @@ class Queue:
         self.rows: list[QueuedJob] = []
         self.order: list[QueuedJob] = []
         self.ready_shapes: dict[ShapeCache, int] = {}
-        self.unranked = 0
+        self.unranked = self._last_place = 0
+        self._placed_in = -1
+        """The order epoch in which places agree with `order`."""
         self.has_nice = self.has_overrides = self._has_remainders = False
         self.arrived: list[QueuedJob] = []
         """Rows that became ready since the scheduler was last called."""
@@ -77,9 +80,6 @@ class Queue:
         self._view = lru_cache(512)(
             lambda first, end: Jobs(readonly, self.rows, slice(first, end), self._name_codes)
         )
-        self._sorted_by = lru_cache(256)(
-            lambda size: (table[_BASE, :size], table[_KEY, :size], table[_ORDINAL, :size])
-        )
 
     def view(self, first: int = 0) -> Jobs:
         return self._view(first, len(self.rows))
@@ -115,6 +115,7 @@ class Queue:
         cells[6] = job.estimate
         if job.ready:
             self.arrived.append(job)
+            self._last_place += 1
             self._caches.note_arrival()
         if job.attempt:  # A scheduler may still list it from its last attempt.
             self._caches.note_reordering()
@@ -122,16 +123,14 @@ class Queue:
             self.has_nice = True
         if spec.site_factor or spec.priority:
             self.has_overrides = True
-        cells[_ORDINAL], cells[_READY] = job.ordinal, job.ready
+        cells[_ORDINAL], cells[_PLACE] = job.ordinal, job.ready and self._last_place
         self._cells[row :: self._capacity] = cells
 
     def rank_new(self, priorities: list[int], remainders: Floats | None, now: int) -> None:
         """Give the unranked rows their priorities, and put the ready ones in order."""
         if remainders is not None:
-            self._remainders[self.unranked : len(self.rows)], self._has_remainders = (
-                remainders,
-                True,
-            )
+            self._remainders[self.unranked : len(self.rows)] = remainders
+            self._has_remainders = True
         order, sort_key, shapes = self.order, self._sort_key, self.ready_shapes
         many, disordered, whole = len(priorities) > _SHORT, False, not self._has_remainders
         for priority in priorities:
@@ -155,53 +154,59 @@ class Queue:
                     if at < len(self._breaks):
                         self._breaks[at : at + 1] = b"\1\1"
         if disordered:
-            self._sort()
             self._breaks.clear()
+            self.order = self.where(self._columns[_PLACE][: len(self.rows)])
 
     def rerank(
         self, priorities: Ints, remainders: Floats | None, as_of: int, keep_newer: bool
     ) -> None:
         """Replace the priorities, but for rows ranked after `as_of`."""
-        size = len(priorities)
-        base, keys, _ = self._sorted_by(size)
-        older = self._columns[_RANKED_AT][:size] <= as_of if keep_newer else True
-        np.subtract(base, priorities, keys, where=older)
+        size, columns = len(priorities), self._columns
+        older = columns[_RANKED_AT][:size] <= as_of if keep_newer else True
+        np.subtract(columns[_BASE][:size], priorities, columns[_KEY][:size], where=older)
         if remainders is not None or self._has_remainders:
             np.copyto(self._remainders[:size], 0 if remainders is None else remainders, where=older)
             self._has_remainders = True
-        before = self.order
-        self._sort()
-        if self.order != before:
-            self._breaks.clear()
-            self._caches.note_reordering()
-            self._caches.note_change()
-
-    def _sort(self) -> None:
-        size = len(self.rows)
-        if len(self.order) == size:
-            _, keys, ordinals = self._sorted_by(size)
-            remainders = self._remainders[:size] if self._has_remainders else None
-            self.order = self._objects[_in_order(keys, remainders, ordinals)].tolist()
+        before, places, caches = self.order, columns[_PLACE][:size], self._caches
+        if long := size > _LONG:
+            # Few jobs overtake another, and what is nearly in order is quickly sorted.
+            by_place = np.full(self._last_place + 1, -1)
+            by_place[places] = np.arange(size)
+            rows = by_place[1:][by_place[1:] >= 0]
+            if self._placed_in != caches.order_epoch or not _rising(self._sort_keys(rows)):
+                rows = rows[np.lexsort(self._sort_keys(rows))]
+                self.order = self._objects[rows].tolist()
+            places[rows], self._last_place = np.arange(1, len(rows) + 1), len(rows)
         else:
-            self.order = self.where(self._columns[_READY][:size] > 0)
+            self.order = self.where(places)
+        if self.order is not before and self.order != before:
+            self._breaks.clear()
+            caches.note_reordering()
+            caches.note_change()
+        self._placed_in = caches.order_epoch if long else -1
 
-    def where(self, mask: Bools, most: int | None = None) -> list[QueuedJob]:
+    def _sort_keys(self, rows: Ints) -> tuple[Ints | Floats, ...]:
+        """The least significant first."""
+        ordinals, keys = self._columns[_ORDINAL][rows], self._columns[_KEY][rows]
+        return (
+            (ordinals, -self._remainders[rows], keys) if self._has_remainders else (ordinals, keys)
+        )
+
+    def where(self, mask: Bools | Ints, most: int | None = None) -> list[QueuedJob]:
         """The ready rows among those marked, in order."""
         found, rows, columns = mask.nonzero()[0], self.rows, self._columns
         if len(found) <= 8:
             jobs = [rows[row] for row in found.tolist() if rows[row].ready]
-            jobs.sort(key=self._sort_key)
-            return jobs[:most]
+            return sorted(jobs, key=self._sort_key)[:most]
         if len(self.order) < len(rows):
-            found = found[columns[_READY][found] > 0]
-        keys = columns[_KEY][found]
+            found = found[columns[_PLACE][found] > 0]
         if most and len(found) > 8 * most:
-            ahead = keys <= np.partition(keys, most - 1)[most - 1]
-            found, keys = found[ahead], keys[ahead]
-        remainders = self._remainders[found] if self._has_remainders else None
-        found = found[_in_order(keys, remainders, columns[_ORDINAL][found])[:most]]
-        in_order: list[QueuedJob] = self._objects[found].tolist()
-        return in_order
+            keys = columns[_KEY][found]
+            if not (self._has_remainders or np.ptp(keys)):
+                keys = columns[_ORDINAL][found]
+            found = found[keys <= np.partition(keys, most - 1)[most - 1]]
+        found = found[np.lexsort(self._sort_keys(found))[:most]]
+        return cast(list[QueuedJob], self._objects[found].tolist())
 
     def priority(self, job: QueuedJob) -> int:
         key: int = self._keys[job.row]
@@ -209,6 +214,8 @@ class Queue:
 
     def position(self, job: QueuedJob) -> int:
         """How many ready rows are ahead of a row."""
+        if job in (front := self.order[:_SHORT]):
+            return front.index(job)
         return bisect_left(self.order, self._sort_key(job), key=self._sort_key)
 
     def stretch_end(self, position: int) -> int:
@@ -239,8 +246,8 @@ class Queue:
                 self._caches.note_reordering()
         if job.ready:
             order, cache, shapes = self.order, job.job_class.cache, self.ready_shapes
-            if order[at := len(order) - 1] is not job:
-                at = order.index(job) if at < _SHORT or order[0] is job else self._find(job)
+            if (at := self._gap) >= len(order) or order[at] is not job:
+                at = self._gap = len(order) - 1 if order[-1] is job else self.position(job)
             del order[at]
             if at < len(breaks := self._breaks):
                 breaks[at : at + 2] = bytes([any(breaks[at : at + 2])] * (at + 1 < len(breaks)))
@@ -257,23 +264,9 @@ class Queue:
         job.row = -1
         self.unranked -= 1
 
-    def _find(self, job: QueuedJob) -> int:
-        order, keys = self.order, self._keys
-        if self._gap >= len(order) or order[self._gap] is not job:
-            first = bisect_left(order, keys[job.row], key=lambda other: keys[other.row])
-            self._gap = first if order[first] is job else self.position(job)
-        return self._gap
 
-
-def _in_order(keys: Ints, remainders: Floats | None, ordinals: Ints) -> Ints:
-    """The positions that sort by key, then by falling remainder, and then by ordinal."""
-    if remainders is not None:
-        return np.lexsort((ordinals, -remainders, keys))
-    if _LONG < len(keys) < 2**24 and np.ptp(keys) < 2**39:
-        # Sorting one packed number takes half the time of a sort on two keys.
-        by_age = ordinals.argsort()
-        packed = (keys[by_age] - keys.min()) << 24 | np.arange(len(keys))
-        packed.sort()
-        positions: Ints = by_age[packed & 2**24 - 1]
-        return positions
-    return np.lexsort((ordinals, keys))
+def _rising(sort_keys: Iterable[Ints | Floats]) -> bool:
+    rising: Any = True
+    for key in sort_keys:
+        rising = (key[:-1] < key[1:]) | (key[:-1] == key[1:]) & rising
+    return bool(rising.all())

@@ -37,7 +37,8 @@ class Requests:
             if not event.amended and (event.spec.extra or state.assembly.hooks["rota_job_submit"]):
                 amend(state, event)
             spec = event.spec
-            self._check_new(spec)
+            if spec.dependencies or spec.array or spec.reservation or spec.deadline is not None:
+                self._check_new(spec)
             classes = admission.classes(spec)
         except Refused:
             if event.id is not None:

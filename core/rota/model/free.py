@@ -26,20 +26,8 @@ class Free:
     """
 
     __slots__ = (
-        "_cpus",
-        "_gres",
-        "_idle",
-        "_inside",
-        "_jobs",
-        "_licenses",
-        "_load",
-        "_memory",
-        "_open",
-        "_shared",
-        "_split",
-        "cluster",
-        "total_cpus",
-        "usage",
+        *("_cpus", "_gres", "_idle", "_inside", "_jobs", "_licenses", "_load", "_memory"),
+        *("_open", "_shared", "_split", "cluster", "total_cpus", "usage"),
     )
 
     def __init__(self, cluster: Cluster, usage: Holdings | None = None) -> None:
@@ -176,6 +164,10 @@ class Free:
         for node in placement.nodes:
             before = cpus[node]
             cpus[node] = after = before + sign * placement.held_cpus[position]
+            if placement.memory:
+                self._memory[node] += sign * placement.memory[position]
+            if placement.shared:
+                self._shared[node] -= after - before
             position += 1  # noqa: SIM113 (zip and enumerate cost as much as the rest of the loop)
             if before > 0 and after > 0:
                 self.total_cpus += after - before
@@ -186,12 +178,6 @@ class Free:
             jobs[node] = after = before - sign
             if not (before and after):
                 self._idle ^= 1 << node
-        if placement.shared:
-            for node, count in zip(placement.nodes, placement.held_cpus, strict=True):
-                self._shared[node] -= sign * count
-        if placement.memory:
-            for node, amount in zip(placement.nodes, placement.memory, strict=True):
-                self._memory[node] += sign * amount
         if placement.gres:
             for node, gres in zip(placement.nodes, placement.gres, strict=True):
                 for name, count in gres.items():

@@ -30,7 +30,7 @@ class Held:
 
 
 _K = TypeVar("_K")
-Grouping = tuple[bool, bool, bool, bool, bool]
+Grouping = tuple[bool, ...]
 _Totals = dict[tuple[Hashable, ...], Held]
 
 
@@ -65,13 +65,7 @@ class Holdings:
         The totals follow later changes, so a policy's object may keep them beside this `Holdings`.
         """
         key = (user, account, association, partition, qos)
-        grouping = (
-            user is not None,
-            account is not None,
-            association is not None,
-            partition is not None,
-            qos is not None,
-        )
+        grouping = tuple([part is not None for part in key])
         totals = self._groupings.get(grouping)
         if totals is None:
             totals = self._groupings[grouping] = {}

@@ -23,7 +23,7 @@ class NodeSet:
     @classmethod
     def of(cls, nodes: Iterable[int]) -> "NodeSet":
         bits = 0
-        if isinstance(nodes, tuple | list) and len(nodes) <= _WORD:
+        if isinstance(nodes, (tuple, list)) and len(nodes) <= _WORD:
             for node in nodes:
                 bits |= 1 << node
             return cls(bits)

@@ -53,18 +53,12 @@ class Placement:
         """For the engine: it shares nothing that can change, and is reused while both are equal."""
         copy = self._last_copy
         if copy is None or copy != self:
-            copy = self._last_copy = Placement(
-                tuple(self.nodes),
-                tuple(self.cpus),
-                tuple(self.tasks),
-                tuple(self.memory),
-                tuple(map(dict, self.gres)),
-                tuple(self.partitions),
-                self.shared,
-                () if self.held_cpus is self._default_held else tuple(self.held_cpus),
-                tuple(map(dict, self.devices)),
-                self.reservation,
-            )
+            nodes, cpus, tasks = tuple(self.nodes), tuple(self.cpus), tuple(self.tasks)
+            gres = tuple(map(dict, self.gres)) if self.gres else ()
+            devices = tuple(map(dict, self.devices)) if self.devices else ()
+            held = () if self.held_cpus is self._default_held else tuple(self.held_cpus)
+            rest = tuple(self.partitions), self.shared, held, devices, self.reservation
+            self._last_copy = copy = Placement(nodes, cpus, tasks, tuple(self.memory), gres, *rest)
         return copy
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from rota.api import Holdings, Job, JobSpec, Placement, Reject, Site, Wait, hookimpl
+from rota.api import Holdings, Job, JobSpec, Placement, Reject, Site, Wait, hookimpl, never_reserves
 from rota_policy.limits.checks import Checks, describe_limit, requested_tres
 from rota_policy.limits.rules import JobLimits, RuleBook
 from rota_policy.limits.settings import enforced
@@ -123,6 +123,7 @@ class Enforcer:
         return wait
 
     @hookimpl
+    @never_reserves
     def rota_job_gate(
         self, job: Job, placement: Placement, usage: Holdings, now: int
     ) -> Wait | None:

@@ -21,6 +21,7 @@ from rota.api import (
     Site,
     Wait,
     hookimpl,
+    never_reserves,
 )
 from rota_policy.partitions.bounds import Bounds
 from rota_policy.partitions.owners import excluded_nodes
@@ -28,7 +29,10 @@ from rota_policy.partitions.settings import PartitionEnforcement, PartitionLimit
 
 
 class Partitions:
-    """The hooks that every site needs, since any job may ask for `--exclusive=user`."""
+    """The hooks that every site needs, since any job may ask for `--exclusive=user`.
+
+    Every job calls them, and a hook that takes all its arguments is called most quickly.
+    """
 
     def __init__(self, site: Site) -> None:
         self.cluster, self.bounds = site.cluster, Bounds(site)
@@ -40,7 +44,7 @@ class Partitions:
 
     @hookimpl
     def rota_job_admit(
-        self, job: Job, usage: Holdings, now: int, occasion: str
+        self, job: Job, usage: Holdings, now: int, occasion: str, tell: object
     ) -> Reject | Wait | None:
         if job.spec.exclusive == "user":
             self._exclusive_users.add(job.user)
@@ -54,7 +58,6 @@ class Partitions:
     def rota_node_score(
         self, job: Job, nodes: Nodes, state: Free, candidates: NodeSet, now: int
     ) -> Floats | None:
-        """A hook that takes all its arguments is called most quickly, as every job calls this."""
         if not (self._exclusive_users or self._private):
             return None
         excluded = excluded_nodes(job, state, candidates, self._private, self._exclusive_users)
@@ -76,6 +79,7 @@ class TimedPartitions(Partitions):
 
 class GatedPartitions(TimedPartitions):
     @hookimpl
+    @never_reserves
     def rota_job_gate(
         self, job: Job, placement: Placement, usage: Holdings, now: int
     ) -> Wait | None:
