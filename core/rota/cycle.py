@@ -58,6 +58,9 @@ class Cycle(Protocol):
         its stretch is left out. With a `Wait` they are too, and that becomes their reason.
         """
 
+    def stretch_end(self, position: int) -> int:
+        """Where the stretch ends that the job at this position of `queue` is in."""
+
     @property
     def shapes(self) -> Sequence[Shape]:
         """The distinct shapes in `queue`."""
@@ -72,6 +75,13 @@ class Cycle(Protocol):
     @property
     def suspended(self) -> Sequence[Job]:
         """The jobs that a scheduler suspended, the first suspended first."""
+
+    def watch_allocations(self) -> dict[Job, bool]:
+        """The jobs that hold resources, to which each is added anew as that or its end changes.
+
+        Delete those that you have read. One that ends while its value is False, which says that
+        you never knew it, is deleted for you.
+        """
 
     @property
     def version(self) -> int:

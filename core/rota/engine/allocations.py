@@ -8,6 +8,7 @@ from operator import attrgetter
 from rota.engine.caches import Caches
 from rota.engine.queued import QueuedJob
 from rota.model.free import Free
+from rota.model.job import Job
 
 _expected_end = attrgetter("expected_end")
 
@@ -24,6 +25,7 @@ class Allocations:
         """The same jobs by `expected_end`. Until there are estimates, it is the same list."""
         self.ending_early: list[QueuedJob] = []
         """Those of `ending` that are expected to end before they are due."""
+        self.watchers: list[dict[Job, bool]] = []
 
     def follow_estimates(self) -> None:
         if self.ending is self.running:
@@ -35,6 +37,8 @@ class Allocations:
         if job.lent_cpus:
             self._free._add_cpus(job.placement, 1)
         self._free.usage._hold(job, 1)
+        for changed in self.watchers:
+            changed.setdefault(job, False)
         self._add(job)
 
     def give_back(self, job: QueuedJob) -> None:
@@ -45,6 +49,9 @@ class Allocations:
             self._free._add_cpus(job.placement, -1)
         self._free._add(job.placement, job.shape.licenses, 1)
         self._free.usage._hold(job, -1)
+        for changed in self.watchers:
+            if not changed.setdefault(job, True):
+                del changed[job]
         self._caches.invalidate_fits()
 
     def set_due(self, job: QueuedJob, due: int) -> None:
@@ -57,6 +64,8 @@ class Allocations:
         self._remove_ending(job)
         job.estimate = estimate
         self._add_ending(job)
+        for changed in self.watchers:
+            changed.setdefault(job, True)
         self._caches.note_correction()
 
     def suspend(self, job: QueuedJob, now: int, lend_cpus: bool) -> None:
@@ -96,6 +105,8 @@ class Allocations:
                 self._add_ending(job)
         else:
             self.suspended[job.id] = job
+        for changed in self.watchers:
+            changed.setdefault(job, True)
         self._caches.note_change()
 
     def _remove_running(self, job: QueuedJob) -> None:

@@ -11,10 +11,11 @@ from pydantic import Field
 from rota.api import UNLIMITED, Count, Cycle, Job, SchedulerType, Settings, Site, hookimpl
 from rota_sched.builtin import MainLoop, MainLoopSettings
 from rota_sched.common import NEVER, array_record
-from rota_sched.outlook import BY_ESTIMATES, Outlook
-from rota_sched.planning.backfill_pass import BackfillPass, PassLimits
+from rota_sched.outlook import BY_ESTIMATES, outlook_for_all
+from rota_sched.planning.backfill_pass import BackfillPass
 from rota_sched.planning.depth import Depth
-from rota_sched.planning.plan import Plan
+from rota_sched.planning.future import LastingFuture
+from rota_sched.planning.plan import Plan, PlanRules
 from rota_sched.planning.resource_plan import resource_plan
 from rota_sched.planning.whole_node_plan import WholeNodePlan
 from rota_sched.timer import Timer, arm
@@ -81,7 +82,8 @@ class Backfill:
         self._reconsider_at = NEVER
         """When a job that got no reservation may qualify for one."""
         self._caps = [(key, n) for name, key in _CAPS.items() if (n := getattr(settings, name))]
-        self._limits = PassLimits(60 * settings.bf_window, settings.bf_max_job_start or UNLIMITED)
+        self._rules, self._future = PlanRules(60 * settings.bf_window), LastingFuture()
+        self._max_starts = settings.bf_max_job_start or UNLIMITED
         self._reserves_for_some = bool(
             settings.bf_min_age_reserve
             or settings.bf_min_prio_reserve
@@ -105,30 +107,30 @@ class Backfill:
         if not starts or (
             self._one_pool
             and jobs is cycle.queue
-            and starts < self._limits.max_starts
-            and (backfill.outlook is BY_ESTIMATES or not cycle.has_estimates)
+            and starts < self._max_starts
+            and (backfill.plan.outlook is BY_ESTIMATES or not cycle.has_estimates)
         ):
             # An estimate that runs out is made longer, which changes the plan.
             overrun = (
                 cycle.ending[0].expected_end if cycle.has_estimates and cycle.ending else NEVER
             )
-            self._timer.settled(cycle, min(backfill.stale_at, self._reconsider_at, overrun))
+            self._timer.settled(cycle, min(backfill.plan.stale_at, self._reconsider_at, overrun))
 
     def plan(self, cycle: Cycle) -> None:
         backfill = self._backfill_pass(cycle)
         backfill.plan_starts(self._tested(cycle, backfill))
 
     def _backfill_pass(self, cycle: Cycle) -> BackfillPass:
-        limits = self._limits
-        if self._reserves_for_some:
-            limits = replace(limits, may_reserve=partial(self._may_reserve, cycle))
-        return BackfillPass(cycle, partial(self._plan, cycle), limits)
+        return BackfillPass(cycle, self._plan(cycle), self._max_starts)
 
-    def _plan(self, cycle: Cycle, outlook: Outlook, sample: Job) -> Plan:
-        if self._whole_nodes:
-            settings = self._settings
-            return WholeNodePlan(cycle, outlook, settings.bf_resolution, settings.bf_window_linear)
-        return resource_plan(cycle, outlook, sample)
+    def _plan(self, cycle: Cycle) -> Plan:
+        outlook, rules, settings = outlook_for_all(cycle), self._rules, self._settings
+        if self._reserves_for_some:
+            rules = replace(rules, may_reserve=partial(self._may_reserve, cycle))
+        if not self._whole_nodes:
+            return resource_plan(cycle, outlook, rules, self._future)
+        slots = settings.bf_resolution, settings.bf_window_linear
+        return WholeNodePlan(cycle, outlook, rules, self._future, *slots)
 
     def _may_reserve(self, cycle: Cycle, job: Job) -> bool:
         settings = self._settings

@@ -5,12 +5,13 @@ plan of one ahead of it, but a job's planned start may move when one ahead of it
 """
 
 from collections.abc import Callable
-from functools import partial
 
 from rota.api import Cycle, SchedulerType, Site, hookimpl
 from rota_sched.common import waits_for_resources
 from rota_sched.outlook import outlook_for_all
-from rota_sched.planning.backfill_pass import BackfillPass, PassLimits
+from rota_sched.planning.backfill_pass import BackfillPass
+from rota_sched.planning.future import LastingFuture
+from rota_sched.planning.plan import PlanRules
 from rota_sched.planning.resource_plan import resource_plan
 
 
@@ -18,7 +19,7 @@ class Conservative:
     def __init__(self) -> None:
         self._idle_pass: BackfillPass | None = None
         """The last pass, if it started nothing."""
-        self._version = -1
+        self._version, self._future = -1, LastingFuture()
 
     def schedule(self, cycle: Cycle) -> None:
         backfill, self._idle_pass = self._idle_pass, None
@@ -26,9 +27,11 @@ class Conservative:
             return
         jobs = cycle.arrived
         if not (
-            backfill and self._plan_stands(cycle) and backfill.outlook is outlook_for_all(cycle)
+            backfill
+            and self._plan_stands(cycle)
+            and backfill.plan.outlook is outlook_for_all(cycle)
         ):
-            backfill, jobs = _new_pass(cycle), cycle.queue
+            backfill, jobs = self._new_pass(cycle), cycle.queue
         if not backfill.run(jobs) and cycle.shortcuts and not cycle.reservations:
             self._idle_pass, self._version = backfill, cycle.version
 
@@ -41,11 +44,11 @@ class Conservative:
         )
 
     def plan(self, cycle: Cycle) -> None:
-        _new_pass(cycle).plan_starts(cycle.queue)
+        self._new_pass(cycle).plan_starts(cycle.queue)
 
-
-def _new_pass(cycle: Cycle) -> BackfillPass:
-    return BackfillPass(cycle, partial(resource_plan, cycle), PassLimits())
+    def _new_pass(self, cycle: Cycle) -> BackfillPass:
+        plan = resource_plan(cycle, outlook_for_all(cycle), PlanRules(), self._future)
+        return BackfillPass(cycle, plan)
 
 
 def _start_until_one_waits(cycle: Cycle) -> bool:

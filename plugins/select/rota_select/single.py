@@ -7,19 +7,21 @@ from rota_select.allocation import allocate
 from rota_select.demand import Demand, Supply
 from rota_select.pool import Ranks
 
-FEW = 6
-"""Up to this many nodes, a loop finds sooner than numpy that none will do."""
+FEW = 8
+"""Up to this many nodes, a loop is quicker than numpy."""
 
 _ALL = slice(None)
 
 
 def is_single(demand: Demand) -> bool:
-    """Whether nothing but weights and free CPUs decides which node a job gets."""
+    """Whether it gets one node, and nothing but weights and free CPUs decides which."""
     shape = demand.shape
     special = shape.required or shape.contiguous or shape.feature_counts or shape.feature_choices
     by_load = demand.rules.least_loaded and not demand.first_fit
     ranked = by_load or demand.preferred_gpus or demand.totals
-    return demand.max_nodes == 1 and demand.rules.unit != "node" and not (special or ranked)
+    any_will_do = demand.wanted_nodes == 1 and demand.cpus == shape.min_cpus == shape.cpus_per_task
+    one = demand.max_nodes == 1 or any_will_do
+    return one and demand.rules.unit != "node" and not (special or ranked)
 
 
 class SingleFit:
@@ -29,6 +31,8 @@ class SingleFit:
         self._size = len(cluster.nodes)
         self._rank_changes = np.diff(ranks.array, prepend=0) != 0
         self._rank_cost = ranks.array * (float(cluster.nodes.cpus.sum()) + 1)
+        self._lightest = [NodeSet.where(ranks.array == rank) for rank in range(FEW)]
+        """The nodes of each of the first ranks."""
 
     def place(self, supply: Supply, among: NodeSet) -> Placement | None:
         demand = supply.demand
@@ -36,8 +40,18 @@ class SingleFit:
         need = -(-demand.cpus // per_task) * per_task
         if need > demand.max_cpus:
             return None
-        if len(among) <= FEW and not any(supply.offer(node) >= need for node in among):
-            return None
+        if demand.first_fit:
+            # A plan offers only nodes with room, so the first usually does.
+            for rank in self._lightest:
+                if bits := int(rank) & int(among):
+                    node = (bits & -bits).bit_length() - 1
+                    if (offer := supply.offer(node)) >= need:
+                        return _placement(supply, node, offer, need)
+                    break
+        if len(among) <= FEW:
+            roomy = [(node, offer) for node in among if (offer := supply.offer(node)) >= need]
+            if len(roomy) <= 1:
+                return _placement(supply, *roomy[0], need) if roomy else None
         offers = supply.offers(_ALL) * among.mask(self._size)
         fits = (offers >= need).nonzero()[0]
         if not len(fits):
@@ -57,14 +71,12 @@ class SingleFit:
 
 def _placement(supply: Supply, node: int, offer: int, need: int) -> Placement:
     demand = supply.demand
-    if demand.whole:
-        return allocate(supply, {node: min(offer, demand.max_cpus)})
-    allowed = {node: max(need, demand.shape.min_cpus)}
-    if demand.gres_needs:
-        return allocate(supply, allowed)
-    model = demand.hardware.models[node]
+    allowed = min(offer, demand.max_cpus) if demand.whole else max(need, demand.shape.min_cpus)
+    if supply.gres:
+        return allocate(supply, {node: allowed})
+    model = demand.hardware.models[node], allowed
     if (like := demand.on_model.get(model)) is None:
-        like = demand.on_model[model] = allocate(supply, allowed)
+        like = demand.on_model[model] = allocate(supply, {node: allowed})
     return Placement(
         (node,), like.cpus, like.tasks, like.memory, (), (), like.shared, like.held_cpus
     )

@@ -1,6 +1,6 @@
 """Slurm's search: the lightest nodes first, then with the next weight, until the job fits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from rota_select.allocation import allocate
 from rota_select.demand import Demand, Supply
 from rota_select.picking import Pick, largest_first, most_gres_first
 from rota_select.pool import Pool, Ranks, pool_of, preferring_gpus
+from rota_select.recall import ANSWERS, question
 from rota_select.selector import Selector
 from rota_select.settings import AllocationRules, ShortcutSettings
 from rota_select.single import SingleFit, is_single
@@ -43,6 +44,7 @@ class WideningSelector(Selector):
         self._one_node = len(site.cluster.nodes) == 1
         self._busy = Wait("Resources")
         self._single = SingleFit(site.cluster, self._ranks)
+        self._answers: dict[Hashable, Placement | Wait] = {}
 
     @staticmethod
     def monotone(shape: Shape) -> bool:
@@ -76,11 +78,21 @@ class WideningSelector(Selector):
             if cpus < only.held_cpus[0] or node not in candidates:
                 return self._busy
             return self._busy if only.memory and free.memory[node] < only.memory[0] else only
-        if not demand.single:
+        if shape.share > 1 or not self._shortcuts:
             return super().select(job, candidates, free, None)
-        among = candidates & free.open
-        found = self._single.place(Supply(demand, free), among) if among else None
-        return found or self._busy
+        if not (among := candidates & free.open):
+            return self._busy
+        asked = question(demand, among, free)
+        if (answer := self._answers.get(asked)) is None:
+            if demand.single:
+                answer = self._single.place(Supply(demand, free), among) or self._busy
+            else:
+                answer = super().select(job, candidates, free, None)
+            if asked:
+                if len(self._answers) >= ANSWERS:
+                    self._answers.clear()
+                self._answers[asked] = answer
+        return answer
 
     def _prepare(self, job: Job) -> Demand:
         """See whether a new shape can take a shortcut."""

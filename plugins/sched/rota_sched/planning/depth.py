@@ -1,14 +1,17 @@
 """Which jobs of the queue a backfill pass looks at."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from rota.api import Cycle, Job
-from rota_sched.common import ArrayRecord, array_record, without
+from rota_sched.common import NEVER, ArrayRecord, array_record
 from rota_sched.planning.backfill_pass import BackfillPass
 
 Cap = tuple[Callable[[Job], Hashable], int]
 """What jobs are grouped by, and how many of each group are looked at."""
+_kind = attrgetter("kind")
 
 
 class Depth:
@@ -17,63 +20,96 @@ class Depth:
     As in Slurm, an array's turn ends once `array_tasks` of its tasks have had to wait, and no
     task counts after the first for which no room is kept. Since a pass works out reservations as
     late as it can, every task counts at first, and is taken off again when a cap is reached.
+    What the gates say of a task that has to wait holds for its like directly behind it.
     """
 
     def __init__(
         self, backfill: BackfillPass, jobs: int, caps: Sequence[Cap], array_tasks: int
     ) -> None:
         self._backfill, self._left, self._array_tasks = backfill, jobs, array_tasks
-        self._caps = [(key, most, Counter[Hashable]()) for key, most in caps]
+        self._caps = [(key, most, dict[Hashable, int]()) for key, most in caps]
         self._waiting: defaultdict[ArrayRecord, list[Job]] = defaultdict(list)
         self._overcounted: set[ArrayRecord] = set()
         """Arrays of which too many tasks may have been counted."""
         self._done: set[ArrayRecord] = set()
+        backfill.plan.ungated = NEVER
 
     def jobs(self, cycle: Cycle) -> Iterator[Job]:
+        queue, position, caps, done = cycle.queue, 0, self._caps, self._done
+        size, gates, gated_until = len(queue), cycle.has_gates, 0
         spent: set[int] = set()
-        for job in without(self._done, cycle, spent):
-            if job.state != "PENDING":
+        while position < size:
+            job = queue[position]
+            position += 1
+            array = None if job.array_id is None and job.task_of is None else array_record(job)
+            if job.kind in spent or (array and array in done):
+                if position < size and queue[position].kind == job.kind:
+                    position = cycle.stretch_end(position - 1)
+            elif job.state != "PENDING":
                 continue
-            if self._caps and self._capped(job) and (not self._recount() or self._capped(job)):
+            elif caps and not self._room(job) and not (self._recount() and self._room(job)):
                 spent.add(job.kind)
-            elif wait := cycle.gate(job):
+            elif (gates or array) and position > gated_until and (wait := cycle.gate(job)):
                 if wait.alike:
                     spent.add(job.kind)
             else:
-                self._count(job, 1)
+                self._left -= 1
+                for key, _, seen in caps:
+                    group = key(job)
+                    seen[group] = seen.get(group, 0) + 1
                 yield job
-                if job.state == "PENDING" and (array := array_record(job)):
-                    self._note_waiting(job, array)
+                gated_until = 0
+                if array and job.state == "PENDING":
+                    gated_until = cycle.stretch_end(position - 1)
+                    position = self._note_waiting(job, array, queue, position, gated_until)
                 if not self._left and not self._recount():
                     return
 
-    def _capped(self, job: Job) -> bool:
-        return any(seen[key(job)] >= most for key, most, seen in self._caps)
+    def _room(self, job: Job) -> int:
+        """How many more jobs like this one the caps allow."""
+        room = NEVER
+        for key, most, seen in self._caps:
+            if (left := most - seen.get(key(job), 0)) < room:
+                room = left
+        return room
 
     def _count(self, job: Job, change: int) -> None:
         self._left -= change
         for key, _, seen in self._caps:
             seen[key(job)] += change
 
-    def _note_waiting(self, task: Job, array: ArrayRecord) -> None:
+    def _note_waiting(
+        self, task: Job, array: ArrayRecord, queue: Sequence[Job], position: int, end: int
+    ) -> int:
+        """Let the like tasks up to `end` wait with it, if they must. Gives where to go on."""
         tasks = self._waiting[array]
         tasks.append(task)
+        if position < end and task.kind in self._backfill.blocked:
+            most = min(self._array_tasks - len(tasks), self._left, self._room(task))
+            end = min(end, position + max(most, 0))
+            more, position = [job for job in queue[position:end] if job.state == "PENDING"], end
+            self._count(task, len(more))
+            self._backfill.plan.waiting[-1] += more
+            tasks += more
         if len(tasks) > 1:
             self._overcounted.add(array)
         if len(tasks) >= self._array_tasks:
             self._done.add(array)
+        return position
 
     def _recount(self) -> bool:
         """Take off the tasks behind one that got no room, and say whether there were any."""
         if not self._overcounted:
             return False
-        before, unreserved = self._left, self._backfill.unreserved()
+        before, plan = self._left, self._backfill.plan
+        plan.plan_all()
         while self._overcounted:
             array = self._overcounted.pop()
             tasks = iter(self._waiting[array])
-            if any(task in unreserved for task in tasks):
+            if any(map(plan.unreserved.__contains__, tasks)):
                 self._done.add(array)
                 self._waiting[array] = []
-                for task in tasks:
-                    self._count(task, -1)
+                for _, alike in groupby(tasks, _kind):
+                    uncounted = list(alike)
+                    self._count(uncounted[0], -len(uncounted))
         return self._left > before

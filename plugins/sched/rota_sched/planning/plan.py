@@ -1,34 +1,129 @@
-"""What a backfill pass needs of the plan in which it keeps its reservations."""
+"""The reservations of one backfill pass.
 
-from collections.abc import Collection, Iterable
-from typing import Protocol
+A reservation matters only to a later job that would otherwise start. So it is worked out no sooner
+than such a job is met, and only if it may be in that job's way.
+"""
 
-from rota.api import Job, Placement, Wait
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rota.api import UNLIMITED, Cycle, Job, Placement, Wait
+from rota_sched.common import NEVER
+from rota_sched.outlook import Outlook
+from rota_sched.planning.timeline import Timeline
 
 RESERVED = Wait("Priority", "the resources that it needs are kept for jobs of higher priority")
 RESERVED_FROM_ALL = Wait(RESERVED.reason, RESERVED.detail, alike=True)
 
 
-class Plan(Protocol):
-    """The future of one pass: running jobs end as its outlook has it, and reservations hold."""
+@dataclass(frozen=True, slots=True)
+class PlanRules:
+    window: int = 2 * UNLIMITED
+    """No room is kept for a start that is further off than this."""
+    may_reserve: Callable[[Job], bool] | None = None
 
-    stale_at: int
-    """When the same jobs might be planned otherwise, though none of their starts has come."""
 
-    def place_now(self, job: Job, duration: int) -> Placement | Wait:
-        """Where a job could start now and run that long, without touching a reservation."""
+class Plan(ABC):
+    """Running jobs end as its outlook has it, and reservations hold."""
 
+    def __init__(self, cycle: Cycle, outlook: Outlook, rules: PlanRules) -> None:
+        self._cycle, self.outlook, self._rules = cycle, outlook, rules
+        self.waiting: list[list[Job]] = []
+        """The jobs that could not start and are yet to be planned, in groups of one kind."""
+        self._planned = 0
+        """How many groups at the front are known to be empty."""
+        self.ungated = 0
+        """The first group about which the gates have not been asked."""
+        self.unreserved: set[Job] = set()
+        """Jobs that have got no reservation. Of a group, it may have only the first."""
+        self.stale_at = NEVER
+        """When the passing of time alone may change the outcome."""
+        self._licenses: dict[str, Timeline] = {}
+
+    @abstractmethod
+    def place_now(self, job: Job, duration: int, anyway: Placement | None) -> Placement | Wait:
+        """Where a job could start now and run that long, without delaying one that waits.
+
+        `anyway` is where it would go if none waited, should that be known.
+        """
+
+    @abstractmethod
     def longest(self, job: Job, placement: Placement, least: int) -> int:
         """The longest limit, up to its own, with which it could start there now."""
 
-    def started(self, job: Job, placement: Placement, ahead: Collection[Job]) -> None:
-        """Take account of a job that has just started, with those `ahead` yet to be planned."""
+    @abstractmethod
+    def started(self, job: Job, placement: Placement) -> None:
+        """Take account of a job that has just started."""
 
-    def first_conflict(self, queue: Iterable[Job], job: Job, duration: int) -> int | None:
-        """The index of the first job ahead that has to be planned before `job` can start now."""
-
-    def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
+    @abstractmethod
+    def _reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
         """Find a job's earliest later start, and keep its room unless that is past the horizon.
 
         A start past the horizon may be no more than a lower bound, unless it has to be `exact`.
         """
+
+    def _is_hopeless(self, job: Job, horizon: int) -> bool:
+        """Whether it is known that no job of its kind can start by then."""
+        return False
+
+    def plan_all(self, groups: int = NEVER, exact: bool = False) -> None:
+        """Work out the reservations of the first so many groups."""
+        while self._planned < min(groups, len(self.waiting)):
+            if self.waiting[self._planned]:
+                self._plan_next(self._planned, exact)
+            else:
+                self._planned += 1
+
+    def ask_gates(self) -> None:
+        """Before a start, which must not cost a job ahead its reservation."""
+        if self._cycle.has_gates and self.ungated < len(self.waiting):
+            gate = self._cycle.gate
+            for group in self.waiting[self.ungated :]:
+                group[:] = [job for job in group if job.state == "PENDING" and not gate(job)]
+            self.ungated = len(self.waiting)
+
+    def _plan_next(self, position: int, exact: bool = False) -> None:
+        """The first job of a group."""
+        cycle, rules, group = self._cycle, self._rules, self.waiting[position]
+        if (job := group.pop(0)).state != "PENDING":
+            return
+        if rules.may_reserve and not rules.may_reserve(job):
+            self.unreserved.add(job)
+            return
+        gated = cycle.has_gates or job.array_id is not None
+        if gated and position >= self.ungated and cycle.gate(job):
+            return
+        horizon = cycle.now + rules.window
+        start = self._reserve(job, self.outlook.least(job), horizon, exact)
+        if start is None or start > horizon:
+            self.unreserved.add(job)
+            if group and not exact and self._is_hopeless(job, horizon):
+                group.clear()
+        if start is not None:
+            if exact or start <= horizon:
+                cycle.reserve(job, start)
+            if (stale_at := start if start <= horizon else start - rules.window) < self.stale_at:
+                self.stale_at = stale_at
+
+    def _licence(self, name: str) -> Timeline:
+        if name not in self._licenses:
+            cycle, end, running = self._cycle, self.outlook.end, self.outlook.running(self._cycle)
+            returns = [(end(j), n) for j in running for held, n in j.shape.licenses if held == name]
+            self._licenses[name] = Timeline(cycle.now, cycle.free.licenses[name], returns)
+        return self._licenses[name]
+
+    def _licensed(self, job: Job, start: int, duration: int) -> bool:
+        return not job.shape.licenses or all(
+            self._licence(name).least(start, start + duration) >= count
+            for name, count in job.shape.licenses
+        )
+
+    def _licensed_until(self, job: Job) -> int:
+        """Until when its licences are free from now on."""
+        ends = (self._licence(name).room(count) or NEVER for name, count in job.shape.licenses)
+        return min(ends, default=NEVER)
+
+    def _take_licences(self, job: Job, start: int, end: int) -> None:
+        for name, count in job.shape.licenses:
+            self._licence(name).take(start, end, count)

@@ -1,35 +1,72 @@
-"""When nodes come to have room for a share of a job. Sets of nodes are plain integers."""
+"""When the ends of running jobs give nodes room for one need. Sets of nodes are plain integers."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
 
 from rota.api import NodeSet
+from rota_sched.common import NEVER
+
+ALREADY = -NEVER
+"""The time from which the present state of a node holds."""
 
 
 class Readiness:
-    def __init__(self, now: int, times: list[int], nodes: list[int]) -> None:
-        """Those that are ready now, and the rising times at which others will be."""
-        self._times, self._after = times, _Prefixes(now, nodes)
+    def __init__(self, ready: Callable[[int], int], size: int) -> None:
+        """`ready` gives that time for a node."""
+        self._ready, self.seen = ready, 0
+        self.at = at = list(map(ready, range(size)))
+        """The time by node."""
+        later = (node for node, time in enumerate(at) if ALREADY < time < NEVER)
+        self._nodes = sorted(later, key=at.__getitem__)
+        self._times = [at[node] for node in self._nodes]
+        self.now = int(NodeSet.of([node for node, time in enumerate(at) if time == ALREADY]))
+        self._after = _Prefixes(self.now, self._nodes)
+
+    def update(self, changed: Iterable[int]) -> None:
+        at, times, nodes, ready, moved = self.at, self._times, self._nodes, self._ready, False
+        for node in changed:
+            if (new := ready(node)) == (old := at[node]):
+                continue
+            at[node], moved = new, True
+            if old == ALREADY or new == ALREADY:
+                self.now ^= 1 << node
+            if ALREADY < old < NEVER:
+                place = nodes.index(node, bisect_left(times, old))
+                del times[place], nodes[place]
+            if ALREADY < new < NEVER:
+                times.insert(place := bisect_right(times, new), new)
+                nodes.insert(place, node)
+        if moved:
+            self._after = _Prefixes(self.now, nodes)
 
     def by(self, time: int) -> int:
         return self._after[bisect_right(self._times, time)]
 
-    def soonest(self, among: int, count: int, required: int, time: int, before: int) -> int:
+    def soonest(self, among: int, count: int, time: int, before: int) -> int:
         """From a time on, when that many of some nodes are ready, or else `before`."""
-
-        def enough(gains: int) -> bool:
-            ready = self._after[gains] & among
-            return ready.bit_count() >= count and ready & required == required
-
-        times = self._times
-        if among.bit_count() < count or not enough(last := bisect_left(times, before)):
-            return before
-        if enough(first := bisect_right(times, time)):
+        times, after = self._times, self._after
+        first = bisect_right(times, time)
+        if (missing := count - (after[first] & among).bit_count()) <= 0:
             return time
-        return times[bisect_left(range(last), True, first + 1, key=enough) - 1]
+        last = bisect_left(times, before, first)
+        if last - first < missing or (
+            last < len(times) and (after[last] & among).bit_count() < count
+        ):
+            return before
+        if 4 * among.bit_count() < last - first:
+            own = sorted(map(self.at.__getitem__, NodeSet(among)))
+            return min(own[count - 1 : count] + [before])  # noqa: RUF005
+        nodes = self._nodes
+        for place in range(first, last):
+            if among >> nodes[place] & 1 and not (missing := missing - 1):
+                return times[place]
+        return before
 
 
 class _Prefixes(dict[int, int]):
     """By how many nodes have been gained, all that are ready. Few are ever asked for."""
+
+    __slots__ = ("_known", "_nodes")
 
     def __init__(self, now: int, nodes: list[int]) -> None:
         self[0], self._nodes, self._known = now, nodes, [0]

@@ -1,178 +1,296 @@
 """A plan that reserves just the resources that a job needs, and leaves its nodes open."""
 
-from bisect import bisect_left, bisect_right, insort
-from collections.abc import Collection, Iterable
-from operator import itemgetter
-from typing import NamedTuple
+from bisect import bisect_right
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import zip_longest
+from operator import attrgetter
 
-from rota.api import Cycle, Free, ImaginedFree, Job, Placement, Shape, Wait
-from rota_sched.common import NEVER, has_room, is_pool, reservation_ends
+from rota.api import Cycle, Free, ImaginedFree, Job, NodeSet, Placement, Shape, Wait
+from rota_sched.common import NEVER, is_pool, reservation_ends
 from rota_sched.outlook import Outlook, shortest_limit
-from rota_sched.planning.node_room import NodeRoom
-from rota_sched.planning.plan import RESERVED, RESERVED_FROM_ALL, Plan
+from rota_sched.planning.future import Fit, Future, LastingFuture
+from rota_sched.planning.plan import RESERVED, RESERVED_FROM_ALL, Plan, PlanRules
 from rota_sched.planning.pool_plan import PoolPlan
+from rota_sched.planning.profile import Part, Profile, parts_of
 from rota_sched.planning.timeline import Timeline
 
-
-class _Change(NamedTuple):
-    time: int
-    taken: bool
-    placement: Placement
-    licenses: tuple[tuple[str, int], ...]
+_NOWHERE = Placement((), (), ())
+_position = attrgetter("position")
 
 
-_Run = tuple[Shape, int, int, str | None]
-"""All that decides when a job finds room: its shape, duration, limit and advance reservation."""
-_time, _order = itemgetter(0), itemgetter(0, 1)
-
-
-def resource_plan(cycle: Cycle, outlook: Outlook, sample: Job) -> Plan:
+def resource_plan(cycle: Cycle, outlook: Outlook, rules: PlanRules, future: LastingFuture) -> Plan:
     """A `ResourcePlan`, or its quick equal where that will do."""
-    return (PoolPlan if is_pool(cycle, sample) else ResourcePlan)(cycle, outlook)
+    if any(is_pool(cycle, job) for job in cycle.queue[:1]):
+        return PoolPlan(cycle, outlook, rules)
+    return ResourcePlan(cycle, outlook, rules, future)
 
 
-class ResourcePlan:
-    """For any cluster. The selector is asked about whatever stays free for a job's whole run."""
+@dataclass(slots=True)
+class _Search:
+    """How far the search has come for jobs that find room at the same times."""
 
-    stale_at = NEVER
+    job: Job
+    duration: int
+    time: int
+    """None of them can start sooner. Reservations only grow."""
+    on_node: list[int]
+    """The same by node, once the search has begun."""
+    roomy: int = 0
+    """The nodes with room from `time` on, if they are known to be enough."""
+    groups: deque[int] = field(default_factory=deque)
+    """Where they are in `waiting`."""
+    position: int = NEVER
+    """The first of those."""
 
-    def __init__(self, cycle: Cycle, outlook: Outlook) -> None:
-        self._cycle, self._outlook = cycle, outlook
-        self._changes = [
-            _Change(max(outlook.end(job), cycle.now + 1), False, job.placement, job.shape.licenses)
-            for job in outlook.running(cycle)
-            if job.placement
-        ]
-        # A bound on the CPUs in all, which rules most times out without the selector.
-        returns = [(time, sum(placement.held_cpus)) for time, _, placement, _ in self._changes]
-        self._cpus = Timeline(cycle.now, cycle.free.total_cpus, returns)
-        for time in reservation_ends(cycle):
-            self._cpus.take(time, time, 0)
+
+class ResourcePlan(Plan):
+    """For any cluster. The selector is asked about whatever stays free for a job's whole run.
+
+    A job is planned out of turn if it will be over before any unplanned one ahead of it can start,
+    since neither then affects the other. So most of a long queue is never planned.
+    """
+
+    def __init__(
+        self, cycle: Cycle, outlook: Outlook, rules: PlanRules, future: LastingFuture
+    ) -> None:
+        super().__init__(cycle, outlook, rules)
+        self._lasting, self._timed = future, bool(cycle.reservations)
         self._shares = any(p.share > 1 for p in cycle.free.cluster.partitions.values())
-        self._node_room: NodeRoom | None = None
-        """A bound by node, which is made once the first has proved too weak."""
-        self._last_take = 0
-        self._not_before: dict[_Run, int] = {}
-        """A time before which no such job can start. Reservations only grow."""
+        self._holds: defaultdict[int, list[tuple[int, int, Placement]]] = defaultdict(list)
+        """By node, each reservation's start, end and part."""
+        self._profiles: dict[int, Profile] = {}
+        """Those of the nodes that have any."""
+        self._searches: dict[tuple[Shape, int, int, str | None], _Search] = {}
+        self._sorted = 0
+        """How many groups have been given to their searches."""
+        self._found: tuple[Job, int, Placement] | None = None
 
-    def place_now(self, job: Job, duration: int) -> Placement | Wait:
-        cycle = self._cycle
-        if not self._shares and self._cpus.least(cycle.now, cycle.now + duration) < job.shape.cpus:
+    @cached_property
+    def _future(self) -> Future:
+        return self._lasting(self._cycle, self.outlook)
+
+    @cached_property
+    def _cpus(self) -> Timeline:
+        """The CPUs in all, which rule most times out. A job can start only at one of its steps."""
+        cycle, holdings = self._cycle, map(self._future.holdings.__getitem__, self._future.ending)
+        returns = [(end, sum(placement.held_cpus)) for end, placement, _ in holdings]
+        cpus = Timeline(cycle.now, cycle.free.total_cpus, returns)
+        for time in reservation_ends(cycle):
+            cpus.take(time, time, 0)
+        return cpus
+
+    def place_now(self, job: Job, duration: int, anyway: Placement | None) -> Placement | Wait:
+        cycle, now = self._cycle, self._cycle.now
+        candidates = cycle.candidates(job, time_limit=shortest_limit(job))
+        fit, end = self._future.fit(job), now + duration
+        room = self._room_now(job, fit, duration, int(candidates) & fit.ready.now)
+        while room and (search := self._in_the_way(len(self.waiting), end)):
+            while ahead := self._in_the_way(search.position, search.time + search.duration):
+                search = ahead
+            self._plan_early(search)
+            room = self._room_now(job, fit, duration, room)
+        if not room:
             return RESERVED_FROM_ALL
-        room = self._throughout(cycle.free, 0, cycle.now + duration)
-        answer = cycle.place(job, room, cycle.candidates(job, time_limit=shortest_limit(job)))
+        if anyway and not self._holds:
+            return anyway
+        answer = self._select(job, cycle.free, candidates, room, now, end)
         if isinstance(answer, Wait):
             return RESERVED_FROM_ALL if answer.alike else RESERVED
         return answer
 
-    def longest(self, job: Job, placement: Placement, least: int) -> int:
-        cycle, future = self._cycle, self._cycle.free.imagine()
-        before_limit = bisect_left(self._changes, cycle.now + job.time_limit, key=_time)
-        for change in self._changes[:before_limit]:
-            _apply(future, change)
-            if change.taken and not has_room(future, job, placement):
-                return max(change.time - cycle.now, least)
-        return job.time_limit
+    def _room_now(self, job: Job, fit: Fit, duration: int, nodes: int) -> int:
+        now = self._cycle.now
+        if self._cpus.least(now, now + duration) < job.shape.cpus and not self._shares:
+            return 0
+        return self._roomy(job, fit, duration, now, NodeSet(nodes), {})
 
-    def started(self, job: Job, placement: Placement, ahead: Collection[Job]) -> None:
-        end = self._outlook.end(job)
-        self._add(_Change(end, False, placement, job.shape.licenses))
-        self._cpus.take(self._cycle.now, end, sum(placement.held_cpus))
+    def _roomy(
+        self,
+        job: Job,
+        fit: Fit,
+        duration: int,
+        time: int,
+        nodes: NodeSet | list[int],
+        on_node: list[int] | dict[int, int],
+    ) -> int:
+        """Those of some nodes with room for a run from a time, or none if they are too few.
 
-    def first_conflict(self, queue: Iterable[Job], job: Job, duration: int) -> int | None:
-        asked = None
-        for index, ahead in enumerate(queue):
-            if ahead.kind != asked and self._may_conflict(ahead, job, duration):
-                return index
-            asked = ahead.kind
+        It notes in `on_node` when each has room next.
+        """
+        roomy, missing, own, profiles = 0, fit.cpus, self._profiles, self._future.profiles
+        for node in nodes:
+            start, cpus = (own.get(node) or profiles[node]).earliest(fit.need, duration, time)
+            on_node[node] = start
+            if start == time:
+                roomy, missing = roomy | 1 << node, missing - max(cpus, 0)
+        enough = missing <= 0 and roomy.bit_count() >= fit.nodes
+        return roomy if enough and self._licensed(job, time, duration) else 0
+
+    def _search_for(self, job: Job) -> _Search:
+        key = job.shape, self.outlook.least(job), shortest_limit(job), job.spec.reservation
+        if (search := self._searches.get(key)) is None:
+            search = self._searches[key] = _Search(job, key[1], self._cycle.now + 1, [])
+        return search
+
+    def _in_the_way(self, groups: int, end: int) -> _Search | None:
+        """That of the first job in so many groups that may start before a time."""
+        waiting = self.waiting
+        for position in range(self._sorted, len(waiting)):
+            if waiting[position]:
+                search = self._search_for(waiting[position][0])
+                search.groups.append(position)
+                search.position = search.groups[0]
+        self._sorted = len(waiting)
+        maybe = [s for s in self._searches.values() if s.time < end and s.position < groups]
+        for search in maybe:
+            while search.groups and not waiting[search.groups[0]]:
+                search.groups.popleft()
+            search.position = search.groups[0] if search.groups else NEVER
+        for search in sorted(maybe, key=_position):
+            if search.position < groups:
+                search.job = waiting[search.position][0]
+                if self._advance(search, end) < end:
+                    return search
         return None
 
-    def _may_conflict(self, ahead: Job, job: Job, duration: int) -> bool:
-        if self._shares:
-            return True
-        end, run = self._cycle.now + duration, _run_of(ahead, self._outlook.least(ahead))
-        if self._not_before.get(run, 0) >= end:
-            return False
-        self._not_before[run] = soonest = self._soonest(run) or NEVER
-        return soonest < end
-
-    def _soonest(self, run: _Run, earliest: int | None = None) -> int | None:
-        """The first time at which there are enough CPUs in all."""
-        shape, duration, _, _ = run
-        if earliest is None:
-            earliest = self._not_before.get(run, self._cycle.now + 1)
-        return self._cpus.earliest(-NEVER if self._shares else shape.cpus, duration, earliest - 1)
-
-    def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
-        cycle, changes, run = self._cycle, self._changes, _run_of(job, duration)
-        future, applied, limit = cycle.free.imagine(), 0, shortest_limit(job)
-        start, alike = self._soonest(run), cycle.shortcuts
-        possible_starts: list[int] | None = None
-        while start is not None and (exact or start <= horizon):
-            due = bisect_right(changes, start, key=_time)
-            for change in changes[applied:due]:
-                _apply(future, change)
-            applied, room = due, self._throughout(future, due, start + duration)
-            placement = cycle.place(job, room, cycle.candidates(job, start, limit))
-            if isinstance(placement, Placement):
-                if start <= horizon:
-                    self._hold(job, placement, start, start + duration)
+    def _advance(self, search: _Search, before: int) -> int:
+        """To the first time at which there may be room, or at least to `before`."""
+        if search.roomy:
+            return search.time
+        job, duration, cycle = search.job, search.duration, self._cycle
+        fit, total = self._future.fit(job), -NEVER if self._shares else job.shape.cpus
+        time, nodes = max(search.time, cycle.now + 1), None
+        while (time := self._cpus.earliest(total, duration, time - 1) or NEVER) < before:
+            on_node = search.on_node = search.on_node or fit.ready.at[:]
+            if nodes is None or self._timed:
+                nodes = _members(cycle.candidates(job, time, shortest_limit(job)))
+            ready = [node for node in nodes if on_node[node] <= time]
+            if roomy := self._roomy(job, fit, duration, time, ready, on_node):
+                search.roomy = roomy
                 break
-            if possible_starts is None:
-                possible_starts = self._possible_starts(job, duration)
-            if (later := bisect_right(possible_starts, start)) == len(possible_starts):
-                return None
-            start = self._soonest(run, possible_starts[later])
-            alike = alike and placement.alike
-            if alike and start is not None:
-                self._not_before[run] = start
+            time += 1
+            if not self._timed:
+                soonest = sorted(map(on_node.__getitem__, nodes))[fit.nodes - 1 : fit.nodes]
+                time = max(time, *soonest or [NEVER])
+        search.time = time
+        return time
+
+    def _plan_early(self, search: _Search) -> None:
+        """Plan its first job if that fits where the search stands, or else learn that it cannot."""
+        answer = self._ask(search)
+        if isinstance(answer, Placement):
+            self._found = search.job, search.time, answer
+            self._plan_next(search.position)
+            self._found = None
+        elif answer.alike:
+            search.time, search.roomy = search.time + 1, 0
+        else:
+            self.plan_all(search.position + 1)
+
+    def _ask(self, search: _Search) -> Placement | Wait:
+        job, start = search.job, search.time
+        candidates = self._cycle.candidates(job, start, shortest_limit(job))
+        roomy = int(candidates) if job.shape.share > 1 else search.roomy
+        state = self._future.state_at(start, roomy)
+        return self._select(job, state, candidates, roomy, start, start + search.duration)
+
+    def _reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
+        search, before = self._search_for(job), NEVER if exact else horizon + 1
+        start, answer = self._found[1:] if self._found else (search.time, RESERVED)
+        search.job = job
+        while isinstance(answer, Wait):
+            if (start := self._advance(search, before)) >= before:
+                return start if start < NEVER else None
+            if isinstance(answer := self._ask(search), Wait):
+                if not answer.alike:  # Others of its kind may still fit here.
+                    search = _Search(job, duration, start, search.on_node[:])
+                search.time, search.roomy = start + 1, 0
+        if start <= horizon:
+            self._take(job, parts_of(answer), start, start + duration)
         return start
 
-    def _possible_starts(self, job: Job, duration: int) -> list[int]:
-        if self._shares or not self._cycle.shortcuts:
-            return self._cpus.times
-        if self._node_room is None:
-            self._node_room = NodeRoom(self._cycle)
-            for time, taken, placement, _ in self._changes:
-                self._node_room.add(time, taken, placement)
-        return self._node_room.possible_starts(job, duration, self._cpus.times)
+    def _take(self, job: Job, parts: list[Part], start: int, end: int) -> None:
+        for part in parts:
+            node = part[3].nodes[0]
+            if node not in self._profiles:
+                self._profiles[node] = self._future.profiles[node].copy()
+            self._profiles[node].take(start, end, part)
+            self._holds[node].append((start, end, part[3]))
+        self._count(job, parts, start, end)
 
-    def _add(self, change: _Change) -> None:
-        insort(self._changes, change, key=_order)
-        if self._node_room:
-            self._node_room.add(change.time, change.taken, change.placement)
+    def _count(self, job: Job, parts: list[Part], start: int, end: int) -> None:
+        self._cpus.take(start, end, sum([part[0] for part in parts]))
+        self._take_licences(job, start, end)
+        for search in self._searches.values():
+            if search.time < end and start < search.time + search.duration:
+                search.roomy = 0
 
-    def _hold(self, job: Job, placement: Placement, start: int, end: int) -> None:
-        self._add(_Change(start, True, placement, job.shape.licenses))
-        self._add(_Change(end, False, placement, job.shape.licenses))
-        self._cpus.take(start, end, sum(placement.held_cpus))
-        self._last_take = max(self._last_take, start)
+    def started(self, job: Job, placement: Placement) -> None:
+        end, placement, parts = self._future.follow_start()
+        for node, part in zip(placement.nodes, parts, strict=True):
+            if profile := self._profiles.get(node):
+                profile.take(self._cycle.now, end, part)
+        self._count(job, parts, self._cycle.now, end)
 
-    def _throughout(self, state: Free, first: int, end: int) -> Free:
-        """What stays free from a state, through the changes from `first` on, until `end`."""
-        changes = self._changes
-        last = bisect_left(changes, min(end, self._last_take + 1), key=_time)
-        while last > first and not changes[last - 1].taken:
-            last -= 1
-        if last <= first:
-            return state
-        least, later, falling = state.imagine(), state.imagine(), False
-        for change in changes[first:last]:
-            if falling and not change.taken:
-                least.restrict(later)
-            _apply(later, change)
-            falling = change.taken
-        least.restrict(later)
-        return least
+    def longest(self, job: Job, placement: Placement, least: int) -> int:
+        now, nodes = self._cycle.now, int(placement.node_set)
+        end = min(now + job.time_limit, self._licensed_until(job))
+        starts = {start for node in placement.nodes for start, _, _ in self._holds.get(node, ())}
+        for time in sorted(start for start in starts if start < end):
+            state = self._throughout(self._future.state_at(time, nodes), nodes, time, time + 1)
+            if state.shortage(placement, job.shape.share):
+                end = time
+                break
+        return min(max(end - now, least), job.time_limit)
+
+    def _select(
+        self, job: Job, state: Free, candidates: NodeSet, roomy: int, start: int, end: int
+    ) -> Placement | Wait:
+        """`state` is what running jobs leave at the start, at least on the `roomy` nodes."""
+        if job.shape.share > 1:
+            roomy = int(candidates)
+        room = self._throughout(state, roomy, start, end)
+        # The others stay candidates, since a policy may ask what the job could ever get.
+        if others := _members((candidates & room.open) - NodeSet(roomy)):
+            cpus = tuple(map(room.cpus.__getitem__, others))
+            room.take(Placement(others, cpus, cpus))
+        for name, _ in job.shape.licenses:
+            kept = room.licenses[name] - self._licence(name).least(start, end)
+            room.take(_NOWHERE, ((name, kept),))
+        return self._cycle.place(job, room, candidates)
+
+    def _throughout(self, state: Free, nodes: int, start: int, end: int) -> ImaginedFree:
+        """What stays free on some nodes, from the state that running jobs leave at a start."""
+        held = [self._lows(node, start, end) for node in NodeSet(nodes) if node in self._holds]
+        least = None
+        for lows in zip_longest(*held, fillvalue=((), ())):
+            room = state.imagine()
+            for ended, reserved in lows:
+                for part in ended:
+                    room.release(part[3])
+                for placement in reserved:
+                    room.take(placement)
+            if least is not None:
+                room.restrict(least)
+            least = room
+        return least or state.imagine()
+
+    def _lows(
+        self, node: int, start: int, end: int
+    ) -> Iterator[tuple[list[Part], list[Placement]]]:
+        """For each moment at which a node is fullest: what has ended, and what is reserved."""
+        holds = [hold for hold in self._holds[node] if hold[0] < end and start < hold[1]]
+        moments = sorted({start, *(max(hold[0], start) for hold in holds)})
+        ends = sorted([*self._future.profiles[node].times, *(hold[1] for hold in holds)])
+        for moment, following in zip_longest(moments, moments[1:]):
+            if following is None or bisect_right(ends, moment) < bisect_right(ends, following):
+                reserved = [part for since, until, part in holds if since <= moment < until]
+                yield self._future.ending_on(node, start, moment), reserved
 
 
-def _run_of(job: Job, duration: int) -> _Run:
-    return job.shape, duration, shortest_limit(job), job.spec.reservation
-
-
-def _apply(state: ImaginedFree, change: _Change) -> None:
-    _, taken, placement, licenses = change
-    if taken:
-        state.take(placement, licenses)
-    else:
-        state.release(placement, licenses)
+@lru_cache(256)
+def _members(nodes: NodeSet) -> tuple[int, ...]:
+    return tuple(nodes)

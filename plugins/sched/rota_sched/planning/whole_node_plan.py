@@ -3,241 +3,205 @@
 Sets of nodes are plain integers here, since the search does little else than combine them.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import deque
-from collections.abc import Collection, Iterable
-from functools import cached_property, reduce
-from itertools import accumulate
-from operator import or_
+from functools import cached_property
 
-from rota.api import Cycle, Job, NodeSet, Placement, Wait
-from rota_sched.common import NEVER, reservation_ends
+from rota.api import Cycle, Job, NodeSet, Placement, Shape, Wait
+from rota_sched.common import NEVER
 from rota_sched.outlook import Outlook, shortest_limit
-from rota_sched.planning.job_ends import JobEnds
-from rota_sched.planning.plan import RESERVED, RESERVED_FROM_ALL
-from rota_sched.planning.timeline import Timeline
+from rota_sched.planning.calendar import Calendar, Candidates
+from rota_sched.planning.future import Future, LastingFuture
+from rota_sched.planning.plan import RESERVED, RESERVED_FROM_ALL, Plan, PlanRules
 from rota_sched.planning.will_run import WillRun
 
 
-class WholeNodePlan:
-    def __init__(self, cycle: Cycle, outlook: Outlook, resolution: int, linear: int) -> None:
-        self._cycle, self._outlook = cycle, outlook
-        self._resolution, self._linear = resolution, linear
-        self._times = [cycle.now, NEVER]
-        self._closed = [0, 0]
-        """The nodes that are reserved from each time until the next."""
-        self._closed_by: list[int] = []
-        """Those that are reserved in each slot or an earlier one, once asked for."""
-        self._timed = bool(cycle.reservations)
-        self._reservation_ends = set(reservation_ends(cycle))
-        for time in self._reservation_ends:
-            self._split(time)
-        self._licenses: dict[str, Timeline] = {}
+class WholeNodePlan(Plan):
+    def __init__(
+        self,
+        cycle: Cycle,
+        outlook: Outlook,
+        rules: PlanRules,
+        future: LastingFuture,
+        resolution: int,
+        linear: int,
+    ) -> None:
+        super().__init__(cycle, outlook, rules)
+        self._lasting, self._resolution, self._linear = future, resolution, linear
+        self._calendar, self._timed = Calendar(cycle), bool(cycle.reservations)
         self._not_before: dict[int, int] = {}
         """For each kind, where the search for its last job ended, and so the next begins."""
-        self._unseen: deque[tuple[frozenset[Job], int, Placement]] = deque()
-        """Each start's end and placement, after the jobs ahead of it, whose plans ignore it."""
-        self._asked: tuple[Job, int] | None = None
-        self._answer: Placement | Wait = RESERVED
-        self.stale_at = NEVER
+        self._chances: dict[tuple[Shape, int], int] = {}
+        """By shape and duration, a time before which there is no room. Reservations only grow."""
+        self._harmless = 0, 0, 0
+        """Some nodes, a time, and how many groups cannot be planned on those before then."""
+        self._unseen: deque[int] = deque()
+        """For each start that `_future` lacks: how many groups are ahead, and so ignore it."""
 
     @cached_property
-    def _ends(self) -> JobEnds:
-        return JobEnds(self._cycle, self._outlook)
+    def _future(self) -> Future:
+        return self._lasting(self._cycle, self.outlook)
 
-    def place_now(self, job: Job, duration: int) -> Placement | Wait:
+    def place_now(self, job: Job, duration: int, anyway: Placement | None) -> Placement | Wait:
         cycle = self._cycle
-        closed = self._closed_for(duration)
-        nodes = NodeSet(int(cycle.candidates(job, time_limit=shortest_limit(job))) & ~closed)
-        if not nodes or not self._licensed(job, cycle.now, duration):
+        candidates = int(cycle.candidates(job, time_limit=shortest_limit(job)))
+        room = self._room(job, duration, candidates)
+        while room and (groups := self._in_the_way(job, duration, room)):
+            while room and self._planned < groups:
+                if self.waiting[self._planned]:
+                    self._plan_next(self._planned)
+                    room = self._room(job, duration, room)
+                if not self.waiting[self._planned]:
+                    self._planned += 1
+                elif self._planned == groups - 1:
+                    break
+        if not room:
             return RESERVED_FROM_ALL
-        # It is asked again as nodes close, of which most had no room for it anyway.
-        roomy = self._ends.ready_now(job) if "_ends" in vars(self) else ~0
-        if (asked := (job, int(nodes) & roomy)) != self._asked:
-            self._asked, self._answer = asked, cycle.place(job, None, nodes)
-        answer = self._answer
+        nodes = candidates & self._calendar.open_between(cycle.now, cycle.now + duration)
+        if anyway and nodes == candidates:
+            return anyway
+        answer = cycle.place(job, None, NodeSet(nodes))
         if isinstance(answer, Wait):
             return RESERVED_FROM_ALL if answer.alike else RESERVED
         return answer
 
-    def longest(self, job: Job, placement: Placement, least: int) -> int:
-        bits = int(placement.node_set)
-        ends = [self._times[slot] for slot, closed in enumerate(self._closed) if closed & bits]
-        ends += [self._timeline(name).room(count) or NEVER for name, count in job.shape.licenses]
-        return max(min(job.time_limit, min(ends, default=NEVER) - self._cycle.now), least)
-
-    def started(self, job: Job, placement: Placement, ahead: Collection[Job]) -> None:
-        if "_ends" in vars(self):
-            held = job.placement or placement  # with the GPUs that the engine chose
-            self._unseen.append((frozenset(ahead), self._outlook.end(job), held))
-        for name, count in job.shape.licenses:
-            self._timeline(name).take(self._cycle.now, self._outlook.end(job), count)
-
-    def first_conflict(self, queue: Iterable[Job], job: Job, duration: int) -> int | None:
-        cycle, ends, now = self._cycle, self._ends, self._cycle.now
-        if job.shape.licenses or job.shape.share > 1 or self._timed:
+    def _room(self, job: Job, duration: int, nodes: int) -> int:
+        """Those of some nodes that may have room for a run from now, or none if too few do."""
+        cycle, future, now = self._cycle, self._future, self._cycle.now
+        if self._unseen:
+            self._follow_starts()
+            if job.shape.share == 1:
+                nodes &= int(cycle.free.open)
+        fit = future.fit(job)
+        nodes &= fit.ready.now & self._calendar.open_between(now, now + duration)
+        if nodes.bit_count() < fit.nodes or not self._licensed(job, now, duration):
             return 0
-        room = ends.ready_now(job) & int(cycle.candidates(job))
-        room &= ~self._closed_for(duration)
+        return 0 if fit.cpus and future.soonest(fit, nodes, now, now + 1) > now else nodes
+
+    def _in_the_way(self, job: Job, duration: int, room: int) -> int:
+        """How many groups there are up to the first that may be planned in a job's room, or 0."""
+        waiting, first, least = self.waiting, self._planned, self.outlook.least
+        if job.shape.licenses or job.shape.share > 1 or self._timed:
+            return first + 1 if first < len(waiting) else 0
         # A reservation reaches back to the start of its slot.
-        end, harmless = now + duration + self._resolution, set()
-        for index, ahead in enumerate(queue):
-            if ahead.kind not in harmless and self._may_take(ahead, room, end):
-                return index
-            harmless.add(ahead.kind)
-        return None
+        end = self._cycle.now + duration + self._resolution
+        nodes, before, groups = self._harmless
+        if room & nodes == room and end <= before:
+            first = max(first, groups)
+        found, harmless, chances = 0, set(), self._chances
+        for position in range(first, len(waiting)):
+            if group := waiting[position]:
+                run = group[0].shape, least(group[0])
+                if run not in harmless and chances.get(run, 0) < end:
+                    if self._may_take(group[0], run, room, end):
+                        found = position + 1
+                        break
+                    harmless.add(run)
+        self._harmless = room, end, found - 1 if found else len(waiting)
+        return found
 
-    def _may_take(self, job: Job, nodes: int, before: int) -> bool:
-        """Whether a job may be planned on any of these nodes before they are first reserved."""
-        now, duration = self._cycle.now, self._outlook.least(job)
-        time = self._not_before.get(job.kind, now)
-        nodes &= int(self._cycle.candidates(job))
-        while time < before and (nodes := nodes & ~self._closed_for(time - now + duration)):
-            last, time = time, self._ends.readiness(job).soonest(nodes, 1, 0, time, before)
-            if time == last:
-                return True
-        return False
+    def _may_take(self, job: Job, run: tuple[Shape, int], nodes: int, before: int) -> bool:
+        """Whether a job may be planned on any of these nodes before a time."""
+        candidates = int(self._cycle.candidates(job))
+        if not (nodes := nodes & candidates):
+            return False
+        future, time = self._future, self._chances.get(run, self._cycle.now)
+        chance = self._calendar.first_chance
+        return chance(future, future.fit(job), candidates, run[1], time, before, nodes) < before
 
-    def _closed_for(self, duration: int) -> int:
-        """The nodes that are closed to a run from now."""
-        if not self._closed_by:
-            self._closed_by = list(accumulate(self._closed, or_))
-        return self._closed_by[bisect_left(self._times, self._cycle.now + duration) - 1]
+    def longest(self, job: Job, placement: Placement, least: int) -> int:
+        end = min(self._calendar.first_closed(int(placement.node_set)), self._licensed_until(job))
+        return max(min(job.time_limit, end - self._cycle.now), least)
 
-    def reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
-        start, placement = self._earliest(job, duration, NEVER if exact else horizon)
+    def started(self, job: Job, placement: Placement) -> None:
+        self._unseen.append(len(self.waiting))
+        self._take_licences(job, self._cycle.now, self.outlook.end(job))
+
+    def _follow_starts(self) -> None:
+        unseen = self._unseen
+        while unseen and unseen[0] <= self._planned:
+            unseen.popleft()
+            self._future.follow_start()
+
+    def _is_hopeless(self, job: Job, horizon: int) -> bool:
+        return self._not_before.get(job.kind, 0) > horizon
+
+    def _reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
+        start, nodes = self._earliest(job, duration, NEVER - 1 if exact else horizon)
         if start >= NEVER:
             return None
-        if placement and start <= horizon:
+        if nodes and start <= horizon:
             end = start + duration
             first, last = start - start % self._resolution, end + -end % self._resolution
-            bits, closed = int(placement.node_set), self._closed
-            for slot in range(self._split(max(first, self._cycle.now)), self._split(last)):
-                closed[slot] |= bits
-            self._closed_by = []
-            for name, count in job.shape.licenses:
-                self._timeline(name).take(start, end, count)
+            self._calendar.close(nodes, max(first, self._cycle.now), last)
+            self._take_licences(job, start, end)
         return start
 
-    def _earliest(self, job: Job, duration: int, horizon: int) -> tuple[int, Placement | None]:
-        """Try each stretch from one lapse of a reservation to the next.
+    def _earliest(self, job: Job, duration: int, horizon: int) -> tuple[int, int]:
+        """Try each stretch from one lapse of a reservation to the next. Gives a start and nodes.
 
         Past the horizon it gives up, with the time that it had reached.
         """
-        time = self._not_before.get(job.kind, self._cycle.now)
-        if time > horizon or time == NEVER:
-            return time, None
-        starts = []
-        while self._unseen and job not in self._unseen[0][0]:
-            starts.append(self._unseen.popleft()[1:])
-        if starts:
-            self._ends.started(starts)
-        will_run, found = WillRun(self._cycle, self._ends, job, self._linear), None
-        while not found and time <= horizon and time < NEVER:
-            time, until = self._next_stretch(job, will_run, duration, time, horizon)
-            if time < until and not (found := self._within(job, will_run, duration, time, until)):
+        cycle, calendar, future = self._cycle, self._calendar, self._future
+        time = self._not_before.get(job.kind, cycle.now)
+        if time > horizon:
+            return time, 0
+        if self._unseen:
+            self._follow_starts()
+        will_run, found = WillRun(cycle, future, job, self._linear), None
+        candidates, run = self._candidates(job), (job.shape, duration)
+        known = self._chances.get(run, cycle.now)
+        while not found and time <= horizon:
+            chance = calendar.first_chance(
+                future, will_run.fit, candidates, duration, max(time, known), horizon + 1
+            )
+            if time <= known and not self._timed:
+                self._chances[run] = known = chance
+            if chance > horizon:
+                time = chance
+                break
+            time, until = calendar.stretch(candidates, time, chance)
+            if not (found := self._within(job, will_run, candidates, duration, time, until)):
                 time = until
         if will_run.alike:
             self._not_before[job.kind] = time
-        return found or (time, None)
+        return found or (time, 0)
 
-    def _next_stretch(
-        self, job: Job, will_run: WillRun, duration: int, time: int, horizon: int
-    ) -> tuple[int, int]:
-        """The next stretch in which enough nodes may be both ready and open for a whole run.
-
-        Past the horizon it gives an empty one.
-        """
-        cycle, times, closed = self._cycle, self._times, self._closed
-        candidates, since = int(cycle.candidates(job)), time
-        # The union over the sliding window is that of `early[slot - base]` and `late`.
-        slot = end = base = split = bisect_right(times, time) - 1
-        early: list[int] = []
-        late = 0
-        while time <= horizon and time < NEVER:
-            if slot >= split:
-                base, split = slot, bisect_left(times, time + duration, slot)
-                early = list(accumulate(reversed(closed[base:split]), or_))[::-1]
-                end, late = split, 0
-            while times[end] < time + duration:
-                late |= closed[end]
-                end += 1
-            if self._timed:
-                candidates = int(cycle.candidates(job, time, shortest_limit(job)))
-            nodes, following = candidates & ~(early[slot - base] | late), times[slot + 1]
-            soonest = will_run.soonest(nodes, time, following) if nodes else following
-            if soonest == time:
-                slot += 1
-                while not self._lapses(slot, candidates):
-                    slot += 1
-                return since, times[slot]
-            time = soonest
-            if time == following:
-                slot += 1
-                if self._lapses(slot, candidates):
-                    since = time
-        return time, time
-
-    def _lapses(self, slot: int, nodes: int) -> bool:
-        """Whether a slot opens any of these nodes again."""
-        time, closed = self._times[slot], self._closed
-        opened = closed[slot - 1] & ~closed[slot] & nodes
-        return bool(opened) or time == NEVER or time in self._reservation_ends
+    def _candidates(self, job: Job) -> Candidates:
+        if self._timed:
+            return lambda start: int(self._cycle.candidates(job, start, shortest_limit(job)))
+        return int(self._cycle.candidates(job))
 
     def _within(
-        self, job: Job, will_run: WillRun, duration: int, time: int, until: int
-    ) -> tuple[int, Placement] | None:
+        self, job: Job, will_run: WillRun, nodes: Candidates, duration: int, time: int, until: int
+    ) -> tuple[int, int] | None:
         """The will-run test knows no reservations. If it runs into one, ask again from then."""
-        now = self._cycle.now
+        now, times = self._cycle.now, self._calendar.times
         if time == now:
             # Its answer changes once a run from now would touch another slot, or a job is overdue.
-            touched = self._times[bisect_left(self._times, now + duration)]
-            self.stale_at = min(self.stale_at, touched - duration + 1, *self._ends.everywhere[:1])
+            touched = times[bisect_left(times, now + duration)]
+            self.stale_at = min(self.stale_at, touched - duration + 1, *self._future.ends[:1])
         while time < until:
             if not self._licensed(job, time, duration):
                 time = self._next_licence_change(job, time)
                 continue
             # Slurm also counts a reservation that begins just as the run would end.
-            nodes = self._open(job, time, duration + (time > now))
-            if not (found := will_run.test(nodes, time, until, min(until + duration, NEVER))):
+            among = self._open(nodes, time, duration + (time > now))
+            if not (found := will_run.test(among, time, until, until + duration)):
                 break
-            start, placement = found
+            start, chosen = found
             if start == time or (
-                not int(placement.node_set) & ~self._open(job, start, duration)
+                chosen & self._open(nodes, start, duration) == chosen
                 and self._licensed(job, start, duration)
             ):
                 return found
             time = start
         return None
 
-    def _open(self, job: Job, start: int, duration: int) -> int:
-        candidates = self._cycle.candidates(job, start, shortest_limit(job))
-        return int(candidates) & ~self._closed_between(start, start + duration)
-
-    def _closed_between(self, start: int, end: int) -> int:
-        times = self._times
-        return reduce(or_, self._closed[bisect_right(times, start) - 1 : bisect_left(times, end)])
+    def _open(self, candidates: Candidates, start: int, duration: int) -> int:
+        nodes = candidates(start) if callable(candidates) else candidates
+        return nodes & self._calendar.open_between(start, start + duration)
 
     def _next_licence_change(self, job: Job, time: int) -> int:
-        steps = (t for name, _ in job.shape.licenses for t in self._timeline(name).times)
+        steps = (t for name, _ in job.shape.licenses for t in self._licence(name).times)
         return min((step for step in steps if step > time), default=NEVER)
-
-    def _licensed(self, job: Job, start: int, duration: int) -> bool:
-        return all(
-            self._timeline(name).least(start, start + duration) >= count
-            for name, count in job.shape.licenses
-        )
-
-    def _timeline(self, name: str) -> Timeline:
-        if name not in self._licenses:
-            cycle, end, running = self._cycle, self._outlook.end, self._outlook.running(self._cycle)
-            returns = [(end(j), n) for j in running for held, n in j.shape.licenses if held == name]
-            self._licenses[name] = Timeline(cycle.now, cycle.free.licenses[name], returns)
-        return self._licenses[name]
-
-    def _split(self, time: int) -> int:
-        slot = bisect_left(self._times, time)
-        if self._times[slot] != time:
-            self._times.insert(slot, time)
-            self._closed.insert(slot, self._closed[slot - 1])
-        return slot

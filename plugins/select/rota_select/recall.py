@@ -1,0 +1,32 @@
+"""Answers that are kept, since each backfill pass asks much of what the last one asked."""
+
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any
+
+from rota.api import Free, NodeSet
+from rota_select.demand import Demand
+
+ANSWERS = 4096
+_MOST_NODES = 32
+"""Beyond this many busy nodes a question is seldom repeated, and slow to recognise."""
+
+
+def question(demand: Demand, among: NodeSet, free: Free) -> Hashable | None:
+    """All that decides where an unshared job goes without scores, if that is quick to tell."""
+    bits = int(among)
+    by_gres = demand.hardware.gres_names and (demand.gres_needs or demand.whole)
+    busy = bits if by_gres else bits ^ bits & int(free.idle)
+    if not busy:
+        return demand, bits
+    if busy.bit_count() > _MOST_NODES:
+        return None
+    read = _reader(busy)
+    gres = tuple(map(read, free.gres.values())) if by_gres else ()
+    return demand, bits, busy, read(free.cpus), demand.rules.memory and read(free.memory), gres
+
+
+@lru_cache(ANSWERS)
+def _reader(nodes: int) -> Callable[[Any], Hashable]:
+    return itemgetter(*NodeSet(nodes))
