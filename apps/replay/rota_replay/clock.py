@@ -64,12 +64,7 @@ class VirtualClock:
         `by_hand`, it yields each pass to the caller, and does not ask the scheduler.
         """
         engine, nodes, submissions = self._engine, self._nodes, self._history.submissions
-        handle, times, submitted, by_job = (
-            engine.handle,
-            nodes.times,
-            self.submitted,
-            self._by_job,
-        )
+        handle, times, submitted, by_job = engine.handle, nodes.times, self.submitted, self._by_job
         last = _NEVER - 1 if until is None else until
         position, active = 0, engine.now
         if self._history.since is not None and self._history.since <= last:
@@ -78,15 +73,16 @@ class VirtualClock:
         change = self._changes[-1][0] if self._changes else _NEVER
         while True:
             now = times[0] if times and times[0] < arrival else arrival
-            if now == _NEVER and until is None and not by_job:
+            if not by_job and now == _NEVER and until is None:
                 break
             if change < now:
                 now = change
             wake = engine.next_wake
             if wake is not None and wake < now:
-                timeout = STALLED_AFTER_WITH_TIMERS if engine.has_timers else STALLED_AFTER
-                if now == _NEVER and until is None and wake > active + timeout:
-                    break
+                if now == _NEVER and until is None:
+                    timeout = STALLED_AFTER_WITH_TIMERS if engine.has_timers else STALLED_AFTER
+                    if wake > active + timeout:
+                        break
                 now = wake
             else:
                 active = now

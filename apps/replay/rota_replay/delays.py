@@ -29,10 +29,10 @@ class DelaySettings(Settings):
     """In a replay, a job runs as far past its limit as the history says that it did."""
 
 
-def delays_of(site: Site, history: History, by_job: Mapping[int, Submission]) -> Delays:
+def delays_of(site: Site, history: History, by_job: Mapping[int, Submission]) -> Delays | None:
     """The textbook schedulers are defined without any, and get none whatever is set."""
     if site.config.choice("SchedulerType") in TEXTBOOK:
-        return Delays()
+        return None
     return _SlurmDelays(site, history.from_accounting, by_job)
 
 
@@ -44,7 +44,7 @@ def requeue_delay(site: Site, history: History) -> int:
     return int(lifetime[1]) if lifetime else SLURM_REQUEUE_DELAY
 
 
-class _SlurmDelays(Delays):
+class _SlurmDelays:
     def __init__(self, site: Site, from_slurm: bool, by_job: Mapping[int, Submission]) -> None:
         settings = site.settings(DelaySettings)
         release, period = settings.release_delay, settings.time_limit_check
@@ -56,6 +56,8 @@ class _SlurmDelays(Delays):
 
     def released_at(self, end: int) -> int:
         """The clock has whole seconds, so the fraction is carried over to the next end."""
+        if not self._release:
+            return end
         seconds, self._carried = divmod(self._carried + self._release, 1)
         return end + int(seconds)
 

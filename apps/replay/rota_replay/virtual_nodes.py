@@ -20,22 +20,20 @@ class Script(Protocol):
     def exit_code(self) -> int: ...
 
 
-class Delays:
-    """The time that is lost around a job's end. These nodes lose none."""
+class Delays(Protocol):
+    """The time that is lost around a job's end."""
 
     def stopped_at(self, job: int, due: int) -> int:
         """When the job of this id, which reaches its limit at `due`, is really stopped."""
-        return due
 
     def released_at(self, end: int) -> int:
         """When the resources of a job that ends at `end` are free."""
-        return end
 
 
 class VirtualNodes:
     def __init__(self, scripts: Mapping[int, Script], delays: Delays | None = None) -> None:
         """The caller keeps `scripts` up to date, by job id."""
-        self._scripts, self._delays = scripts, delays or Delays()
+        self._scripts, self._delays = scripts, delays
         self._agenda: dict[int, list[Event]] = {}
         self.times: list[int] = []
         """When something is due, as a heap."""
@@ -76,7 +74,7 @@ class VirtualNodes:
             end = job.start + job.suspended_for + script.runtime
             ended = events.Ended(job.id, job.attempt, script.outcome, script.exit_code)
             stop = job.due
-            if end > stop and job.state != "COMPLETING":
+            if end > stop and self._delays and job.state != "COMPLETING":
                 stop = self._delays.stopped_at(job.id, stop)
             if end > stop:
                 end, ended = stop, events.Ended(job.id, job.attempt, "TIMEOUT")
@@ -84,4 +82,4 @@ class VirtualNodes:
             end, ended = now, events.Ended(job.id, job.attempt, "CANCELLED")
         ended.at = end = end if end > now else now
         self._expected[job.id] = ended
-        self.put(self._delays.released_at(end), ended)
+        self.put(self._delays.released_at(end) if self._delays else end, ended)

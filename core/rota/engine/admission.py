@@ -121,18 +121,9 @@ class Admission:
     ) -> QueuedJob:
         job_class = classes[0]
         job = QueuedJob(
-            job_id,
-            spec,
-            spec.user,
-            job_class.account,
-            job_class.qos,
-            job_class.association,
-            job_class.cache.shape,
-            job_class.time_limit,
-            job_class.code,
-            self._state.now,
-            sequence,
-        )
+            job_id, spec, spec.user, job_class.account, job_class.qos, job_class.association,
+            job_class.cache.shape, job_class.time_limit, job_class.code, self._state.now, sequence,
+        )  # fmt: skip
         job.job_class, job.ordinal, job.estimate = job_class, sequence << 30, job.time_limit
         if len(classes) > 1:
             self.set_request(job, spec, classes)
@@ -151,9 +142,9 @@ class Admission:
     def validate(self, job: QueuedJob, occasion: Occasion = "submit") -> None:
         """Mark the rows that can never run. If all are rejected, refuse, unless on review."""
         rejection, open_somewhere = None, False
-        for row in (job, *job.others):
+        for row in (job, *job.others) if job.others else (job,):
             verdict = self._verdict(row, occasion)
-            if isinstance(verdict, Reject):
+            if verdict and isinstance(verdict, Reject):
                 rejection = rejection or verdict
                 detail = str(Refused(verdict.message, verdict.detail))
                 verdict = Wait("BadConstraints", detail, never=True)
@@ -165,8 +156,8 @@ class Admission:
             last = min(reversed((job, *job.others)), key=lambda r: r.shape.partition.priority_tier)
             unfit = rejection is job.job_class.cache.verdict
             open_somewhere |= unfit and last.shape.partition.state == "DOWN"
-        if rejection and not (open_somewhere or occasion == "review"):
-            raise Refused(rejection.message, rejection.detail)
+            if not (open_somewhere or occasion == "review"):
+                raise Refused(rejection.message, rejection.detail)
 
     def unconfigured_class(self, spec: JobSpec, partition: str) -> JobClass:
         """A class for an accepted job whose partition, nodes or GRES are no longer configured."""

@@ -36,7 +36,8 @@ class Allocations:
         self._free._add(job.placement, job.shape.licenses, -1)
         if job.lent_cpus:
             self._free._add_cpus(job.placement, 1)
-        self._free.usage._hold(job, 1)
+        if self._free.usage._groupings:
+            self._free.usage._hold(job, 1)
         for changed in self.watchers:
             changed.setdefault(job, False)
         self._add(job)
@@ -48,7 +49,8 @@ class Allocations:
         if job.lent_cpus:
             self._free._add_cpus(job.placement, -1)
         self._free._add(job.placement, job.shape.licenses, 1)
-        self._free.usage._hold(job, -1)
+        if self._free.usage._groupings:
+            self._free.usage._hold(job, -1)
         for changed in self.watchers:
             if not changed.setdefault(job, True):
                 del changed[job]

@@ -58,8 +58,10 @@ class Engine:
 
     def handle(self, event: events.Event, now: int) -> Sequence[Job]:
         """Apply an event and give the jobs that it touched, or raise Refused."""
-        if now > self._state.now:
-            self._advance(now)
+        if now > (state := self._state).now:
+            if state.queue.unranked < len(state.queue.rows):
+                self._priorities.rank_new()
+            state.now = now
         return self._requests.handlers[type(event)](event)
 
     def step(self, now: int) -> Step:
@@ -93,7 +95,6 @@ class Engine:
         if self._unchecked:
             self._check_shapes(SHAPES_AT_ONCE)
         # Policies learn of an end before they are asked about the job that it makes room for.
-        self._delivered = 0
         if self._observers and (state.step.events or self._plugin_state.undelivered):
             if self._journalled:
                 self._awaits_commit = True
@@ -129,10 +130,12 @@ class Engine:
             if wake is None or calculation < wake:
                 wake = calculation
         self.next_wake = wake
-        if self._observers and self._journalled:
-            self._plugin_state.undelivered += state.step.events
-        elif self._observers:
-            self._plugin_state.deliver(state.step.events[self._delivered :])
+        if self._observers:
+            first, self._delivered = self._delivered, 0
+            if self._journalled:
+                self._plugin_state.undelivered += state.step.events
+            else:
+                self._plugin_state.deliver(state.step.events[first:])
         step, state.step = state.step, Step([], [], [], [])
         return step
 
@@ -193,10 +196,9 @@ class Engine:
             self._lifecycle.readmit(job)
 
     def _advance(self, now: int) -> None:
-        if now > (state := self._state).now:
-            if state.queue.unranked < len(state.queue.rows):
-                self._priorities.rank_new()
-            state.now = now
+        if now > self._state.now:
+            self._priorities.rank_new()
+            self._state.now = now
 
     def _order_matters(self) -> bool:
         """Whether a change of priorities could matter at once."""

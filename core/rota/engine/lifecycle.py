@@ -37,9 +37,9 @@ class Lifecycle:
 
     def accept(self, job: QueuedJob) -> None:
         """Take in a pending job, new or restored."""
-        state = self._state
-        state.jobs[job.id] = job
-        state.holdings._count(job, 1)
+        self._state.jobs[job.id] = job
+        if (holdings := self._state.holdings)._groupings:
+            holdings._count(job, 1)
         self._dependencies.add(job)
 
     def enqueue(self, job: QueuedJob) -> None:
@@ -278,7 +278,8 @@ class Lifecycle:
         state = self._state
         job.state, job.others = outcome, ()
         del state.jobs[job.id]
-        state.holdings._count(job, -1)
+        if state.holdings._groupings:
+            state.holdings._count(job, -1)
         self._dependencies.ended(job)
         state.step.events.append(JobEvent("ended", state.now, job))
 

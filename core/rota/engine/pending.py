@@ -59,7 +59,7 @@ class Pending:
             job.eligible = None
         elif job.eligible is None:
             job.eligible = state.now
-        for row in (job, *job.others):
+        for row in (job, *job.others) if job.others else (job,):
             row.eligible, row.held = job.eligible, job.held
             wait = blocked or row.never_runnable
             if not blocked and (reason := _CLOSED.get(row.shape.partition.state)):

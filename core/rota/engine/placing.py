@@ -68,8 +68,6 @@ class Placing:
     def place(self, job: QueuedJob, nodes: NodeSet, free: Free) -> Placement | Wait:
         if self._counted:
             free = self._usable(job, free, job.time_limit).imagine()
-        if not self._scorers:
-            return self._place(job, nodes, free, None)
         if not (self._monotone and job.job_class.cache.monotone):
             return self._place(job, nodes, free, self.scores(job, nodes, free))
         # Scores only reorder nodes or rule some out, so a job that fits nowhere needs none.
@@ -123,19 +121,21 @@ class Placing:
         return wait
 
     def scores(self, job: QueuedJob, candidates: NodeSet, free: Free) -> Floats | Wait | None:
-        nodes, total, fail = self._nodes, None, self._state.fail
+        nodes, state, total = self._nodes, self._state, None
         for plugin, hook, call in self._scorers:
             try:
-                scores = call(job, nodes, free, candidates, self._state.now)
+                scores = call(job, nodes, free, candidates, state.now)
                 if scores is None:
                     continue
                 scores = np.array(scores, np.float64)  # a copy, since it may be kept and refilled
             except Exception as error:
-                return fail(plugin, hook, error)
+                return state.fail(plugin, hook, error)
             if scores.shape != (len(nodes),):
-                return fail(plugin, hook, f"it gave {scores.size} scores for {len(nodes)} nodes")
+                return state.fail(
+                    plugin, hook, f"it gave {scores.size} scores for {len(nodes)} nodes"
+                )
             if not scores.max() < np.inf:
-                return fail(plugin, hook, "a score is NaN or +inf; only -inf has a meaning")
+                return state.fail(plugin, hook, "a score is NaN or +inf; only -inf has a meaning")
             total = scores if total is None else total + scores
         return total
 

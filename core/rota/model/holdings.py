@@ -143,14 +143,11 @@ class Holdings:
 
     def _count(self, job: Job, sign: int, groups: list[Held] | None = None) -> None:
         """For the engine: a job has come or gone."""
-        if self._groupings:
-            for held in self._all_groups(job) if groups is None else groups:
-                held.submitted += sign
+        for held in self._all_groups(job) if groups is None else groups:
+            held.submitted += sign
 
     def _hold(self, job: Job, sign: int, groups: list[Held] | None = None) -> None:
         """For the engine: a job has taken or returned its placement."""
-        if not self._groupings:
-            return
         placement = job.placement
         assert placement is not None
         tres = allocated_tres(job.shape, placement, self._cluster)
