@@ -7,11 +7,11 @@ from math import inf, nan
 
 import numpy as np
 
-from rota.api import Bools, Floats, Ints, JobSpec
+from rota.api import Bools, Floats, Ints
 from rota.errors import InputError
 from rota.runtime import Choices
 from rota_replay.accounted import Accounted
-from rota_replay.allocation import RecordedSize, Totals
+from rota_replay.allocation import Totals
 from rota_replay.capacity import RESOURCES, capacity
 from rota_replay.levels import Level
 from rota_replay.report.sources import Source
@@ -76,19 +76,16 @@ class Ledger:
         self.complete_from = whole if whole and whole < self.last else self.first
         """Before this, the export lacks the jobs that had ended."""
 
-        charge = cache(
-            lambda spec: self.site.accounts.charge(spec.user, spec.account, qos=spec.qos)
-        )
-        specs = [job.spec for job in jobs]
+        specs, charge = [job.spec for job in jobs], cache(self.site.accounts.charge)
+        charges = [charge(spec.user, spec.account, None, spec.qos) for spec in specs]
         self.users = _grouping(spec.user for spec in specs)
-        self.accounts = _grouping(charge(spec).account or NO_ACCOUNT for spec in specs)
+        self.accounts = _grouping(each.account or NO_ACCOUNT for each in charges)
         factors = {name: qos.usage_factor for name, qos in self.site.accounts.qos.items()}
-        self.usage_factor = np.array([factors.get(charge(spec).qos, 1) for spec in specs])
+        self.usage_factor = np.array([factors.get(each.qos, 1) for each in charges])
         self.limit = np.array([spec.time_limit or -1 for spec in specs], np.float64)
         self.timed_out: Bools = np.array([job.outcome == "TIMEOUT" for job in jobs])
 
-        sizes = cache(_sizes)
-        amounts = np.array([sizes(job.spec, job.record) for job in jobs], np.float64).T
+        amounts = np.array(list(map(_sizes, jobs)), np.float64).T
         self.held: dict[str, Floats] = dict(zip(RESOURCES, amounts, strict=True))
         """Or, for a job that never ran, asked for. Memory is in MB."""
         cpu, memory, gpus, self.gpu_memory = np.array(
@@ -172,24 +169,26 @@ def _latest(times: Floats) -> int:
     return int(times[:, [0, 3]].max(initial=0, where=np.isfinite(times[:, [0, 3]])))
 
 
-def _totals(spec: JobSpec, record: RecordedSize | None) -> Totals:
-    if record is None:
-        return Totals(spec.nodes or 1, cpus_asked(spec), 0, ())
-    if record.alloc is None:
-        return record.req
+def _totals(job: Submission) -> Totals:
+    if job.record is None:
+        return Totals(job.spec.nodes or 1, cpus_asked(job.spec), 0, ())
+    alloc, req = job.record.alloc, job.record.req
+    if alloc is None:
+        return req
     # An export without AllocTRES has only the request for memory and GPUs.
-    alloc, req = record.alloc, record.req
-    return alloc._replace(memory=alloc.memory or req.memory, gres=alloc.gres or req.gres)
+    return Totals(alloc.nodes, alloc.cpus, alloc.memory or req.memory, alloc.gres or req.gres)
 
 
-def _sizes(spec: JobSpec, record: RecordedSize | None) -> tuple[int, int, int]:
-    totals = _totals(spec, record)
-    named = (each for each in spec.gres if each.name.partition(":")[0] == "gpu")
-    gpus = sum(each.count * (totals.nodes if each.per == "node" else 1) for each in named)
-    return totals.cpus, totals.count("gpu") or gpus, totals.memory
+def _sizes(job: Submission) -> tuple[int, int, int]:
+    totals = _totals(job)
+    gpus = totals.count("gpu") if totals.gres else 0
+    for each in () if gpus else job.spec.gres:  # as from ReqGRES, which older exports have
+        if each.name.partition(":")[0] == "gpu":
+            gpus += each.count * (totals.nodes if each.per == "node" else 1)
+    return totals.cpus, gpus, totals.memory
 
 
 def _tres(job: Submission) -> dict[str, int]:
-    totals, (cpus, gpus, memory) = _totals(job.spec, job.record), _sizes(job.spec, job.record)
+    totals, (cpus, gpus, memory) = _totals(job), _sizes(job)
     gres = {f"gres/{name}": count for name, count in totals.gres}
     return gres | {"cpu": cpus, "mem": memory, "node": totals.nodes, "gres/gpu": gpus}

@@ -82,11 +82,18 @@ class _Places:
     """A job counts as spread evenly over its nodes or, if those are unknown, its partition's."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._cluster, self.pool = ledger.site.cluster, cache(self._pool)
+        self._cluster = ledger.site.cluster
+        self._pools: dict[str | None, tuple[str, NodeSet]] = {}
         named, codes = cache(self._named), dict[NodeSet, int]()
         sets = (named(job.recorded_nodes) or self.pool(job.spec)[1] for job in ledger.jobs)
         self._codes: Ints = np.array([codes.setdefault(nodes, len(codes)) for nodes in sets])
         self._sets = list(codes)
+
+    def pool(self, spec: JobSpec) -> tuple[str, NodeSet]:
+        """The name and the nodes of the partitions that it asks for."""
+        if spec.partition not in self._pools:
+            self._pools[spec.partition] = self._pool(spec)
+        return self._pools[spec.partition]
 
     def _pool(self, spec: JobSpec) -> tuple[str, NodeSet]:
         partitions, nodes = partitions_of(spec, self._cluster), NodeSet()

@@ -120,6 +120,7 @@ def test_a_sorted_or_repeated_export_and_other_columns_of_use_give_the_same():
     for text in (
         HEADER + "".join(sorted(JOBS.splitlines(keepends=True))),
         HEADER + JOBS + JOBS,
+        HEADER + JOBS.replace("|c1|2|", "|c1|2.00E+00|"),
         HEADER.replace("InTot", "InAve") + JOBS,
         HEADER.replace("InTot", "InMax") + JOBS.replace("|4G|", f"|{4 * 2**30}|"),
     ):

@@ -17,7 +17,7 @@ from rota_slurm.tres import parse_tres
 _MEASURES = ("totalcpu", "maxrss", "tresusageintot", "tresusageinave", "tresusageinmax")
 _COLUMNS = (*_MEASURES, "ntasks", "allocnodes", "elapsedraw", "elapsed")
 _TIME = re.compile(r"(?:(\d{1,9})-)?(?:(\d{1,9}):)?(\d\d?):(\d\d(?:[.,]\d+)?)", re.ASCII)
-_AMOUNT = re.compile(r"(\d{1,19}(?:\.\d+)?)([KMGTP]?)", re.ASCII)
+_AMOUNT = re.compile(r"(\d{1,19}(?:\.\d+)?(?:[eE]\+\d\d)?)([KMGTP]?)", re.ASCII)
 _TRES = re.compile(r"(?<![^,])(mem|gres/gpuutil|gres/gpumem)=([^,]*)")
 _POWERS = {unit: 1024.0**n for n, unit in enumerate(("", *"KMGTP"))}
 _MB = 2**20
