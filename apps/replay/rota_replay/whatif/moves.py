@@ -75,13 +75,20 @@ def names_of(key: str, spec: JobSpec, site: Site) -> Sequence[str]:
     }[key]
 
 
+def kind_of(spec: JobSpec) -> tuple[object, ...]:
+    """All that decides whether a request meets a condition, and how long it may run."""
+    return spec.user, spec.account, spec.partition, spec.qos, spec.time_limit, *_size(spec).values()
+
+
 def _amount(key: str, spec: JobSpec, site: Site) -> int:
-    if key == "TimeLimit":
-        return time_limit_of(spec, site.cluster)
+    return time_limit_of(spec, site.cluster) if key == "TimeLimit" else _size(spec)[key]
+
+
+def _size(spec: JobSpec) -> dict[str, int]:
     nodes = spec.nodes or 1
     units = {"node": nodes, "task": spec.tasks or nodes * (spec.tasks_per_node or 1)}
     gpus = sum(gres.count * units.get(gres.per, 1) for gres in spec.gres if gres.kind == "gpu")
-    return {"CPUs": cpus_asked(spec), "Nodes": nodes, "GPUs": gpus}[key]
+    return {"CPUs": cpus_asked(spec), "Nodes": nodes, "GPUs": gpus}
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from rota_replay.whatif import associations, files_used
 from rota_replay.whatif.comparison import Basis
 from rota_replay.whatif.hardware import ineffective_changes, node_settings, price
 from rota_replay.whatif.maintenance import maintenance_events
-from rota_replay.whatif.moves import qos_names
+from rota_replay.whatif.moves import kind_of, qos_names
 from rota_replay.whatif.scenario import OWN_KEYS, Scenario
 from rota_replay.whatif.time_limits import beyond_new_limits
 from rota_replay.whatif.trial import Setup, packed, unpacked
@@ -82,7 +82,9 @@ class Study:
 
     @cached_property
     def _specs(self) -> list[JobSpec]:
-        return list({id(job.spec): job.spec for job in self.history.submissions}.values())
+        """One of each kind of request that a change can tell from the others."""
+        specs = {id(job.spec): job.spec for job in self.history.submissions}.values()
+        return list({kind_of(spec): spec for spec in specs}.values())
 
     def _site(self, scenario: Scenario) -> tuple[Site, list[str]]:
         """With the settings that its limits need, and that it did not give."""
@@ -161,7 +163,7 @@ class Study:
                 f"Its limits hold only with {' and '.join(implied)}, so it has that too, for every "
                 "limit in the site's files."
             )
-        if scenario.demand.limits not in ("cut", "split"):
+        if scenario.changes and scenario.demand.limits not in ("cut", "split"):
             advice = beyond_new_limits(self._specs, baseline, site, scenario.demand.moves)
             self.basis.advice[scenario] = list(advice)
         pool = self._is_pool(scenario)

@@ -23,11 +23,14 @@ class TimeLimits:
     def __init__(self, site: Site) -> None:
         self._site, self._enforced = site, enforces_limits(site)
         self._max_walls = site.accounts.inherited(lambda entry: entry.limits.max_wall)
+        self._known: dict[object, int] = {}
 
     def longest(self, spec: JobSpec) -> int:
         """The most that a request may ask for, in the most generous place that it names."""
-        partitions = partitions_of(spec, self._site.cluster)
-        return max((self._longest_in(p, spec) for p in partitions), default=UNLIMITED)
+        if (key := (spec.user, spec.account, spec.partition, spec.qos)) not in self._known:
+            limits = (self._longest_in(p, spec) for p in partitions_of(spec, self._site.cluster))
+            self._known[key] = max(limits, default=UNLIMITED)
+        return self._known[key]
 
     def given(self, spec: JobSpec) -> int:
         """What it asks for, or gets by default."""
