@@ -74,8 +74,7 @@ class StudyRunner(Outputs):
 
     def load(self, scenarios: Sequence[Scenario]) -> None:
         """Read the history, and every file of these scenarios."""
-        options = vars(self.history_file).items()
-        beside = [value for key, value in options if key != "path" and isinstance(value, Path)]
+        beside = self.history_file.files[1:]
         self.in_use.update(beside)
         self.study = Study(submitted_by(self.history_file.load(), self._until), notify, beside)
         for scenario in scenarios:

@@ -134,7 +134,7 @@ class Shortener:
             )
             raise InputError("limits=split", cause, "Give a longer limit, or a shorter restart=")
         later = -(-(work - longest) // step)
-        link = "aftercorr" if job.request().array else "afterok"
+        array = job.request().array
         piece = replace(job, spec=self._with_limit(job.spec, longest), overrun=None)
         piece = replace(piece, runtime=longest, outcome="COMPLETED")
         for position in range(later + 1):
@@ -147,7 +147,7 @@ class Shortener:
             self.pieces[piece.number, job.at] = job.number, job.at
             yield piece
             chained = {
-                "dependencies": (Dependency(link, piece.number),),
+                "dependencies": (Dependency("aftercorr" if array else "afterok", piece.number),),
                 "any_dependency": False,
                 "kill_on_invalid_dependency": True,
             }

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rota_replay.whatif.noise import differences, margin
-from support.sacct import row, table
+from support.sacct import moment, row, table
 from support.whatif import busy_jobs, rota, rota_json, write_site
 
 FAIR = "PriorityWeightFairshare=100000"
@@ -83,6 +83,23 @@ def test_a_run_is_reused_only_for_the_same_question(tmp_path):
         assert "took 2" not in rota(*args, "--with", change).stderr
     assert "took 2" in rota(*args, "--with", f"name=other {line}=1").stderr
     assert record.read_text().startswith(head)
+
+
+@pytest.mark.parametrize(
+    ("option", "listing"),
+    [
+        ("--events", "NodeName|TimeStart|TimeEnd|State\nn1|{}|{}|DOWN\n"),
+        ("--reservations", "Name|NodeName|TimeStart|TimeEnd|Flags\nm|n1|{}|{}|MAINT\n"),
+    ],
+)
+def test_no_run_is_reused_after_a_listing_is_edited(tmp_path, option, listing):
+    args = ("compare", *recorded(tmp_path, 0), "--with", "load=2", option, tmp_path / "listing")
+    results = []
+    for end in (6000, 6000, 7000):
+        (tmp_path / "listing").write_text(listing.format(moment(4000), moment(end)))
+        results.append(rota(*args, "--resume", tmp_path / "runs"))
+    assert ["took" in result.stderr for result in results] == [False, True, False]
+    assert results[0].stdout == results[1].stdout != results[2].stdout
 
 
 def test_a_comparison_needs_no_cache_that_it_can_write_to(tmp_path, monkeypatch):
