@@ -61,6 +61,8 @@ class Sources:
             policies += [file for p in policies if p.is_file() for file in neighbours(p).values()]
             nodes = config.read(NodeSettings)
             scripts = _script_paths(nodes.prolog) + _script_paths(nodes.epilog)
+            folder = config.path.parent if config.path else Path("/")
+            scripts += [folder / name for name in (nodes.task_prolog, nodes.task_epilog) if name]
             if "lua" in (config.written("JobSubmitPlugins") or "").lower():
                 policies += filter(None, [config.beside("job_submit.lua")])
             for path in (*config.files, *policies, *scripts):

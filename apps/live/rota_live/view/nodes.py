@@ -84,7 +84,7 @@ class NodesView(Subject):
         return {part.node: HeldGpus(part.gpus, part.shards) for part in run.parts} if run else {}
 
     def cpus_held_by(self, job: Job) -> dict[str, list[int]]:
-        """By node. The numbers are labels: no process is bound to them."""
+        """By node, numbered by socket, core and thread. On a pretended node they are labels."""
         run = self._controller.runner.run_of(job)
         return {part.node: cpus_of(part) for part in run.parts} if run else {}
 

@@ -21,6 +21,14 @@ def test_root_refuses_a_pattern_that_others_could_make_match(here, monkeypatch, 
         sources.Sources(str(here / "slurm.conf")).load()
 
 
+def test_root_refuses_a_task_prolog_that_others_can_write(here, monkeypatch):
+    monkeypatch.setattr(sources, "serves_everyone", lambda: True)
+    Path(program(here / "before", "true")).chmod(0o777)
+    Path("slurm.conf").write_text("TaskProlog=before\n")
+    with pytest.raises(InputError, match="before: others can write"):
+        sources.Sources(str(here / "slurm.conf")).load()
+
+
 def test_root_refuses_a_policys_neighbour_that_others_can_write(here, monkeypatch):
     monkeypatch.setattr(sources, "serves_everyone", lambda: True)
     Path("policy.py").write_text("def later():\n    import helpers\n")
