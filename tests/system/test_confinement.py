@@ -152,10 +152,14 @@ def test_without_landlock_a_user_namespace_closes_proc(folder, monkeypatch):
     monkeypatch.setattr(namespaces, "_landlock_has_scopes", lambda: False)
     stand_in(device := folder / "alone")
 
-    def open_from_inside():
-        namespaces.Namespaces(None, [str(device)], []).enter()
-        os.open(f"/proc/{os.getppid()}/root{device}", os.O_RDONLY)
+    outside = f"/proc/{os.getpid()}/root{device}"
 
+    def open_from_inside():
+        made = namespaces.Namespaces(None, [str(device)], [])
+        made.seal()
+        os.open(outside, os.O_RDONLY)
+
+    assert kernel.refusal(lambda: os.open(outside, os.O_RDONLY)) == ""
     assert kernel.refusal(open_from_inside) == "Permission denied"
 
 

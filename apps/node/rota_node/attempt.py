@@ -196,8 +196,9 @@ class Attempt:
             command = script_command(batch["script"], path, variables.get("ROTA_HOME"))
             program["argv"] = command + batch["argv"]
             files = batch["stdin"], batch["stdout"], batch["stderr"]
-            confine = partial(self._enclosure.enter_as_script, node)
-            self._shell = spawn(launch["owner"], program, variables, files, confine)
+            confine = self._enclosure.for_script(node)
+            with self._enclosure.visited():
+                self._shell = spawn(launch["owner"], program, variables, files, confine)
             self._usage = self._result["batch"] = processes.new_outcome()
 
     def _script_variables(self, node: str) -> dict[str, str]:
@@ -310,9 +311,10 @@ class Attempt:
     def _start_task_epilog(self, script: int) -> bool:
         if (batch := self._batch) and (path := batch.get("site_epilog")):
             owner, variables = self._launch["owner"], self._script_variables(batch["node"])
-            confine = partial(self._enclosure.enter_as_script, batch["node"])
+            confine = self._enclosure.for_script(batch["node"])
             try:
-                self._task_epilog = spawn_epilog(owner, path, batch, variables, script, confine)
+                with self._enclosure.visited():
+                    self._task_epilog = spawn_epilog(owner, path, batch, variables, script, confine)
             except OSError as error:
                 self._epilog_failed(str(error.strerror))
         return self._task_epilog is not None

@@ -6,7 +6,7 @@ up and stays outside, with the site's prolog and epilog.
 
 import contextlib
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from rota_node import binding, cgroups
@@ -60,17 +60,21 @@ class Enclosure:
     def shm_used(self) -> int:
         return self._namespaces.shm_used() if self._namespaces else 0
 
+    def visited(self) -> contextlib.AbstractContextManager[None]:
+        """The script and each step's supervisor are forked within this, and then `seal`."""
+        return self._namespaces.visited() if self._namespaces else contextlib.nullcontext()
+
     # In a child
 
     @property
     def descriptors(self) -> Sequence[int]:
-        """Those that `enter` needs."""
+        """Those that `seal` needs."""
         return self._namespaces.descriptors if self._namespaces else ()
 
-    def enter(self) -> None:
-        """For the script and for each step's supervisor, whose tasks then share one view."""
+    def seal(self) -> None:
+        """Not for each task, since those of a step must reach each other's memory."""
         if self._namespaces:
-            self._namespaces.enter()
+            self._namespaces.seal()
 
     def join(self, node: str, cpus: Collection[int]) -> None:
         """For each of the user's programs."""
@@ -78,9 +82,14 @@ class Enclosure:
             Path(cgroup, "cgroup.procs").write_text(str(os.getpid()))
         binding.bind(0, cpus)
 
-    def enter_as_script(self, node: str) -> None:
-        self.enter()
-        self.join(node, cpus_of(self._usable()) if self._slots else ())
+    def for_script(self, node: str) -> Callable[[], None]:
+        cpus = cpus_of(self._usable()) if self._slots else ()
+
+        def confine() -> None:
+            self.seal()
+            self.join(node, cpus)
+
+        return confine
 
     # CPUs
 

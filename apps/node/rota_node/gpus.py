@@ -78,11 +78,10 @@ class VisibleDevices:
         self._absent = {n: beyond + at if cards else n for at, n in enumerate(missing)}
         # A vendor's library counts only the cards that it can open.
         self._uncounted = {(c.vendor, c.number) for c in cards if closed and c.path in closed}
-        self._uncounted.update(
-            ("", self._absent[gpu["number"]])
-            for gpu in (node["gpus"] if closed else ())
-            if gpu["number"] in missing and os.path.realpath(gpu.get("path", "/")) in closed
-        )
+        for gpu in node["gpus"] if closed else ():
+            if os.path.realpath(gpu.get("path", "/")) in closed:
+                card = self._cards.get(gpu["number"])
+                self._uncounted.add((card.vendor if card else "", self._number(gpu["number"])))
 
     @property
     def stale(self) -> Sequence[str]:

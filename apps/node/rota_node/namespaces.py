@@ -8,7 +8,7 @@ import contextlib
 import os
 import stat
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -29,12 +29,7 @@ class Namespaces:
         self.descriptors: list[int] = []
         self._shm: int | None = None
         self._by_landlock = bool(hidden) and _landlock_has_scopes()
-        with contextlib.ExitStack() as back:
-            outside, folder = _open("/proc/self/ns/mnt"), _open(".")
-            back.callback(os.close, outside)
-            back.callback(os.close, folder)
-            back.callback(os.fchdir, folder)
-            back.callback(call, "setns", outside, kernel.NEW_MOUNTS)
+        with _coming_back():
             kernel.own_mounts()
             if hidden:
                 _hide(hidden, kept)
@@ -46,14 +41,20 @@ class Namespaces:
         if hidden and not self._by_landlock:
             self.descriptors.append(_same_users())
 
-    def enter(self) -> None:
-        """In a child. Either a Landlock domain or a user namespace closes /proc/PID/root."""
-        folder = os.getcwd()
-        for descriptor in self.descriptors:
-            call("setns", descriptor, 0)
-            os.close(descriptor)
-        with contextlib.suppress(OSError):
-            os.chdir(folder)
+    @contextlib.contextmanager
+    def visited(self) -> Iterator[None]:
+        """To fork in: that costs far less than a child's entering by itself."""
+        with _coming_back():
+            folder = os.getcwd()
+            call("setns", self.descriptors[0], kernel.NEW_MOUNTS)
+            with contextlib.suppress(OSError):
+                os.chdir(folder)
+            yield
+
+    def seal(self) -> None:
+        """In such a child. Either a Landlock domain or a user namespace closes /proc/PID/root."""
+        for users in self.descriptors[1:]:
+            call("setns", users, kernel.NEW_USERS)
         if self._by_landlock:
             # A domain must restrict something. This is the least: others' abstract sockets.
             rules = call("landlock_create_ruleset", _SCOPED_SOCKETS, len(_SCOPED_SOCKETS), 0)
@@ -77,6 +78,18 @@ class Namespaces:
 
 def _open(path: str) -> int:
     return os.open(path, os.O_RDONLY)
+
+
+@contextlib.contextmanager
+def _coming_back() -> Iterator[None]:
+    outside, folder = _open("/proc/self/ns/mnt"), _open(".")
+    try:
+        yield
+    finally:
+        call("setns", outside, kernel.NEW_MOUNTS)
+        os.fchdir(folder)
+        os.close(outside)
+        os.close(folder)
 
 
 def _hide(hidden: Sequence[str], kept: Sequence[str]) -> None:
@@ -140,7 +153,7 @@ def refusal(*, hiding: bool) -> str:
 
     def attempt() -> None:
         root = os.stat("/")
-        Namespaces(None if hiding else 0, [os.devnull] * hiding, ()).enter()
+        Namespaces(None if hiding else 0, [os.devnull] * hiding, ()).seal()
         if not os.path.samestat(root, os.stat("/")):
             raise PermissionError(0, "it runs in a chroot")
 

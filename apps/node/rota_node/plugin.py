@@ -35,13 +35,7 @@ _TASK_PLUGINS = [
     f"{task}{name}" for task in ("", "task/") for name in ("affinity", "cgroup", "none")
 ]
 _BINDINGS = Honours("none", "threads", "cores", "sockets", "autobind", "verbose")
-
-
-def _cpu_bind(text: str) -> str:
-    kind = text.lower().removesuffix("s")
-    if kind not in ("", "none", "thread", "core", "socket", "ldom"):
-        raise ValueError("it must be none, thread, core, socket or ldom")
-    return kind if kind in ("", "none") else f"{kind}s"
+_LEVELS = Honours("none", "thread", "core", "socket", "ldom")
 
 
 _NOT_HONOURED = {
@@ -117,7 +111,7 @@ class NodeBinding(Settings):
     section = "node"
     in_replay = False
 
-    cpu_bind: Annotated[str, AfterValidator(_cpu_bind)] = ""
+    cpu_bind: Annotated[str, _LEVELS] = ""
     """The default of srun's `--cpu-bind`: `none`, `thread`, `core`, `socket` or `ldom`."""
 
 
@@ -125,7 +119,7 @@ class PartitionBinding(Settings):
     section = "partition"
     in_replay = False
 
-    cpu_bind: Annotated[str, AfterValidator(_cpu_bind)] = ""
+    cpu_bind: Annotated[str, _LEVELS] = ""
     """The same for a partition, where its nodes have none or differ."""
 
 

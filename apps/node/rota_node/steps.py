@@ -69,11 +69,11 @@ class Steps:
         binding = enclosure.bind_step(order, node)
 
         def supervise() -> None:
-            enclosure.enter()
+            enclosure.seal()
             StepSupervisor(self._launch, order, node, link, enclosure, binding, self._mark).run()
 
         ours, theirs = socket.socketpair()
-        with ours, theirs:
+        with ours, theirs, enclosure.visited():
             link = theirs.fileno()
             pid = processes.fork("rota-step", supervise, keep=[link, *enclosure.descriptors])
             handlers = partial(self._on_message, key), partial(self._supervisor_gone, key)

@@ -122,3 +122,12 @@ def test_neither_vendors_variable_hides_the_others_card(host):
 )
 def test_gres_conf_chooses_the_variables(gres_conf, variables):
     assert shown([], "gpu:2", "1", gres_conf) == variables
+
+
+def test_a_job_counts_only_the_cards_that_it_can_open(host):
+    found = host("A100", "A100", "A100", "A100")()
+    config = parse_config("NodeName=g Gres=gpu:4")
+    node = Declared(config).on(config.cluster.nodes[0])
+    variables = {"CUDA_VISIBLE_DEVICES": "3", "SLURM_STEP_GPUS": "1,3"}
+    gpus.VisibleDevices(node, found, ["/dev/nvidia0", "/dev/nvidia2"]).rewrite(variables)
+    assert (variables["CUDA_VISIBLE_DEVICES"], variables["SLURM_STEP_GPUS"]) == ("1", "1,3")

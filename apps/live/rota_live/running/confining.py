@@ -80,9 +80,9 @@ class Confining:
         kind, verbose = asked.removeprefix("verbose,"), asked.startswith("verbose,")
         known = (name for name in nodes if name in cluster.nodes.index_of)
         of_nodes = {self._site.settings(NodeBinding, name).cpu_bind for name in known}
-        kind = kind or (of_nodes.pop() if len(of_nodes) == 1 else "")
+        kind = kind or _kind(of_nodes.pop() if len(of_nodes) == 1 else "")
         if not kind and partition in cluster.partitions:
-            kind = self._site.settings(PartitionBinding, partition).cpu_bind
+            kind = _kind(self._site.settings(PartitionBinding, partition).cpu_bind)
         kind = kind or next((level for level in _LEVELS if level in flags), "")
         otherwise = next((level for level in _LEVELS if f"autobind={level}" in flags), "none")
         return kind if self.binds_tasks else "none", otherwise, verbose or "verbose" in flags
@@ -102,6 +102,12 @@ class Confining:
             memory_needs=needs,
             one_host=one_host,
         )
+
+
+def _kind(cpu_bind: str) -> str:
+    """`CpuBind=core` is `--cpu-bind=cores`. `rota check` names a value that is not known."""
+    word = cpu_bind.lower()
+    return next((kind for kind in (*_LEVELS, "ldoms") if word == kind.removesuffix("s")), "")
 
 
 def on_this_host(site: Site) -> list[dict[str, Any]]:
