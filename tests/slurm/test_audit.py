@@ -28,7 +28,7 @@ def sorted_keys(path):
 def test_keys_that_a_live_cluster_depends_on_are_not_irrelevant(tmp_path):
     path = tmp_path / "slurm.conf"
     path.write_text(
-        "TaskPlugin=task/affinity,task/cray_aries\nSrunProlog=/x\nMailProg=/bin/mail\n"
+        "TaskPlugin=task/affinity,task/cray_aries\nSrunProlog=/x\nScronParameters=enable\n"
         "SwitchType=switch/none\nSlurmdPort=1\n"
     )
     (tmp_path / "cgroup.conf").write_text(
@@ -37,12 +37,12 @@ def test_keys_that_a_live_cluster_depends_on_are_not_irrelevant(tmp_path):
     (tmp_path / "gres.conf").write_text("Name=gpu Flags=amd_gpu_env,explicit\n")
     keys = sorted_keys(path)
     assert {key for key in keys if keys[key] == "not_honoured"} == {
-        *("TaskPlugin=task/cray_aries", "SrunProlog=/x", "MailProg=/bin/mail"),
+        *("TaskPlugin=task/cray_aries", "SrunProlog=/x", "ScronParameters=enable"),
         *("MemorySwappiness=5", "Flags=explicit"),
     }
     assert keys["Flags=amd_gpu_env"] == keys["ConstrainDevices=yes"] == "in_effect"
     said = "\n".join(site_notices(SiteFiles(path).load(replay=False)))
-    assert all(key in said for key in ("TaskPlugin", "MailProg", "cgroup.conf:2: MemorySwappiness"))
+    assert all(key in said for key in ("TaskPlugin", "Scron", "cgroup.conf:2: MemorySwappiness"))
 
 
 def test_a_broken_cgroup_conf_stops_nothing(tmp_path):

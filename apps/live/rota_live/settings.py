@@ -14,7 +14,6 @@ _USUAL_LIMITS = "CORE", "MEMLOCK", "NOFILE", "STACK"
 _PRIVATE = "ACCOUNTS", "EVENTS", "JOBS", "NODES", "PARTITIONS", "RESERVATIONS", "USAGE", "USERS"
 _ADDRESS = re.compile(r"(?:\[([0-9A-Za-z:.%]+)\]:|([0-9A-Za-z_.-]+):)?([0-9]{1,5})")
 _NOT_HONOURED = {
-    "MailProg MailDomain": "no mail is sent",
     "InteractiveStepOptions SallocDefaultCommand": "salloc's shell runs where salloc was called",
     "ScronParameters": "there is no scrontab",
     "AuthAltTypes": "tokens are not accepted",
@@ -36,6 +35,8 @@ class ControllerSettings(Settings):
     """Seconds for which a plugin's hook may keep the controller waiting; twice that to load."""
     accounting_storage_enforce: Annotated[EnforceFlags, Honours()] = frozenset()
     """With any flag that implies `associations`, a user without one cannot submit."""
+    enroll_users: YesNo = False
+    """Even then, a new user's first job gives them one. Only operators join other accounts so."""
     propagate_resource_limits: str = ""
     """The soft limits that jobs get from their submitter. Unset: CORE, MEMLOCK, NOFILE, STACK."""
     propagate_resource_limits_except: str = ""

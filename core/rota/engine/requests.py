@@ -208,7 +208,16 @@ class Requests:
         return [job]
 
     def _modify_running(self, job: QueuedJob, spec: JobSpec) -> None:
-        mutable = ("time_limit", "name", "comment", "requeue", "array", "site_factor", "priority")
+        mutable: tuple[str, ...] = (
+            "time_limit",
+            "name",
+            "comment",
+            "requeue",
+            "array",
+            "site_factor",
+            "priority",
+        )
+        mutable += ("mail_user", "mail_types")
         if spec.replace(**{name: getattr(job.spec, name) for name in mutable}) != job.spec:
             raise Refused("Job is no longer pending execution")
         if spec.time_limit not in (None, job.spec.time_limit) and job.state != "COMPLETING":

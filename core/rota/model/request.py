@@ -77,6 +77,9 @@ class JobSpec:
     """One name, or several with commas between: the job runs where it can start first."""
     reservation: Name | None = None
     wckey: Name | None = None
+    mail_user: Name | None = None
+    mail_types: tuple[Name, ...] = ()
+    """The events to be told of, as `--mail-type` names them, with `ALL` spelt out."""
 
     time_limit: Seconds | Literal[-1] | None = None
     """-1 is unlimited. Unset, it is the partition's DefaultTime, else its MaxTime."""

@@ -9,7 +9,7 @@ from rota.api import Settings
 from rota_slurm.conf.lines import Entry
 from rota_slurm.conf.records import fold
 
-DEFAULT_POLICIES = ("lua", "partitions", "limits", "topology", "preempt")
+DEFAULT_POLICIES = ("lua", "partitions", "limits", "topology", "preempt", "mail")
 """Those that carry out Slurm's own keys, and so are on wherever they are installed."""
 NO_PREEMPTION = "preempt/none"
 

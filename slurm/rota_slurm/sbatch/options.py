@@ -76,7 +76,6 @@ _exclusive = v.choice(
 _yes_or_no = v.choice({"yes": True, "no": False})
 _zero_or_one = v.choice({"": True, "1": True, "0": False})
 _NO_BINDING = "jobs get whole cores near their GPUs; srun has --cpu-bind"
-_NO_MAIL = "rota sends no mail"
 _NO_CONTAINERS = "start the container from the job's own command"
 _NO_EFFECT = "it has no counterpart in rota"
 
@@ -181,6 +180,9 @@ OPTIONS = [
     Option("wrap=", "wrap", str, "run this shell command in place of a script", SBATCH),
 
     # No abbreviation that Slurm accepts is the start of one of these.
+    Option("mail-type=", "mail_types", v.mail_types, "mail on BEGIN, END, FAIL, ALL and the like"),
+    Option("mail-user=", "mail_user", v.mail_user, "who gets that mail"),
+
     _own("affinity=", "affinity", v.name, "prefer the nodes of this group's jobs"),
     _own("anti-affinity=", "anti_affinity", v.name, "share no node with this group's jobs"),
     _own("data-sets=", "data_sets", v.names, "prefer nodes that hold these data sets"),
@@ -191,8 +193,6 @@ OPTIONS = [
     _own("total-cpus=", "cpus", v.count, "the fewest CPUs in all"),
     Option("json", "json", _on, "print the job's id as JSON", SBATCH, "own"),
 
-    Option("mail-type=", "", v.mail_types, _NO_MAIL, ALL, "ignored"),
-    *_ignored(_NO_MAIL, "mail-user="),
     *_ignored(_NO_BINDING, "cores-per-socket= B|extra-node-info= gres-flags= mem-bind="),
     *_ignored(_NO_BINDING, "ntasks-per-socket= sockets-per-node= S|core-spec= thread-spec="),
     *_ignored(_NO_BINDING, "accel-bind=", SRUN),

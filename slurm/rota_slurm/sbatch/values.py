@@ -254,9 +254,17 @@ def open_mode(value: str) -> str:
     raise ValueError(f"{value!r} is not append or truncate")
 
 
-def mail_types(value: str) -> None:
-    if not _MAIL_TYPES.intersection(value.upper().split(",")):
+def mail_types(value: str) -> tuple[str, ...]:
+    """As in Slurm, an unknown word is passed over if a known one stands beside it."""
+    if not (given := _MAIL_TYPES.intersection(value.upper().split(","))):
         raise ValueError(f"{value!r} is not a list of BEGIN, END, FAIL, ALL and the like")
+    if "ALL" in given:
+        given |= {"BEGIN", "END", "FAIL", "INVALID_DEPEND", "REQUEUE", "STAGE_OUT"}
+    return () if "NONE" in given else tuple(sorted(given - {"ALL"}))
+
+
+def mail_user(value: str) -> str | None:
+    return without_surrogates(value)[:1024] or None
 
 
 def hint(value: str) -> int | None:

@@ -115,7 +115,10 @@ READINGS = {
     "--node-os=5.10 --node-vmem=1G": {"min_os": "5.10", "min_virtual_memory": 1024},
     "--node-labels=a,b --data-sets=c": {"labels": ("a", "b"), "data_sets": ("c",)},
     "--affinity=a --anti-affinity=b": {"affinity": "a", "anti_affinity": "b"},
-    "--mail-type=end,FAIL --cluster=x -o %j.out": {},
+    "--mail-type=end,FAIL --mail-user=a --cluster=x -o %j.out": {
+        "mail_types": ("END", "FAIL"),
+        "mail_user": "a",
+    },
     "/usr/bin/sbatch -n2 jobs/fit.sh -n3 --bogus": {"tasks": 2, "name": "fit.sh"},
     "sbatch -n2 --wrap=sleep 100": {"tasks": 2, "name": "wrap"},
     "srun --pty -n2 bash -l": {"tasks": 2, "name": "bash", "type": "interactive"},

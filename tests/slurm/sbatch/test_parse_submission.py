@@ -149,10 +149,10 @@ def test_export(option, passed):
 
 
 def test_what_is_ignored_is_named():
-    submission = parse("sbatch --mail-type=END --mail-user=ann job.sh", script("#PBS -k o"))
+    submission = parse("sbatch --core-spec=1 job.sh", script("#PBS -k o"))
     assert submission.notices == (
         "ignoring #PBS -k: sbatch has no counterpart",
-        "ignoring --mail-type, --mail-user: rota sends no mail",
+        "ignoring --core-spec: jobs get whole cores near their GPUs; srun has --cpu-bind",
     )
     assert parse("srun --cpu-bind=q x").notices == ()
 

@@ -22,6 +22,11 @@ from rota_commands.listing.job_record import gres_by_node
 from rota_commands.listing.jobs import JobLine, per_gpu
 from rota_slurm.tres import format_tres
 
+_MAIL_TYPES = {
+    **{f"TIME_LIMIT_{part}": f"TIME={part}%" for part in (50, 80, 90)},
+    "TIME_LIMIT": "TIME=100%",
+    "INVALID_DEPEND": "INVALID_DEPENDENCY",
+}
 _NOT_KEPT = {
     **blank(
         """admin_comment batch_features burst_buffer burst_buffer_state cluster_features container
@@ -40,7 +45,6 @@ _NOT_KEPT = {
         sockets_per_node""",
         UNSET,
     ),
-    "mail_type": [],
     "profile": ["NOT_SET"],
     "reboot": False,
     "tasks_per_socket": INFINITE,
@@ -76,7 +80,8 @@ def _identity(line: JobLine) -> Json:
         "array_max_tasks": number(line.throttle or 0),
         "user_id": details.uid,
         "user_name": job.user,
-        "mail_user": job.user,
+        "mail_type": [_MAIL_TYPES.get(kind, kind) for kind in job.spec.mail_types],
+        "mail_user": job.spec.mail_user or job.user,
         "group_id": details.gid,
         "group_name": details.group,
         "account": job.account or "",

@@ -96,6 +96,8 @@ def describe_job(line: JobLine, detailed: bool) -> Iterator[str]:
     if spec.type == "batch":
         stdin, stdout, stderr = line.paths()
         yield from (f"StdErr={stderr}", f"StdIn={stdin}", f"StdOut={stdout}")
+    if spec.mail_types:
+        yield f"MailUser={spec.mail_user or job.user} MailType={','.join(spec.mail_types)}"
     optional = {
         "Switches": spec.switches and f"{spec.switches}@{format_time(spec.switch_wait or 0)}",
         "CpusPerTres": per_gpu(shape.cpus_per_gpu),

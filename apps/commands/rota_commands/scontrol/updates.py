@@ -58,6 +58,8 @@ _OF_SPEC = {
     "mincpusnode": _field("min_cpus", v.count),
     "minmemorycpu": _memory("memory_per_cpu"),
     "minmemorynode": _memory("memory"),
+    "mailtype": _field("mail_types", v.mail_types),
+    "mailuser": _field("mail_user", v.mail_user),
     "mintmpdisknode": _field("min_tmp_disk", v.megabytes),
     "nice": _field("nice", v.nice),
     "numcpus": _field("cpus", _first_count),
@@ -84,8 +86,7 @@ _MOMENTS = {"starttime": "begin", "eligibletime": "begin", "deadline": "deadline
 _PATHS = {"stdin": "stdin", "stdout": "stdout", "stderr": "stderr", "workdir": "work_dir"}
 _COPIED = frozenset(("comment", "extra", "dependencies", "exclude", "node_list"))
 _EXTRA = "extra."
-_MAIL = ("mailtype", "mailuser")
-_KEYS = [*_OF_SPEC, *_MOMENTS, *_PATHS, *_MAIL]
+_KEYS = [*_OF_SPEC, *_MOMENTS, *_PATHS]
 _KEYS += ["arraytaskthrottle", "endtime", "priority", "timelimit"]
 
 
@@ -128,8 +129,6 @@ class _Update:
             self.changes[_MOMENTS[key]] = parse_moment(value, now, zone=call.timezone)
         elif key in _PATHS:
             self.paths[_PATHS[key]] = os.path.join(call.cwd, value) if key == "workdir" else value
-        elif key in _MAIL:
-            call.err(f"scontrol: ignoring {pair.key}: rota sends no mail\n")
         elif key == "arraytaskthrottle":
             self.throttle = v.whole(value)
         elif key == "endtime":

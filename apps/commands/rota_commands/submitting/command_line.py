@@ -53,6 +53,12 @@ async def read_submission(program: Program, call: Call, controller: ControllerVi
             files[needed.path] = await _read(call, needed.path, limit)
     if submission.run.verbose:
         _list_options(call, submission)
+    if (
+        submission.spec.mail_types
+        and not submission.run.quiet
+        and not site.config.place("MailProg")
+    ):
+        call.err(f"{call.name}: ignoring --mail-type: slurm.conf names no MailProg\n")
     for notice in submission.notices:
         call.err(f"{program}: {notice}\n")
     clusters = submission.run.clusters

@@ -2,9 +2,10 @@
 
 import re
 
+from rota import api
 from rota.api import Accounts, Job, JobSpec, Site
 from rota.errors import Refused
-from rota.runtime import UNAVAILABLE, Engine
+from rota.runtime import ROOT, UNAVAILABLE, Engine
 from rota_live.calls import rights
 from rota_live.calls.call import Caller
 from rota_live.controller.host_gpus import with_full_types
@@ -87,10 +88,10 @@ def require_runnable(engine: Engine, job: Job) -> None:
         raise Refused(UNAVAILABLE, wait.detail)
 
 
-def accounts_with(site: Site, spec: JobSpec) -> Accounts | None:
+def accounts_with(site: Site, spec: JobSpec, caller: api.Caller | None) -> Accounts | None:
     """The accounts with an association for this request added, if it needs and may have one."""
-    accounts = site.accounts
-    if "ASSOCIATIONS" in site.settings(ControllerSettings).accounting_storage_enforce:
+    accounts, settings = site.accounts, site.settings(ControllerSettings)
+    if not settings.enroll_users and "ASSOCIATIONS" in settings.accounting_storage_enforce:
         return None
     default = site.cluster.default_partition
     partition = (spec.partition or (default.name if default else "")).partition(",")[0]
@@ -98,6 +99,13 @@ def accounts_with(site: Site, spec: JobSpec) -> Accounts | None:
     if charge.association >= 0:
         return None
     named = charge.account
+    newcomer = named in (None, ROOT) and not accounts.has_user(spec.user)
+    if settings.enroll_users and not (newcomer or (caller and caller.operator)):
+        # Each new account would bring a share of its own, and no usage.
+        raise Refused(
+            "Invalid account or account/partition combination specified",
+            f"{spec.user} is not in account {named!r}. Leave out --account, or have it granted",
+        )
     # Any other name would be one that sacctmgr cannot delete, or load from its own dump.
     if named and accounts.row(named) < 0 and not re.fullmatch(r"[\w.@+/-]{1,255}", named):
         raise Refused(

@@ -283,7 +283,7 @@ class Controller:
         engine, before = self.engine, self.site.accounts
         if not event.amended:
             engine.amend(event, self.now)
-        if accounts := admission.accounts_with(self.site, event.spec):
+        if accounts := admission.accounts_with(self.site, event.spec, event.caller):
             self._add_associations(accounts)
         try:
             return list(engine.handle(event, self.now))

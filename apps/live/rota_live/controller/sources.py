@@ -63,6 +63,7 @@ class Sources:
             scripts = _script_paths(nodes.prolog) + _script_paths(nodes.epilog)
             folder = config.path.parent if config.path else Path("/")
             scripts += [folder / name for name in (nodes.task_prolog, nodes.task_epilog) if name]
+            scripts += _script_paths(config.written("MailProg") or "")
             if "lua" in (config.written("JobSubmitPlugins") or "").lower():
                 policies += filter(None, [config.beside("job_submit.lua")])
             for path in (*config.files, *policies, *scripts):

@@ -81,7 +81,7 @@ async def would_start(
         )
         with _listening(controller, engine, dialogue):
             engine.amend(event, controller.now)
-            if accounts := admission.accounts_with(controller.site, event.spec):
+            if accounts := admission.accounts_with(controller.site, event.spec, event.caller):
                 engine.update_associations(
                     _without_listeners(controller, accounts, trials), controller.now
                 )
@@ -112,9 +112,8 @@ def _submit_event(
     if not controller.journal.has_room(size):
         full = f"the disk that holds {controller.home.path} is full; jobs already accepted are safe"
         raise Refused("No space left on device", full)
-    event = events.Submit(spec)
+    event = events.Submit(spec, caller=shown_caller(caller, controller.site))
     if controller.engine.assembly.hooks["rota_job_submit"]:
-        event.caller = shown_caller(caller, controller.site)
         event.submission = shown_submission(details, payload, dialogue)
     return event
 

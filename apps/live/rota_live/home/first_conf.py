@@ -33,9 +33,18 @@ PriorityDecayHalfLife=7-0
 PriorityCalcPeriod=1
 AccountingStorageTRES=gres/gpu
 
-# Jobs start as soon as they fit. Short ones fill the gaps without delaying the rest.
+# Limits set with sacctmgr hold. A new user gets one share at their first job, and cannot
+# gain more by naming other accounts.
+AccountingStorageEnforce=limits,qos
+EnrollUsers=YES
+
+# Jobs start as soon as they fit. One that waits keeps only what it needs from those behind it.
 SchedulerType=sched/backfill
 SchedulerParameters=batch_sched_delay=0,bf_interval=1
+BackfillReserves=resources
+
+# For --mail-type:
+#MailProg=/usr/bin/mail
 """
 
 

@@ -8,13 +8,22 @@ from pydantic import ValidationError
 
 from rota.api import JobSpec, Reject, Site, expand_hostlist
 from rota_policy.lua import spelling
-from rota_policy.lua.constants import ERRORS, INFINITE, MEM_PER_CPU, NICE_OFFSET, NO_VAL, NO_VAL64
+from rota_policy.lua.constants import (
+    ERRORS,
+    INFINITE,
+    MAIL_TYPES,
+    MEM_PER_CPU,
+    NICE_OFFSET,
+    NO_VAL,
+    NO_VAL64,
+)
 from rota_policy.lua.job_desc import COUNTS, OF_SUBMISSION, TEXTS, TRES, UNSET, Fields
 
 KEPT = frozenset(
     (
         *(*TEXTS, *COUNTS, *TRES, *OF_SUBMISSION),
         *("array_inx", "begin_time", "bitflags", "contiguous", "cpus_per_tres", "dependency"),
+        *("mail_type", "mail_user"),
         *("exc_nodes", "licenses", "mem_per_tres", "nice", "pn_min_memory", "priority"),
         *("req_nodes", "requeue", "shared", "site_factor", "time_limit", "time_min"),
     )
@@ -109,6 +118,11 @@ def _changes(name: str, fields: Fields, gres: tuple[Any, ...], site: Site) -> di
             return {"node_list" if name == "req_nodes" else "exclude": hosts}
         case "licenses":
             return {name: spelling.read_licenses(value or "")}
+        case "mail_type":
+            named = (
+                kind for kind, bit in MAIL_TYPES.items() if kind != "ALL" and bit & (value or 0)
+            )
+            return {"mail_types": tuple(sorted(named))}
         case "array_inx":
             return {"array": spelling.read_array(value or "")}
         case "dependency":

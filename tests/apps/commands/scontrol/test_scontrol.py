@@ -261,14 +261,10 @@ def test_a_reservation_shows_its_flags(sh):
         sh.out("scontrol delete ReservationName=work")
 
 
-def test_mail_settings_are_named_as_ignored_and_the_rest_applies(sh):
+def test_mail_settings_are_changed_and_shown(sh):
     job = sh.submit("-H")
-    done = sh.run(f"scontrol update job={job} MailType=END Comment=kept")
-    assert (done.returncode, done.stderr) == (
-        0,
-        "scontrol: ignoring MailType: rota sends no mail\n",
-    )
-    assert sh.field(job, "%k") == "kept"
+    assert sh.run(f"scontrol update job={job} MailType=END,FAIL MailUser=a@b").returncode == 0
+    assert "MailUser=a@b MailType=END,FAIL" in sh.run(f"scontrol show job {job}").stdout
 
 
 @pytest.mark.parametrize(("kind", "name"), [("jobs", 9999), ("nodes", "zz"), ("partitions", "zz")])

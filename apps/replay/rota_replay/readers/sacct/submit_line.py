@@ -26,6 +26,7 @@ _CAUSES_OF_DELAY = ("dependency", "array", "begin", "hold")
 _IN_COLUMNS_OR_IRRELEVANT = (
     *("account", "qos", "reservation", "comment", "chdir", "output", "error", "input"),
     *("export", "export-file", "clusters", "wckey", "signal", "parsable", "job-name"),
+    *("mail-type", "mail-user"),
 )
 _UNMODELLED = (
     *("cores-per-socket", "sockets-per-node", "ntasks-per-socket", "extra-node-info", "gres-flags"),
