@@ -110,7 +110,7 @@ class RunsDocument(Document):
     def _wait(self) -> Html:
         words = ("The mean wait of the jobs submitted in each ", SLICE, ".")
         lines = self._lines("series", lambda curves: curves["wait"])
-        return self.chart("wait", "Wait", words, unit="duration", coarse=True, lines=lines)
+        return self.chart("wait", "Wait", words, unit="duration", sparse=True, lines=lines)
 
     def _started(self) -> Html:
         open_ended = (sum(0 < part < 1 for part in c["started"]) for *_, c in self._curves)

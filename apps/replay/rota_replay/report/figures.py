@@ -25,6 +25,7 @@ _OF_USE = {
     "mem": ("MaxRSS", {"maxrss", "tresusageintot", "tresusageinave", "tresusageinmax"}),
     "gpu": ("TRESUsageInTot", {"tresusageintot", "tresusageinave", "tresusageinmax"}),
 }
+_PARTIAL = "PrivateData lets you see only some of the jobs"
 _OF_REPLAYS = ("The history has no column", "No job ends before")
 _ASSUMED = ("cut short", "cut off", "other clusters", "past the requested", "before their submit")
 """What the readers assume for a replay's sake is no news here, but for these."""
@@ -193,7 +194,7 @@ def _lacking(ledger: Ledger) -> Iterator[tuple[str, str]]:
         if not _has_shares(ledger):
             yield "accounts", "no job has an account" if "account" in columns else no("Account")
     elif not _has_shares(ledger):
-        yield "shares", "no shares were given (--accounts)"
+        yield "shares", _PARTIAL if ledger.source.partial else "no shares were given (--accounts)"
     if columns and columns.isdisjoint(("user", "uid")):
         yield "users", no("User")
     if ledger.billing is None:
@@ -223,12 +224,16 @@ def _lacking(ledger: Ledger) -> Iterator[tuple[str, str]]:
             yield name, f"no finished job has {what}, which takes its steps (no -X) and {needs}"
     if all(job.recorded_start is None for job in history.submissions) and ledger.ran.any():
         yield "shortage", no("Start")
+    elif ledger.source.partial:
+        yield "shortage", _PARTIAL
 
 
 def _notices(ledger: Ledger) -> Iterator[str]:
     history = ledger.history
     yield from (notice for notice in history.notices if not notice.startswith(_OF_REPLAYS))
     yield from ledger.notices
+    if ledger.source.partial:
+        yield f"This is not the whole cluster: {_PARTIAL}."
     for cause, jobs in history.dropped.items():
         yield f"Left out, {counted(jobs, 'job')}: {cause}."
     for cause, jobs in history.adjusted.items():

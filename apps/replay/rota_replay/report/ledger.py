@@ -88,6 +88,8 @@ class Ledger:
         amounts = np.array(list(map(_sizes, jobs)), np.float64).T
         self.held: dict[str, Floats] = dict(zip(RESOURCES, amounts, strict=True))
         """Or, for a job that never ran, asked for. Memory is in MB."""
+        if (self.held["mem"] <= self.held["cpu"]).all():
+            self.held["mem"][:] = 0  # Nodes without a RealMemory count as having 1 MB.
         cpu, memory, gpus, self.gpu_memory = np.array(
             [(job.accounted or _UNKNOWN)[4:] for job in jobs], np.float64
         ).T

@@ -70,6 +70,6 @@ def _section(part: Section) -> Html:
         return barred(value.text, value.part, mark=value.mark) if isinstance(value, Bar) else value
 
     rows = [list(map(cell, row)) for row in part.rows]
-    shown = (note(part.note), table(part.heads, rows)) if rows else ()
+    shown = (note(part.note) if part.note else "", table(part.heads, rows)) if rows else ()
     lacking = (tag("p", sentence, class_="lacking") for sentence in part.lacking)
     return section(part.title, *shown, *lacking, id=part.key)

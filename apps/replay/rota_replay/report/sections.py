@@ -32,7 +32,7 @@ _UNKNOWN = {
     "cpu": "CPU use is unknown",
     "gpu": "GPU use is unknown",
     "mem": "Memory use is unknown",
-    "shortage": "Waits are unknown",
+    "shortage": "What was short is unknown",
 }
 _NOUNS = {"cpu": "CPUs", "gpu": "GPUs", "mem": "memory"}
 _CAUSES = {key: f"{noun} short" for key, noun in _NOUNS.items()}

@@ -1,6 +1,7 @@
 """Where a report's jobs come from: an export, a cluster that runs, or an accounting store."""
 
 import os
+import pwd
 import re
 import subprocess
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ from rota_slurm.options import SiteFiles
 _STORE = "accounting.db"
 _OF_A_HOME = ("bin/sacct", _STORE)
 _OF_RESERVATIONS = "format=Cluster,Name,NodeName,TRES,Start,End,Flags"
+_PRIVATE_JOBS = re.compile(rb"^PrivateData +=.*jobs", re.M | re.I)
 _FREE_TEXT = ("JobName", "SubmitLine", "Constraints")
 _COLUMNS = ",".join(("Cluster", *(name for name in EXPORTED if name not in _FREE_TEXT)))
 
@@ -43,6 +45,8 @@ class Source:
     """When a running cluster was asked."""
     todays_site: bool = False
     """It is the cluster as it is now, and not one that the user named for these jobs."""
+    partial: bool = False
+    """The cluster keeps other users' jobs from the caller."""
 
 
 def load(file: HistoryFile, files: SiteFiles, until: str | None) -> Source:
@@ -123,14 +127,19 @@ def _of_home(home: Path, file: HistoryFile, files: SiteFiles, until: str | None)
     listing = _ask(home, "sacct", "-a", "-D", "-P", "--noconvert", "-o", _COLUMNS, *span)
     if listing.count(b"\n") < 2:
         raise _no_jobs(home)
+    partial, refusals = _hides_jobs(home, config), list[str]()
     with TemporaryDirectory(prefix="rota-") as folder:
 
-        def listed(entity: str, *args: str) -> Path:
-            text = _ask(home, "sacctmgr", "-P", "show", entity, *args)
+        def listed(entity: str, *args: str) -> Path | None:
+            try:
+                text = _ask(home, "sacctmgr", "-P", "show", entity, *args)
+            except InputError as error:  # as under PrivateData
+                refusals.append(f"The report does without `sacctmgr show {entity}`: {error.cause}.")
+                return None
             (path := Path(folder, entity)).write_bytes(text)
             return path
 
-        if not files.accounts:
+        if not (files.accounts or partial):
             files = replace(files, accounts=listed("assoc"), qos=files.qos or listed("qos"))
         start = f"start=uts{period[0] or 0}"
         file = replace(
@@ -144,8 +153,23 @@ def _of_home(home: Path, file: HistoryFile, files: SiteFiles, until: str | None)
         source = _source(home, file, file.load(with_use=True), files, *period)
     # Advice on how to make these listings is of no use to someone who made none.
     source.history.notices[:] = [text for text in source.history.notices if folder not in text]
+    source.history.notices += refusals
     kept = (*source.files, home / _STORE)
-    return replace(source, files=kept, now=int(time()), todays_site=live and not files.overrides)
+    return replace(
+        source,
+        files=kept,
+        now=int(time()),
+        partial=partial,
+        todays_site=live and not files.overrides,
+    )
+
+
+def _hides_jobs(home: Path, config: bytes) -> bool:
+    if os.geteuid() in (0, home.stat().st_uid) or not _PRIVATE_JOBS.search(config):
+        return False
+    user = pwd.getpwuid(os.geteuid()).pw_name
+    level = _ask(home, "sacctmgr", "-nP", "show", "user", user, "format=AdminLevel")
+    return not level.startswith((b"Operator", b"Admin"))
 
 
 def _ask(home: Path, command: str, *args: str) -> bytes:

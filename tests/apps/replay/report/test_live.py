@@ -1,13 +1,30 @@
 """`rota report` on a rota cluster's own accounting."""
 
 import getpass
+import json
+import os
+import sys
 
 import pytest
 
+from rota_live.testing import cluster
 from support.live import CONF, Lasting, eventually, sbatch
 from support.whatif import rota_json
 
 WORK = "end=$(($(date +%s) + 2)); while [ $(date +%s) -lt $end ]; do sleep 0.1; done"
+# The first report also imports what the second needs, which may be in a folder of root's.
+AS_ROOT_THEN_NOBODY = """
+import os, pwd
+from click.testing import CliRunner
+from rota_cli.main import cli
+
+def report():
+    return CliRunner().invoke(cli, ["report", "--json"], catch_exceptions=False).stdout
+
+whole = report()
+os.setuid(pwd.getpwnam("nobody").pw_uid)
+print(f"[{whole}, {report()}]")
+"""
 
 
 @pytest.mark.slow
@@ -33,3 +50,16 @@ def test_a_cluster_is_asked_while_it_runs_and_its_store_says_the_same(tmp_path, 
         assert lab["billing_hours"] == pytest.approx(6 * (job.end - job.start) / 3600)
         assert 0 < lab["cpu"]["efficiency"] < 0.9
     assert asked["notices"] == [] and asked["utilization"]["cpu"] <= 0.5
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as another user")
+def test_under_private_data_a_user_gets_only_their_own_jobs():
+    with cluster(settings={"PrivateData": "jobs,usage,accounts,users,events"}) as live:
+        live.wait(sbatch(live, "-o /dev/null", "sleep 1", cwd="/"))
+        live.wait(sbatch(live, "-o /dev/null", "sleep 1", cwd="/", user="nobody"))
+        done = live.run([sys.executable, "-c", AS_ROOT_THEN_NOBODY], cwd="/")
+    whole, found = json.loads(done.stdout)
+    assert len(whole["users"]) == 2 and whole["shortage"] is not None
+    assert [user["user"] for user in found["users"]] == ["nobody"]
+    assert found["shortage"] is None and "not the whole cluster" in " ".join(found["notices"])

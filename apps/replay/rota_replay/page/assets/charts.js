@@ -39,7 +39,11 @@ class LineChart {
       value: (plot, value) => (value == null ? "" : show(value)),
       ...look,
     }));
-    const range = (plot, least, most) => [0, top && most <= top ? top : 1.05 * most || 1];
+    // uPlot's own maximum leaves out a slice that begins before the view.
+    const range = (plot) => {
+      const most = Math.max(0, ...plot.data.filter((_, n) => n && plot.series[n].show).flat());
+      return [0, top && most <= top ? top : 1.05 * most || 1];
+    };
     const options = {
       width: widthOf(element),
       height: 200,
@@ -88,7 +92,9 @@ class TimeChart extends LineChart {
         drawClear: [(plot) => this.shade(plot)],
       },
     };
-    this.create(element, chart, across, { paths: uPlot.paths.stepped({ align: 1 }) });
+    // A mean over jobs has no value in a slice without any.
+    const dots = { spanGaps: true, points: { show: true, size: 4 } };
+    this.create(element, chart, across, chart.sparse ? dots : { paths: uPlot.paths.stepped({ align: 1 }) });
     period.attach(element, this.plot);
     period.watchers.push(() => this.update());
     this.update();
@@ -108,13 +114,13 @@ class TimeChart extends LineChart {
 
   update() {
     const { from, to } = this.period;
-    const { lines, peaks } = this.chart;
-    const wanted = ((to - from) * (this.chart.coarse ? 8 : PIXELS_A_SLICE)) / widthOf(this.element);
+    const { lines } = this.chart;
+    const wanted = ((to - from) * (this.chart.sparse ? 8 : PIXELS_A_SLICE)) / widthOf(this.element);
     const least = Math.max(wanted, ...lines.map(({ series }) => series.step));
     const slice = (this.slice = STEPS.find((step) => step >= least));
     const first = Math.floor(from / slice);
     const times = Array.from({ length: Math.ceil(to / slice) - first + 1 }, (_, n) => (first + n) * slice);
-    this.plot.setData([times, ...lines.map(({ series }) => merged(series, times, slice, peaks))]);
+    this.plot.setData([times, ...lines.map(({ series }) => merged(series, times, slice, this.chart))]);
     this.element.closest("section").querySelector(".slice").textContent = duration(slice, 1);
   }
 
@@ -125,7 +131,7 @@ class TimeChart extends LineChart {
 }
 
 /** A series' weighted mean, or its peak, in longer slices. Null where it has nothing. */
-function merged({ first, step, values, weights }, times, slice, peaks) {
+function merged({ first, step, values, weights }, times, slice, { peaks, sparse }) {
   const points = times.map((time) => {
     const begin = (time - first) / step;
     let [sum, weight, most] = [0, 0, 0];
@@ -138,7 +144,7 @@ function merged({ first, step, values, weights }, times, slice, peaks) {
   });
   // A step is drawn up to the next point, so the last needs one after it.
   const last = points.findLastIndex((point) => point !== null);
-  if (last >= 0 && last === points.length - 2) points[last + 1] = points[last];
+  if (!sparse && last >= 0 && last === points.length - 2) points[last + 1] = points[last];
   return points;
 }
 
