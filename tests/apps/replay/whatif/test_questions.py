@@ -148,6 +148,7 @@ def test_nodes_of_a_new_kind_have_a_price_and_a_rank(tmp_path):
     assert prices == [(None, None), (200, 100), (600, 150)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "block"])
 def test_added_nodes_have_a_place_in_the_topology(tmp_path, kind):
     unit = "SwitchName" if kind == "tree" else "BlockName"
@@ -176,6 +177,7 @@ def test_a_sweep_varies_the_last_key_of_a_line(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_tune_says_how_to_set_a_limit(site):
     vary = ("--vary", "Account.big.GrpJobs=3", "--trials", 1, "--repeats", 1)
     text = rota("tune", *site, *vary, "--minimize", "account.small.mean_wait").stdout

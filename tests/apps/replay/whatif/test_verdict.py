@@ -58,6 +58,7 @@ def test_a_groups_interval_is_a_95_percent_one_however_many_groups_there_are():
     assert (found.change_margin, found.verdict) == (margin(changes), "noise")
 
 
+@pytest.mark.slow
 def test_a_comparison_shows_results_as_they_come_and_goes_on_after_a_failure(tmp_path, cache):
     (policy := tmp_path / "policy.py").write_text(
         "import os\nfrom rota.api import hookimpl\n@hookimpl\ndef rota_on_events():\n"
