@@ -5,7 +5,7 @@ Memory and disk are in MB and times in seconds, here and everywhere.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -21,6 +21,7 @@ INVALID_NODE = "Invalid node name specified"
 NodeState = Literal["UP", "DRAIN", "DOWN", "DOWN+DRAIN", "FUTURE"]
 PartitionState = Literal["UP", "DOWN", "DRAIN", "INACTIVE"]
 _Counts = Iterable[tuple[str, int]]
+_hostlist = lru_cache(64)(compress_hostlist)  # Every job that waits for a maintenance names it.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -160,7 +161,7 @@ class Nodes(Sequence[Node]):
 
     def hostlist(self, indices: Iterable[int]) -> str:
         """Some of the nodes' names in short, such as `n[1-4]`."""
-        return compress_hostlist([self.names[index] for index in indices])
+        return _hostlist(tuple(map(self.names.__getitem__, indices)))
 
     @cached_property
     def index_of(self) -> Mapping[str, int]:
