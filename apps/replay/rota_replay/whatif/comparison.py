@@ -178,14 +178,11 @@ def _up(half: float, digits: int) -> str:
 
 def _finding(side: Mapping[str, Any]) -> Iterator[str]:
     overall = side["overall"]
-    for key in ("mean_wait", "p95_wait", "utilization"):
+    for key in ("mean_wait", "p95_wait", *_UTILISATIONS):
         if "verdict" in overall.get(key, ()):
             yield _sentence(key, overall[key])
     if side["weeks"]:
         yield weeks_sentence(side["weeks"])
-    for key in _UTILISATIONS[1:]:
-        if overall.get(key, {}).get("verdict") in ("better", "worse", "higher", "lower"):
-            yield _sentence(key, overall[key])
     if overall.get("p99_wait", {}).get("verdict") == "worse":
         yield _sentence("p99_wait", overall["p99_wait"])
     moved = [k for k in own_keys(overall) if overall[k].get("verdict") in ("higher", "lower")]
