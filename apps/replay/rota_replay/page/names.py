@@ -7,6 +7,8 @@ _NAMELESS = re.compile(
     r"[-+0-9.:%,]*[KMGT]?|(sched|select|priority|preempt|fairshare|topology)/\w+|(?i:yes|no|exact)"
 )
 _KEY = re.compile(r"(SchedulerParameters\.)?[A-Za-z_+]+")
+_OF_NAMES = re.compile("account|user|group|name", re.I)
+"""Keys whose values may be names that look like numbers."""
 _OF_FLAGS = ("selecttypeparameters", "priorityflags", "preemptmode", "schedulerparameters")
 
 
@@ -32,7 +34,7 @@ class Names:
         key, equals, value = text.partition("=")
         if not equals:
             return "…"
-        plain = _NAMELESS.fullmatch(value) and not re.search("(?i)account|user|group|name", key)
+        plain = _NAMELESS.fullmatch(value) and not _OF_NAMES.search(key.rpartition(".")[2])
         if not _KEY.fullmatch(key):
             first, *rest = key.split(".")
             key = ".".join([first, "…", *rest[1:][-1:]])

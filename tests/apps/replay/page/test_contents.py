@@ -113,6 +113,7 @@ def test_with_names_replaced_none_is_in_the_file(site, tmp_path, command):
         ("Partition.gpu.AllowAccounts=4711", "Partition.….AllowAccounts=…"),
         ("PartitionName=lab Nodes=n1", "PartitionName=…"),
         ("nodes.lab=+4", "nodes.…=+4"),
+        ("Account.lab.Fairshare=9", "Account.….Fairshare=9"),
         ("lab.conf", "…"),
     ],
 )
