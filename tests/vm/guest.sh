@@ -1,0 +1,125 @@
+# The checks, as root in the guest. Two terminals' device numbers stand in for GPUs.
+home=/var/lib/rota
+export PATH=$home/bin:/opt/rota/bin:$PATH ROTA_HOME=$home
+cd /tmp || exit
+failures=0
+
+expect() { # WHAT PATTERN TEXT
+    if [[ $3 == $2 ]]; then
+        echo "ok      $1"
+    else
+        printf 'FAILED  %s\n        wanted: %s\n        got: %s\n' "$1" "$2" "$3"
+        failures=$((failures + 1))
+    fi
+}
+as() { setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"; }
+await() { for _ in {1..600}; do "$@" && return; sleep 1; done; echo "gave up on: $*"; }
+cpus_of() { taskset -cp "$1" | sed 's/.*: //'; }
+shown() { scontrol show job "$1" | grep -o 'JobState=[A-Z_]*'; }
+
+# NAME USER OPTIONS...: starts a job that lasts until NAME.go exists. Sets $job and $pid.
+hold() {
+    job=$(as "$2" sbatch --parsable -o /dev/null "${@:3}" \
+        --wrap "echo \$\$ >$1.pid; until [ -e $1.go ]; do sleep 2; done")
+    await test -s "$1.pid"
+    pid=$(<"$1.pid")
+}
+
+# While ann holds GPU 0. bob also has a process outside any job.
+gpus_are_confined() {
+    local how=$1 error=$2 seen
+    seen=$(as bob srun --gres=gpu:1 env -i /bin/sh -c "
+        true </dev/gpu1 && echo own
+        for path in /dev/gpu0 /dev/twin /var/twin /proc/$outside/root/dev/gpu0; do
+            (true <\$path) 2>&1 | grep -q '$error' && echo closed
+        done" 2>&1)
+    expect "$how: a job opens its GPU, and another's by no path" \
+        "own closed closed closed closed" "$(echo $seen)"
+}
+
+memory_is_enforced() {
+    expect "$1: the kernel ends a job that outgrows its memory" "*Out Of Memory*" \
+        "$(as bob srun --mem=50 dd if=/dev/zero of=/dev/null bs=200M count=1 2>&1)"
+}
+
+echo "$(uname -sr), $(systemctl --version | head -1)"
+for name in dev/gpu0:21 dev/gpu1:22 dev/twin:21 var/twin:21; do
+    mknod -m 666 "/${name%:*}" c 4 "${name#*:}"
+done
+mkdir -p $home
+echo 'Name=gpu File=/dev/gpu[0-1]' >$home/gres.conf
+cat >$home/slurm.conf <<END
+NodeName=guest CPUs=2 RealMemory=1000 Gres=gpu:2
+PartitionName=main Nodes=ALL Default=YES
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=100
+SchedulerParameters=batch_sched_delay=0
+PluginTimeout=300
+MessageTimeout=300
+MemoryPollInterval=3600
+END
+as bob sh -c 'echo $$ >outside.pid; exec sleep infinity' &
+await test -s outside.pid
+outside=$(<outside.pid)
+
+systemctl start rota
+expect "rota.service starts" active "$(systemctl is-active rota)"
+hold first ann --gres=gpu:1
+first=$job first_pid=$pid
+status=$(rota status)
+echo "$status"
+expect "rota status says what is enforced" \
+    "*cpus*by the kernel*memory*by the kernel*gpus*device filter*" "$status"
+expect "a job has a cgroup" "*/rota-jobs.service/job-*" "$(</proc/$first_pid/cgroup)"
+gpus_are_confined "device filter" "not permitted"
+memory_is_enforced rota.service
+expect "/dev/shm counts as memory" "*Out Of Memory*" \
+    "$(as bob srun --mem=50 dd if=/dev/zero of=/dev/shm/big bs=1M count=200 2>&1)"
+expect "and nothing is left there" "" "$(ls /dev/shm)"
+
+systemctl restart rota
+expect "rota.service restarts beside its job" "active JobState=RUNNING" \
+    "$(systemctl is-active rota) $(shown "$first")"
+expect "the next job has the other CPU, and cannot leave it" "0 *: 1" \
+    "$(cpus_of "$first_pid") $(as bob srun taskset -c 0,1 sh -c 'taskset -cp $$' 2>&1)"
+
+hold second bob
+second_pid=$pid
+scontrol suspend "$first"
+hold third bob
+touch second.go
+await test ! -e "/proc/$second_pid"
+await scontrol resume "$first"
+moved() { [ "$(cpus_of "$first_pid")" = 1 ]; }
+await moved
+expect "a job whose CPU was taken resumes in another cpuset" "1 0" \
+    "$(cat "/sys/fs/cgroup$(cut -d: -f3 /proc/$first_pid/cgroup)/cpuset.cpus") $(cpus_of "$pid")"
+touch third.go
+
+# This kernel has no Landlock scopes, so a user namespace closes /proc.
+echo CgroupRoot=/nowhere >$home/rota.conf
+systemctl reload rota
+gpus_are_confined "no cgroup" "Permission denied"
+rm $home/rota.conf
+
+# The same host as a node of its own, whose agent takes over the job.
+systemctl stop rota
+rota hosts init && rota hosts enroll guest && systemctl start rota &&
+    rota hosts join guest.rota-host && rota hosts stop
+systemctl start rota-agent
+gpus_are_confined rota-agent.service "not permitted"
+systemctl restart rota-agent
+memory_is_enforced "rota-agent.service, restarted"
+expect "rota status has the host's word" "*cpus*by the kernel*" "$(rota status)"
+touch first.go
+ended() { [[ $(shown "$first") != *ING ]]; }
+await ended
+expect "the first job has outlived all of that" JobState=COMPLETED "$(shown "$first")"
+expect "no job's cgroup is left" "" \
+    "$(find /sys/fs/cgroup/system.slice/rota-jobs.service -name 'job-*')"
+
+if [ $failures = 0 ]; then
+    echo "All checks passed"
+else
+    journalctl --no-pager -n 60 -u rota -u rota-agent
+fi
