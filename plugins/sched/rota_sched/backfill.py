@@ -157,7 +157,7 @@ class Backfill:
             or len(queue) > most
             or (len(queue) > tasks and (any(map(_ARRAY_ID, queue)) or any(map(_TASK_OF, queue))))
         ):
-            return Depth(backfill, most, self._caps, tasks).jobs(cycle)
+            return Depth(cycle, backfill, most, self._caps, tasks).jobs()
         return queue
 
 

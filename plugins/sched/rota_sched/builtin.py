@@ -18,7 +18,7 @@ from rota.api import (
     Wait,
     hookimpl,
 )
-from rota_sched.common import ArrayRecord, array_record, holds_for_kind, without
+from rota_sched.common import ArrayRecord, array_record, holds_for_kind
 from rota_sched.timer import Timer, arm
 
 _BEHIND = Wait("Priority", "jobs of higher priority are waiting")
@@ -144,16 +144,21 @@ class MainLoop:
         """The jobs that a pass looks at. An array's turn ends with the first task that waits."""
         most, seen = self._settings.partition_job_depth, Counter[Partition]()
         waiting: set[ArrayRecord] = set()
-        for job in without(waiting, cycle):
-            if not depth:
-                return
+        queue, position = cycle.queue, 0
+        while depth and position < len(queue):
+            job = queue[position]
+            position += 1
+            if (array := array_record(job)) in waiting:
+                position = cycle.stretch_end(position - 1)
+                continue
             if most:
                 seen[job.shape.partition] += 1
             if not most or seen[job.shape.partition] <= most:
                 depth -= 1
                 yield job
-            if job.state == "PENDING" and (array := array_record(job)):
+            if job.state == "PENDING" and array:
                 waiting.add(array)
+                position = cycle.stretch_end(position - 1)
 
 
 @hookimpl

@@ -1,9 +1,10 @@
 """Small things that several schedulers need."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterable
+from functools import lru_cache
 from operator import attrgetter
 
-from rota.api import Cycle, Free, ImaginedFree, Job, Partition, Placement, Wait
+from rota.api import Cycle, Free, ImaginedFree, Job, NodeSet, Partition, Placement, Wait
 
 NEVER = 2**62
 """A time later than any other, even than the end of a job with no time limit."""
@@ -16,13 +17,14 @@ def array_record(job: Job) -> ArrayRecord | None:
     return None if job.array_id is None and job.task_of is None else _record(job)
 
 
-def without(
-    arrays: Container[ArrayRecord], cycle: Cycle, kinds: Container[int] = ()
-) -> Iterator[Job]:
-    """The queue less the tasks of `arrays` and the jobs of `kinds`, which may grow on the way."""
-    for job in cycle.walk(lambda job: job.kind in kinds or _record(job) in arrays):
-        if job.kind not in kinds and not (arrays and _record(job) in arrays):
-            yield job
+def members(nodes: int) -> Iterable[int]:
+    """Those of a set of nodes that is a plain integer. The same small sets keep coming back."""
+    return _members(nodes) if nodes.bit_count() <= 32 else NodeSet(nodes)
+
+
+@lru_cache(4096)
+def _members(nodes: int) -> tuple[int, ...]:
+    return tuple(NodeSet(nodes))
 
 
 def holds_for_kind(job: Job) -> Wait | None:

@@ -1,5 +1,6 @@
 """sched/easy: first come, first served, and later jobs start if they do not delay the first."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from typing import Literal
 
@@ -14,10 +15,11 @@ from rota.api import (
     Site,
     hookimpl,
 )
-from rota_sched.common import give_back, is_pool, reservation_ends, waits_for_resources
+from rota_sched.common import NEVER, give_back, is_pool, reservation_ends, waits_for_resources
 from rota_sched.easy_pool import PoolBackfill
 from rota_sched.fcfs import start_in_order
 from rota_sched.outlook import BY_ESTIMATES, outlook_for
+from rota_sched.planning.future import LastingFuture
 
 
 class EasySettings(Settings):
@@ -29,6 +31,7 @@ class Easy:
     def __init__(self, site: Site) -> None:
         self._shortest_first = site.settings(EasySettings).easy_backfill_order == "shortest"
         self._pool: PoolBackfill | None = None
+        self._future = LastingFuture()
 
     def schedule(self, cycle: Cycle) -> None:
         if cycle.arrived and self._pool and self._pool.try_arrival(cycle):
@@ -43,19 +46,19 @@ class Easy:
         if self._pool and by_estimates and not cycle.reservations:
             self._pool.fill(cycle, head)
         else:
-            _backfill(cycle, head, self._shortest_first)
+            _backfill(cycle, head, self._future, self._shortest_first)
 
     def plan(self, cycle: Cycle) -> None:
         for job in cycle.queue:
             answer = cycle.gate(job) or cycle.place(job)
             if not isinstance(answer, Placement) and waits_for_resources(answer):
-                _reserve(cycle, job)
+                _reserve(cycle, job, self._future)
                 return
 
 
-def _backfill(cycle: Cycle, head: Job, shortest_first: bool) -> None:
+def _backfill(cycle: Cycle, head: Job, future: LastingFuture, shortest_first: bool) -> None:
     """Start each job that ends before the head's reservation, or fits in what that leaves."""
-    shadow, beside_head = _reserve(cycle, head)
+    shadow, beside_head = _reserve(cycle, head, future)
     room: ImaginedFree | None = None  # what is free both now and beside the head
     refused_kinds: set[int] = set()
     refused_shapes: set[tuple[Shape, bool]] = set()
@@ -86,23 +89,29 @@ def _backfill(cycle: Cycle, head: Job, shortest_first: bool) -> None:
                 beside_head.take(answer, job.shape.licenses)
 
 
-def _reserve(cycle: Cycle, head: Job) -> tuple[int, ImaginedFree | None]:
+def _reserve(cycle: Cycle, head: Job, lasting: LastingFuture) -> tuple[int, ImaginedFree | None]:
     """The earliest time at which the head fits, and what is free beside it then."""
-    outlook = outlook_for(head)
-    future, running, ended = cycle.free.imagine(), outlook.running(cycle), 0
-    ends = list(map(outlook.end, running))
-    times = {max(end, cycle.now + 1) for end in ends}.union(reservation_ends(cycle))
-    for time in sorted(times):
-        while ended < len(running) and ends[ended] <= time:
-            give_back(future, running[ended])
-            ended += 1
-        if future.total_cpus >= head.shape.cpus or head.shape.share > 1:
-            placement = cycle.place(head, future, cycle.candidates(head, time))
-            if isinstance(placement, Placement):
-                future.take(placement, head.shape.licenses)
-                cycle.reserve(head, time)
-                return time, future
-    return cycle.now, None
+    future, state, ended = lasting(cycle, outlook_for(head)), cycle.free.imagine(), 0
+    fit, ends, time = future.fit(head), future.ends, cycle.now
+    # As advance reservations end, more nodes become candidates.
+    openings = reservation_ends(cycle)
+    nodes = int(state.cluster.all_nodes if openings else cycle.candidates(head))
+    while True:
+        time = future.soonest(fit, nodes, time + 1, NEVER) if cycle.shortcuts else time + 1
+        if (time := min(_first_from(time, ends), _first_from(time, openings))) == NEVER:
+            return cycle.now, None
+        before, ended = ended, bisect_right(ends, time)
+        for job in future.ending[before:ended]:
+            give_back(state, job)
+        placement = cycle.place(head, state, cycle.candidates(head, time))
+        if isinstance(placement, Placement):
+            state.take(placement, head.shape.licenses)
+            cycle.reserve(head, time)
+            return time, state
+
+
+def _first_from(time: int, times: list[int]) -> int:
+    return times[place] if (place := bisect_left(times, time)) < len(times) else NEVER
 
 
 @hookimpl

@@ -1,5 +1,7 @@
 """The choice for a job of one node, which most jobs are, in a few array operations."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rota.api import Cluster, NodeSet, Placement
@@ -24,6 +26,15 @@ def is_single(demand: Demand) -> bool:
     return one and demand.rules.unit != "node" and not (special or ranked)
 
 
+class _Choice(NamedTuple):
+    demand: Demand
+    among: NodeSet
+    placement: Placement
+    offer: int
+    others: list[bytes]
+    """What was free on the other nodes."""
+
+
 class SingleFit:
     """It gives what `first_fit` and `best_fit` give."""
 
@@ -33,6 +44,7 @@ class SingleFit:
         self._rank_cost = ranks.array * (float(cluster.nodes.cpus.sum()) + 1)
         self._lightest = [NodeSet.where(ranks.array == rank) for rank in range(FEW)]
         """The nodes of each of the first ranks."""
+        self._last: _Choice | None = None
 
     def place(self, supply: Supply, among: NodeSet) -> Placement | None:
         demand = supply.demand
@@ -48,6 +60,8 @@ class SingleFit:
                     if (offer := supply.offer(node)) >= need:
                         return _placement(supply, node, offer, need)
                     break
+        if self._last and (again := self._same_again(self._last, supply, among, need)):
+            return again
         if len(among) <= FEW:
             roomy = [(node, offer) for node in among if (offer := supply.offer(node)) >= need]
             if len(roomy) <= 1:
@@ -66,7 +80,27 @@ class SingleFit:
             node = fits.item(offers[fits].argmin())
         else:
             node = fits.item(0)
-        return _placement(supply, node, offers.item(node), need)
+        offer = offers.item(node)
+        placement = _placement(supply, node, offer, need)
+        if not (supply.gres or demand.whole):
+            self._last = _Choice(demand, among, placement, offer, _all_but(node, supply))
+        return placement
+
+    def _same_again(
+        self, last: _Choice, supply: Supply, among: NodeSet, need: int
+    ) -> Placement | None:
+        """An array's tasks fill one node after another: the fuller it gets, the better it fits."""
+        if last.demand is not supply.demand or last.among != among:
+            return None
+        [node] = last.placement.nodes
+        if need <= supply.offer(node) <= last.offer and _all_but(node, supply) == last.others:
+            return last.placement
+        return None
+
+
+def _all_but(node: int, supply: Supply) -> list[bytes]:
+    columns = (supply.cpus,) if supply.memory is None else (supply.cpus, supply.memory)
+    return [part.tobytes() for column in columns for part in (column[:node], column[node + 1 :])]
 
 
 def _placement(supply: Supply, node: int, offer: int, need: int) -> Placement:

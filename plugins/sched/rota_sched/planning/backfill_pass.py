@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from rota.api import UNLIMITED, Cycle, Job, Placement, Shape, Wait
-from rota_sched.common import waits_for_resources
+from rota_sched.common import NEVER, waits_for_resources
 from rota_sched.outlook import shortest_limit
-from rota_sched.planning.plan import RESERVED_FROM_ALL, Plan
+from rota_sched.planning.plan import NO_ROOM, RESERVED_FROM_ALL, Plan
 
 
 class BackfillPass:
@@ -14,14 +14,18 @@ class BackfillPass:
         self._duration, self._timed = plan.outlook.least, bool(cycle.reservations)
         self.blocked: set[int] = set()
         """The kinds of job that are known to have no room now."""
+        self._too_long: dict[Shape, int] = {}
+        """The shortest run that the plan has no room for now."""
+        self._no_room: dict[Shape, int] = {}
+        """The same, for jobs that have only been looked ahead to."""
         self._fitting: set[Shape] = set()
-        """The shapes that would have room now, if nothing were reserved."""
+        self.lazy = cycle.shortcuts
+        """Whether all that matters is which jobs start."""
 
     def run(self, jobs: Iterable[Job]) -> int:
         """Start what can start, and say how many that was."""
         cycle, wait_with, blocked = self._cycle, self.plan.waiting.append, self.blocked
-        too_long: dict[Shape, int] = {}  # the shortest run that the plan has no room for now
-        starts, lazy = 0, cycle.shortcuts
+        starts, lazy, too_long = 0, self.lazy, self._too_long
         free = cycle.free.total_cpus if lazy else UNLIMITED
         for job in jobs:
             shape = job.shape
@@ -40,7 +44,7 @@ class BackfillPass:
                     self.plan.plan_all()
                 elif wait.alike:
                     blocked.add(job.kind)
-                    if wait is RESERVED_FROM_ALL and not self._timed:
+                    if (wait is NO_ROOM or wait is RESERVED_FROM_ALL) and not self._timed:
                         too_long[shape] = self._duration(job)
             else:
                 starts += 1
@@ -53,34 +57,46 @@ class BackfillPass:
 
     def plan_starts(self, jobs: Iterable[Job]) -> None:
         """Give every job its expected start, and start none."""
-        cycle, plan = self._cycle, self.plan
+        cycle, plan, self.lazy = self._cycle, self.plan, False
         for job in jobs:
             if cycle.gate(job):
                 continue
-            if isinstance(plan.place_now(job, self._duration(job), None), Placement):
+            if isinstance(plan.place_now(job, self._duration(job)), Placement):
                 cycle.reserve(job, cycle.now)
             else:
                 plan.waiting.append([job])
                 plan.plan_all(exact=True)
 
+    def may_start(self, job: Job) -> bool:
+        """False if it is sure to have no room now. It plans nothing."""
+        shape, duration = job.shape, self._duration(job)
+        if job.kind in self.blocked or (
+            shape.cpus > self._cycle.free.total_cpus and shape.share == 1
+        ):
+            return False
+        if duration >= self._no_room.get(shape, NEVER):
+            return False
+        if not (room := self.plan.has_room(job, duration)) and not self._timed:
+            self._no_room[shape] = duration
+        return room
+
     def _try(self, job: Job) -> Wait | None:
         cycle, plan, duration = self._cycle, self.plan, self._duration(job)
         flexible = job.spec.time_min is not None and shortest_limit(job) < job.time_limit
-        anyway = None
-        if not (self._timed and flexible) and job.shape not in self._fitting:
-            anyway = cycle.place(job)
-            if isinstance(anyway, Wait):
-                if not waits_for_resources(anyway):
-                    cycle.defer(job, anyway)
-                return anyway
-            if cycle.shortcuts and not self._timed:
-                self._fitting.add(job.shape)
-        answer = plan.place_now(job, duration, anyway if cycle.shortcuts else None)
+        # Where it seems to fit, the selector is asked just once: about what reservations leave.
+        seems_to_fit = job.shape in self._fitting or (
+            self.lazy and not self._timed and plan.fits(job)
+        )
+        if seems_to_fit:
+            self._fitting.add(job.shape)
+        elif not (self._timed and flexible) and (wait := self._no_fit(job)):
+            return wait
+        answer = plan.place_now(job, duration)
         if isinstance(answer, Placement) and (groups := self._also_ahead(job, flexible)):
             plan.plan_all(groups)
-            answer = plan.place_now(job, duration, None)
+            answer = plan.place_now(job, duration)
         if isinstance(answer, Wait):
-            return answer
+            return (seems_to_fit and answer is not NO_ROOM and self._no_fit(job)) or answer
         limit = job.time_limit
         if flexible:
             # A job that is expected to end in time keeps its whole limit.
@@ -92,6 +108,14 @@ class BackfillPass:
         if wait is None:
             plan.started(job, answer)
         return wait
+
+    def _no_fit(self, job: Job) -> Wait | None:
+        """Why it could not start now even if nothing were reserved."""
+        if isinstance(answer := self._cycle.place(job), Placement):
+            return None
+        if not waits_for_resources(answer):
+            self._cycle.defer(job, answer)
+        return answer
 
     def _also_ahead(self, job: Job, flexible: bool) -> int:
         """How many groups must be planned before a job starts, though none is in its way."""

@@ -12,6 +12,7 @@ from rota_sched.planning.backfill_pass import BackfillPass
 Cap = tuple[Callable[[Job], Hashable], int]
 """What jobs are grouped by, and how many of each group are looked at."""
 _kind = attrgetter("kind")
+_LOOK_AHEAD = 1000
 
 
 class Depth:
@@ -24,7 +25,7 @@ class Depth:
     """
 
     def __init__(
-        self, backfill: BackfillPass, jobs: int, caps: Sequence[Cap], array_tasks: int
+        self, cycle: Cycle, backfill: BackfillPass, jobs: int, caps: Sequence[Cap], array_tasks: int
     ) -> None:
         self._backfill, self._left, self._array_tasks = backfill, jobs, array_tasks
         self._caps = [(key, most, dict[Hashable, int]()) for key, most in caps]
@@ -32,9 +33,11 @@ class Depth:
         self._overcounted: set[ArrayRecord] = set()
         """Arrays of which too many tasks may have been counted."""
         self._done: set[ArrayRecord] = set()
+        self._cycle, self._looked_ahead = cycle, 0
         backfill.plan.ungated = NEVER
 
-    def jobs(self, cycle: Cycle) -> Iterator[Job]:
+    def jobs(self) -> Iterator[Job]:
+        cycle = self._cycle
         queue, position, caps, done = cycle.queue, 0, self._caps, self._done
         size, gates, gated_until = len(queue), cycle.has_gates, 0
         spent: set[int] = set()
@@ -47,7 +50,11 @@ class Depth:
                     position = cycle.stretch_end(position - 1)
             elif job.state != "PENDING":
                 continue
-            elif caps and not self._room(job) and not (self._recount() and self._room(job)):
+            elif (
+                caps
+                and not self._room(job)
+                and not (self._recount(position - 1) and self._room(job))
+            ):
                 spent.add(job.kind)
             elif (gates or array) and position > gated_until and (wait := cycle.gate(job)):
                 if wait.alike:
@@ -62,7 +69,7 @@ class Depth:
                 if array and job.state == "PENDING":
                     gated_until = cycle.stretch_end(position - 1)
                     position = self._note_waiting(job, array, queue, position, gated_until)
-                if not self._left and not self._recount():
+                if not self._left and not self._recount(position):
                     return
 
     def _room(self, job: Job) -> int:
@@ -97,9 +104,22 @@ class Depth:
             self._done.add(array)
         return position
 
-    def _recount(self) -> bool:
+    def _any_may_start(self, position: int) -> bool:
+        """Whether a job from this position on may have room now. If none has, no count matters."""
+        cycle, backfill = self._cycle, self._backfill
+        queue, position = cycle.queue, max(position, self._looked_ahead)
+        for _ in range(_LOOK_AHEAD):
+            self._looked_ahead = position
+            if position >= len(queue):
+                return False
+            if array_record(job := queue[position]) not in self._done and backfill.may_start(job):
+                return True
+            position = cycle.stretch_end(position)
+        return True
+
+    def _recount(self, position: int) -> bool:
         """Take off the tasks behind one that got no room, and say whether there were any."""
-        if not self._overcounted:
+        if not self._overcounted or (self._backfill.lazy and not self._any_may_start(position)):
             return False
         before, plan = self._left, self._backfill.plan
         plan.plan_all()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rota.api import Cycle, Free, Job, NodeSet, Placement, Shape
-from rota_sched.common import NEVER
+from rota_sched.common import NEVER, members
 from rota_sched.outlook import Outlook
 from rota_sched.planning.profile import Need, Part, Profile, count_gpus, parts_of
 from rota_sched.planning.readiness import ALREADY, Readiness
@@ -54,6 +54,8 @@ class Future:
         """By node, what is given back at each of those steps."""
         self._imagined, self._released = empty.imagine(), [0] * len(nodes)
         """A state in which, on each node, so many of the first jobs have ended."""
+        self._right_at = self._right_for = 0
+        """A time, and the nodes that are known to stand as they will then."""
         self.holdings: dict[Job, Holding] = {}
         self.ends: list[int] = []
         """Those of all running jobs, in order. Beside each is its job, and the job's nodes."""
@@ -62,6 +64,7 @@ class Future:
         self._touched: list[int] = []
         """The nodes that have changed, in turn. Each `Readiness` has seen a first part of it."""
         self._ready: dict[Need, Readiness] = {}
+        self._idle: Readiness | None = None
         self._fits: dict[Shape, Fit] = {}
 
     def update(self, outlook: Outlook) -> None:
@@ -78,7 +81,7 @@ class Future:
         changed.clear()
         # This also forgets the shapes of jobs that are long gone.
         if len(self._touched) > 16 * len(self.profiles) + 4096 or not self._cycle.shortcuts:
-            self._touched, self._ready, self._fits = [], {}, {}
+            self._touched, self._ready, self._fits, self._idle = [], {}, {}, None
 
     def follow_start(self) -> Holding:
         """Take in the first job that has started since `update` and is not taken in yet."""
@@ -87,6 +90,7 @@ class Future:
         return self.holdings[job]
 
     def _follow(self, job: Job) -> None:
+        self._right_for = 0
         if holding := self.holdings.pop(job, None):
             self._remove(job, holding)
         if job.placement and job.end is None:
@@ -143,7 +147,9 @@ class Future:
         # What it gets alone shows whether the selector hands out memory and GPUs.
         cpus, gpus = shape.min_cpus, 0
         if shape.max_nodes == len(alone.nodes) == 1 and not self._may_spread(job, alone):
-            cpus, gpus = shape.cpus, shape.gpus
+            cpus = shape.cpus
+            # Nodes with too few of a total still sway the selector's choice among the others.
+            gpus = 0 if any(gres.per == "job" for gres in shape.gres) else shape.gpus
         if shape.tasks_per_node and not shape.tasks:
             cpus = max(cpus, shape.tasks_per_node * shape.cpus_per_task)
         memory = (shape.memory or (shape.memory_per_cpu or 0) * cpus) if alone.memory else 0
@@ -183,7 +189,18 @@ class Future:
 
     def busy_at(self, time: int, nodes: int) -> int:
         """Those of some nodes that still have jobs then."""
-        return nodes ^ nodes & self._readiness(_IDLE).by(time)
+        if (idle := self._idle) is None or idle.seen < len(self._touched):
+            idle = self._idle = self._readiness(_IDLE)
+        return nodes ^ nodes & idle.by(time)
+
+    def fits_now(self, job: Job, nodes: int) -> bool:
+        """Whether some nodes seem to have room now for a job that needs no licences."""
+        fit, cycle = self.fit(job), self._cycle
+        if self._changed:  # Jobs have started that it does not know of.
+            nodes &= int(cycle.free.open)
+        if (nodes := nodes & fit.ready.now).bit_count() < fit.nodes or job.shape.licenses:
+            return False
+        return self.soonest(fit, nodes, cycle.now, cycle.now + 1) == cycle.now
 
     def soonest(self, fit: Fit, nodes: int, time: int, before: int) -> int:
         """From a time on, when some nodes may first have room for a shape, or else `before`."""
@@ -199,7 +216,7 @@ class Future:
         )
 
     def _have_cpus(self, missing: int, nodes: int, time: int, before: int) -> int:
-        for node in NodeSet(nodes):
+        for node in members(nodes):
             profile = self.profiles[node]
             if (free := profile.cpus[bisect_right(profile.times, time) - 1]) > 0:
                 missing -= free
@@ -219,7 +236,7 @@ class Future:
         """Of a job on these nodes, or NEVER."""
         first = NEVER
         if self._are_few(nodes):
-            for node in NodeSet(nodes):
+            for node in members(nodes):
                 times = self.profiles[node].times
                 if (step := bisect_right(times, after)) < len(times) and times[step] < first:
                     first = times[step]
@@ -234,7 +251,7 @@ class Future:
         """Of a job on these nodes, or ALREADY."""
         last = ALREADY
         if self._are_few(nodes):
-            for node in NodeSet(nodes):
+            for node in members(nodes):
                 times = self.profiles[node].times
                 if (time := times[bisect_right(times, until) - 1]) > last:
                     last = time
@@ -258,8 +275,10 @@ class Future:
         if not self.busy_at(time, nodes):
             return self._empty
         state, released = self._imagined, self._released
+        right = self._right_for if self._right_at == time else 0
+        self._right_at, self._right_for = time, nodes | right
         # One question is much like the last, so few jobs change sides.
-        for node in NodeSet(nodes):
+        for node in members(nodes ^ nodes & right):
             ended = bisect_right(self.profiles[node].times, time) - 1
             if ended != (before := released[node]):
                 released[node], parts = ended, self._parts[node]

@@ -15,6 +15,8 @@ from rota_sched.planning.timeline import Timeline
 
 RESERVED = Wait("Priority", "the resources that it needs are kept for jobs of higher priority")
 RESERVED_FROM_ALL = Wait(RESERVED.reason, RESERVED.detail, alike=True)
+NO_ROOM = Wait(RESERVED.reason, RESERVED.detail, alike=True)
+"""The same, where the selector did not have to be asked."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +44,16 @@ class Plan(ABC):
         self._licenses: dict[str, Timeline] = {}
 
     @abstractmethod
-    def place_now(self, job: Job, duration: int, anyway: Placement | None) -> Placement | Wait:
-        """Where a job could start now and run that long, without delaying one that waits.
+    def fits(self, job: Job) -> bool:
+        """Whether a job seems to have room now, if nothing is reserved. False if it cannot tell."""
 
-        `anyway` is where it would go if none waited, should that be known.
-        """
+    @abstractmethod
+    def has_room(self, job: Job, duration: int) -> bool:
+        """Whether a run from now may fit beside the reservations that are worked out so far."""
+
+    @abstractmethod
+    def place_now(self, job: Job, duration: int) -> Placement | Wait:
+        """Where a job could start now and run that long, without delaying one that waits."""
 
     @abstractmethod
     def longest(self, job: Job, placement: Placement, least: int) -> int:

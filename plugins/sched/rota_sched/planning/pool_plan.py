@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from rota.api import Job, Placement, Wait
-from rota_sched.planning.plan import RESERVED_FROM_ALL, Plan
+from rota_sched.planning.plan import NO_ROOM, Plan
 from rota_sched.planning.timeline import Timeline
 
 
@@ -14,16 +14,22 @@ class PoolPlan(Plan):
         returns = [(end(job), job.placement.held_cpus[0]) for job in running if job.placement]
         return Timeline(cycle.now, cycle.free.total_cpus, returns)
 
-    def place_now(self, job: Job, duration: int, anyway: Placement | None) -> Placement | Wait:
+    def fits(self, job: Job) -> bool:
+        return False
+
+    def has_room(self, job: Job, duration: int) -> bool:
+        return self._cpus.least(self._cycle.now, self._cycle.now + duration) >= job.shape.cpus
+
+    def place_now(self, job: Job, duration: int) -> Placement | Wait:
         cycle, cpus, waiting = self._cycle, self._cpus, self.waiting
         placement, end = cycle.placement_alone(job), cycle.now + duration
         while cpus.least(cycle.now, end) >= placement.held_cpus[0]:
             while self._planned < len(waiting) and not waiting[self._planned]:
                 self._planned += 1
             if self._planned == len(waiting):
-                return placement if cycle.candidates(job) else RESERVED_FROM_ALL
+                return placement if cycle.candidates(job) else NO_ROOM
             self._plan_next(self._planned)
-        return RESERVED_FROM_ALL
+        return NO_ROOM
 
     def longest(self, job: Job, placement: Placement, least: int) -> int:
         room = self._cpus.room(placement.held_cpus[0])

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 
 from rota.api import NodeSet
-from rota_sched.common import NEVER
+from rota_sched.common import NEVER, members
 
 ALREADY = -NEVER
 """The time from which the present state of a node holds."""
@@ -54,7 +54,7 @@ class Readiness:
         ):
             return before
         if 4 * among.bit_count() < last - first:
-            own = sorted(map(self.at.__getitem__, NodeSet(among)))
+            own = sorted(map(self.at.__getitem__, members(among)))
             return min(own[count - 1 : count] + [before])  # noqa: RUF005
         nodes = self._nodes
         for place in range(first, last):

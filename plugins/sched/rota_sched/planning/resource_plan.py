@@ -2,17 +2,17 @@
 
 from bisect import bisect_right
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import zip_longest
 from operator import attrgetter
 
 from rota.api import Cycle, Free, ImaginedFree, Job, NodeSet, Placement, Shape, Wait
-from rota_sched.common import NEVER, is_pool, reservation_ends
+from rota_sched.common import NEVER, is_pool, members, reservation_ends
 from rota_sched.outlook import Outlook, shortest_limit
 from rota_sched.planning.future import Fit, Future, LastingFuture
-from rota_sched.planning.plan import RESERVED, RESERVED_FROM_ALL, Plan, PlanRules
+from rota_sched.planning.plan import NO_ROOM, RESERVED, RESERVED_FROM_ALL, Plan, PlanRules
 from rota_sched.planning.pool_plan import PoolPlan
 from rota_sched.planning.profile import Part, Profile, parts_of
 from rota_sched.planning.timeline import Timeline
@@ -82,7 +82,14 @@ class ResourcePlan(Plan):
             cpus.take(time, time, 0)
         return cpus
 
-    def place_now(self, job: Job, duration: int, anyway: Placement | None) -> Placement | Wait:
+    def fits(self, job: Job) -> bool:
+        return self._future.fits_now(job, int(self._cycle.candidates(job)))
+
+    def has_room(self, job: Job, duration: int) -> bool:
+        fit, nodes = self._future.fit(job), self._cycle.candidates(job, None, shortest_limit(job))
+        return bool(self._room_now(job, fit, duration, int(nodes) & fit.ready.now))
+
+    def place_now(self, job: Job, duration: int) -> Placement | Wait:
         cycle, now = self._cycle, self._cycle.now
         candidates = cycle.candidates(job, time_limit=shortest_limit(job))
         fit, end = self._future.fit(job), now + duration
@@ -93,9 +100,7 @@ class ResourcePlan(Plan):
             self._plan_early(search)
             room = self._room_now(job, fit, duration, room)
         if not room:
-            return RESERVED_FROM_ALL
-        if anyway and not self._holds:
-            return anyway
+            return NO_ROOM
         answer = self._select(job, cycle.free, candidates, room, now, end)
         if isinstance(answer, Wait):
             return RESERVED_FROM_ALL if answer.alike else RESERVED
@@ -105,7 +110,7 @@ class ResourcePlan(Plan):
         now = self._cycle.now
         if self._cpus.least(now, now + duration) < job.shape.cpus and not self._shares:
             return 0
-        return self._roomy(job, fit, duration, now, NodeSet(nodes), {})
+        return self._roomy(job, fit, duration, now, members(nodes), {})
 
     def _roomy(
         self,
@@ -113,7 +118,7 @@ class ResourcePlan(Plan):
         fit: Fit,
         duration: int,
         time: int,
-        nodes: NodeSet | list[int],
+        nodes: Iterable[int],
         on_node: list[int] | dict[int, int],
     ) -> int:
         """Those of some nodes with room for a run from a time, or none if they are too few.
@@ -166,7 +171,7 @@ class ResourcePlan(Plan):
         while (time := self._cpus.earliest(total, duration, time - 1) or NEVER) < before:
             on_node = search.on_node = search.on_node or fit.ready.at[:]
             if nodes is None or self._timed:
-                nodes = _members(cycle.candidates(job, time, shortest_limit(job)))
+                nodes = tuple(members(int(cycle.candidates(job, time, shortest_limit(job)))))
             ready = [node for node in nodes if on_node[node] <= time]
             if roomy := self._roomy(job, fit, duration, time, ready, on_node):
                 search.roomy = roomy
@@ -254,7 +259,7 @@ class ResourcePlan(Plan):
             roomy = int(candidates)
         room = self._throughout(state, roomy, start, end)
         # The others stay candidates, since a policy may ask what the job could ever get.
-        if others := _members((candidates & room.open) - NodeSet(roomy)):
+        if others := tuple(members(int(candidates & room.open) & ~roomy)):
             cpus = tuple(map(room.cpus.__getitem__, others))
             room.take(Placement(others, cpus, cpus))
         for name, _ in job.shape.licenses:
@@ -264,7 +269,7 @@ class ResourcePlan(Plan):
 
     def _throughout(self, state: Free, nodes: int, start: int, end: int) -> ImaginedFree:
         """What stays free on some nodes, from the state that running jobs leave at a start."""
-        held = [self._lows(node, start, end) for node in NodeSet(nodes) if node in self._holds]
+        held = [self._lows(node, start, end) for node in members(nodes) if node in self._holds]
         least = None
         for lows in zip_longest(*held, fillvalue=((), ())):
             room = state.imagine()
@@ -289,8 +294,3 @@ class ResourcePlan(Plan):
             if following is None or bisect_right(ends, moment) < bisect_right(ends, following):
                 reserved = [part for since, until, part in holds if since <= moment < until]
                 yield self._future.ending_on(node, start, moment), reserved
-
-
-@lru_cache(256)
-def _members(nodes: NodeSet) -> tuple[int, ...]:
-    return tuple(nodes)

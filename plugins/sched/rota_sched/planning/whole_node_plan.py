@@ -12,7 +12,7 @@ from rota_sched.common import NEVER
 from rota_sched.outlook import Outlook, shortest_limit
 from rota_sched.planning.calendar import Calendar, Candidates
 from rota_sched.planning.future import Future, LastingFuture
-from rota_sched.planning.plan import RESERVED, RESERVED_FROM_ALL, Plan, PlanRules
+from rota_sched.planning.plan import NO_ROOM, RESERVED, RESERVED_FROM_ALL, Plan, PlanRules
 from rota_sched.planning.will_run import WillRun
 
 
@@ -33,6 +33,8 @@ class WholeNodePlan(Plan):
         """For each kind, where the search for its last job ended, and so the next begins."""
         self._chances: dict[tuple[Shape, int], int] = {}
         """By shape and duration, a time before which there is no room. Reservations only grow."""
+        self._last_closed = 0, NEVER
+        """The nodes of the last reservation, and from when it closes them."""
         self._harmless = 0, 0, 0
         """Some nodes, a time, and how many groups cannot be planned on those before then."""
         self._unseen: deque[int] = deque()
@@ -42,24 +44,31 @@ class WholeNodePlan(Plan):
     def _future(self) -> Future:
         return self._lasting(self._cycle, self.outlook)
 
-    def place_now(self, job: Job, duration: int, anyway: Placement | None) -> Placement | Wait:
-        cycle = self._cycle
+    def fits(self, job: Job) -> bool:
+        return self._future.fits_now(job, int(self._cycle.candidates(job)))
+
+    def has_room(self, job: Job, duration: int) -> bool:
+        candidates = self._cycle.candidates(job, time_limit=shortest_limit(job))
+        return bool(self._room(job, duration, int(candidates)))
+
+    def place_now(self, job: Job, duration: int) -> Placement | Wait:
+        cycle, waiting, end = self._cycle, self.waiting, self._cycle.now + duration
         candidates = int(cycle.candidates(job, time_limit=shortest_limit(job)))
         room = self._room(job, duration, candidates)
         while room and (groups := self._in_the_way(job, duration, room)):
             while room and self._planned < groups:
-                if self.waiting[self._planned]:
-                    self._plan_next(self._planned)
-                    room = self._room(job, duration, room)
-                if not self.waiting[self._planned]:
+                if waiting[position := self._planned]:
+                    self._plan_next(position)
+                    nodes, since = self._last_closed
+                    if since < end and (nodes & room or job.shape.licenses):
+                        room = self._room(job, duration, room)
+                if not waiting[position]:
                     self._planned += 1
-                elif self._planned == groups - 1:
+                elif position == groups - 1:
                     break
         if not room:
-            return RESERVED_FROM_ALL
-        nodes = candidates & self._calendar.open_between(cycle.now, cycle.now + duration)
-        if anyway and nodes == candidates:
-            return anyway
+            return NO_ROOM
+        nodes = candidates & self._calendar.open_between(cycle.now, end)
         answer = cycle.place(job, None, NodeSet(nodes))
         if isinstance(answer, Wait):
             return RESERVED_FROM_ALL if answer.alike else RESERVED
@@ -73,7 +82,8 @@ class WholeNodePlan(Plan):
             if job.shape.share == 1:
                 nodes &= int(cycle.free.open)
         fit = future.fit(job)
-        nodes &= fit.ready.now & self._calendar.open_between(now, now + duration)
+        if nodes := nodes & fit.ready.now:
+            nodes &= self._calendar.open_between(now, now + duration)
         if nodes.bit_count() < fit.nodes or not self._licensed(job, now, duration):
             return 0
         return 0 if fit.cpus and future.soonest(fit, nodes, now, now + 1) > now else nodes
@@ -134,7 +144,9 @@ class WholeNodePlan(Plan):
             end = start + duration
             first, last = start - start % self._resolution, end + -end % self._resolution
             self._calendar.close(nodes, max(first, self._cycle.now), last)
-            self._take_licences(job, start, end)
+            self._last_closed = nodes, first
+            if job.shape.licenses:
+                self._take_licences(job, start, end)
         return start
 
     def _earliest(self, job: Job, duration: int, horizon: int) -> tuple[int, int]:
@@ -182,7 +194,7 @@ class WholeNodePlan(Plan):
             touched = times[bisect_left(times, now + duration)]
             self.stale_at = min(self.stale_at, touched - duration + 1, *self._future.ends[:1])
         while time < until:
-            if not self._licensed(job, time, duration):
+            if job.shape.licenses and not self._licensed(job, time, duration):
                 time = self._next_licence_change(job, time)
                 continue
             # Slurm also counts a reservation that begins just as the run would end.
