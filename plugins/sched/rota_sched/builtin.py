@@ -103,6 +103,8 @@ class MainLoop:
         capped = settings.partition_job_depth
 
         def done(job: Job) -> Wait | bool | None:
+            if job.state != "PENDING":  # Its row may now stand for another of its partitions.
+                return None
             return (job.spec.reservation or job.shape.partition) in closed or holds_for_kind(job)
 
         for job in cycle.walk(done) if final and not capped else self._within_depth(cycle, depth):
