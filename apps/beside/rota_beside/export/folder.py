@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import os
 import sys
 import tempfile
 import time
@@ -14,18 +13,18 @@ from pathlib import Path
 import yaml
 
 from rota.errors import InputError
-from rota_beside.export import conf, listings
-from rota_beside.export.jobs import Gathering, for_slurm, renamed
-from rota_beside.export.listings import Listing
+from rota_beside import listings
+from rota_beside.export import conf
+from rota_beside.export.jobs import Gathering, renamed
 from rota_beside.export.pseudonyms import Pseudonyms, RealNames
-from rota_beside.slurm import Slurm, SlurmError
+from rota_beside.export.tables import Listing, read_listing
+from rota_beside.slurm import Slurm, SlurmError, for_slurm
 from rota_replay.export_folder import FILES, Export
 from rota_replay.outputs import progress_bar
 from rota_slurm.moments import parse_moment
 from rota_slurm.zones import own_zone, zone_name
 
 _LONGEST = 20 * 366 * 86400
-_CONFIGLESS = "/run/slurm/conf/slurm.conf"
 
 
 def write_export(
@@ -45,7 +44,8 @@ def write_export(
         with _progress(jobs, tell) as show:
             jobs.gather(show)
         missing = list(listings.hidden_from_user(slurm))
-        tables = _tables(slurm, listings.commands(cluster, jobs.since, jobs.reached), missing)
+        outages = listings.of_outages(cluster, jobs.since, jobs.reached)
+        tables = _tables(slurm, listings.of_accounts(cluster) | outages, missing)
         names = _pseudonyms(jobs, tables) if anonymise else RealNames()
         with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}") as scratch:
             (new := Path(scratch, "new")).mkdir(0o777 if anonymise else 0o700)
@@ -108,7 +108,7 @@ def _tables(
     tables = []
     for kind, command in commands.items():
         try:
-            tables.append(listings.read_listing(kind, slurm.run(*command)))
+            tables.append(read_listing(kind, slurm.run(*command)))
         except SlurmError as error:
             missing.append(f"{kind}, since {error}")
     return [table for table in tables if table.rows]
@@ -126,10 +126,7 @@ def _pseudonyms(jobs: Gathering, tables: list[Listing]) -> Pseudonyms:
 
 def _write_conf(slurm: Slurm, folder: Path, names: RealNames, missing: list[str]) -> None:
     """Without it, a replay infers the cluster from the history."""
-    # Where the controller has it, which is not where a login node of a configless site does.
-    places = os.environ.get("SLURM_CONF"), slurm.config.get("SLURM_CONF"), _CONFIGLESS
-    main = next((Path(place) for place in places if place and os.path.exists(place)), None)
-    if main is None:
+    if (main := slurm.conf_path()) is None:
         missing.append("slurm.conf, which is not on this host")
         return
     beside = {name: main.with_name(name) for name in conf.COMPANIONS}

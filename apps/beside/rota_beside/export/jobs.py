@@ -2,18 +2,16 @@
 
 import json
 import re
-import secrets
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from math import inf
 from pathlib import Path
 
 from rota.errors import InputError
 from rota_beside.export import command_lines
 from rota_beside.export.pseudonyms import RealNames
-from rota_beside.slurm import Slurm, SlurmError
+from rota_beside.slurm import Slurm, SlurmError, delimiter, for_slurm, rows_in
 from rota_replay.export import EXPORTED
 
 _WANTED = (*(name for name in EXPORTED if name != "JobIDRaw"), "Priority", "Comment", "Exclusive")
@@ -38,10 +36,6 @@ _TABLES = """
 Row = dict[str, str]
 
 
-def for_slurm(moment: int) -> str:
-    return datetime.fromtimestamp(moment, UTC).isoformat()[:19]
-
-
 class Gathering:
     """The jobs so far. A job that two slices list keeps its later rows."""
 
@@ -50,7 +44,6 @@ class Gathering:
         path.touch(0o600)
         self._slurm, self._db = slurm, sqlite3.connect(path)
         offered = slurm.run("sacct", "--helpformat").lower().split()
-        # The last is never free text, so that a row's end can be told from a line break.
         self.columns = [*(name for name in _WANTED if name.lower() in offered), "JobIDRaw"]
         key = slurm.config["ClusterName"], asked, ",".join(self.columns)
         try:
@@ -100,21 +93,12 @@ class Gathering:
             self._keep(self._ask("-j", ids), self.reached)
 
     def _ask(self, *selection: str) -> Iterator[Row]:
-        mark = secrets.token_hex(8)  # no job's name can hold it
+        mark = delimiter()
         output = self._slurm.run(
             *("sacct", "-a", "-D", "-n", "-P", "--local", "--noconvert", f"--delimiter={mark}"),
             *(*selection, "-o", ",".join(self.columns)),
         )
-        cells = output.split(mark)
-        width = len(self.columns) - 1
-        if (len(cells) - 1) % width:
-            raise SlurmError("sacct's answer is cut short")
-        first = cells[0]
-        for place in range(1, len(cells), width):
-            *middle, joined = cells[place : place + width]
-            last, _, following = joined.partition("\n")
-            yield dict(zip(self.columns, (first, *middle, last), strict=True))
-            first = following
+        return rows_in(output, mark, self.columns)
 
     def _keep(self, rows: Iterator[Row], reached: int) -> None:
         jobs: dict[tuple[int, str], list[Row]] = {}
