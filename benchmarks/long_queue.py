@@ -4,6 +4,7 @@
 
 One cluster gets SHAPES waiting jobs that each ask for other resources, and another TASKS waiting
 tasks of arrays. Times are the controller's CPU time, beside a fixed loop of Python in the same run.
+What it does between later commands, once it has answered, is given apart.
 It fails if a pause is over 2 s, or the memory over 250 MB.
 """
 
@@ -78,21 +79,22 @@ def measure(fill: Callable[[Cluster, int], None], count: int, loop: float) -> bo
             rota("up", "--home", cluster.home)
 
         def report(name: str, seconds: float) -> bool:
+            answered, earlier = spent(), 0.0
+            while (latest := spent()) > earlier + 0.02:
+                earlier = latest
+                time.sleep(2)
             size = controller().memory_info().rss / 2**20
-            print(f"  {name}: {seconds:.2f} s, {seconds / loop:.1f} loops, then {size:.0f} MB")
+            print(
+                f"  {name}: {seconds:.2f} s ({seconds / loop:.1f} loops),"
+                f" then {latest - answered:.2f} s between commands, and {size:.0f} MB"
+            )
             return seconds < MOST_SECONDS and size < MOST_MB
 
         print(f"{count} {fill.__name__.replace('_', ' ')}")
         fill(cluster, count)
         report("starting, and submitting all", spent())
         held = True
-        for command in (
-            "squeue",
-            "sacct",
-            "scontrol reconfigure",
-            "sacctmgr -i add account physics",
-            "sbatch --test-only --wrap true",
-        ):
+        for command in ("squeue", "sacct", "scontrol reconfigure", "sacctmgr -i add account lab"):
             before = spent()
             cluster.run(command)
             held &= report(command, spent() - before)

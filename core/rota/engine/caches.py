@@ -61,7 +61,7 @@ class Caches:
         shape.no_fit_epoch, shape.no_fit = self._free_epoch, wait
 
     def none_can_fit(self, shapes: Iterable[ShapeCache], free_cpus: int) -> bool:
-        for each in shapes:
+        for each in shapes if free_cpus > 0 else ():
             if each.shape.cpus <= free_cpus and each.no_fit_epoch != self._free_epoch:
                 return False
         return True

@@ -212,8 +212,8 @@ def _job(parts: Parts, saved: Mapping[str, Any], specs: dict[str, JobSpec]) -> Q
     running = "placement" in saved
     refusal = None
     try:
-        chosen = {"partition": saved["partition"], "qos": spec.qos and saved["qos"]}
-        placed = spec.replace(**chosen) if running else spec
+        qos = spec.qos and saved["qos"]
+        placed = spec.replace(partition=saved["partition"], qos=qos) if running else spec
         classes = admission.classes(placed, accepted=True)
     except Refused as error:
         classes, refusal = [admission.unconfigured_class(spec, saved["partition"])], error
@@ -221,7 +221,8 @@ def _job(parts: Parts, saved: Mapping[str, Any], specs: dict[str, JobSpec]) -> Q
     job = admission.new_job(saved["id"], spec, classes[:1], saved["sequence"])
     for name in _PLAIN:
         setattr(job, name, saved[name])
-    job.drafts = tuple((k, _load(v, saved, specs)) for k, v in saved.get("drafts", {}).items())
+    if "drafts" in saved:
+        job.drafts = tuple((k, _load(v, saved, specs)) for k, v in saved["drafts"].items())
     job.ordinal += (job.array_task or 0) * MAX_PARTITIONS
     if running:
         job.time_limit, job.account, job.qos = saved["time_limit"], saved["account"], saved["qos"]
@@ -232,7 +233,7 @@ def _job(parts: Parts, saved: Mapping[str, Any], specs: dict[str, JobSpec]) -> Q
         job.placement = _placement(parts, saved["placement"], job.spec.reservation)
     elif refusal:
         admission.mark_unconfigured(job, refusal)
-    else:
+    elif classes[1:]:
         admission.set_request(job, spec, classes)
     return job
 

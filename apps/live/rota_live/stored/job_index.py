@@ -1,5 +1,6 @@
 """What the controller knows of jobs beyond the engine: their details, and the recently finished."""
 
+import json
 from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -33,7 +34,8 @@ class JobIndex:
         self.finished = {job.id: job for job in sorted(finished, key=lambda job: job.end or 0)}
         """In the order in which they ended."""
         self._journal = journal
-        self._details = {key: _details_from(saved) for key, saved in journal.rows("submissions")}
+        self._details = dict[int, Details | str](journal.details())
+        """Decoded when first asked for, which for most of a long queue is at its launch."""
         self._members: dict[int, dict[int | None, int]] = {}
         """By submission, the ids of its jobs by task number."""
         for job in sorted([*live, *self.finished.values()], key=lambda job: job.array_task or 0):
@@ -60,7 +62,10 @@ class JobIndex:
         self._journal.batch.submissions[key] = as_json(details), payload
 
     def details(self, job: Job) -> Details:
-        return self._details[submission_of(job)]
+        details = self._details[key := submission_of(job)]
+        if isinstance(details, str):
+            details = self._details[key] = _details_from(json.loads(details))
+        return details
 
     def change(self, job: Job, details: Details) -> None:
         key = submission_of(job)

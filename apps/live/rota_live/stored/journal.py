@@ -143,6 +143,11 @@ class Journal:
         with self._recovering():
             yield from task_rows.decoded(self._db.execute("SELECT * FROM jobs ORDER BY id"))
 
+    def details(self) -> dict[int, str]:
+        """Of each submission, checked but still as text."""
+        with self._recovering():
+            return dict(self._db.execute("SELECT id, json(details) FROM submissions"))
+
     def last_job(self) -> int:
         """The highest id that it has, or 0."""
         with self._recovering():
