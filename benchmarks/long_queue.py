@@ -20,6 +20,7 @@ from pathlib import Path
 import psutil
 
 from rota.api import Array
+from rota_live.home import Home
 from rota_live.testing import Cluster
 
 MOST_SECONDS, MOST_MB = 2, 250
@@ -69,7 +70,7 @@ def measure(fill: Callable[[Cluster, int], None], count: int, loop: float) -> bo
     with full_cluster() as cluster:
 
         def controller() -> psutil.Process:
-            return psutil.Process(cluster.status()["pid"])
+            return psutil.Process(Home(cluster.home).pid_lock.pid())  # asking would give it work
 
         def spent() -> float:
             return sum(controller().cpu_times()[:2])

@@ -198,3 +198,18 @@ def test_a_versioned_mpi_default_does_not_stop_the_cluster(site):
 
 def test_each_prolog_of_a_pattern_runs(site, folder):
     assert job(site, "", f"cat {folder}/ran-$SLURM_JOB_ID").split() == ["b", "a"]
+
+
+def test_a_script_starts_the_same_with_and_without_a_fork(rota_cluster, tmp_path):
+    # The limit of locks is the job's tag, and signals past 28 include two of the C library's own.
+    facts = (
+        "umask; grep -v locks /proc/self/limits; pwd; echo $(($$ - SLURM_TASK_PID)) $#;"
+        " ls /proc/self/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -c18-;"
+        " env | cut -d= -f1 | sort"
+    )
+    for name, shell in ("quick", "/bin/sh"), ("forked", "/bin/../bin/sh"):
+        script, command = f"#!{shell}\n{facts}\n", f"sbatch -W -o {name} /dev/stdin a b"
+        rota_cluster.run(command, input=script, cwd=tmp_path, umask=0o027)
+    assert "\n0 2\n" in (tmp_path / "quick").read_text()
+    assert (tmp_path / "quick").read_text() == (tmp_path / "forked").read_text()
+    assert (tmp_path / "quick").stat().st_mode == (tmp_path / "forked").stat().st_mode

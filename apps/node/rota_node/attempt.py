@@ -16,6 +16,7 @@ from rota_node.enclosure import Enclosure
 from rota_node.job_path import script_command
 from rota_node.loop import Loop, Timer
 from rota_node.messages import Adjust, JobState, Kill, Launch, NodeOrder, Outcome, Signal, StepEnded
+from rota_node.quick_start import start_quickly
 from rota_node.reports import about, cancellation_notice, ended, stamped
 from rota_node.site_scripts import SiteScripts
 from rota_node.spawn import Child, append_as, spawn, spawn_epilog
@@ -197,8 +198,10 @@ class Attempt:
             program["argv"] = command + batch["argv"]
             files = batch["stdin"], batch["stdout"], batch["stderr"]
             confine = self._enclosure.for_script(node)
+            job = launch["owner"], program, variables, files
+            quick = None if self._enclosure.confines else start_quickly(*job)
             with self._enclosure.visited():
-                self._shell = spawn(launch["owner"], program, variables, files, confine)
+                self._shell = quick or spawn(*job, confine)
             self._usage = self._result["batch"] = processes.new_outcome()
 
     def _script_variables(self, node: str) -> dict[str, str]:

@@ -57,6 +57,11 @@ class Enclosure:
             with contextlib.suppress(OSError):
                 os.rmdir(cgroup)
 
+    @property
+    def confines(self) -> bool:
+        """Whether a child has anything to enter or join."""
+        return bool(self._cgroups or self._namespaces or self._slots)
+
     def shm_used(self) -> int:
         return self._namespaces.shm_used() if self._namespaces else 0
 

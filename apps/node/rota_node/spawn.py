@@ -34,10 +34,12 @@ class LaunchError(Exception):
 @dataclass(slots=True)
 class Child:
     pid: int
-    _error_pipe: int
+    _error_pipe: int | None = None
 
     def problem(self) -> str:
         """Why it failed before exec, or nothing. Ask once, after it has ended."""
+        if self._error_pipe is None:
+            return ""
         text = read_some(self._error_pipe) or b""
         os.close(self._error_pipe)
         return os.fsdecode(text)
@@ -77,7 +79,7 @@ def spawn(
             _run_prolog("TaskProlog", program["site_prolog"], environment)
         if "prolog" in program:
             _run_prolog("--task-prolog", program["prolog"], environment)
-        _set_limits(program.get("limits", {}))
+        set_limits(program.get("limits", {}))
         _execute(program["argv"], environment)
     except Exception as error:
         status = error.status if isinstance(error, LaunchError) else 1
@@ -139,14 +141,14 @@ def _redirect(streams: Sequence[Stream], append: bool) -> None:
             elif target == 0:
                 fd = os.open(stream, os.O_RDONLY)
             elif (fd := opened.get(stream, -1)) < 0:
-                fd = opened[stream] = _open_output(stream, append)
+                fd = opened[stream] = open_output(stream, append)
         except OSError as error:
             name = ("input", "output", "output" if stream == streams[1] else "error")[target]
             raise LaunchError(f"Could not open the {name} file {stream}", error) from None
         os.dup2(fd, target)
 
 
-def _open_output(path: str, append: bool) -> int:
+def open_output(path: str, append: bool) -> int:
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_NOCTTY | (0 if append else os.O_TRUNC)
     try:
         return os.open(path, flags, 0o666)
@@ -155,7 +157,7 @@ def _open_output(path: str, append: bool) -> int:
         return os.open(path, flags, 0o666)
 
 
-def _set_limits(limits: Mapping[str, int]) -> None:
+def set_limits(limits: Mapping[str, int]) -> None:
     for name, wanted in {"NOFILE": USUAL_OPEN_FILES, **limits}.items():
         kind = getattr(resource, f"RLIMIT_{name}")
         hard = resource.getrlimit(kind)[1]

@@ -303,7 +303,7 @@ class Controller:
         old, new, now = self.engine, Engine(assembly, journalled=True), self.now
         with collector_paused():
             new.restore(old.save(now), old.save_jobs(old.jobs.values(), as_json=False), now)
-        collect_soon(len(old.jobs))
+            collect_soon(len(old.jobs))
         return new
 
     async def settled(self) -> None:

@@ -17,6 +17,7 @@ def collect_soon(jobs: int) -> None:
         gc.collect()
 
     if jobs >= MANY_JOBS:
+        gc.freeze()  # or each generation would be walked on the way
         asyncio.get_running_loop().call_later(GRACE_SECONDS, collect)
 
 
