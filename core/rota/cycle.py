@@ -1,6 +1,6 @@
 """What a scheduler sees, and what it may propose."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from rota.model.arrays import Bools
@@ -51,15 +51,8 @@ class Cycle(Protocol):
     def queue(self) -> Sequence[Job]:
         """The jobs that are free to start: by partition tier, then priority, then submission."""
 
-    def walk(self, done: Callable[[Job], Wait | bool | None]) -> Iterator[Job]:
-        """`queue`, in which a stretch of jobs of one `kind` and array may be cut short.
-
-        `done` is asked about a job that the caller has been through. If it gives True, the rest of
-        its stretch is left out. With a `Wait` they are too, and that becomes their reason.
-        """
-
     def stretch_end(self, position: int) -> int:
-        """Where the stretch ends that the job at this position of `queue` is in."""
+        """Where the jobs of one `kind` and array end, of which one is at this place in `queue`."""
 
     @property
     def shapes(self) -> Sequence[Shape]:
@@ -129,6 +122,9 @@ class Cycle(Protocol):
 
     def defer(self, job: Job, wait: Wait) -> Wait:
         """Note why a queued job is left waiting. Those behind it then wait for `Priority`."""
+
+    def defer_stretch(self, first: int, end: int, wait: Wait) -> None:
+        """Give a reason to the jobs of `queue[first:end]`, which are the rest of a stretch."""
 
     def reserve(self, job: Job, at: int) -> None:
         """Note when a queued job is expected to start. The scheduler keeps the room."""

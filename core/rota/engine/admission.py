@@ -48,6 +48,7 @@ class Admission:
         self._resolved.clear()
         classes = dict(self._classes)
         for (_, user, *_), job_class in classes.items():
+            job_class.again = None
             job_class.association = accounts.row(
                 job_class.account, user, job_class.cache.shape.partition.name
             )

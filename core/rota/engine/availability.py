@@ -34,7 +34,7 @@ class Availability:
             else:
                 self.out_of_service[node] = (state, reason)
         self.up = self.up | nodes if state == "UP" else self.up - nodes
-        self._caches.note_node_change()
+        self._caches.invalidate_fits()
 
     def reserve(self, reservation: Reservation) -> None:
         nodes = nodes_named(reservation.nodes, self._cluster)

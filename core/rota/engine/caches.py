@@ -19,7 +19,7 @@ class Caches:
         """Rises with any change to the queue's order but jobs starting, or joining at the back."""
         self.changed = self.freed = False
         """Whether anything has changed since the last pass, and whether that may have made room."""
-        self._free_epoch = self._node_epoch = self._version_at_arrival = 0
+        self._free_epoch = self._version_at_arrival = 0
 
     def note_change(self) -> None:
         """The queue or the running jobs have changed, in a way that makes no room."""
@@ -36,10 +36,6 @@ class Caches:
 
     def note_reordering(self) -> None:
         self.order_epoch += 1
-
-    def note_node_change(self) -> None:
-        self._node_epoch += 1
-        self.invalidate_fits()
 
     def invalidate_fits(self) -> None:
         """What did not fit, or was kept back by a gate, may start now."""
@@ -66,23 +62,17 @@ class Caches:
                 return False
         return True
 
-    def known_fits_up_nodes(self, shape: ShapeCache) -> bool | None:
-        """Whether the nodes in service could hold a shape, or None if they have changed."""
-        return shape.fits_up_nodes if shape.up_nodes_epoch == self._node_epoch else None
-
-    def keep_fits_up_nodes(self, shape: ShapeCache, fits: bool) -> None:
-        shape.up_nodes_epoch, shape.fits_up_nodes = self._node_epoch, fits
-
     def known_gate(self, job: QueuedJob) -> Wait | None:
         """What a gate said of this job or of its class, if no room has been made since."""
-        if job.gate_epoch == self._free_epoch:
+        if job.gate_epoch == (epoch := self._free_epoch):
             return job.gate
-        return job.job_class.gate if job.job_class.gate_epoch == self._free_epoch else None
+        return job.job_class.gate if job.job_class.gate_epoch == epoch else None
 
-    def keep_gate(self, job: QueuedJob, wait: Wait, for_class: bool) -> None:
+    def keep_gate(self, job: QueuedJob, wait: Wait, for_class: bool) -> Wait:
         job.gate_epoch, job.gate = self._free_epoch, wait
         if for_class:
             job.job_class.gate_epoch, job.job_class.gate = self._free_epoch, wait
+        return wait
 
     def forget_gate(self, job: QueuedJob) -> None:
         job.gate_epoch = -1

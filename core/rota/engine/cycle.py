@@ -1,7 +1,6 @@
 """The engine's side of `Cycle`: it checks each of a scheduler's proposals, and commits it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from operator import length_hint
+from collections.abc import Sequence
 from types import MappingProxyType
 from typing import cast
 
@@ -30,7 +29,7 @@ class EngineCycle(Cycle):
         self._state = state = parts.state
         self._priorities, self._placing = parts.priorities, parts.placing
         self._lifecycle, self._defer = parts.lifecycle, parts.pending.defer
-        self._defer_stretch = parts.pending.defer_stretch
+        self._pending = parts.pending
         self._log_decisions, self._room = log_decisions, Room(state, parts.placing)
         hooks, role = state.assembly.hooks, state.assembly.scheduler
         self._before, self._after = hooks["rota_before_pass"], hooks["rota_after_pass"]
@@ -65,18 +64,6 @@ class EngineCycle(Cycle):
         if self.now >= priorities.due:
             priorities.refresh()
         return () if priorities.failure else self._state.queue.order
-
-    def walk(self, done: Callable[[Job], Wait | bool | None]) -> Iterator[Job]:
-        queue, kind = cast(list[QueuedJob], self.queue), -1
-        for job in (jobs := iter(queue)):
-            yield job
-            if job.kind == kind and self.shortcuts and (wait := done(job)):
-                first = len(queue) - length_hint(jobs)
-                end = self._state.queue.stretch_end(first - 1)
-                jobs.__setstate__(end)  # type: ignore[attr-defined]
-                if isinstance(wait, Wait) and first < end:
-                    self._defer_stretch(first, end, wait)
-            kind = job.kind
 
     @property
     def shapes(self) -> Sequence[Shape]:
@@ -209,6 +196,9 @@ class EngineCycle(Cycle):
 
     def defer(self, job: Job, wait: Wait) -> Wait:
         return self._defer(job, wait._copy())
+
+    def defer_stretch(self, first: int, end: int, wait: Wait) -> None:
+        self._pending.defer_stretch(first, end, wait)
 
     def reserve(self, job: Job, at: int) -> None:
         # As in Slurm, a job with no time limit is expected to end after a year.

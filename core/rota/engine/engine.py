@@ -183,7 +183,7 @@ class Engine:
         parts.admission.revalidate_shapes()
         self._check_shapes(SHAPES_AT_ONCE if self._journalled else None)
         for job in state.allocations.running:
-            self._lifecycle.start_usage(job)
+            self._lifecycle.charge(job, "start")
         for job_id in sorted(unassociated):
             self._lifecycle.readmit(state.jobs[job_id])
         self._priorities.rank_new()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from math import isfinite
+from typing import Literal
 
 from rota.engine.admission import Admission, set_class
 from rota.engine.commands import Action, Command
@@ -157,7 +158,7 @@ class Lifecycle:
         job.state, job.start, job.placement, job.estimate = "RUNNING", at, placement, estimate
         job.time_limit, job.due, job.billing = time_limit, at + time_limit, cache.billing
         state.allocations.take(job)
-        self.start_usage(job)
+        self.charge(job, "start")
         self._dependencies.started(job)
         state.step.commands.append(Command("launch", job, job.attempt, placement))
         state.step.events.append(JobEvent("started", state.now, job))
@@ -185,23 +186,16 @@ class Lifecycle:
             return 0
         return billing
 
-    def start_usage(self, job: QueuedJob) -> None:
+    def charge(self, job: QueuedJob, change: Literal["start", "stop"]) -> None:
         usage = self._state.assembly.usage
         try:
-            usage.implementation.start(job, self._state.now)
+            getattr(usage.implementation, change)(job, self._state.now)
         except Exception as error:
-            self._state.fail(usage.name, "start", error)
-
-    def _stop_usage(self, job: QueuedJob) -> None:
-        usage = self._state.assembly.usage
-        try:
-            usage.implementation.stop(job, self._state.now)
-        except Exception as error:
-            self._state.fail(usage.name, "stop", error)
+            self._state.fail(usage.name, change, error)
 
     def suspend(self, job: QueuedJob, lend_cpus: bool) -> None:
         if job.suspended_at is None:
-            self._stop_usage(job)
+            self.charge(job, "stop")
             self.command("suspend", job)
         self._state.allocations.suspend(job, self._state.now, lend_cpus)
         self.emit("suspended", job)
@@ -211,7 +205,7 @@ class Lifecycle:
         if not self._state.allocations.can_resume(job):
             return False
         self._state.allocations.resume(job, self._state.now)
-        self.start_usage(job)
+        self.charge(job, "start")
         self.command("resume", job)
         self.emit("resumed", job)
         return True
@@ -240,7 +234,7 @@ class Lifecycle:
         """Free a job's resources, and end it or queue it again."""
         job.end = at
         if job.suspended_at is None:
-            self._stop_usage(job)
+            self.charge(job, "stop")
         else:
             job.suspended_for += max(at - job.suspended_at, 0)
             job.suspended_at = None

@@ -94,16 +94,14 @@ class Pending:
         order, epoch = self._queue.order, self._state.caches.order_epoch
         if self._told_in != epoch:
             self._told_in, self._told = epoch, {}
-        last, wait = order[end - 1], wait._copy()
-        if unchanged := self._told.get(last.ordinal) == wait:
-            wait = self._told[last.ordinal]
+        if self._told.get(last := order[end - 1].ordinal) != wait:
+            self._told[last] = wait._copy()
+        wait = self._told[last] if end - first > _LONG_STRETCH else self._told.pop(last)
         for position in range(first, end):
             if (job := order[position]).wait is wait:
                 break
             if job.state == "PENDING":
                 job.wait = wait
-        if not unchanged and end - first > _LONG_STRETCH:
-            self._told[last.ordinal] = wait
 
     @staticmethod
     def last_start(job: QueuedJob) -> int:

@@ -18,6 +18,7 @@ from rota.model.nodeset import NodeSet
 from rota.model.placement import Placement
 from rota.model.verdicts import Wait
 
+_REMEMBERED = 8
 NO_NODES = NodeSet()
 """The one empty value of `withheld`, since testing for it costs far less than `bool`."""
 
@@ -151,25 +152,25 @@ class Placing:
 
     def _unavailable(self, job: QueuedJob) -> Wait | None:
         """The wait of a job that could not start even if every running job ended."""
-        availability, cache = self._availability, job.job_class.cache
-        if (fits := self._state.caches.known_fits_up_nodes(cache)) is None:
-            fits = type(self.place_alone(job, cache.candidates & availability.up)) is not Wait
-            self._state.caches.keep_fits_up_nodes(cache, fits)
-        if not fits:
-            names = self._nodes.hostlist(cache.candidates - availability.up)
-            detail = f"it needs nodes that are down or drained: {names}"
-            return Wait("ReqNodeNotAvail", detail, alike=self._monotone)
-        if not availability.reservations:
-            return None
-        now = self._state.now
-        nodes = cache.candidates & availability.open_to(job, now, now + job.time_limit)
-        idle = usable(self._state, job, self.empty, job.time_limit)
-        if type(self._place(job, nodes, idle, None)) is Wait:
+        availability, cache, now = self._availability, job.job_class.cache, self._state.now
+        up = nodes = cache.candidates & availability.up
+        if availability.reservations:
+            nodes &= availability.open_to(job, now, now + job.time_limit)
+        key = up, nodes, job.spec.reservation, bool(availability.reservations)
+        if key in cache.unavailable and self._monotone and not self._counted:
+            return cache.unavailable[key]
+        wait, idle = None, self._usable(job, self.empty, job.time_limit)
+        if type(self.place_alone(job, up)) is Wait:
+            down = self._nodes.hostlist(cache.candidates - up)
+            detail = f"it needs nodes that are down or drained: {down}"
+            wait = Wait("ReqNodeNotAvail", detail, alike=self._monotone)
+        elif availability.reservations and type(self._place(job, nodes, idle, None)) is Wait:
+            names = self._nodes.hostlist(up - nodes or nodes)
+            wait = Wait("ReqNodeNotAvail", f"its time limit runs into a reservation of {names}")
             if job.spec.reservation:
-                return Wait("Reservation", f"{job.spec.reservation} has too few suitable nodes")
-            names = self._nodes.hostlist((cache.candidates & availability.up) - nodes or nodes)
-            return Wait("ReqNodeNotAvail", f"its time limit runs into a reservation of {names}")
-        return None
+                wait = Wait("Reservation", f"{job.spec.reservation} has too few suitable nodes")
+        cache.unavailable = dict([*cache.unavailable.items(), (key, wait)][-_REMEMBERED:])
+        return wait
 
     def gated_anyway(self, job: QueuedJob, offered: Placement | None) -> Wait | None:
         """What a gate says of a whole class, on a look-alike's placement that is still free."""
@@ -185,7 +186,14 @@ class Placing:
         return self.gate(job, cache.checked, True)
 
     def gate(self, job: QueuedJob, placement: Placement, only_alike: bool = False) -> Wait | None:
-        state = self._state
+        state, job_class = self._state, job.job_class
+        try:
+            if job_class.again and (wait := job_class.again()) and wait.alike:
+                wait.plugin = self._gates[0].plugin
+                return state.caches.keep_gate(job, wait, True)
+        except Exception as error:
+            state.fail(self._gates[0].plugin, "again", error)
+        job_class.gate = job_class.again = None
         for plugin, hook, call in self._gates:
             try:
                 wait = call(job, placement, state.holdings, state.now)
@@ -199,13 +207,13 @@ class Placing:
                 wait = state.fail(plugin, hook, f"until={wait.until} is not after now, {state.now}")
             if only_alike and not wait.alike:
                 break
+            if wait.alike and state.shortcuts and call is self._gates[0].call:
+                job_class.again = wait.again
             wait = wait._copy()
             wait.plugin = plugin
             if wait.until is not None:
                 state.set_timer(ceil(wait.until))
-            state.caches.keep_gate(job, wait, wait.alike and state.shortcuts)
-            return wait
-        job.job_class.gate = None
+            return state.caches.keep_gate(job, wait, wait.alike and state.shortcuts)
         return None
 
     def placement_problem(

@@ -18,7 +18,6 @@ from rota.engine.state import State
 from rota.errors import PluginError, blame
 from rota.model.arrays import Floats, Ints, as_floats
 from rota.model.columns import Jobs
-from rota.model.job import Job
 from rota.model.shares import ask
 from rota.model.tree import Tree
 from rota.model.verdicts import Wait
@@ -132,9 +131,17 @@ class Priorities:
         # In the usual cases plain numbers beat numpy several times over.
         queue = self._queue
         if self._points and not queue.has_overrides:
-            plain = list(map(self._from_points, queue.rows[queue.unranked :]))
-            if all(plain):
-                return plain, None
+            plain = []
+            try:
+                for job in queue.rows[queue.unranked :]:
+                    points = self._points(job) - job.spec.nice
+                    if points and (points % 1 or not 1 < points <= MAX_PRIORITY):
+                        break  # They may need clipping, or leave a remainder.
+                    plain.append(int(points) or 1)
+                else:
+                    return plain, None
+            except Exception as error:
+                raise blame(self._role.name, "points", error) from error
         jobs = queue.view(queue.unranked)
         columns = self._columns(jobs, now, now)
         if count == 1 and not (self._exact or queue.has_overrides):
@@ -145,17 +152,6 @@ class Priorities:
                 return [int(total) or 1], None
         priorities, remainders = self._total(jobs, columns)
         return priorities.tolist(), remainders
-
-    def _from_points(self, job: Job) -> int:
-        """A job's priority, or 0 if its points may need clipping or leave a remainder."""
-        assert self._points is not None
-        try:
-            points = self._points(job) - job.spec.nice
-            if 1 < points <= MAX_PRIORITY and not points % 1:
-                return int(points)
-            return 1 if points == 0 else 0
-        except Exception as error:
-            raise blame(self._role.name, "points", error) from error
 
     def _total(self, jobs: Jobs, columns: Mapping[str, Floats]) -> tuple[Ints, Floats | None]:
         total = _sum(columns.values(), len(jobs))

@@ -4,7 +4,7 @@ An `_epoch` field and the answer after it are read and written only by `Caches`.
 """
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 
@@ -43,8 +43,8 @@ class ShapeCache:
     """Likewise the last placement that was billed, and its rate."""
     no_fit_epoch: int = -1
     no_fit: Wait | None = None
-    up_nodes_epoch: int = -1
-    fits_up_nodes: bool = True
+    unavailable: dict[object, Wait | None] = field(default_factory=dict)
+    """By the nodes that are in service and not reserved: why even idle they could not hold it."""
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)
@@ -65,6 +65,7 @@ class JobClass:
     """A row of the queue, filled in with what its jobs have in common."""
     gate_epoch: int = -1
     gate: Wait | None = None
+    again: Callable[[], Wait | None] | None = None
 
 
 @dataclass(slots=True, eq=False, repr=False)

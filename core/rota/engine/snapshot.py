@@ -155,7 +155,7 @@ def restore(
             state.allocations.take(job)
             state.to_review.append(job.id)
             if job.suspended_at is None:
-                lifecycle.start_usage(job)
+                lifecycle.charge(job, "start")
     for job in restored:
         if job.state == "PENDING":
             lifecycle.enqueue(job)

@@ -1,5 +1,6 @@
 """How a plugin says no: not now, or not at all."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Literal
@@ -34,6 +35,9 @@ class Wait:
     """Every job of the same `kind` would be told the same, so they need not be asked."""
     reserve: bool = field(default=False, kw_only=True)
     """From a gate: keep room, so that jobs behind this one start only if they cannot delay it."""
+    again: "Callable[[], Wait | None] | None" = field(default=None, kw_only=True, compare=False)
+    """From a gate, with `alike`: a quicker way to ask about that kind after a job has ended. It
+    gives an `alike` wait without `until`, never to be changed, or None to have the gate asked."""
     category: WaitClass | None = field(default=None, kw_only=True)
     """The broad class. Unset, it follows from the reason, and is LIMITS for an unknown one."""
     plugin: str = field(default="", kw_only=True)
@@ -53,7 +57,7 @@ class Wait:
         copy = Wait.__new__(Wait)
         copy.reason, copy.detail, copy.until = self.reason, self.detail, self.until
         copy.never, copy.alike, copy.reserve = self.never, self.alike, self.reserve
-        copy.category, copy.plugin = self.category, self.plugin
+        copy.category, copy.plugin, copy.again = self.category, self.plugin, None
         return copy
 
 

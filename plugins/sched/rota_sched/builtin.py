@@ -18,8 +18,9 @@ from rota.api import (
     Wait,
     hookimpl,
 )
-from rota_sched.common import ArrayRecord, array_record, holds_for_kind
+from rota_sched.common import ArrayRecord, array_record
 from rota_sched.timer import Timer, arm
+from rota_sched.walk import still_open
 
 _BEHIND = Wait("Priority", "jobs of higher priority are waiting")
 
@@ -101,13 +102,10 @@ class MainLoop:
         heads: list[Job] = []
         final = len(cycle.queue) <= depth  # A second pass would then start nothing.
         capped = settings.partition_job_depth
-
-        def done(job: Job) -> Wait | bool | None:
-            if job.state != "PENDING":  # Its row may now stand for another of its partitions.
-                return None
-            return (job.spec.reservation or job.shape.partition) in closed or holds_for_kind(job)
-
-        for job in cycle.walk(done) if final and not capped else self._within_depth(cycle, depth):
+        jobs = (
+            still_open(cycle, closed) if final and not capped else self._within_depth(cycle, depth)
+        )
+        for job in jobs:
             partition = job.shape.partition
             if (job.spec.reservation or partition) in closed or job.state != "PENDING":
                 continue

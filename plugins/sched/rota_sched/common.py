@@ -27,12 +27,6 @@ def _members(nodes: int) -> tuple[int, ...]:
     return tuple(NodeSet(nodes))
 
 
-def holds_for_kind(job: Job) -> Wait | None:
-    """Why a job has just failed to start, if the next of its kind would only be told the same."""
-    wait = job.wait if job.state == "PENDING" else None
-    return wait if wait and wait.alike and wait.reason != "Resources" else None
-
-
 def waits_for_resources(wait: Wait) -> bool:
     """Whether a job is waiting for what running jobs hold, and not for a limit or a repair."""
     return wait.reason in ("Resources", "Licenses")

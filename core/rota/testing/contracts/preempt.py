@@ -42,6 +42,16 @@ class PreemptContract(Contract):
         options = options_of("preempt", self._running()[0])
         require(not options.inert, "it says `inert`, but has victims")
 
+    def test_may_preempt_marks_those_with_victims(self) -> None:
+        simulation, (implementation, running) = self._simulation(), self._running()
+        if (may_preempt := options_of("preempt", implementation).may_preempt) is None:
+            return
+        for job in running:
+            simulation.submit(job.spec.replace(hold=True))
+        marks = may_preempt(simulation._engine._parts.state.queue.view())
+        for marked, (job, victims) in zip(marks, self._displaced().items(), strict=True):
+            require(marked or not victims, f"`may_preempt` leaves out job {job}, which has victims")
+
     def test_victims_are_among_the_jobs_offered(self) -> None:
         implementation, running = self._running()
         for job, offered in product(running, (running, running[::2], running[1::2], [])):

@@ -1,7 +1,7 @@
 """Whether a job keeps within one limit: by itself, and beside the jobs that run."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 
 from rota.api import (
@@ -20,6 +20,7 @@ from rota_policy.limits.settings import Decay, enforced
 from rota_policy.tally import Tally
 
 Tres = Mapping[str, int]
+_Again = Callable[[], Wait | None]
 
 _HOUR = 3600
 _MINUTES = ("spent", "committed", "job_minutes")
@@ -47,7 +48,9 @@ def _minutes(rule: Rule, seconds: float) -> str:
     )
 
 
-def _at_limit(rule: Rule, held: int, amount: int, alike: bool) -> Wait:
+def _at_limit(rule: Rule, held: int, amount: int, least: int) -> Wait:
+    # With less than this placement gives, a job of the same kind might yet be within it.
+    alike = least > 0 and held + least > rule.limit
     figures = f"{held} running"
     if rule.tres:
         figures = f"{_size(rule, held)} in use and {_size(rule, amount)} more needed"
@@ -70,7 +73,7 @@ class Checks:
         self._period = decay.priority_calc_period
         self._half_life = decay.priority_decay_half_life % UNLIMITED
         self._resets = decay.priority_usage_reset_period.upper() not in ("NONE", "NOW")
-        self._at_limit = lru_cache(4096)(_at_limit)
+        self._said = lru_cache(4096)(_at_limit)
         """After each end, a long queue is told the same few things over and over."""
         self._tallied_at: int | None = None
         self._tallies: dict[tuple[object, ...], Tally[float]] = {}
@@ -112,18 +115,56 @@ class Checks:
         self, rules: JobLimits, job: Job, placement: Placement, usage: Holdings, now: int
     ) -> Wait | None:
         """Why a job may not start now with this placement."""
+        counted: list[tuple[Rule, int, int]] | None = []
         for rule in rules.on_start:
-            if rule.measure == "jobs":
-                if (running := rule.group.held(usage, "")) >= rule.limit:
-                    return self._at_limit(rule, running, 1, True)
-            elif rule.measure == "held":
-                if wait := self._held(rule, job, placement, usage):
+            if rule.measure == "jobs" or (rule.measure == "held" and rule.tres != "node"):
+                amount, least = self._amounts(rule, job, placement, usage)
+                if amount and counted is not None:
+                    counted.append((rule, amount, least))
+                if amount and (held := rule.group.held(usage, rule.tres)) + amount > rule.limit:
+                    wait = _at_limit(rule, held, amount, least)
+                    if counted:
+                        wait.again = self._again(counted, usage)
                     return wait
-            elif wait := self._check_use(
-                rule, job, self._given(rule, job, placement, usage), usage, now
-            ):
-                return wait
+                continue
+            counted = None
+            if rule.measure == "held":
+                refusal = self._nodes_held(rule, job, placement, usage)
+            else:
+                tres = self._given(rule, job, placement, usage)
+                refusal = self._check_use(rule, job, tres, usage, now)
+            if refusal:
+                return refusal
         return None
+
+    def _again(self, counted: list[tuple[Rule, int, int]], usage: Holdings) -> _Again:
+        """What gives the first of these limits that a job with these amounts would still break."""
+        said = self._said
+        limits = [(r.group.totals(usage), r.tres, r.limit - n, r, n, m) for r, n, m in counted]
+
+        def again() -> Wait | None:
+            for totals, tres, room, rule, amount, least in limits:
+                held = 0  # As `Group.held`: a call would be a third of a long queue's cost.
+                for sign, each in totals:
+                    held += sign * (each.tres.get(tres, 0) if tres else each.jobs)
+                if held > room:
+                    return said(rule, held, amount, least)
+            return None
+
+        return again
+
+    def _amounts(
+        self, rule: Rule, job: Job, placement: Placement, usage: Holdings
+    ) -> tuple[int, int]:
+        """What a job would add to what a limit counts: as it is placed, and at the least."""
+        if not (name := rule.tres):
+            return 1, 1
+        if name == "cpu":
+            return placement.total_cpus, job.shape.tres[name]
+        if name.startswith("gres/") and not placement.gres:
+            return 0, 0
+        given = self._given(rule, job, placement, usage)
+        return given.get(name, 0), requested_tres(job).get(name, 0)
 
     def _given(self, rule: Rule, job: Job, placement: Placement, usage: Holdings) -> Tres:
         tres = allocated_tres(job.shape, placement, self._site.cluster)
@@ -140,25 +181,17 @@ class Checks:
             return self._committed(rule, job, tres, usage, now)
         return self._spent(rule, job, tres, usage, now) if rule.measure == "spent" else None
 
-    def _held(self, rule: Rule, job: Job, placement: Placement, usage: Holdings) -> Wait | None:
-        name, shape = rule.tres, job.shape
-        if name == "cpu":
-            held, amount = rule.group.held(usage, name), placement.total_cpus
-            least = shape.tres[name]
-        elif name == "node":
-            # A node counts once, however many of the group's jobs are on it.
-            nodes = rule.group.nodes(usage)
-            held, amount = len(nodes), sum(node not in nodes for node in placement.nodes)
-            least = shape.min_nodes if shape.exclusive else 0
-        elif placement.gres or not name.startswith("gres/"):
-            held, least = rule.group.held(usage, name), requested_tres(job).get(name, 0)
-            amount = self._given(rule, job, placement, usage).get(name, 0)
-        else:
+    def _nodes_held(
+        self, rule: Rule, job: Job, placement: Placement, usage: Holdings
+    ) -> Wait | None:
+        """A node counts once, however many of the group's jobs are on it."""
+        nodes = rule.group.nodes(usage)
+        amount = sum(node not in nodes for node in placement.nodes)
+        if not amount or len(nodes) + amount <= rule.limit:
             return None
-        if not amount or held + amount <= rule.limit:
-            return None
-        # With less than this placement gives, a job of the same kind might yet be within it.
-        return self._at_limit(rule, held, amount, least > 0 and held + least > rule.limit)
+        return _at_limit(
+            rule, len(nodes), amount, job.shape.min_nodes if job.shape.exclusive else 0
+        )
 
     def _committed(
         self, rule: Rule, job: Job, tres: Tres, usage: Holdings, now: int

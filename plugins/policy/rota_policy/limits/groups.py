@@ -44,25 +44,25 @@ class Group:
         terms = ((a * b, term | {"account": name}) for a, term in self.terms for b, name in parts)
         return Group(tuple(terms), self.payer)
 
-    def _in(self, usage: Holdings) -> list[tuple[int, Held]]:
+    def totals(self, usage: Holdings) -> list[tuple[int, Held]]:
         if usage is not self._usage:
             self._totals = [(sign, usage.of(**term)) for sign, term in self.terms]
             self._usage = usage
         return self._totals
 
     def submitted(self, usage: Holdings) -> int:
-        return sum([sign * held.submitted for sign, held in self._in(usage)])
+        return sum([sign * held.submitted for sign, held in self.totals(usage)])
 
     def held(self, usage: Holdings, tres: str) -> int:
         """How much the running jobs hold of a resource or, if none is named, how many they are."""
         total = 0
-        for sign, held in self._totals if usage is self._usage else self._in(usage):
+        for sign, held in self._totals if usage is self._usage else self.totals(usage):
             total += sign * (held.tres.get(tres, 0) if tres else held.jobs)
         return total
 
     def nodes(self, usage: Holdings) -> dict[int, int]:
         """How many of the jobs are on each node that has any."""
-        if len(totals := self._in(usage)) == 1:
+        if len(totals := self.totals(usage)) == 1:
             return totals[0][1].on_node
         counts: Counter[int] = Counter()
         for sign, held in totals:

@@ -27,6 +27,9 @@ from rota_policy.partitions.bounds import Bounds
 from rota_policy.partitions.owners import excluded_nodes
 from rota_policy.partitions.settings import PartitionEnforcement, PartitionLimits, PartitionSettings
 
+_WITHIN_PARTITION = ("select/cons_tres", "select/linear", "select/score")
+"""Selectors that never give a job nodes of another partition."""
+
 
 class Partitions:
     """The hooks that every site needs, since any job may ask for `--exclusive=user`.
@@ -114,7 +117,8 @@ def rota_policy(site: Site) -> Partitions:
     """Each further hook costs time for every job, so a site gets only those that it needs."""
     partitions = site.cluster.partitions
     capped = any(site.settings(PartitionSettings, name).max_jobs < UNLIMITED for name in partitions)
-    if capped or len(partitions) > 1:
+    spans = len(partitions) > 1 and site.config.choice("SelectType") not in _WITHIN_PARTITION
+    if capped or spans:
         return GatedPartitions(site)
     timed = any(partition.max_time < UNLIMITED for partition in partitions.values())
     return TimedPartitions(site) if timed else Partitions(site)

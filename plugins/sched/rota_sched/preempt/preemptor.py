@@ -12,6 +12,7 @@ import numpy as np
 
 from rota.api import Cycle, ImaginedFree, Job, NodeSet, Partition, Placement, Victim, hookimpl
 from rota_sched.common import give_back, has_room, waits_for_resources
+from rota_sched.walk import walk
 
 _FEW = 200
 
@@ -138,7 +139,7 @@ class _JobsAhead:
             # They go first, or the room that was made for them could go to another.
             yield from cycle.where(np.isin(cycle.jobs.id, list(promised)))
         blocked, met, left = 0, set[Job](), self._few_hopeful()
-        for job in cycle.walk(lambda job: job.kind in passed):
+        for job in walk(cycle, lambda job: job.kind in passed):
             if blocked != len(self._blocked):
                 blocked, left = len(self._blocked), self._few_hopeful()
             while left and (left[-1] in met or left[-1].kind in passed or left[-1].id in promised):

@@ -1,0 +1,57 @@
+"""Going through a long queue without meeting every job."""
+
+from collections.abc import Callable, Collection, Iterator
+from operator import length_hint
+
+import numpy as np
+
+from rota.api import Cycle, Job, Partition, Wait
+
+_FIRST_LOOK = 16
+
+
+def walk(cycle: Cycle, done: Callable[[Job], Wait | bool | None]) -> Iterator[Job]:
+    """The queue, in which a stretch of jobs of one kind and array may be cut short.
+
+    `done` is asked about a job that the caller has been through. If it gives True, the rest of
+    its stretch is left out. With a `Wait` they are too, and that becomes their reason.
+    """
+    queue, kind = cycle.queue, -1
+    for job in (jobs := iter(queue)):
+        yield job
+        if job.kind == kind and cycle.shortcuts and (wait := done(job)):
+            first = len(queue) - length_hint(jobs)
+            end = cycle.stretch_end(first - 1)
+            jobs.__setstate__(end)  # type: ignore[attr-defined]  # A list's iterator can jump.
+            if isinstance(wait, Wait) and first < end:
+                cycle.defer_stretch(first, end, wait)
+        kind = job.kind
+
+
+def still_open(cycle: Cycle, closed: Collection[Partition | str]) -> Iterator[Job]:
+    """The queue less `closed` partitions and reservations, to which the caller may add.
+
+    The caller tries to start each job. Why one cannot is then noted for its like behind it.
+    """
+
+    def done(job: Job) -> Wait | bool | None:
+        if (job.spec.reservation or job.shape.partition) in closed:
+            return True
+        wait = job.wait if job.state == "PENDING" else None
+        return wait if wait and wait.alike and wait.reason != "Resources" else None
+
+    met, passed, look_at = list[Job](), 0, _FIRST_LOOK
+    for job in walk(cycle, done):
+        if not closed or (job.spec.reservation or job.shape.partition) not in closed:
+            met.append(job)
+            yield job
+        elif (passed := passed + 1) == look_at and cycle.shortcuts and not cycle.reservations:
+            # Where few jobs are left, finding them in the columns is quicker than going on.
+            look_at *= 4
+            names = [each.name for each in closed if not isinstance(each, str)]
+            left = ~cycle.jobs.in_partition(*sorted(names))
+            if np.count_nonzero(left) < len(left) // 8:
+                seen = set(met)
+                rest = (other for other in cycle.where(left) if other not in seen)
+                yield from (other for other in rest if other.shape.partition not in closed)
+                return
