@@ -15,6 +15,7 @@ from rota_live.running.handle import ControllerHandle
 from rota_live.running.launches import Launches
 from rota_live.running.link import NodeLink
 from rota_live.running.runs import CAUSES, RunTable
+from rota_live.running.samples import Samples
 from rota_live.running.state import Part, Run
 from rota_live.running.step_records import step_records
 from rota_live.running.steps import StepManager
@@ -34,6 +35,7 @@ class Runner:
         self.job_steps = StepManager(controller, self.link, self.runs)
         self.clients = Clients(controller, self.runs, self.job_steps)
         self.launches = Launches(controller, site, self.link)
+        self.samples = Samples()
         self.boots: dict[str, str] = {}
         """The boot id of each node that has registered. Others get no launch until they do."""
         self.enforced: dict[str, list[dict[str, str]]] = {}

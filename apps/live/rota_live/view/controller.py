@@ -17,6 +17,7 @@ from rota_live.view.jobs import JobsView
 from rota_live.view.nodes import NodesView
 from rota_live.view.queue import QueueView
 from rota_live.view.subject import Subject
+from rota_live.view.usage import UsageView
 
 if TYPE_CHECKING:
     from rota_live.view.forecast import ForecastView
@@ -45,6 +46,10 @@ class ControllerView(Subject):
     @property
     def nodes(self) -> NodesView:
         return NodesView(self._controller, self._caller)
+
+    @property
+    def usage(self) -> UsageView:
+        return UsageView(self._controller, self._caller)
 
     @property
     def forecast(self) -> "ForecastView":
