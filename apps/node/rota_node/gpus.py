@@ -77,7 +77,9 @@ class VisibleDevices:
         beyond = max((card.number + 1 for card in cards), default=0)
         self._absent = {n: beyond + at if cards else n for at, n in enumerate(missing)}
         # A vendor's library counts only the cards that it can open.
-        self._uncounted = {(c.vendor, c.number) for c in cards if closed and c.path in closed}
+        self._uncounted: set[tuple[str, int]] = {
+            (c.vendor, c.number) for c in cards if c.path in closed
+        }
         for gpu in node["gpus"] if closed else ():
             if os.path.realpath(gpu.get("path", "/")) in closed:
                 card = self._cards.get(gpu["number"])

@@ -24,14 +24,13 @@ def call(name: str, *arguments: int | str | bytes | None) -> int:
         ctypes.c_long(a) if isinstance(a, int) else os.fsencode(a) if isinstance(a, str) else a
         for a in arguments
     ]
-    result: int
     if name in _NUMBERS:
         result = _libc.syscall(ctypes.c_long(_NUMBERS[name]), *passed)
     else:
         result = getattr(_libc, name)(*passed)
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
-    return result
+    return int(result)
 
 
 def own_mounts() -> None:

@@ -123,7 +123,7 @@ def files_of_gpus(gres: Counts, devices: Sequence[Device]) -> list[str]:
 
 def cores_by_file(devices: Sequence[Device]) -> dict[str, list[int]]:
     """The cores near each device file, where `Cores=` lists them."""
-    found = {}
+    found: dict[str, list[int]] = {}
     for device in devices:
         spans = re.findall(r"\b([0-9]{1,4})(?:-([0-9]{1,4}))?\b", device.cores)
         cores = {core for a, b in spans for core in range(int(a), int(b or a) + 1)}

@@ -167,7 +167,9 @@ class Launches:
         runs_script = job.spec.type == "batch" and head in shares
         return {
             "kind": "launch",
-            **run.address(nodes),
+            "nodes": nodes,
+            "job": run.job,
+            "attempt": run.attempt,
             "owner": {"user": job.user, "uid": details.uid, "gid": details.gid},
             "variables": self.job_variables(job, run),
             "shares": shares,
