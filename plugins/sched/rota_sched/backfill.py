@@ -94,6 +94,8 @@ class Backfill:
     def schedule(self, cycle: Cycle) -> None:
         self._main.act(cycle)
         timer = self._timer
+        if cycle.arrived and not cycle.has_gates and _waits_at_the_back(cycle, cycle.arrived[0]):
+            timer.ignore_arrival(cycle)
         if timer.ticks(cycle.now) and timer.worthwhile(cycle):
             self._fill(cycle)
         arm(cycle, self._main.timer, timer)
@@ -159,6 +161,12 @@ class Backfill:
         ):
             return Depth(cycle, backfill, most, self._caps, tasks).jobs()
         return queue
+
+
+def _waits_at_the_back(cycle: Cycle, job: Job) -> bool:
+    """Such a job can neither start nor change the plan of another."""
+    too_large = job.shape.cpus > cycle.free.total_cpus and job.shape.share == 1
+    return too_large and not cycle.nothing_fits and job in cycle.queue[-1:]
 
 
 @hookimpl

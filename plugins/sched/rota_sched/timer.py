@@ -33,6 +33,11 @@ class Timer:
         timeless = cycle.shortcuts and not cycle.reservations
         self._version, self._stale_at = cycle.version, stale_at if timeless else cycle.now
 
+    def ignore_arrival(self, cycle: Cycle) -> None:
+        """Stay settled, if one arrival is all that has happened since."""
+        if cycle.one_arrival_since(self._version):
+            self._version = cycle.version
+
     def next_tick(self, now: int, version: int) -> int:
         """The next tick that is worth waking for, which is then waited for."""
         after = now if version != self._version or self._stale_at <= now else self._stale_at - 1

@@ -5,13 +5,29 @@ from collections.abc import Mapping, Sequence
 from rota.api import UNLIMITED, Placement
 from rota_select.demand import Supply
 
+_LAYOUTS = 64
+
 
 def allocate(supply: Supply, allowed: Mapping[int, int]) -> Placement:
     """`allowed` is the most CPUs that the job's tasks may use on each node."""
+    demand, nodes = supply.demand, sorted(allowed)
+    limits = [allowed[node] for node in nodes]
+    if supply.gres:
+        return _allocate(supply, nodes, limits)
+    # Without generic resources, nodes that are built alike give the same.
+    layout = (*map(demand.hardware.models.__getitem__, nodes), *limits)
+    if (like := demand.layouts.get(layout)) is None:
+        if len(demand.layouts) >= _LAYOUTS:
+            demand.layouts.clear()
+        like = demand.layouts[layout] = _allocate(supply, nodes, limits)
+    return Placement(
+        tuple(nodes), like.cpus, like.tasks, like.memory, (), (), like.shared, like.held_cpus
+    )
+
+
+def _allocate(supply: Supply, nodes: list[int], limits: list[int]) -> Placement:
     demand = supply.demand
     shape, per_task = demand.shape, demand.shape.cpus_per_task
-    nodes = sorted(allowed)
-    limits = [allowed[node] for node in nodes]
     used = limits if demand.whole else _cpus_used(supply, nodes, limits)
     if demand.whole or any(want.per == "task" for want in demand.gres_needs):
         slots = [cpus // per_task for cpus in used]

@@ -65,13 +65,13 @@ class Demand:
         "first_fit",
         "gres_needs",
         "hardware",
+        "layouts",
         "least_offered",
         "max_cpus",
         "max_nodes",
         "memory",
         "min_nodes",
         "most_offered",
-        "on_model",
         "only",
         "preferred_gpus",
         "rules",
@@ -94,8 +94,8 @@ class Demand:
         """Whether it takes the shortcut for one node, or None until that has been looked into."""
         self.only: Placement | None = None
         """Its placement, if there is just one that it can have."""
-        self.on_model: dict[tuple[int, int], Placement] = {}
-        """What it got, alone, on a node of each model, by the CPUs that it was allowed there."""
+        self.layouts: dict[tuple[int, ...], Placement] = {}
+        """What it has got, by the models of its nodes and the CPUs that it was allowed there."""
 
         self.max_nodes = min(shape.max_nodes or UNLIMITED, shape.tasks or UNLIMITED)
         if shape.min_nodes <= partition.max_nodes:  # else a QOS has lifted the limit

@@ -106,11 +106,4 @@ def _all_but(node: int, supply: Supply) -> list[bytes]:
 def _placement(supply: Supply, node: int, offer: int, need: int) -> Placement:
     demand = supply.demand
     allowed = min(offer, demand.max_cpus) if demand.whole else max(need, demand.shape.min_cpus)
-    if supply.gres:
-        return allocate(supply, {node: allowed})
-    model = demand.hardware.models[node], allowed
-    if (like := demand.on_model.get(model)) is None:
-        like = demand.on_model[model] = allocate(supply, {node: allowed})
-    return Placement(
-        (node,), like.cpus, like.tasks, like.memory, (), (), like.shared, like.held_cpus
-    )
+    return allocate(supply, {node: allowed})

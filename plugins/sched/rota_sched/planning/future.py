@@ -216,8 +216,14 @@ class Future:
         )
 
     def _have_cpus(self, missing: int, nodes: int, time: int, before: int) -> int:
+        busy, profiles = self.busy_at(time, nodes), self.profiles
+        if self._smallest_node == self._largest_node:
+            missing -= (nodes ^ busy).bit_count() * self._largest_node
+            nodes = busy
+        if missing <= 0:
+            return time
         for node in members(nodes):
-            profile = self.profiles[node]
+            profile = profiles[node]
             if (free := profile.cpus[bisect_right(profile.times, time) - 1]) > 0:
                 missing -= free
                 if missing <= 0:
