@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 WEEK, LOAD, MOST_RATIO = 7 * 86400, 0.97, 5
 CPUS, GPUS = 64, 4
@@ -61,7 +61,7 @@ def gpu_request(dice: Random, nodes: int) -> Request:
 
 def submissions(
     dice: Random, request: Callable[[Random, int], Request], nodes: int, each: int, week: int
-) -> Iterator[dict[str, object]]:
+) -> Iterator[dict[str, Any]]:
     """A few users submit most, and most jobs use a small part of their limits."""
     left = LOAD * nodes * each * WEEK
     while left > 0:
@@ -80,7 +80,7 @@ def submissions(
 def write_site(folder: Path, nodes: int, weeks: int, seed: int) -> list[object]:
     """Gives the arguments of its replay. A longer history begins with the shorter."""
     dice, with_gpus = Random(seed), nodes // 10
-    jobs: list[dict[str, object]] = []
+    jobs: list[dict[str, Any]] = []
     for week in range(weeks):
         jobs += submissions(dice, cpu_request, nodes - with_gpus, CPUS, week)
         jobs += submissions(dice, gpu_request, with_gpus, GPUS, week)

@@ -164,9 +164,10 @@ class Backfill:
 
 
 def _waits_at_the_back(cycle: Cycle, job: Job) -> bool:
-    """Such a job can neither start nor change the plan of another."""
+    """Such a job can neither start nor change the plan of another, as a deadline would."""
     too_large = job.shape.cpus > cycle.free.total_cpus and job.shape.share == 1
-    return too_large and not cycle.nothing_fits and job in cycle.queue[-1:]
+    harmless = too_large and job.spec.deadline is None
+    return harmless and not cycle.nothing_fits and job in cycle.queue[-1:]
 
 
 @hookimpl
