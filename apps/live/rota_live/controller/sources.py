@@ -17,6 +17,7 @@ from rota_live.home.ownership import require_private
 from rota_node.plugin import NodeSettings
 from rota_slurm.conf import Config, load_config
 from rota_slurm.conf.policy_files import neighbours
+from rota_slurm.text import lines_of
 from rota_slurm.zones import own_zone
 
 Edit = tuple[str, Mapping[str, str] | None]
@@ -83,11 +84,11 @@ def _private_in_database(config: Config) -> str:
     # That file is often root's alone, and a cluster of anyone else's serves just that user.
     if not (path and serves_everyone() and path.is_file()):
         return ""
-    given = re.findall(
-        r"(?im)^\s*PrivateData\s*=\s*\"?([\w,]+)", path.read_text("utf-8-sig", "replace")
-    )
-    own = [config.written("PrivateData") or "none"]
-    return f"PrivateData={','.join(own + given)}" if given else ""
+    # Only this key is read, so that no message can show the database's password.
+    lines = "\n".join(lines_of(path.read_bytes(), str(path), lambda notice: None))
+    given = re.findall(r'(?im)^\s*PrivateData\s*=\s*"?([^"#\n]*)', lines)
+    values = " ".join([config.written("PrivateData") or "", *given]).replace(",", " ").split()
+    return f"PrivateData={','.join(values)}" if given and values else ""
 
 
 def _script_paths(patterns: str) -> list[Path]:

@@ -93,8 +93,8 @@ class AccountingView(Subject):
         unsaid = query.numbers, query.names, *(query.users, query.accounts, query.qos) * (not named)
         if any(test is not None for test in unsaid):
             return None
-        kept = {name: getattr(job, name) for name in _HELD + _HELD_BY * named}
-        return JobRecord(**{"id": "", "number": 0, "user": ""} | kept)
+        kept: dict[str, Any] = {"id": "", "number": 0, "user": ""}
+        return JobRecord(**kept | {name: getattr(job, name) for name in _HELD + _HELD_BY * named})
 
     async def records(self, text: str) -> list[JobRecord]:
         """The last attempt of each job that `7` or `7_2` means, however old. Raises ValueError."""

@@ -198,9 +198,9 @@ def test_both_files_count_and_a_slip_is_an_error(tmp_path):
         (tmp_path / "slurmdbd.conf").write_bytes(database.encode())
         return Sources(str(tmp_path / "slurm.conf")).load().read(PrivacySettings).private_data
 
-    assert private("PrivateData=Job", "\ufeffprivatedata=usage,users\r\n#PrivateData=events") == {
-        *("JOBS", "USAGE", "USERS")
-    }
+    assert private(
+        "PrivateData=Job", "\ufeffprivatedata=usage, users # why\r\n#PrivateData=events"
+    ) == {*("JOBS", "USAGE", "USERS")}
     assert private("", "StoragePass=x") == set()
     with pytest.raises(RotaError, match="jbos is not one of accounts, events"):
         private("PrivateData=jbos", "")
