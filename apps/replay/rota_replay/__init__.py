@@ -7,5 +7,6 @@ result.summary["mean_wait"]
 
 from rota_replay.result import Result, replay
 from rota_replay.stepped import SteppedReplay
+from rota_replay.whatif.api import Comparison, compare
 
-__all__ = ["Result", "SteppedReplay", "replay"]
+__all__ = ["Comparison", "Result", "SteppedReplay", "compare", "replay"]

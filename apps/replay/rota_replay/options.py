@@ -1,6 +1,6 @@
 """The argument and options with which a command names a history. Importing this stays cheap."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -71,6 +71,16 @@ class HistoryFile:
     def files(self) -> list[Path]:
         """The history, and those that come with it."""
         return [value for value in vars(self).values() if isinstance(value, Path)]
+
+
+@dataclass(frozen=True)
+class AlreadyRead(HistoryFile):
+    """For the Python interface, whose history need not be a file."""
+
+    history: "History" = field(kw_only=True)
+
+    def load(self, with_use: bool = False) -> "History":
+        return self.history
 
 
 history_options = gathered(

@@ -57,10 +57,10 @@ class Prepared:
         history, packed = self._latest[key]
         # A site keeps the settings that plugins have read, so each run gets a copy.
         run = Replay(history, pickle.loads(packed), plugins=plugins)
-        run.announce(self.log)
+        run.announce(self._log)
         return run
 
-    def log(self, notice: str) -> None:
+    def _log(self, notice: str) -> None:
         if notice not in self._logged:
             self._logged.add(notice)
             logging.getLogger("rota").warning("%s", printable(notice))

@@ -14,6 +14,7 @@ from rota.runtime import CoreSettings, Event
 from rota_replay.history import History
 from rota_replay.page.recorder import Recorder
 from rota_replay.page.run_data import RunData, run_data
+from rota_replay.result import Result
 from rota_replay.run import Replay
 from rota_replay.trust import trust
 from rota_replay.whatif import files_used
@@ -69,6 +70,7 @@ class Trial:
     repeat: int
     part: Part = WHOLE
     charted: bool = False
+    listed: bool = False
 
     @property
     def key(self) -> str:
@@ -84,6 +86,8 @@ class Outcome:
     notices: Sequence[str] = ()
     files: dict[str, str] = field(default_factory=dict)
     """The digests of what it read beyond its setup's inputs."""
+    jobs: Any = None
+    """Their flat table, if the trial was `listed`."""
 
 
 def packed(site: Site) -> bytes:
@@ -117,6 +121,7 @@ def run_trial(history: History, trial: Trial) -> Outcome:
             jobs = submitted.whole_jobs(replay)
             measures, table = measure(jobs), jobs.table  # Plugins' figures may read files too.
         files_used.forget(folder)
+        listed = Result(replay).jobs_table() if trial.listed else None
         charts = run_data(table, recorder) if recorder else None
     known = {*setup.policies, *map(str, setup.inputs)}
     return Outcome(
@@ -125,6 +130,7 @@ def run_trial(history: History, trial: Trial) -> Outcome:
         charts,
         replay.notices,
         {name: digest for name, digest in files_used.used.copy().items() if name not in known},
+        listed,
     )
 
 
