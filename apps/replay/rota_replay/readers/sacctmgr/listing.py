@@ -66,6 +66,8 @@ class Listing:
             cause = f"it covers several clusters: {', '.join(map(quoted, clusters[:10]))}"
             raise InputError(self.name, cause, "Choose one with --cluster, or export only one")
         if chosen and clusters:
+            if set(chosen).isdisjoint(clusters):
+                raise self.fault(f"it is of cluster {quoted(clusters[0])}, not {quoted(chosen[0])}")
             rows = [(place, cells) for place, cells in rows if cells["cluster"] in chosen]
         for _, cells in rows:  # any date may show whether the day or the month comes first
             self._parser.is_ambiguous(cells["timestart"])
@@ -93,6 +95,8 @@ class Listing:
             for key in ("nodename", "name"):
                 if cells.get(key, "").endswith("+"):
                     raise ValueError(f"{quoted(cells[key])} is cut short")
+            if cells.get("name") == "":
+                raise ValueError("it has no name")
             start, end = map(self._parser.read, (cells["timestart"], cells["timeend"]))
             if start is None:
                 raise ValueError("it has no start")
