@@ -109,7 +109,7 @@ def inferred_notices(history: History, site: Site) -> list[str]:
 
 
 def listing_notices(history: History, cluster: Cluster) -> list[str]:
-    lists = {each.nodes or () for each in (*history.outages, *history.bookings)}
+    lists = {each.nodes for each in history.outages} | {b.nodes or () for b in history.bookings}
     lacking = sorted({node for nodes in lists for node in nodes} - cluster.nodes.index_of.keys())
     if not lacking:
         return []
