@@ -3,8 +3,6 @@
 from io import StringIO
 from pathlib import Path
 
-import pandas as pd
-import polars as pl
 import pytest
 from click.testing import CliRunner
 
@@ -12,6 +10,8 @@ from rota.errors import InputError
 from rota_replay import compare, replay
 from rota_replay.command import replay_command
 from support.sacct import EPOCH, row, step, table
+
+pd, pl, _ = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
 
 CONF = """\
 SchedulerType=sched/fcfs
