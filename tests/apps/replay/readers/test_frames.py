@@ -3,6 +3,8 @@
 from io import StringIO
 from pathlib import Path
 
+import pandas as pd
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
@@ -10,8 +12,6 @@ from rota.errors import InputError
 from rota_replay import compare, replay
 from rota_replay.command import replay_command
 from support.sacct import EPOCH, row, step, table
-
-pd, pl, _ = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
 
 CONF = """\
 SchedulerType=sched/fcfs
