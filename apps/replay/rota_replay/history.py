@@ -7,6 +7,7 @@ from functools import cached_property
 
 from rota.runtime import Event
 from rota_replay.bookings import Booking
+from rota_replay.calibration.model import Calibration
 from rota_replay.infer import infer_conf
 from rota_replay.outages import Outage
 from rota_replay.submission import Submission
@@ -43,6 +44,7 @@ class History:
     """The reservations that accounting lists."""
     outages: tuple[Outage, ...] = ()
     """In any order. They may overlap, and reach beyond the part that is replayed."""
+    calibration: Calibration = field(default_factory=Calibration)
     given: frozenset[str] = field(default=frozenset(), repr=False)
     """Which of `events`, `reservations` and `calibration` came with it."""
     columns: frozenset[str] = frozenset()

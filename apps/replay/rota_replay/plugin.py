@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import click
 
 from rota.api import Settings, hookimpl
+from rota_replay.calibrating.command import calibrate_command
 from rota_replay.command import replay_command
 from rota_replay.delays import DelaySettings
 from rota_replay.report.command import report_command
@@ -13,7 +14,7 @@ from rota_replay.whatif.commands import COMMANDS
 
 @hookimpl
 def rota_register_commands(cli: click.Group) -> None:
-    for command in (replay_command, report_command, *COMMANDS):
+    for command in (replay_command, calibrate_command, report_command, *COMMANDS):
         cli.add_command(command)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rota.api import Cluster, Cycle, Job, NodeSet, Site
@@ -10,6 +11,7 @@ from rota.errors import InputError
 from rota.notation import quoted
 from rota.runtime import Choices, Engine, Plugins, assemble
 from rota_replay.added_options import with_options
+from rota_replay.calibrated import calibrated, calibrated_site, calibration_notices
 from rota_replay.clock import VirtualClock, Watcher
 from rota_replay.fitting import fitted
 from rota_replay.gc_pause import gc_paused
@@ -26,6 +28,12 @@ from rota_slurm.timing import Timings
 
 def site_for(history: History, files: SiteFiles) -> Site:
     """The site as its files have it, with what only the history can tell filled in."""
+    if history.calibration.lines:
+        return calibrated_site(history, files, partial(_site_for, history))
+    return _site_for(history, files)
+
+
+def _site_for(history: History, files: SiteFiles) -> Site:
     clock = {"origin": history.origin, "epoch": history.epoch, "timezone": history.timezone}
     if files.conf and history.mixed_clusters:
         names = ", ".join(map(quoted, history.mixed_clusters[:10]))
@@ -146,7 +154,8 @@ class Replay:
         with self.closed_on_failure():
             timed = None if timings is None else timings.timed
             self.engine = Engine(assemble(site, self.choices, timed), log_decisions)
-            self.history = fitted(with_options(history, self.engine.assembly), config_of(site))
+            history = fitted(with_options(history, self.engine.assembly), config_of(site))
+            self.history = calibrated(history, site)
             self.clock = VirtualClock(self.history, self.engine)
         self.watchers: list[Watcher] = []
         self.until: int | None = None
@@ -171,6 +180,7 @@ class Replay:
             *inferred_notices(self.history, self.site),
             *listing_notices(self.history, self.site.cluster),
             *account_notices(self.history, self.choices),
+            *calibration_notices(self.history, self.site),
         )
 
     def _add_notices(self, *notices: str) -> None:

@@ -44,6 +44,8 @@ class Submission:
     """Its options, if it has yet to meet the site's submit rules. None for a recorded job."""
     recorded_reservation: str = ""
     """The one in which it really ran. `spec` names it only if the history has it."""
+    recorded_priority: int | None = None
+    """Its last priority. It is 0 for a job that was held."""
     unfinished: bool = False
     """It was still running or, if `abandoned`, still waiting when the history was exported."""
     accounted: Accounted | None = None

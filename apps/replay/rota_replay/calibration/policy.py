@@ -1,9 +1,10 @@
-"""Carries out the limits and the missing nodes of a replay's --calibration, which switches it on."""
+"""The limits and the missing nodes of a replay's --calibration, which switches this on."""
 
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 
 from rota.api import (
     UNLIMITED,
@@ -16,7 +17,7 @@ from rota.api import (
     Wait,
     hookimpl,
 )
-from rota_replay.calibration.model import EACH, Away, Calibration, Limit
+from rota_replay.calibration.model import EACH, Away, Calibration, Closed, Limit
 from rota_replay.outages import Outage
 
 
@@ -41,9 +42,31 @@ def missing_nodes(site: Site) -> object | None:
 def ceilings(site: Site) -> object | None:
     if not isinstance(site, CalibratedSite):
         return None
-    limits = [_as_limit(spell, site) for spell in site.calibration.all(Away) if spell.only_for]
-    limits += site.calibration.all(Limit)
-    return Ceilings(limits) if limits else None
+    limits = [*_partition_limits(site), *site.calibration.all(Limit)]
+    return Ceilings(site, limits) if limits else None
+
+
+@hookimpl(specname="rota_policy")
+def maintenances(site: Site) -> object | None:
+    if not isinstance(site, CalibratedSite):
+        return None
+    spells = [spell for spell in site.calibration.all(Closed) if spell.announced is not None]
+    return Maintenances(spells) if spells else None
+
+
+class Maintenances:
+    """As a reservation of every node would, at less cost: under one, no pass can be skipped."""
+
+    def __init__(self, spells: list[Closed]) -> None:
+        self._spells = spells
+
+    @hookimpl
+    def rota_job_gate(self, job: Job, now: int) -> Wait | None:
+        for spell in self._spells:
+            if (spell.announced or 0) <= now < spell.end and now + job.time_limit > spell.start:
+                detail = "its time limit runs into a maintenance of the calibration"
+                return Wait("ReqNodeNotAvail", detail, spell.end, alike=True)
+        return None
 
 
 class MissingNodes:
@@ -60,8 +83,7 @@ class MissingNodes:
     def rota_before_pass(self, cycle: Cycle) -> None:
         if cycle.now >= self._next_change:
             self._wanted, self._settled = self._wanted_at(cycle.now), False
-            later = bisect_right(self._times, cycle.now)
-            self._next_change = self._times[later] if later < len(self._times) else UNLIMITED
+            self._next_change = _next_of(self._times, cycle.now)
         if not self._settled:
             idle = cycle.free.idle
             self._withheld = self._choose(idle)
@@ -93,35 +115,51 @@ class MissingNodes:
         return chosen
 
 
-def _as_limit(spell: Away, site: Site) -> Limit:
-    """It goes by the nodes that the partition has now, so that added ones count in full."""
-    assert spell.only_for and isinstance(spell.nodes, int)
-    nodes = site.cluster.nodes
-    cpus = [nodes[i].cpus for i in site.cluster.partitions[spell.only_for].nodes]
-    left = sum(cpus) * max(len(cpus) - spell.nodes, 0) // max(len(cpus), 1)
-    return Limit("cpus", left, partition=spell.only_for, start=spell.start, end=spell.end)
+def _partition_limits(site: CalibratedSite) -> Iterator[Limit]:
+    """They go by the nodes that a partition has now, so that added ones count in full."""
+    for name, partition in site.cluster.partitions.items():
+        spells = [spell for spell in site.calibration.all(Away) if spell.only_for == name]
+        cpus = site.cluster.nodes.cpus[list(partition.nodes) if spells else []].tolist()
+        for start, end in pairwise(sorted({t for s in spells for t in (s.start, s.end)})):
+            now = (spell.nodes for spell in spells if spell.start <= start < spell.end)
+            if away := sum(nodes for nodes in now if isinstance(nodes, int)):
+                left = sum(cpus) * max(len(cpus) - away, 0) // max(len(cpus), 1)
+                yield Limit("cpus", left, partition=name, start=start, end=end)
 
 
 class Ceilings:
-    def __init__(self, limits: list[Limit]) -> None:
-        self._limits = limits
-        self._of_kind: dict[int, list[Limit]] = {}
+    def __init__(self, site: Site, limits: list[Limit]) -> None:
+        self._site, self._limits = site, limits
+        self._times = sorted({time for limit in limits for time in (limit.start, limit.end)})
+        self._next_change = -UNLIMITED
+        self._in_force: dict[int, list[Limit]] = {}
+        """By kind of job, until the next change."""
 
     @hookimpl
     def rota_job_gate(
-        self, job: Job, placement: Placement, usage: Holdings, now: int, site: Site
+        self, job: Job, placement: Placement, usage: Holdings, now: int
     ) -> Wait | None:
-        if (limits := self._of_kind.get(job.kind)) is None:
-            limits = self._of_kind[job.kind] = [x for x in self._limits if _covers(x, job, site)]
+        if now >= self._next_change:
+            self._next_change, self._in_force = _next_of(self._times, now), {}
+        if (limits := self._in_force.get(job.kind)) is None:
+            limits = self._in_force[job.kind] = [
+                limit
+                for limit in self._limits
+                if limit.start <= now < limit.end and _covers(limit, job, self._site)
+            ]
         for limit in limits:
-            if not limit.start <= now < limit.end:
-                continue
-            held, until = _held(limit, job, usage), limit.end if limit.end < UNLIMITED else None
+            held = _held(limit, job, usage)
             # A job that is too large by itself runs alone, and does not wait for ever.
-            if (held or until) and held + _size(limit, placement) > limit.most:
+            if held + _size(limit, placement) > limit.most and (held or limit.end < UNLIMITED):
                 detail = f"the calibration allows {limit.most} {limit.measure}, and {held} are held"
+                until = limit.end if limit.end < UNLIMITED else None
                 return Wait("CalibratedLimit", detail, until, alike=True)
         return None
+
+
+def _next_of(times: list[int], now: int) -> int:
+    later = bisect_right(times, now)
+    return times[later] if later < len(times) else UNLIMITED
 
 
 def _covers(limit: Limit, job: Job, site: Site) -> bool:
@@ -135,7 +173,10 @@ def _covers(limit: Limit, job: Job, site: Site) -> bool:
 
 
 def _is_alike(limit: Limit, job: Job) -> bool:
-    return limit.time_limit in (None, job.time_limit) and limit.job_nodes in (None, job.shape.nodes)
+    return limit.time_limit in (None, job.time_limit) and limit.job_nodes in (
+        None,
+        job.shape.min_nodes,
+    )
 
 
 def _held(limit: Limit, job: Job, usage: Holdings) -> int:

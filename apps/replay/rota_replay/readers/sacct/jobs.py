@@ -179,6 +179,7 @@ def _submissions(ids: Ids, runs: Runs, requests: Requests) -> list[Submission]:
         "record": requests.records,
         "line": repeat(None),
         "accounted": repeat(None),
+        "recorded_priority": runs.priorities,
         "unfinished": runs.unfinished.tolist(),
     }
     return list(map(Submission, *(columns[field.name] for field in fields(Submission))))

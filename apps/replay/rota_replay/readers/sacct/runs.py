@@ -1,6 +1,7 @@
 """What happened to each job: when it came, whether and for how long it ran, and how it ended."""
 
 import re
+from contextlib import suppress
 from functools import cache
 from math import nan
 from sys import intern
@@ -51,6 +52,7 @@ class Runs(NamedTuple):
     never_eligible: Bools
     outcomes: list[str]
     nodes: list[str]
+    priorities: list[int | None]
 
 
 class RunReader:
@@ -95,9 +97,8 @@ class RunReader:
         never_eligible = held | (~ran & np.isnan(eligible) & ("eligible" in block))
         until = np.where(np.isnan(end), np.where(np.isnan(start), submit, start) + runtime, end)
         self.latest = int(until.max(initial=self.latest, where=block.kept()))
-        return Runs(
-            submit, eligible, start, end, runtime, ran, unfinished, never_eligible, states, nodes
-        )
+        times = submit, eligible, start, end, runtime
+        return Runs(*times, ran, unfinished, never_eligible, states, nodes, _priorities(block))
 
     def notices(self) -> list[str]:
         parser, zone, notices = self._parser, zone_name(self._parser.zone), []
@@ -132,6 +133,15 @@ class RunReader:
             odd = np.isnan(runtime)
             runtime[odd] = block.convert(_per_cpu, "cputimeraw", "alloccpus", instead=0, where=odd)
         return np.fmax(runtime, 0)
+
+
+def _priorities(block: Block) -> list[int | None]:
+    """Only a calibration reads them, so one that cannot be read spoils no row."""
+    cells, values = block["priority"], dict[str, int | None]()
+    for cell in set(cells):
+        with suppress(ValueError):
+            values[cell] = parse_whole(cell)
+    return list(map(values.get, cells))
 
 
 def _never_ran(state: str, nodes: str) -> bool:

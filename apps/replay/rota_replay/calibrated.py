@@ -1,0 +1,176 @@
+"""What a calibration does to a history and to its site."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import fields, replace
+from operator import itemgetter
+from os import PathLike
+
+from rota.api import UNLIMITED, Site
+from rota.errors import InputError
+from rota.notation import quoted
+from rota.runtime import events
+from rota_replay.calibration.file import read_calibration
+from rota_replay.calibration.model import (
+    EACH,
+    Away,
+    Calibration,
+    Closed,
+    Limit,
+    Setting,
+    Usage,
+)
+from rota_replay.calibration.order import in_recorded_order, order_settings
+from rota_replay.calibration.policy import CalibratedSite
+from rota_replay.history import History
+from rota_replay.outages import Outage
+from rota_slurm.conf import config_of
+from rota_slurm.conf.records import no_such
+from rota_slurm.options import SiteFiles
+
+FIXED_ORDER = (
+    "The calibration orders the queue by the recorded priorities, so priority settings, shares "
+    "and usage have no effect, and cannot be compared."
+)
+_TO_COMPARE = "To compare priorities, calibrate again with --accounts, or with --keep-priorities"
+_RANKING = (
+    *("PriorityType", "PriorityFlags", "PriorityFavorSmall", "PriorityMaxAge"),
+    *("PriorityDecayHalfLife", "PriorityUsageResetPeriod", "FairShareType", "UsageType"),
+    *("FairShareDampeningFactor", "PriorityWeightAge", "PriorityWeightAssoc", "PriorityWeightQOS"),
+    *("PriorityWeightFairshare", "PriorityWeightJobSize", "PriorityWeightPartition"),
+    "PriorityWeightTRES",
+)
+
+
+def with_calibration(history: History, path: str | PathLike[str] | None) -> History:
+    """The history with the calibration of a file, if there is one."""
+    if path is None:
+        return history
+    calibration = read_calibration(path, history.timezone if history.from_accounting else None)
+    notices = history.notices
+    if order := calibration.order:
+        if not any(job.recorded_priority for job in history.submissions):
+            cause = "Order needs the jobs' recorded priorities, and the history has none"
+            raise InputError(order.place, cause, "Export it with the column Priority")
+        notices = [*notices, FIXED_ORDER]
+    given = history.given | {"calibration"}
+    return replace(history, calibration=calibration, given=given, notices=notices)
+
+
+def calibrated_site(
+    history: History, files: SiteFiles, load: Callable[[SiteFiles], Site]
+) -> CalibratedSite:
+    """The calibration's settings go after the files' and before `--set`, which can change them."""
+    calibration = history.calibration
+    settings = calibration.all(Setting)
+    overrides = (*(each.text for each in settings), *files.overrides, "Policies+=calibration")
+    try:
+        site = load(replace(files, overrides=overrides))
+    except InputError as error:
+        places = {f"--set {quoted(each.text)}": each.place for each in settings}
+        raise InputError(places.get(error.place, error.place), error.cause, error.fix) from None
+    ranking = _ranking(site)
+    if order := calibration.order:
+        site = load(replace(files, overrides=(*overrides, *order_settings(order))))
+    _check_names(calibration, site)
+    config = config_of(site)
+    for each in settings:
+        key = each.text.partition("=")[0].removeprefix("SchedulerParameters.")
+        if place := config.without_overrides().place(key):
+            config.note(f"{each.place}: the calibration's {key} replaces the one at {place}")
+    usage = {(each.account, each.user): each.raw_usage for each in calibration.all(Usage)}
+    values = {field.name: getattr(site, field.name) for field in fields(Site)}
+    values["usage"] = site.usage if files.usage else usage
+    outages = (*history.outages, *_named_outages(calibration))
+    return CalibratedSite(**values, calibration=calibration, outages=outages, ranking=ranking)
+
+
+def _ranking(site: Site) -> dict[str, object]:
+    config, accounts = site.config, site.accounts
+    ranking: dict[str, object] = {key: (config.written(key) or "").lower() for key in _RANKING}
+    for name, partition in site.cluster.partitions.items():
+        ranking[f"the PriorityJobFactor of {name}"] = partition.priority_job_factor
+        ranking[f"the TRESBillingWeights of {name}"] = config.written("TRESBillingWeights", name)
+    for name, qos in accounts.qos.items():
+        ranking[f"the priority of the QOS {name}"] = qos.priority, qos.usage_factor
+    for each in accounts.associations:
+        ranking[f"the shares of {each.user or 'all'} in {each.account}"] = (
+            each.shares,
+            each.priority,
+        )
+    return ranking | {"the usage": dict(site.usage)}
+
+
+def refuse_reordering(baseline: Site, side: Site, name: str) -> None:
+    """Under a fixed order, a change of priorities would pass for one that makes no difference."""
+    if not (isinstance(baseline, CalibratedSite) and isinstance(side, CalibratedSite)):
+        return
+    if order := side.calibration.order:
+        for what, value in side.ranking.items():
+            if baseline.ranking.get(what, value) != value:
+                raise cannot_reorder(name, f"it changes {what}", order.place)
+
+
+def cannot_reorder(name: str, change: str, place: str) -> InputError:
+    cause = f"{change}, but {place} fixes the queue's order to the recorded priorities"
+    return InputError(quoted(name), cause, _TO_COMPARE)
+
+
+def _check_names(calibration: Calibration, site: Site) -> None:
+    cluster = site.cluster
+    for line in calibration.lines:
+        partitions: tuple[str | None, ...] = ()
+        if isinstance(line, Limit):
+            partitions = (line.partition,)
+        elif isinstance(line, Away):
+            partitions = line.among, line.only_for
+            if isinstance(line.nodes, int) and line.nodes > len(cluster.nodes):
+                cause = f"{line.nodes:,} nodes are away, of {len(cluster.nodes):,}"
+                raise InputError(line.place, cause, "Give fewer, or write Closed for all")
+            for node in () if isinstance(line.nodes, int) else line.nodes:
+                if node not in cluster.nodes.index_of:
+                    raise InputError(line.place, *no_such("node", node, cluster.nodes.names))
+        for name in filter(None, partitions):
+            if name not in cluster.partitions:
+                raise InputError(line.place, *no_such("partition", name, cluster.partitions))
+
+
+def calibration_notices(history: History, site: Site) -> Iterator[str]:
+    """A misspelt name does nothing, but so does that of someone who ran nothing in this period."""
+    lines = [*history.calibration.all(Limit), *history.calibration.all(Usage)]
+    if not lines:
+        return
+    specs = {id(job.spec): job.spec for job in history.submissions}.values()
+    known = {
+        "user": {spec.user for spec in specs},
+        "account": {each.account for each in site.accounts.associations},
+        "qos": {*site.accounts.qos, *(spec.qos for spec in specs)},
+    }
+    for line in lines:
+        for kind, names in known.items():
+            if (name := getattr(line, kind, None)) not in (None, EACH) and name not in names:
+                yield f"{line.place}: no job has the {kind} {quoted(name)}, so it has no effect"
+
+
+def _named_outages(calibration: Calibration) -> Iterator[Outage]:
+    for spell in calibration.all(Away):
+        if not isinstance(spell.nodes, int):
+            yield Outage(spell.nodes, spell.start, spell.end, "calibration")
+
+
+def calibrated(history: History, site: Site) -> History:
+    """The history with its calibration's spells and order, as one site is to replay it."""
+    calibration, nodes = history.calibration, site.cluster.nodes.names
+    if not calibration.lines:
+        return history
+    outages = [*history.outages, *_named_outages(calibration)]
+    outages += [Outage(nodes, s.start, s.end, "calibration") for s in calibration.all(Closed)]
+    # The policy withholds nodes, and only an event makes the scheduler look again.
+    changes = {t for spell in calibration.all(Away) for t in (spell.start, spell.end)}
+    timed = [(time, events.SetNodes((), "UP")) for time in changes if abs(time) < UNLIMITED]
+    jobs = history.submissions
+    return replace(
+        history,
+        submissions=in_recorded_order(jobs, order) if (order := calibration.order) else jobs,
+        events=sorted([*history.events, *timed], key=itemgetter(0)),
+        outages=tuple(outages),
+    )

@@ -1,0 +1,1 @@
+"""`rota calibrate`: explanations are read off the record, and replays accept or reject them."""
