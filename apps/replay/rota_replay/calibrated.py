@@ -8,7 +8,7 @@ from os import PathLike
 from rota.api import UNLIMITED, Site
 from rota.errors import InputError
 from rota.notation import quoted
-from rota.runtime import events
+from rota.runtime import Assembly, events
 from rota_replay.calibration.file import read_calibration
 from rota_replay.calibration.model import (
     EACH,
@@ -16,6 +16,7 @@ from rota_replay.calibration.model import (
     Calibration,
     Closed,
     Limit,
+    Order,
     Setting,
     Usage,
 )
@@ -31,7 +32,7 @@ FIXED_ORDER = (
     "The calibration orders the queue by the recorded priorities, so priority settings, shares "
     "and usage have no effect, and cannot be compared."
 )
-_TO_COMPARE = "To compare priorities, calibrate again with --accounts, or with --keep-priorities"
+_TO_COMPARE = "To compare priorities, calibrate again with --accounts or --keep-priorities"
 _RANKING = (
     *("PriorityType", "PriorityFlags", "PriorityFavorSmall", "PriorityMaxAge"),
     *("PriorityDecayHalfLife", "PriorityUsageResetPeriod", "FairShareType", "UsageType"),
@@ -68,7 +69,7 @@ def calibrated_site(
     except InputError as error:
         places = {f"--set {quoted(each.text)}": each.place for each in settings}
         raise InputError(places.get(error.place, error.place), error.cause, error.fix) from None
-    ranking = _ranking(site)
+    masked = _priority_settings(site)
     if order := calibration.order:
         site = load(replace(files, overrides=(*overrides, *order_settings(order))))
     _check_names(calibration, site)
@@ -81,23 +82,29 @@ def calibrated_site(
     values = {field.name: getattr(site, field.name) for field in fields(Site)}
     values["usage"] = site.usage if files.usage else usage
     outages = (*history.outages, *_named_outages(calibration))
-    return CalibratedSite(**values, calibration=calibration, outages=outages, ranking=ranking)
+    return CalibratedSite(
+        **values, calibration=calibration, outages=outages, priority_settings=masked
+    )
 
 
-def _ranking(site: Site) -> dict[str, object]:
-    config, accounts = site.config, site.accounts
-    ranking: dict[str, object] = {key: (config.written(key) or "").lower() for key in _RANKING}
+def _priority_settings(site: Site) -> dict[str, object]:
+    config = site.config
+    settings: dict[str, object] = {key: (config.written(key) or "").lower() for key in _RANKING}
     for name, partition in site.cluster.partitions.items():
-        ranking[f"the PriorityJobFactor of {name}"] = partition.priority_job_factor
-        ranking[f"the TRESBillingWeights of {name}"] = config.written("TRESBillingWeights", name)
-    for name, qos in accounts.qos.items():
-        ranking[f"the priority of the QOS {name}"] = qos.priority, qos.usage_factor
-    for each in accounts.associations:
-        ranking[f"the shares of {each.user or 'all'} in {each.account}"] = (
-            each.shares,
-            each.priority,
-        )
-    return ranking | {"the usage": dict(site.usage)}
+        settings[f"the PriorityJobFactor of {name}"] = partition.priority_job_factor
+        settings[f"the TRESBillingWeights of {name}"] = config.written("TRESBillingWeights", name)
+    return settings
+
+
+def _ranking(site: CalibratedSite) -> dict[str, object]:
+    """All that would decide priorities, by what a user calls it."""
+    ranking = site.priority_settings | {"the usage": dict(site.usage)}
+    for name, qos in site.accounts.qos.items():
+        ranking[f"the priority or usage factor of the QOS {name}"] = qos.priority, qos.usage_factor
+    for each in site.accounts.associations:
+        whose = f"{each.user} in {each.account}" if each.user else each.account
+        ranking[f"the shares or priority of {whose}"] = each.shares, each.priority
+    return ranking
 
 
 def refuse_reordering(baseline: Site, side: Site, name: str) -> None:
@@ -105,14 +112,21 @@ def refuse_reordering(baseline: Site, side: Site, name: str) -> None:
     if not (isinstance(baseline, CalibratedSite) and isinstance(side, CalibratedSite)):
         return
     if order := side.calibration.order:
-        for what, value in side.ranking.items():
-            if baseline.ranking.get(what, value) != value:
-                raise cannot_reorder(name, f"it changes {what}", order.place)
+        before = _ranking(baseline)
+        for what, value in _ranking(side).items():
+            if before.get(what, value) != value:
+                raise InputError(quoted(name), f"it changes {what}, {_but(order)}", _TO_COMPARE)
 
 
-def cannot_reorder(name: str, change: str, place: str) -> InputError:
-    cause = f"{change}, but {place} fixes the queue's order to the recorded priorities"
-    return InputError(quoted(name), cause, _TO_COMPARE)
+def refuse_factors(history: History, assembly: Assembly) -> None:
+    """A policy's points would be added to priorities that have them already, or to none like it."""
+    if (order := history.calibration.order) and (hooks := assembly.hooks["rota_priority_factor"]):
+        cause = f"the policy {hooks[0].plugin} adds to priorities, {_but(order)}"
+        raise InputError("Policies", cause, _TO_COMPARE)
+
+
+def _but(order: Order) -> str:
+    return f"but {order.place} fixes the queue's order to the recorded priorities"
 
 
 def _check_names(calibration: Calibration, site: Site) -> None:

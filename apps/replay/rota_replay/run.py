@@ -11,7 +11,7 @@ from rota.errors import InputError
 from rota.notation import quoted
 from rota.runtime import Choices, Engine, Plugins, assemble
 from rota_replay.added_options import with_options
-from rota_replay.calibrated import calibrated, calibrated_site, calibration_notices
+from rota_replay.calibrated import calibrated, calibrated_site, calibration_notices, refuse_factors
 from rota_replay.clock import VirtualClock, Watcher
 from rota_replay.fitting import fitted
 from rota_replay.gc_pause import gc_paused
@@ -154,6 +154,7 @@ class Replay:
         with self.closed_on_failure():
             timed = None if timings is None else timings.timed
             self.engine = Engine(assemble(site, self.choices, timed), log_decisions)
+            refuse_factors(history, self.engine.assembly)
             history = fitted(with_options(history, self.engine.assembly), config_of(site))
             self.history = calibrated(history, site)
             self.clock = VirtualClock(self.history, self.engine)

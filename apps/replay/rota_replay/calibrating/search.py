@@ -101,7 +101,8 @@ class Search:
         self._slowest = one = process_time() - began
         self._deadline = began + max(_MOST_TIME * one, _NO_HURRY)
         site, priority = plain.site, plain.engine.assembly.priority
-        may_order = not (keep_priorities or site.accounts.associations_supplied)
+        factors = plain.engine.assembly.hooks["rota_priority_factor"]
+        may_order = not (keep_priorities or site.accounts.associations_supplied or factors)
         fair_share = bool(plain.choices.chosen("fairshare")) and priority.options.needs_fairshare
         found = explanations(Record(plain), may_order, fair_share and not self._files.usage)
         choice = self._descend(found, {each: each.forms[0] for each in found})

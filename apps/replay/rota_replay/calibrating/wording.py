@@ -126,7 +126,7 @@ def report_lines(findings: Findings, history: History, path: Path) -> Iterator[s
     if _fixes_order(findings):
         yield from ("", f"{FIXED_ORDER} For that, calibrate with --keep-priorities.")
     yield ""
-    yield f"It took {counted(findings.replays, 'replay')}. Read {path}, and give it as --calibration."
+    yield f"It took {counted(findings.replays, 'replay')}. Read {path}, and use --calibration."
 
 
 def as_json(findings: Findings, history: History) -> dict[str, Any]:

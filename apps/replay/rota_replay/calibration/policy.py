@@ -26,8 +26,8 @@ class CalibratedSite(Site):
     calibration: Calibration
     outages: tuple[Outage, ...]
     """Of named nodes. Nodes that are only counted are away on top of these."""
-    ranking: dict[str, object]
-    """What would decide priorities if the calibration did not, by what a user calls it."""
+    priority_settings: dict[str, object]
+    """As the site has them, before a calibration's order takes their place."""
 
 
 @hookimpl(specname="rota_policy")

@@ -13,6 +13,7 @@ from rota.api import JobSpec, Qos, Site
 from rota.errors import InputError
 from rota.notation import nearest, quoted, split_list
 from rota.runtime import Choices, Plugin, Plugins, assemble
+from rota_replay.calibrated import calibration_notices, refuse_factors, refuse_reordering
 from rota_replay.history import History
 from rota_replay.run import (
     account_notices,
@@ -135,7 +136,8 @@ class Study:
                     choices = Choices(site, self._plugins)
                     stack.callback(choices.close)
                     # Plugins read their files, such as topology.conf, at assembly.
-                    if assemble(site, choices).hooks["rota_figures"]:
+                    refuse_factors(self.history, assembly := assemble(site, choices))
+                    if assembly.hooks["rota_figures"]:
                         self.with_own_figures.add(scenario)
             except InputError as error:
                 # A change is applied as a --set, which is not what its author wrote.
@@ -146,6 +148,7 @@ class Study:
             self.announce(site_notices(site, choices))
             if self._baseline is None:
                 self.announce(inferred_notices(self.history, site))
+                self.announce(list(calibration_notices(self.history, site)))
                 self._baseline = site
             self._set_against(self._baseline, scenario, site, implied)
             self.announce(list(account_notices(self.history, choices)))
@@ -155,9 +158,12 @@ class Study:
     def _set_against(
         self, baseline: Site, scenario: Scenario, site: Site, implied: Sequence[str]
     ) -> None:
+        refuse_reordering(baseline, site, scenario.name)
         for move in scenario.demand.moves:
             move.check(self._specs, baseline, site)
         remarks = self.basis.remarks[scenario] = [*ineffective_changes(baseline.cluster, site)]
+        if scenario.demand.moves and self.history.calibration.order:
+            remarks.append("Under this calibration, jobs that are moved keep their old priorities.")
         if implied:
             remarks.append(
                 f"Its limits hold only with {' and '.join(implied)}, so it has that too, for every "
