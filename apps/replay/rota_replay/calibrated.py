@@ -74,9 +74,10 @@ def calibrated_site(
         site = load(replace(files, overrides=(*overrides, *order_settings(order))))
     _check_names(calibration, site)
     config = config_of(site)
+    written = config.without_overrides()
     for each in settings:
         key = each.text.partition("=")[0].removeprefix("SchedulerParameters.")
-        if place := config.without_overrides().place(key):
+        if place := written.place(key):
             config.note(f"{each.place}: the calibration's {key} replaces the one at {place}")
     usage = {(each.account, each.user): each.raw_usage for each in calibration.all(Usage)}
     values = {field.name: getattr(site, field.name) for field in fields(Site)}

@@ -28,7 +28,7 @@ _NO_HURRY = 5
 """CPU seconds. A shorter search is never cut short, so that it always finds the same."""
 _WORTH_KEEPING = 0.02
 """What an explanation has to gain, as a part of the misfit."""
-_BIAS_WEIGHT = 1
+_SHIFT = 71
 
 Choice = Mapping[Explanation, tuple[Line, ...]]
 
@@ -59,7 +59,7 @@ class Fit:
     @property
     def misfit(self) -> float:
         """Error and bias together, since a verdict goes by both."""
-        return self.error / max(self.guess, 1) + _BIAS_WEIGHT * abs(log(self.ratio))
+        return self.error / max(self.guess, 1) + abs(log(self.ratio))
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,8 @@ class Tested:
 class Findings:
     plain: Fit
     calibrated: Fit
+    shifted: Fit
+    """The same with the scheduler's timers in another phase, which no record tells."""
     tested: list[Tested]
     replays: int
     cost: float
@@ -109,17 +111,16 @@ class Search:
         if self._fit(choice).misfit >= before.misfit:
             choice = {}
         tested = [Tested(e, choice.get(e, ()), self._changes.get(e)) for e in found[::-1]]
+        shifted = self._replayed(_lines(choice), _SHIFT)
         cost = (process_time() - began) / max(one, 1e-3)
-        return Findings(before, self._fit(choice), tested, len(self._fits), cost)
+        return Findings(before, self._fit(choice), shifted, tested, len(self._fits) + 1, cost)
 
     def _descend(self, found: list[Explanation], choice: Choice) -> Choice:
-        settled = False
-        while not settled:
-            settled = True
+        seen: list[Choice] = []
+        while choice not in seen:
+            seen.append(choice)
             for each in found:
-                better = self._best_form(each, choice)
-                settled &= better == choice[each]
-                choice = {**choice, each: better}
+                choice = {**choice, each: self._best_form(each, choice)}
         return choice
 
     def _best_form(self, each: Explanation, choice: Choice) -> tuple[Line, ...]:
@@ -133,26 +134,31 @@ class Search:
             return choice[each]
         best = min(fits, key=lambda form: fits[form].misfit)
         self._changes[each] = without, fits[best]
-        # A margin each way would let the search go round in a circle, so each line has one price.
         return best if fits[best].misfit + 0.005 < without.misfit * (1 - _WORTH_KEEPING) else ()
 
     def _can_try(self, choice: Choice) -> bool:
         if frozenset(_lines(choice)) in self._fits or len(self._fits) == 1:
             return True
-        return len(self._fits) < MOST_REPLAYS and process_time() + self._slowest < self._deadline
+        # The last replay is for `Findings.shifted`.
+        in_time = process_time() + 2 * self._slowest < self._deadline
+        return in_time and len(self._fits) + 1 < MOST_REPLAYS
 
     def _fit(self, choice: Choice) -> Fit:
         lines = _lines(choice)
         if (key := frozenset(lines)) not in self._fits:
             began = process_time()
-            history = replace(self._history, calibration=Calibration(lines))
-            replay = Replay(history, site_for(history, self._files), plugins=self._plugins)
-            with closing(replay.choices):
-                replay.run()
-                self._fits[key] = _fit(replay)
+            self._fits[key] = self._replayed(lines)
             self._slowest = max(self._slowest, process_time() - began)
             self._progress(len(self._fits))
         return self._fits[key]
+
+    def _replayed(self, lines: tuple[Line, ...], shift: int = 0) -> Fit:
+        history = replace(self._history, calibration=Calibration(lines))
+        site = site_for(history, self._files)
+        replay = Replay(history, replace(site, origin=site.origin - shift), plugins=self._plugins)
+        with closing(replay.choices):
+            replay.run()
+            return _fit(replay)
 
 
 def _lines(choice: Choice) -> tuple[Line, ...]:

@@ -103,6 +103,7 @@ def report_lines(findings: Findings, history: History, path: Path) -> Iterator[s
         yield f"Calibrated, the verdict is {verdict}: {MEANINGS[verdict]}. Plain, it is {before}."
     yield f"  Plain       {_figures(plain)}"
     yield f"  Calibrated  {_figures(fit)}"
+    yield f"  Once more   {_figures(findings.shifted)}, with the scheduler's timers shifted"
     yield f"  The guess   error {duration(fit.guess)}, if every job waits the median"
     yield "These are for the history that it was fitted to, so they flatter it."
     for heading, kept in ("Kept:", True), ("Tried, and of no help:", False):
@@ -142,6 +143,7 @@ def as_json(findings: Findings, history: History) -> dict[str, Any]:
     return {
         "plain": figures(findings.plain),
         "calibrated": figures(findings.calibrated),
+        "shifted": figures(findings.shifted),
         "explanations": list(map(explanation, findings.tested)),
         "fixes_order": _fixes_order(findings),
         "wrong_days": [day._asdict() for day in wrong_days(findings.calibrated, history)],
