@@ -1,6 +1,7 @@
 """What a calibration does to a history and to its site."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from operator import itemgetter
 from os import PathLike
@@ -8,7 +9,7 @@ from os import PathLike
 from rota.api import UNLIMITED, Site
 from rota.errors import InputError
 from rota.notation import quoted
-from rota.runtime import Assembly, events
+from rota.runtime import Assembly, Choices, events
 from rota_replay.calibration.file import read_calibration
 from rota_replay.calibration.model import (
     EACH,
@@ -24,6 +25,7 @@ from rota_replay.calibration.order import in_recorded_order, order_settings
 from rota_replay.calibration.policy import CalibratedSite
 from rota_replay.history import History
 from rota_replay.outages import Outage
+from rota_slurm.audit import Audit
 from rota_slurm.conf import config_of
 from rota_slurm.conf.records import no_such
 from rota_slurm.options import SiteFiles
@@ -64,11 +66,8 @@ def calibrated_site(
     calibration = history.calibration
     settings = calibration.all(Setting)
     overrides = (*(each.text for each in settings), *files.overrides, "Policies+=calibration")
-    try:
+    with blaming_lines(history):
         site = load(replace(files, overrides=overrides))
-    except InputError as error:
-        places = {f"--set {quoted(each.text)}": each.place for each in settings}
-        raise InputError(places.get(error.place, error.place), error.cause, error.fix) from None
     masked = _priority_settings(site)
     if order := calibration.order:
         site = load(replace(files, overrides=(*overrides, *order_settings(order))))
@@ -86,6 +85,17 @@ def calibrated_site(
     return CalibratedSite(
         **values, calibration=calibration, outages=outages, priority_settings=masked
     )
+
+
+@contextmanager
+def blaming_lines(history: History) -> Iterator[None]:
+    """An error about one of the calibration's settings gets its line as the place."""
+    try:
+        yield
+    except InputError as error:
+        if place := _places(history.calibration).get(error.place):
+            raise InputError(place, error.cause, error.fix) from None
+        raise
 
 
 def _priority_settings(site: Site) -> dict[str, object]:
@@ -119,11 +129,24 @@ def refuse_reordering(baseline: Site, side: Site, name: str) -> None:
                 raise InputError(quoted(name), f"it changes {what}, {_but(order)}", _TO_COMPARE)
 
 
-def refuse_factors(history: History, assembly: Assembly) -> None:
-    """A policy's points would be added to priorities that have them already, or to none like it."""
+def check_calibration(history: History, choices: Choices, assembly: Assembly) -> None:
+    """Refuse what can only be seen to be wrong once the site's plugins are known."""
+    # A policy's points would be added to priorities that have them already, or to none like it.
     if (order := history.calibration.order) and (hooks := assembly.hooks["rota_priority_factor"]):
         cause = f"the policy {hooks[0].plugin} adds to priorities, {_but(order)}"
         raise InputError("Policies", cause, _TO_COMPARE)
+    if not (places := _places(history.calibration)):
+        return
+    for finding in Audit(choices.site, choices).findings:
+        for place in filter(None, map(places.get, finding.places)):
+            if finding.effect == "unknown":
+                fix = finding.note[:1].upper() + finding.note[1:]
+                raise InputError(place, f"{finding.label} is unknown", fix)
+
+
+def _places(calibration: Calibration) -> dict[str, str]:
+    """The places of its settings, by those that the configuration gives them."""
+    return {f"--set {quoted(each.text)}": each.place for each in calibration.all(Setting)}
 
 
 def _but(order: Order) -> str:

@@ -11,7 +11,13 @@ from rota.errors import InputError
 from rota.notation import quoted
 from rota.runtime import Choices, Engine, Plugins, assemble
 from rota_replay.added_options import with_options
-from rota_replay.calibrated import calibrated, calibrated_site, calibration_notices, refuse_factors
+from rota_replay.calibrated import (
+    blaming_lines,
+    calibrated,
+    calibrated_site,
+    calibration_notices,
+    check_calibration,
+)
 from rota_replay.clock import VirtualClock, Watcher
 from rota_replay.fitting import fitted
 from rota_replay.gc_pause import gc_paused
@@ -151,10 +157,10 @@ class Replay:
         plugins: Plugins | None = None,
     ) -> None:
         self.site, self.choices = site, Choices(site, plugins)
-        with self.closed_on_failure():
+        with self.closed_on_failure(), blaming_lines(history):
             timed = None if timings is None else timings.timed
             self.engine = Engine(assemble(site, self.choices, timed), log_decisions)
-            refuse_factors(history, self.engine.assembly)
+            check_calibration(history, self.choices, self.engine.assembly)
             history = fitted(with_options(history, self.engine.assembly), config_of(site))
             self.history = calibrated(history, site)
             self.clock = VirtualClock(self.history, self.engine)

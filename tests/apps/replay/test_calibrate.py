@@ -34,7 +34,9 @@ def demand(seed, hours=40):
     """Bursts of ann's jobs, and of the others' at other times."""
     draw, jobs = random.Random(seed), []
     for hour in range(hours):
-        users = ["ann"] * 12 * (hour % 8 == 0) + [draw.choice(["bob", "cat"])] * 22 * (hour % 5 == 2)
+        users = ["ann"] * 12 * (hour % 8 == 0) + [draw.choice(["bob", "cat"])] * 22 * (
+            hour % 5 == 2
+        )
         for user in users:
             jobs.append((hour * HOUR + draw.randrange(300), user, draw.randrange(2400, 5400)))
     return [row(n, at, at, run, User=user) for n, (at, user, run) in enumerate(sorted(jobs), 1)]
@@ -100,7 +102,7 @@ def test_it_finds_an_outage_and_a_limit_and_then_knows_what_nodes_would_gain(lab
     [closed] = found.all(Closed)
     assert near(closed.start, 13, 1) and near(closed.end, 19, 0.01) and len(found.lines) == 2
     assert lab.said.startswith("Calibrated, the verdict is good")
-    assert "The whole machine was away\n    without it error" in lab.said
+    assert "The whole machine was away: Closed" in lab.said
     compared = ["compare", *lab.site, "--with", "nodes=+4", "--repeats", 1, "--workers", 1]
     sides = json.loads(rota(*compared, "--calibration", lab.found, "--json").stdout)["sides"]
     before, after = (side["figures"]["mean_wait"]["value"] for side in sides)

@@ -53,7 +53,7 @@ def _explanations(
     ):
         yield title, [[setting]] if setting else []
     for met in limits[:_SEPARATE_LIMITS]:
-        yield f"A limit of {met.limit.most} {met.limit.measure} was met", [[met.limit]]
+        yield "A limit was met", [[met.limit]]
     yield "Lesser limits were met", [[met.limit for met in limits[_SEPARATE_LIMITS:]]]
     marks = open_ & spells.not_behind_wider(record), open_
     forms = [spells.partial_spells(record, waits, missing, most) for waits in marks]

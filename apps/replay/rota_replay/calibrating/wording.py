@@ -10,7 +10,7 @@ import numpy as np
 from rota_replay.calibrated import FIXED_ORDER
 from rota_replay.calibrating.search import Findings, Fit, Tested
 from rota_replay.calibration.file import format_line
-from rota_replay.calibration.model import Order
+from rota_replay.calibration.model import Line, Order
 from rota_replay.display import MEANINGS, duration
 from rota_replay.history import History
 from rota_slurm.printing import counted
@@ -73,9 +73,9 @@ def _fixes_order(findings: Findings) -> bool:
     return any(isinstance(line, Order) for each in findings.tested for line in each.lines)
 
 
-def _lines_of(tested: Tested, history: History) -> list[str]:
+def _lines_of(lines: tuple[Line, ...], history: History) -> list[str]:
     zone = history.timezone if history.from_accounting else None
-    return [format_line(line, zone) for line in tested.lines]
+    return [format_line(line, zone) for line in lines]
 
 
 def file_lines(findings: Findings, history: History) -> Iterator[str]:
@@ -91,7 +91,7 @@ def file_lines(findings: Findings, history: History) -> Iterator[str]:
         yield ""
         yield f"# {tested.explanation.title}: {_gain(tested)}."
         said = ""
-        for line, text in zip(tested.lines, _lines_of(tested, history), strict=True):
+        for line, text in zip(tested.lines, _lines_of(tested.lines, history), strict=True):
             yield f"{text}  # {line.why}" if line.why not in ("", said) else text
             said = line.why
 
@@ -110,8 +110,10 @@ def report_lines(findings: Findings, history: History, path: Path) -> Iterator[s
         if listed := [each for each in findings.tested if bool(each.lines) == kept]:
             yield from ("", heading)
         for each in listed:
-            lines = f" ({counted(len(each.lines), 'line')})" if len(each.lines) > 1 else ""
-            yield f"  {each.explanation.title}{lines}"
+            # One that was not kept is shown too, for a reader who knows it to be true.
+            lines = _lines_of(each.lines or each.explanation.forms[0], history)
+            said = lines[0] if len(lines) == 1 else counted(len(lines), "line")
+            yield f"  {each.explanation.title}: {said}"
             yield f"    {_gain(each)}"
     if not findings.tested:
         yield from ("", "The record shows nothing that the site's files leave out.")
@@ -138,7 +140,7 @@ def as_json(findings: Findings, history: History) -> dict[str, Any]:
     def explanation(each: Tested) -> dict[str, Any]:
         without, with_it = map(figures, each.change) if each.change else (None, None)
         said = {"title": each.explanation.title, "kept": bool(each.lines)}
-        return said | {"lines": _lines_of(each, history), "without": without, "with": with_it}
+        return said | {"lines": _lines_of(each.lines, history), "without": without, "with": with_it}
 
     return {
         "plain": figures(findings.plain),

@@ -13,7 +13,7 @@ from rota.api import JobSpec, Qos, Site
 from rota.errors import InputError
 from rota.notation import nearest, quoted, split_list
 from rota.runtime import Choices, Plugin, Plugins, assemble
-from rota_replay.calibrated import calibration_notices, refuse_factors, refuse_reordering
+from rota_replay.calibrated import calibration_notices, check_calibration, refuse_reordering
 from rota_replay.history import History
 from rota_replay.run import (
     account_notices,
@@ -136,7 +136,7 @@ class Study:
                     choices = Choices(site, self._plugins)
                     stack.callback(choices.close)
                     # Plugins read their files, such as topology.conf, at assembly.
-                    refuse_factors(self.history, assembly := assemble(site, choices))
+                    check_calibration(self.history, choices, assembly := assemble(site, choices))
                     if assembly.hooks["rota_figures"]:
                         self.with_own_figures.add(scenario)
             except InputError as error:
