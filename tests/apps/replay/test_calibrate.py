@@ -34,9 +34,8 @@ def demand(seed, hours=40):
     """Bursts of ann's jobs, and of the others' at other times."""
     draw, jobs = random.Random(seed), []
     for hour in range(hours):
-        users = ["ann"] * 12 * (hour % 8 == 0) + [draw.choice(["bob", "cat"])] * 22 * (
-            hour % 5 == 2
-        )
+        users = ["ann"] * 12 if hour % 8 == 0 else []
+        users += [draw.choice(["bob", "cat"])] * 22 if hour % 5 == 2 else []
         for user in users:
             jobs.append((hour * HOUR + draw.randrange(300), user, draw.randrange(2400, 5400)))
     return [row(n, at, at, run, User=user) for n, (at, user, run) in enumerate(sorted(jobs), 1)]

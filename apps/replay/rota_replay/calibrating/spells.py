@@ -54,13 +54,13 @@ def _closure(record: Record, fits: Bools, last_start: int, emptied: int, end: in
     passed_over = fits & (unknown_at < edges) & (edges < start) & (record.start[waiter] >= end)
     in_time = passed_over & (last_start < edges) & (edges + record.limit[waiter] < start)
     drained = len(np.unique(waiter[in_time])) >= _FEWEST_WAITING
-    if drained or unknown_at >= last_start or start >= end:
-        return Closed(start=last_start + (last_start > record.first), end=end)
     # It is known to have been announced only from when it first kept a job from starting.
-    passed_over &= edges + record.limit[waiter] > start
-    if not passed_over.any():
-        return Closed(start=start, end=end)
-    announced = max(int(edges[passed_over].min()) - record.step, unknown_at + 1)
+    seen = edges[passed_over & (edges + record.limit[waiter] > start)]
+    announced = max(int(seen.min(initial=start + record.step)) - record.step, unknown_at + 1)
+    if drained or start >= end or announced > last_start:
+        seen = edges[fits & (last_start < edges)]
+        drain = max(int(seen.min(initial=emptied)) - record.step, last_start + 1)
+        return Closed(start=drain, end=end)
     return Closed(announced, start=start, end=end)
 
 
