@@ -104,7 +104,7 @@ def test_it_finds_an_outage_and_a_limit_and_then_knows_what_nodes_would_gain(lab
     assert "The whole machine was away: Closed" in lab.said
     compared = ["compare", *lab.site, "--with", "nodes=+4", "--repeats", 1, "--workers", 1]
     sides = json.loads(rota(*compared, "--calibration", lab.found, "--json").stdout)["sides"]
-    before, after = (side["figures"]["mean_wait"]["value"] for side in sides)
+    before, after = (side["overall"]["mean_wait"]["value"] for side in sides)
     gain = real.summary["mean_wait"] - larger.summary["mean_wait"]
     assert before - after == pytest.approx(gain, rel=0.2)
 

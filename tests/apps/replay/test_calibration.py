@@ -96,7 +96,7 @@ def test_what_is_written_is_read_again(tmp_path):
         Away(("n1", "n2"), end=100),
         Away(3, only_for="a b"),
         Limit("gpus", 2, user="*", qos="#1", time_limit=86400, job_nodes=2),
-        Order(7000),
+        Order(7000, ages=False),
         Usage("physics", "o'neil", 12),
         Setting('NodeName=x[1-2] Features="a,b"'),
     )

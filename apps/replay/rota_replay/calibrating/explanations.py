@@ -36,8 +36,8 @@ def _explanations(
     limits = limits_met(record, open_)
     for met in limits:
         open_[met.waits] = False
-    order = settings.recorded_order(record) if may_order else None
-    usages = list(settings.usages(record)) if needs_usage and not order else []
+    orders = settings.recorded_orders(record) if may_order else []
+    usages = list(settings.usages(record)) if needs_usage and not orders else []
     extra = list(settings.extra_nodes(record))[:10]
     used = len(closures + missing + limits + extra) + max(map(len, usages), default=0) + 3
     most = max(min(_MOST_LINES - used, _MOST_SPELLS), 0)
@@ -45,7 +45,7 @@ def _explanations(
     yield "The whole machine was away", [closures]
     yield "There were more nodes than slurm.conf has", [extra]
     yield "There were fewer nodes than slurm.conf has", [missing]
-    yield "The queue went by the recorded priorities", [[order]] if order else []
+    yield "The queue went by the recorded priorities", [[each] for each in orders]
     yield "There was usage at the start", usages
     for title, setting in (
         ("Nodes were free only some time after a job's end", settings.release_delay(record)),

@@ -23,12 +23,14 @@ _MOST_USAGES = 20
 _NOT_COPIED = ("nodename", "nodeaddr", "nodehostname", "bcastaddr", "port", "state", "reason")
 
 
-def recorded_order(record: Record) -> Order | None:
+def recorded_orders(record: Record) -> list[Order]:
+    """A job with none like it keeps its recorded age, so ageing again may count that twice."""
     if len(np.unique(record.priority[record.priority > 0])) < 2:
-        return None
+        return []
     longest = parse_time(record.site.config.written("PriorityMaxAge") or "7-0") or _WEEK
     weight = min(round(_points_a_second(record, longest) * longest), 2**31 - 1)
-    return Order(int(float(f"{weight:.2g}")), why="AgeWeight is fitted to jobs submitted together")
+    weight, why = int(float(f"{weight:.2g}")), "AgeWeight is fitted to jobs submitted together"
+    return [Order(weight, ages, why=why) for ages in (True, False) if ages or weight]
 
 
 def _points_a_second(record: Record, longest: int) -> float:

@@ -35,7 +35,7 @@ _KEYS: dict[type[Line], dict[str, str]] = {
     Closed: {**_SPELL, "Announced": "announced"},
     Away: {"Nodes": "nodes", "Among": "among", "For": "only_for", **_SPELL},
     Limit: {**_WHOSE, "TimeLimit": "time_limit", "JobNodes": "job_nodes", **_MEASURES, **_SPELL},
-    Order: {"AgeWeight": "age_weight"},
+    Order: {"AgeWeight": "age_weight", "Ages": "ages"},
     Usage: {"Account": "account", "User": "user", "RawUsage": "raw_usage"},
 }
 """For each kind of line, its fields by their keys."""
@@ -117,6 +117,8 @@ def _reader(kind: type[Line], name: str, zone: tzinfo | None) -> tuple[Callable[
         return lambda text: _moment(text, zone), expected
     if name in _NAMES:
         return str, "a name"
+    if name == "ages":
+        return lambda text: bool(["no", "yes"].index(text.lower())), "YES or NO"
     if name == "time_limit":
         return parse_time, "a time as for sbatch -t"
     if kind is Away:
@@ -173,6 +175,8 @@ def format_line(line: Line, zone: tzinfo | None) -> str:
             value = format_time(value)
         elif name in _NAMES and value != "*":
             value = shlex.quote(printable(value))
+        elif isinstance(value, bool):
+            value = "YES" if value else "NO"
         elif isinstance(value, tuple):
             value = compress_hostlist(value)
         words.append(f"{key}={value}")

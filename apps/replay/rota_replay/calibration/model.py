@@ -62,6 +62,8 @@ class Order(Line):
 
     age_weight: int = 0
     """As `PriorityWeightAge`: how much of a recorded priority can be the job's age."""
+    ages: bool = True
+    """Whether jobs gain that much again as they wait in the replay."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def order_settings(order: Order) -> list[str]:
     """Age is the one factor that is still calculated."""
     return [
         "PriorityType=priority/multifactor",
-        f"PriorityWeightAge={order.age_weight}",
+        f"PriorityWeightAge={order.age_weight * order.ages}",
         "PriorityWeightTRES=CPU=0",
         *(f"PriorityWeight{factor}=0" for factor in _OTHER_WEIGHTS),
     ]
