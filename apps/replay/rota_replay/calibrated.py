@@ -55,6 +55,8 @@ def with_calibration(history: History, path: str | PathLike[str] | None) -> Hist
             cause = "Order needs the jobs' recorded priorities, and the history has none"
             raise InputError(order.place, cause, "Export it with the column Priority")
         notices = [*notices, FIXED_ORDER]
+    if not calibration.lines:
+        notices = [*notices, f"{path} says nothing, so the replay is a plain one."]
     given = history.given | {"calibration"}
     return replace(history, calibration=calibration, given=given, notices=notices)
 

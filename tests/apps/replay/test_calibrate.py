@@ -109,6 +109,7 @@ def test_it_finds_an_outage_and_a_limit_and_then_knows_what_nodes_would_gain(lab
     assert before - after == pytest.approx(gain, rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("without", "nodes"), [((), ("n6", "n7", "n8")), (("NodeList",), 3)])
 def test_it_finds_nodes_that_were_away_by_name_or_by_number(lab, without, nodes):
     jobs = demand(3)
@@ -118,6 +119,7 @@ def test_it_finds_nodes_that_were_away_by_name_or_by_number(lab, without, nodes)
     assert lab.replayed().summary["trust"]["verdict"] == "good"
 
 
+@pytest.mark.slow
 def test_it_does_not_find_again_what_the_events_say(lab):
     jobs = demand(3)
     lab.record(jobs, lab.really(jobs, away=[(ALL[5:], 11, 25)]))
@@ -127,6 +129,7 @@ def test_it_does_not_find_again_what_the_events_say(lab):
     assert "No day stands out" in lab.said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nodes", [6, 10])
 def test_it_finds_how_many_nodes_there_were(lab, nodes):
     jobs = demand(4, 20)
@@ -143,6 +146,7 @@ def test_it_finds_the_delay_after_an_end(lab):
     assert setting.text in {f"ReleaseDelay={seconds}" for seconds in (44, 45, 46)}
 
 
+@pytest.mark.slow
 def test_it_finds_who_had_used_the_most(tmp_path):
     lab = Lab(tmp_path, CONF + "PriorityWeightFairshare=10000\n")
     jobs = [row(n + 1, n, n, 900 + n, User=("ann", "bob")[n % 2]) for n in range(80)]
@@ -182,3 +186,8 @@ def test_a_history_without_starts_is_refused_and_an_earlier_file_is_kept(lab):
     done = rota("calibrate", *lab.site, "--out", lab.found)
     assert done.exit_code == 1 and "records no start times" in done.stderr
     assert lab.found.read_text() == "Away Nodes=1\n"
+
+
+def test_a_history_in_which_nobody_waited_needs_no_explanation(lab):
+    lab.history.write_text(table([row(n, 100 * n, 100 * n) for n in range(1, 6)]))
+    assert lab.calibrate().lines == () and "nothing that the site's files leave out" in lab.said

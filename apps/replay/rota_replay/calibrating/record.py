@@ -81,6 +81,7 @@ class Record:
         span = max(int(np.quantile(self.start, 0.99)), self.last) - self.first
         self.step = max(span // _STEPS, _SHORTEST_STEP, min(self.total_wait // _MOST_WAITS, span))
         self.edges: Ints = self.first + self.step * np.arange(span // self.step + 2)
+        self._taken: dict[int, tuple[Ints, Ints]] = {}
         self.waiter, self.waited_in = self._waits()
         """In pairs: a job that was free to start, and a step throughout which it waited."""
         nodes = self.nodes[self.waiter]
@@ -151,6 +152,11 @@ class Record:
 
     def spells_taken(self, node: int) -> tuple[Ints, Ints]:
         """When a node is known to have been in use or out of service: starts and ends, in order."""
+        if node not in self._taken:
+            self._taken[node] = self._merged_spells(node)
+        return self._taken[node]
+
+    def _merged_spells(self, node: int) -> tuple[Ints, Ints]:
         runs, listed = (self.runs_by_node or {}).get(node, []), self._listed.get(node, [])
         starts = np.r_[self.start[runs], [start for start, _ in listed]].astype(np.int64)
         ends = np.r_[self.end[runs], [end for _, end in listed]].astype(np.int64)

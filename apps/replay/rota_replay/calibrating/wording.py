@@ -17,6 +17,7 @@ from rota_slurm.printing import counted
 
 _DAY = 86400
 _DAYS_SHOWN = 7
+_NO_WAIT = 30
 _WRONG, _NOTABLE = 0.5, 0.05
 """A day's error, as a part of its recorded waits and of all days' error."""
 
@@ -38,7 +39,8 @@ def wrong_days(fit: Fit, history: History) -> list[WrongDay]:
     jobs, real, ours = (
         np.bincount(days, weights) for weights in (None, fit.recorded, fit.replayed)
     )
-    wrong = (errors > _WRONG * real + 30 * jobs) & (errors >= _NOTABLE * errors.sum())
+    wrong = errors > _WRONG * real + _NO_WAIT * jobs
+    wrong &= errors >= min(_NOTABLE * errors.sum(), errors.mean())
     return [
         WrongDay(
             str(names[n]),
@@ -80,7 +82,7 @@ def _lines_of(lines: tuple[Line, ...], history: History) -> list[str]:
 
 def file_lines(findings: Findings, history: History) -> Iterator[str]:
     fit = findings.calibrated
-    period = " to ".join(_day(time, history) for time in (fit.submit.min(), fit.submit.max()))
+    period = " to ".join({_day(t, history): None for t in (fit.submit.min(), fit.submit.max())})
     yield f"# Written by rota calibrate for {period}. These are inferences: correct them."
     yield f"# Plain: {_figures(findings.plain)}. Calibrated: {_figures(fit)}."
     if days := wrong_days(fit, history)[:_DAYS_SHOWN]:
@@ -126,6 +128,8 @@ def report_lines(findings: Findings, history: History, path: Path) -> Iterator[s
             f"average, and {duration(day.predicted_mean_wait)} in the replay: "
             f"{day.share_of_error:.0%} of the error"
         )
+    if len(days) > _DAYS_SHOWN:
+        yield f"  and {counted(len(days) - _DAYS_SHOWN, 'more day')}, which --json lists"
     if _fixes_order(findings):
         yield from ("", f"{FIXED_ORDER} For that, calibrate with --keep-priorities.")
     yield ""
