@@ -180,7 +180,7 @@ def calibration_notices(history: History, site: Site) -> Iterator[str]:
     if not lines:
         return
     specs = {id(job.spec): job.spec for job in history.submissions}.values()
-    known = {
+    known: dict[str, set[str | None]] = {
         "user": {spec.user for spec in specs},
         "account": {each.account for each in site.accounts.associations},
         "qos": {*site.accounts.qos, *(spec.qos for spec in specs)},

@@ -49,12 +49,8 @@ def calibrate_command(
         raise InputError("--calibration", "rota calibrate begins from the site's own files", fix)
     plain = Replay(history, site_for(history, site_files))
     inputs = *history_file.files, *files_read(site_files, plain.choices)
-    shown = sys.stderr.isatty()
-    with (
-        closing(plain.choices),
-        outputs.Outputs(inputs) as files,
-        outputs.progress_bar(MOST_REPLAYS, True) if shown else nullcontext(int) as progress,
-    ):
+    bar = outputs.progress_bar(MOST_REPLAYS, True) if sys.stderr.isatty() else nullcontext(None)
+    with closing(plain.choices), outputs.Outputs(inputs) as files, bar as progress:
         plain.announce(outputs.notify)
         file = files.create(out)
         assert file is not None

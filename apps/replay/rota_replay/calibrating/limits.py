@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -51,13 +52,13 @@ def limits_met(record: Record, open_: Bools) -> list[Met]:
 def _groups(record: Record, open_: Bools) -> Iterator[tuple[Limit, Bools]]:
     """Sets of jobs that may have had a limit in common, each with the line that names them."""
     blank = Limit("jobs", 1)
-    waited = np.bincount(record.waiter, record.weight * open_, len(record.jobs))
+    waited = np.bincount(record.waiter, record.weight * open_, len(record.jobs)).astype(float)
     for key in "user", "account", "qos", "partition":
         column = getattr(record, key)
         names, codes = np.unique(column, return_inverse=True)
         for code in _weightiest(codes, waited) if len(names) > 1 else ():
             if names[code]:
-                yield replace(blank, **{key: str(names[code])}), codes == code
+                yield _of(blank, key, str(names[code])), codes == code
     if len(set(record.user)) > 1:
         return
     # Where the history names no users, jobs that ask for the same are likely to be one user's.
@@ -68,8 +69,10 @@ def _groups(record: Record, open_: Bools) -> Iterator[tuple[Limit, Bools]]:
     for code in _weightiest(codes, waited):
         row = int((jobs := codes == code).argmax())
         if record.limit[row] < UNLIMITED and not jobs.all():
-            request = {"time_limit": int(record.limit[row]), "job_nodes": int(record.nodes[row])}
-            kinds.append((replace(blank, partition=str(record.partition[row]), **request), jobs))
+            alike = replace(
+                blank, time_limit=int(record.limit[row]), job_nodes=int(record.nodes[row])
+            )
+            kinds.append((replace(alike, partition=str(record.partition[row])), jobs))
     yield from kinds
     for whose, jobs in kinds:
         rows = np.flatnonzero(jobs)
@@ -79,6 +82,11 @@ def _groups(record: Record, open_: Bools) -> Iterator[tuple[Limit, Bools]]:
                 continue
             start, end = int(record.submit[own[0]]), int(record.start[own].max()) + 1
             yield replace(whose, start=start, end=end), jobs
+
+
+def _of(limit: Limit, key: str, name: str) -> Limit:
+    whose: dict[str, Any] = {key: name}
+    return replace(limit, **whose)
 
 
 def _weightiest(codes: Ints, waited: Floats) -> list[int]:
@@ -130,7 +138,7 @@ def _shared(record: Record, chosen: list[Met]) -> list[Met]:
             levels = (record.level(column == name, amounts) for name in np.unique(column))
             if len(alike) > 1 and all(level.values.max() <= most for level in levels):
                 why = f"{counted(len(alike), key)} waited at it beside free nodes"
-                limit = replace(alike[0].limit, why=why, **{key: EACH})
+                limit = _of(replace(alike[0].limit, why=why), key, EACH)
                 merged = Met(limit, np.concatenate([met.waits for met in alike]))
                 others = [met for met in chosen if all(met is not each for each in alike[1:])]
                 chosen = [merged if met is alike[0] else met for met in others]

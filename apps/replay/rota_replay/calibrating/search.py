@@ -89,7 +89,9 @@ class Search:
     They are not added one by one, because a queue follows the record only once most are right.
     """
 
-    def __init__(self, history: History, files: SiteFiles, progress: Callable[[int], None]) -> None:
+    def __init__(
+        self, history: History, files: SiteFiles, progress: Callable[[int], None] | None
+    ) -> None:
         self._history, self._files, self._progress = history, files, progress
         self._plugins = Plugins()
         self._fits: dict[frozenset[Line], Fit] = {}
@@ -149,7 +151,8 @@ class Search:
             began = process_time()
             self._fits[key] = self._replayed(lines)
             self._slowest = max(self._slowest, process_time() - began)
-            self._progress(len(self._fits))
+            if self._progress:
+                self._progress(len(self._fits))
         return self._fits[key]
 
     def _replayed(self, lines: tuple[Line, ...], shift: int = 0) -> Fit:

@@ -121,7 +121,8 @@ def usages(record: Record) -> Iterator[list[Usage]]:
 
     def lines(amounts: dict[int, float], why: str) -> list[Usage]:
         rounded = {code: int(float(f"{amount:.2g}")) for code, amount in amounts.items()}
-        return [Usage(*map(str, owners[c]), n, why=why) for c, n in rounded.items() if n]
+        names = owners.tolist()
+        return [Usage(names[c][0], names[c][1], n, why=why) for c, n in rounded.items() if n]
 
     yield lines({code: steady[code] for code in heaviest}, "as busy before as during the history")
     # Those who had used the most wait the longest, until that has decayed.

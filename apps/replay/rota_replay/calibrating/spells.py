@@ -67,7 +67,8 @@ def _closure(record: Record, fits: Bools, last_start: int, emptied: int, end: in
 def _fits(record: Record, pool: Pool) -> Bools:
     """The waits of jobs that a pool's idle nodes would have held."""
     waiter = record.waiter
-    return pool.jobs[waiter] & (record.nodes[waiter] <= pool.idle[record.waited_in])
+    fits: Bools = pool.jobs[waiter] & (record.nodes[waiter] <= pool.idle[record.waited_in])
+    return fits
 
 
 def closed_waits(record: Record, spells: list[Closed]) -> Bools:

@@ -74,7 +74,8 @@ class MissingNodes:
 
     def __init__(self, site: CalibratedSite, spells: list[Away]) -> None:
         self._site, self._spells = site, spells
-        self._times = sorted({t for s in (*spells, *site.outages) for t in (s.start, s.end)})
+        periods = [(s.start, s.end) for s in spells] + [(o.start, o.end) for o in site.outages]
+        self._times = sorted({time for period in periods for time in period})
         self._next_change = -UNLIMITED
         self._wanted: list[tuple[NodeSet, int]] = []
         self._withheld, self._settled = NodeSet(), False
