@@ -47,9 +47,11 @@ class HistoryFile:
     warm_up: str | None = None
     events: Path | None = None
     reservations: Path | None = None
+    calibration: Path | None = None
     format: str | None = None
 
     def load(self, with_use: bool = False) -> "History":
+        from rota_replay.calibrated import with_calibration
         from rota_replay.readers import read_history
         from rota_replay.readers.sacctmgr import with_listings
         from rota_replay.window import windowed
@@ -65,7 +67,7 @@ class HistoryFile:
         )
         listings = self.events, self.reservations
         history = with_listings(history, *listings, self.time_format, self.cluster)
-        return windowed(history, self.since, self.warm_up)
+        return windowed(with_calibration(history, self.calibration), self.since, self.warm_up)
 
     @property
     def files(self) -> list[Path]:
@@ -104,6 +106,7 @@ history_options = gathered(
     click.option(
         "--reservations", type=PATH, metavar="FILE", help="From sacctmgr -P show reservation."
     ),
+    click.option("--calibration", type=PATH, metavar="FILE", help="What `rota calibrate` wrote."),
     click.option(
         "--timezone", metavar="ZONE", help="The zone of sacct's times, if not this machine's."
     ),

@@ -11,6 +11,7 @@ from typing import Any
 
 from rota.errors import InputError
 from rota.runtime import Plugins
+from rota_replay.calibrated import with_calibration
 from rota_replay.history import History
 from rota_replay.policy_objects import switch_on
 from rota_replay.readers import read_history
@@ -32,6 +33,7 @@ class Prepared:
         exports: Iterable[File | None],
         events: File | None = None,
         reservations: File | None = None,
+        calibration: File | None = None,
         **how_to_read: Any,
     ) -> None:
         """`exports` are the files of accounts, QOS and usage."""
@@ -40,7 +42,8 @@ class Prepared:
         if not isinstance(history, History):
             history = read_history(history, **how_to_read)
         time_format, cluster = how_to_read.get("time_format"), how_to_read.get("cluster")
-        self.history = with_listings(history, events, reservations, time_format, cluster)
+        history = with_listings(history, events, reservations, time_format, cluster)
+        self.history = with_calibration(history, calibration)
         self._plugins = Plugins()
         self._latest: dict[object, tuple[History, bytes]] = {}
         self._logged: set[str] = set()

@@ -14,6 +14,7 @@ from time import time
 from rota.api import Site
 from rota.errors import InputError
 from rota.home import find_home
+from rota_replay.calibrated import calibrated, with_calibration
 from rota_replay.export import EXPORTED
 from rota_replay.history import History
 from rota_replay.options import HistoryFile
@@ -80,7 +81,7 @@ def _source(
 ) -> Source:
     if since is not None and until is not None and until <= since:
         raise InputError("--until", "it is not after --since", "Give a later time")
-    site = site_for(history, files)
+    history = calibrated(history, site := site_for(history, files))
     read = (path, *file.files, files.accounts, files.qos, files.usage, *site.config.files)
     return Source(path.name, history, site, tuple(filter(None, read)), since, until)
 
@@ -102,7 +103,7 @@ def _of_store(path: Path, file: HistoryFile, files: SiteFiles, until: str | None
     if history is None:
         raise _no_jobs(path)
     history = with_listings(history, file.events, file.reservations, file.time_format)
-    source = _source(path, file, history, files, *period)
+    source = _source(path, file, with_calibration(history, file.calibration), files, *period)
     if accounts and accounts.associations_supplied:
         return replace(source, site=replace(source.site, accounts=accounts))
     return source
