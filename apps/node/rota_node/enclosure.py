@@ -7,6 +7,7 @@ up and stays outside, with the site's prolog and epilog.
 import contextlib
 import os
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from rota_node import binding, cgroups
@@ -87,8 +88,11 @@ class Enclosure:
             Path(cgroup, "cgroup.procs").write_text(str(os.getpid()))
         binding.bind(0, cpus)
 
-    def for_script(self, node: str) -> Callable[[], None]:
+    def for_script(self, node: str) -> Callable[[], None] | None:
+        """Each call in a child costs it the pages that it touches, so it makes as few as it can."""
         cpus = cpus_of(self._usable()) if self._slots else ()
+        if not (self._cgroups or self._plan.get("hidden")):
+            return partial(binding.bind, 0, cpus) if cpus else None
 
         def confine() -> None:
             self.seal()

@@ -65,7 +65,9 @@ def script_command(script: str, path: str, home: str | None) -> list[str]:
     """By the script's first line, which works where the spool is mounted noexec."""
     first = script.partition("\n")[0]
     words = (first[2:].strip().split(None, 1) if first.startswith("#!") else []) or ["/bin/sh"]
-    if home and re.fullmatch(r"\S*/(da)?sh -[a-z]*l[a-z]*", " ".join(words)):  # it has no BASH_ENV
+    if (
+        home and words[1:] and re.fullmatch(r"\S*/(da)?sh -[a-z]*l[a-z]*", " ".join(words))
+    ):  # it has no BASH_ENV
         return [*words, "-c", f'{_fix(home)}; . "$0"', path]
     return [*words, path]
 

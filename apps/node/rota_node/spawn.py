@@ -50,7 +50,7 @@ def spawn(
     program: Program,
     variables: Mapping[str, str],
     streams: Sequence[Stream],
-    confine: Callable[[], None],
+    confine: Callable[[], None] | None,
     inherit: int | None = None,
     terminal: bool = False,
 ) -> Child:
@@ -64,7 +64,8 @@ def spawn(
         os.setsid()
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         _close_agent_log()
-        _confine(confine)
+        if confine:
+            _confine(confine)
         _become(owner)
         os.umask(program["umask"])
         _redirect(streams, program["append"])
@@ -96,7 +97,7 @@ def spawn_epilog(
     program: Program,
     variables: Mapping[str, str],
     task: int,
-    confine: Callable[[], None],
+    confine: Callable[[], None] | None,
 ) -> Child:
     """For the task that had this pid, program and variables."""
     epilog = program.copy()

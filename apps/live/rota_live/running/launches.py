@@ -38,6 +38,7 @@ class Launches:
         self.settings = settings = self.site.settings(NodeSettings)
         self.nodes = {node.name: node for node in self.site.cluster.nodes}
         self.confining = Confining(site)
+        self._conf_folder = os.path.dirname(config_of(site).path or "/")
         own = {"prolog": settings.prolog_timeout, "epilog": settings.epilog_timeout}
         self._launch_settings = LaunchSettings(
             kill_wait=settings.kill_wait,
@@ -58,7 +59,7 @@ class Launches:
 
     def add_task_scripts(self, program: Program) -> None:
         """As in Slurm, a path that is not a full one begins beside slurm.conf."""
-        folder = os.path.dirname(config_of(self.site).path or "/")
+        folder = self._conf_folder
         if self.settings.task_prolog:
             program["site_prolog"] = os.path.join(folder, self.settings.task_prolog)
         if self.settings.task_epilog:
@@ -140,6 +141,7 @@ class Launches:
         share = Share(boot=run.waiting[part.node], memory=0, variables=known, gpus=part.gpus)
         if node := self.nodes.get(part.node):
             share["memory"] = self.confining.memory_limit(node, part.memory)
+        if node and not (self._link.one_host and len(self.nodes) > 1):  # it may be real
             share["cpus"] = CpuShare(
                 node=self.confining.cpus_of(node),
                 mask=part.cpu_mask,
