@@ -42,6 +42,17 @@ memory_is_enforced() {
         "$(as bob srun --mem=50 dd if=/dev/zero of=/dev/null bs=200M count=1 2>&1)"
 }
 
+# One process runs every `rota` command, as starting one takes minutes under emulation.
+coproc "$(dirname "$(readlink /opt/rota/bin/rota)")/python" -u -c '
+import contextlib, sys
+from rota_cli.main import main
+for line in sys.stdin:
+    with contextlib.suppress(SystemExit):
+        main(line.split())
+    print(end="\0")
+'
+rota() { echo "$*" >&"${COPROC[1]}" && read -r -d '' -u "${COPROC[0]}" said && echo "$said"; }
+
 echo "$(uname -sr), $(systemctl --version | head -1)"
 for name in dev/gpu0:21 dev/gpu1:22 dev/twin:21 var/twin:21; do
     mknod -m 666 "/${name%:*}" c 4 "${name#*:}"
@@ -66,10 +77,9 @@ systemctl start rota
 expect "rota.service starts" active "$(systemctl is-active rota)"
 hold first ann --gres=gpu:1
 first=$job first_pid=$pid
-status=$(rota status)
-echo "$status"
+rota status
 expect "rota status says what is enforced" \
-    "*cpus*by the kernel*memory*by the kernel*gpus*device filter*" "$status"
+    "*cpus*by the kernel*memory*by the kernel*gpus*device filter*" "$said"
 expect "a job has a cgroup" "*/rota-jobs.service/job-*" "$(</proc/$first_pid/cgroup)"
 gpus_are_confined "device filter" "not permitted"
 memory_is_enforced rota.service
@@ -103,14 +113,13 @@ gpus_are_confined "no cgroup" "Permission denied"
 rm $home/rota.conf
 
 # The same host as a node of its own, whose agent takes over the job.
-systemctl stop rota
-rota hosts init && rota hosts enroll guest && systemctl start rota &&
-    rota hosts join guest.rota-host && rota hosts stop
+for command in init "enroll guest" "join guest.rota-host" stop; do rota hosts "$command"; done
 systemctl start rota-agent
 gpus_are_confined rota-agent.service "not permitted"
 systemctl restart rota-agent
 memory_is_enforced "rota-agent.service, restarted"
-expect "rota status has the host's word" "*cpus*by the kernel*" "$(rota status)"
+rota status
+expect "rota status has the host's word" "*cpus*by the kernel*" "$said"
 touch first.go
 ended() { [[ $(shown "$first") != *ING ]]; }
 await ended

@@ -18,7 +18,17 @@ from rota_node.gpus import HostGpus
 from rota_node.job_path import use_own_home
 from rota_node.job_supervisor import JobSupervisor
 from rota_node.loop import Callback, Loop, Peer, Timer
-from rota_node.messages import Ask, Ended, Inventory, JobOrder, Launch, NodeOrder, OfJob, Survey
+from rota_node.messages import (
+    Ask,
+    Bound,
+    Ended,
+    Inventory,
+    JobOrder,
+    Launch,
+    NodeOrder,
+    OfJob,
+    Survey,
+)
 from rota_node.reports import about, aged, ended, health, stamped
 from rota_node.spool import Key, Spool
 from rota_node.topology import Slot
@@ -28,6 +38,8 @@ MAX_EARLY = 100
 SHUTDOWN_SECONDS = 10
 SPARE_SECONDS = 5
 """How long a supervisor with no job waits for another."""
+BOUND_SECONDS = 0.1
+"""The controller is not troubled with the CPUs of a job that ends sooner."""
 
 
 @dataclass(slots=True)
@@ -52,7 +64,7 @@ class Agent:
         self._spares: dict[Key, tuple[Peer, Timer]] = {}
         self._shutting_down = False
         self._gpus = HostGpus(is_busy=lambda: self._held)
-        self._confiner = Confiner(spool, self._gpus, self._move, self._report)
+        self._confiner = Confiner(spool, self._gpus, self._move, self._report_cpus)
 
     def run(self) -> None:
         for key in self._spool.attempts():
@@ -106,6 +118,15 @@ class Agent:
     def _move(self, key: Key, slots: list[Slot]) -> None:
         if (held := self._held.get(key)) and held.supervisor:
             held.supervisor.send({"kind": "move", "slots": slots})
+
+    def _report_cpus(self, report: Bound) -> None:
+        def send() -> None:
+            if (
+                held := self._held.get(Key(report["job"], report["attempt"]))
+            ) and not held.has_ended:
+                self._report(report)
+
+        self._loop.later(BOUND_SECONDS, send)
 
     def _survey(self, nodes: list[str], survey: Survey) -> None:
         played = list(self._confiner.nodes)
