@@ -4,16 +4,25 @@ export PATH=$home/bin:/opt/rota/bin:$PATH ROTA_HOME=$home
 cd /tmp || exit
 failures=0
 
+explain() {
+    journalctl --no-pager -n 30 -u rota -u rota-agent
+    tail -n 20 $home/*.log
+}
 expect() { # WHAT PATTERN TEXT
     if [[ $3 == $2 ]]; then
         echo "ok      $1"
     else
         printf 'FAILED  %s\n        wanted: %s\n        got: %s\n' "$1" "$2" "$3"
         failures=$((failures + 1))
+        explain
     fi
 }
 as() { setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"; }
-await() { for _ in {1..600}; do "$@" && return; sleep 1; done; echo "gave up on: $*"; }
+await() {
+    for _ in {1..300}; do "$@" && return; sleep 2; done
+    expect "$*" "true within ten minutes" false
+    exit 1
+}
 cpus_of() { taskset -cp "$1" | sed 's/.*: //'; }
 shown() { scontrol show job "$1" | grep -o 'JobState=[A-Z_]*'; }
 
@@ -127,8 +136,4 @@ expect "the first job has outlived all of that" JobState=COMPLETED "$(shown "$fi
 expect "no job's cgroup is left" "" \
     "$(find /sys/fs/cgroup/system.slice/rota-jobs.service -name 'job-*')"
 
-if [ $failures = 0 ]; then
-    echo "All checks passed"
-else
-    journalctl --no-pager -n 60 -u rota -u rota-agent
-fi
+[ $failures = 0 ] && echo "All checks passed"
