@@ -6,6 +6,7 @@ from datetime import datetime
 from rota_beside.slurm import Slurm, SlurmError
 
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
+ALWAYS = ("JobIDRaw", "JobName", "QOS", "Comment", "SubmitLine", "Reason", "Reservation")
 
 
 def unix(text):
@@ -15,7 +16,13 @@ def unix(text):
 
 def rows_of(text):
     header, *lines = unix(text).splitlines()
-    return [dict(zip(header.split("|"), line.split("|"), strict=True)) for line in lines]
+    columns = header.split("|")
+    rows = [line.split("|") for line in lines]
+    for row in rows:
+        if extra := len(row) - len(columns):  # a command line has pipes in it
+            at = columns.index("SubmitLine")
+            row[at : at + extra + 1] = ["|".join(row[at : at + extra + 1])]
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 class ListedSlurm(Slurm):
@@ -42,7 +49,7 @@ class ListedSlurm(Slurm):
             return command[command.index(option) + 1]
 
         if "--helpformat" in command:
-            return " ".join({*self.jobs[0], "JobIDRaw", "Comment", "SubmitLine", "Reason"})
+            return " ".join({*self.jobs[0], *ALWAYS})
         mark = next(word for word in command if word.startswith("--delimiter=")).partition("=")[2]
         lines, wanted, number = [], False, 0
         for job in self.jobs:

@@ -1,6 +1,7 @@
 """The folder that `rota export` writes, which stands for a history and all of its options."""
 
 from collections.abc import Iterator
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -41,10 +42,9 @@ class Export(BaseModel):
         (folder / MANIFEST).write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
     def options(self, folder: Path) -> dict[str, Any]:
-        """What the folder stands for, by the names of the options."""
+        """What the folder stands for beside its history, by the names of the options."""
         files = {key: folder / name for key, name in FILES.items() if (folder / name).exists()}
-        given = files | {"history": folder / FILES["history"], "timezone": self.timezone}
-        given["now"] = str(self.until)
+        given = files | {"timezone": self.timezone, "now": str(self.until)}
         if self.was_busy:
             return given | {"since": str(self.since)}
         return {key: value for key, value in given.items() if key != "usage"}
@@ -67,3 +67,10 @@ class Export(BaseModel):
                 raise InputError(str(path), "a later rota wrote it", "Upgrade rota") from None
             cause = ": ".join([*map(str, first["loc"]), first["msg"]])
             raise InputError(str(path), cause, "Correct it, or export again") from None
+
+
+def exported_options(history: object) -> dict[str, Any]:
+    """Empty, unless `history` names an export's folder."""
+    if not isinstance(history, str | PathLike) or not Path(history, MANIFEST).is_file():
+        return {}
+    return Export.of(Path(history)).options(Path(history))

@@ -56,6 +56,11 @@ class History:
             return str(time)
         return datetime.fromtimestamp(time, self.timezone).isoformat()[:19]
 
+    def notices_of_the_record(self) -> list[str]:
+        """Less those that bear only on a replay."""
+        of_replays = "The history has no column", "No job ends before"
+        return [notice for notice in self.notices if not notice.startswith(of_replays)]
+
     def warms_up(self, submission: Submission) -> bool:
         """Whether a job is left out of the figures."""
         return self.measured_from is not None and submission.at < self.measured_from

@@ -14,18 +14,13 @@ if TYPE_CHECKING:
 
 EXPORT_HELP = f"""\
 \b
-To export a site, as a user who may see all jobs:
+HISTORY may be the folder that `rota export FOLDER` writes on a login node,
+which needs no other option. Where rota cannot run, export by hand:
   {EXPORT_COMMAND}
   sacctmgr dump CLUSTER file=accounts.cfg
   sacctmgr -P show qos > qos.txt
   {EVENTS_COMMAND}
   {RESERVATIONS_COMMAND}
-
-\b
-Then:
-  rota replay history.txt -f slurm.conf --accounts accounts.cfg --qos qos.txt \\
-      --events events.txt --reservations reservations.txt
-
 Before Slurm 21.08, leave out SubmitLine.
 """
 
@@ -72,7 +67,10 @@ class HistoryFile:
     @property
     def files(self) -> list[Path]:
         """The history, and those that come with it."""
-        return [value for value in vars(self).values() if isinstance(value, Path)]
+        from rota_replay.export_folder import FILES
+
+        beside = [value for value in vars(self).values() if isinstance(value, Path)][1:]
+        return [self.path / FILES["history"] if self.path.is_dir() else self.path, *beside]
 
 
 @dataclass(frozen=True)
@@ -85,10 +83,19 @@ class AlreadyRead(HistoryFile):
         return self.history
 
 
+def _take_defaults(context: click.Context, _: click.Parameter, path: Path | None) -> Path | None:
+    """An export's folder stands for the options that are not given."""
+    if path and path.is_dir():
+        from rota_replay.export_folder import exported_options
+
+        context.default_map = exported_options(path)
+    return path
+
+
 history_options = gathered(
     "history_file",
     HistoryFile,
-    click.argument("path", metavar="HISTORY", type=PATH),
+    click.argument("path", metavar="HISTORY", type=PATH, is_eager=True, callback=_take_defaults),
     click.option(
         "--format",
         metavar="NAME",

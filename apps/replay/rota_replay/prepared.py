@@ -12,6 +12,7 @@ from typing import Any
 from rota.errors import InputError
 from rota.runtime import Plugins
 from rota_replay.calibrated import with_calibration
+from rota_replay.export_folder import exported_options
 from rota_replay.history import History
 from rota_replay.policy_objects import switch_on
 from rota_replay.readers import read_history
@@ -37,16 +38,23 @@ class Prepared:
         **how_to_read: Any,
     ) -> None:
         """`exports` are the files of accounts, QOS and usage."""
-        paths = [None if file is None else Path(file) for file in (conf, *exports)]
+        folder = exported_options(history)
+        named = zip(("conf", "accounts", "qos", "usage"), (conf, *exports), strict=True)
+        paths = [folder.get(name) if file is None else Path(file) for name, file in named]
         self.files = SiteFiles(paths[0], overrides_of(settings), *paths[1:])
         if not isinstance(history, History):
             history = read_history(history, **how_to_read)
         time_format, cluster = how_to_read.get("time_format"), how_to_read.get("cluster")
-        history = with_listings(history, events, reservations, time_format, cluster)
+        listings = events or folder.get("events"), reservations or folder.get("reservations")
+        history = with_listings(history, *listings, time_format, cluster)
+        self._since = folder.get("since")
         self.history = with_calibration(history, calibration)
         self._plugins = Plugins()
         self._latest: dict[object, tuple[History, bytes]] = {}
         self._logged: set[str] = set()
+
+    def windowed(self, since: int | str | None, warm_up: int | str | None) -> History:
+        return windowed(self.history, self._since if since is None else since, warm_up)
 
     def replay(
         self, policies: Iterable[object], since: int | str | None, warm_up: int | str | None
@@ -54,7 +62,7 @@ class Prepared:
         plugins = copy(self._plugins)
         overrides = (*self.files.overrides, *switch_on(policies, plugins))
         if (key := (overrides, since, warm_up)) not in self._latest:
-            history = windowed(self.history, since, warm_up)
+            history = self.windowed(since, warm_up)
             site = site_for(history, replace(self.files, overrides=overrides))
             self._latest = {key: (history, pickle.dumps(site))}
         history, packed = self._latest[key]

@@ -80,6 +80,8 @@ def _of_snapshot(
     from rota_slurm.sbatch import OptionError, parse_request
 
     history = file.load()
+    for notice in history.notices_of_the_record():
+        tell(notice)
     site, at = site_for(history, files), moment(history, now, "--now")
     if at is None:
         at = snapshot.last_time(history)

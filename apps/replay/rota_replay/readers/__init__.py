@@ -4,11 +4,13 @@ import os
 from collections.abc import Mapping
 from itertools import chain
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from rota.errors import InputError
 from rota.notation import split_list
 from rota_replay.export import EXPORT_COMMAND
+from rota_replay.export_folder import FILES, Export
 from rota_replay.gc_pause import gc_paused
 from rota_replay.history import History
 from rota_replay.readers.format import HistoryFormat, HistoryText
@@ -34,7 +36,8 @@ def read_history(
 ) -> History:
     """An SWF trace, sacct's output, a workload or a plugin's format, plain or compressed.
 
-    It may also be Parquet or a DataFrame, with `columns` mapping sacct's names to its own.
+    It may also be the folder of an export, or Parquet or a DataFrame, with `columns` mapping
+    sacct's names to its own.
 
     `format` is a format's name or a plugin's .py file; by default the content tells it. The other
     options are for sacct's output: the names of its `columns` if it has no header, the
@@ -42,6 +45,11 @@ def read_history(
     and the `cluster` to keep if it holds several. `with_use` also reads what its jobs used.
     """
     is_path = isinstance(path, str | os.PathLike)
+    notices = []
+    if is_path and os.path.isdir(path):
+        folder = Export.of(Path(path))
+        path, timezone = Path(path, FILES["history"]), timezone or folder.timezone
+        notices = list(folder.notices())
     name = os.fspath(path) if is_path else "the DataFrame"
     if not is_path or is_parquet(path):
         export, own_zone = frame_export(path, name, columns)
@@ -60,6 +68,7 @@ def read_history(
         history = _read_text(
             HistoryText(name, head, text, zone, names, time_format, cluster, with_use), format
         )
+    history.notices += notices
     history.submissions.sort(key=attrgetter("at"))
     if history.from_accounting and history.submissions:
         history.origin = history.origin or history.submissions[0].at

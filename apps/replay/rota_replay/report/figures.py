@@ -26,7 +26,6 @@ _OF_USE = {
     "gpu": ("TRESUsageInTot", {"tresusageintot", "tresusageinave", "tresusageinmax"}),
 }
 _PARTIAL = "PrivateData lets you see only some of the jobs"
-_OF_REPLAYS = ("The history has no column", "No job ends before")
 _ASSUMED = ("cut short", "cut off", "other clusters", "past the requested", "before their submit")
 """What the readers assume for a replay's sake is no news here, but for these."""
 
@@ -230,7 +229,7 @@ def _lacking(ledger: Ledger) -> Iterator[tuple[str, str]]:
 
 def _notices(ledger: Ledger) -> Iterator[str]:
     history = ledger.history
-    yield from (notice for notice in history.notices if not notice.startswith(_OF_REPLAYS))
+    yield from history.notices_of_the_record()
     yield from ledger.notices
     if ledger.source.partial:
         yield f"This is not the whole cluster: {_PARTIAL}."

@@ -89,7 +89,6 @@ def compare(
     from rota_replay.whatif import comparison
     from rota_replay.whatif.runner import StudyRunner
     from rota_replay.whatif.scenario import sides
-    from rota_replay.window import windowed
 
     given = [changes] if isinstance(changes, str | Mapping) else list(changes)
     texts = [each if isinstance(each, str) else shlex.join(overrides_of(each)) for each in given]
@@ -112,7 +111,7 @@ def compare(
         cluster=cluster,
     )
     last = None if until is None else str(until)
-    loaded = AlreadyRead(Path(), history=windowed(prepared.history, since, warm_up))
+    loaded = AlreadyRead(Path(), history=prepared.windowed(since, warm_up))
     with StudyRunner(loaded, prepared.files, last, workers, None) as runner:
         scenarios = sides(runner.baseline, texts)
         runner.load(scenarios)

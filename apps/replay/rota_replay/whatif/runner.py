@@ -51,7 +51,7 @@ class StudyRunner(Outputs):
         scheduler: str | None,
     ) -> None:
         """It takes the options that compare, sweep and tune have in common."""
-        super().__init__([history_file.path])
+        super().__init__(history_file.files)
         self.history_file, self.site_files, self._until = history_file, site_files, until
         self._processes, self._scheduler = workers, scheduler
         self._stored: ResumeFile | None = None
@@ -75,7 +75,6 @@ class StudyRunner(Outputs):
     def load(self, scenarios: Sequence[Scenario]) -> None:
         """Read the history, and every file of these scenarios."""
         beside = self.history_file.files[1:]
-        self.in_use.update(beside)
         self.study = Study(submitted_by(self.history_file.load(), self._until), notify, beside)
         for scenario in scenarios:
             self.in_use.update(self.study.setup(scenario).inputs)
