@@ -10,13 +10,14 @@ from click.testing import CliRunner
 from rota.api import Accounts, Association, Tree
 from rota_cli.main import cli
 
-RECORDED = Path(__file__).parents[1] / "plugins" / "priority" / "recorded"
+RECORDED = Path(__file__).parents[2] / "benchmarks" / "recordings" / "oracle"
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def recorded(part):
     """The cases that were recorded from Slurm 26.05, or for decay 22.05, for every seed."""
-    files = sorted(RECORDED.glob(f"{part}-*.json.gz"))
+    release = "22.05" if part == "decay" else "26.05"
+    files = sorted(RECORDED.glob(f"{release}*/{part}.json.gz"))
     return [
         case for file in files for case in json.loads(gzip.decompress(file.read_bytes()))["cases"]
     ]

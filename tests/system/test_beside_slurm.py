@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-LAB = Path(os.environ.get("SLURM_LAB", ROOT.parent / "shared" / "slurm-lab"))
+LAB = ROOT / "benchmarks" / "slurm-lab"
 pytestmark = [
     pytest.mark.cluster,
-    pytest.mark.skipif(not (LAB.exists() and shutil.which("slurmctld")), reason="needs a Slurm"),
+    pytest.mark.skipif(not shutil.which("slurmctld"), reason="needs a Slurm"),
 ]
 
 CONF = """\

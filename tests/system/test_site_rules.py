@@ -18,7 +18,7 @@ from pathlib import Path
 import pytest
 
 SITE = Path(__file__).with_name("site_rules")
-LAB = Path(os.environ.get("SLURM_LAB", SITE.parents[3] / "shared" / "slurm-lab"))
+LAB = SITE.parents[2] / "benchmarks" / "slurm-lab"
 
 SIZES = (
     *(
@@ -220,7 +220,7 @@ def test_rota_answers_as_slurm_did(tmp_path):
 
 @pytest.mark.cluster
 def test_rota_answers_as_a_real_slurm_does(tmp_path):
-    if not (LAB.exists() and " 26.05." in subprocess.getoutput("slurmctld -V")):
+    if " 26.05." not in subprocess.getoutput("slurmctld -V"):
         pytest.skip("needs a real Slurm 26.05 first on PATH")
     (tmp_path / "slurm").mkdir()
     assert answers_of_rota(tmp_path) == answers_of_slurm(LAB, tmp_path / "slurm")

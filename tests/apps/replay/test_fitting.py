@@ -17,7 +17,7 @@ from rota_slurm.tres import parse_tres
 from support.sacct import row, table
 
 AWKWARD = Path(__file__).parent / "recorded" / "awkward"
-OUTAGES = AWKWARD.with_name("outages")
+OUTAGES = Path(__file__).parents[3] / "benchmarks/recordings/runs/26.05/outages"
 VERSIONS = ["22.05"]
 COUNTED = ("node", "cpu", "mem", "gres/gpu")
 SITE = """\
@@ -33,7 +33,7 @@ ONE_CPU = "cpu=1,mem=100M,node=1"
 
 
 def rows_of(path):
-    with gzip.open(path, "rt") as file:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
         return [job for job in csv.DictReader(file, delimiter="|") if "." not in job["JobID"]]
 
 
@@ -101,14 +101,14 @@ def test_awkward_jobs_hold_what_they_held_with_fewer_columns(tmp_path, version, 
 
 def test_every_job_of_a_recording_with_scripts_holds_what_it_held():
     site = {"accounts": OUTAGES / "accounts.cfg", "qos": OUTAGES / "qos.txt"}
-    result = replay(OUTAGES / "sacct.txt.gz", conf=OUTAGES / "slurm.conf", **site)
-    rows = rows_of(OUTAGES / "sacct.txt.gz")
+    result = replay(OUTAGES / "sacct-2.txt", conf=OUTAGES / "slurm.conf", **site)
+    rows = rows_of(OUTAGES / "sacct-2.txt")
     assert len(rows) > 200
     assert differences(rows, result) == {}
 
 
 def test_they_also_do_on_the_cluster_that_is_inferred():
-    assert differences(rows_of(OUTAGES / "sacct.txt.gz"), replay(OUTAGES / "sacct.txt.gz")) == {}
+    assert differences(rows_of(OUTAGES / "sacct-2.txt"), replay(OUTAGES / "sacct-2.txt")) == {}
 
 
 def test_replay_keeps_the_gpus_of_an_exclusive_job(play):

@@ -15,7 +15,7 @@ from rota_replay.readers import read_history
 from support.sacct import EPOCH, moment, row, table
 
 CONF = "NodeName=n[1-2] CPUs=4 RealMemory=8192\nPartitionName=batch Nodes=ALL Default=YES\n"
-RUNS = Path(__file__).parent / "recorded"
+FIFO = Path(__file__).parents[3] / "benchmarks/recordings/runs/22.05/fifo-linear"
 
 
 @pytest.fixture
@@ -205,7 +205,7 @@ def test_the_command_infers_a_cluster_and_says_so(files):
 
 def test_a_recording_of_real_slurm_is_predicted_to_within_seconds():
     """Two runs of this workload on Slurm 22.05 differed by 6.8 s in a job's wait."""
-    history = read_history(RUNS / "fifo-linear.txt.gz", timezone="UTC")
-    trust = replay(history, conf=RUNS / "fifo-linear.conf").summary["trust"]
+    history = read_history(FIFO / "sacct-1.txt", timezone="UTC")
+    trust = replay(history, conf=FIFO / "slurm.conf").summary["trust"]
     assert (trust["jobs"], trust["not_started"]) == (138, 0)
     assert trust["error"] < 6.8

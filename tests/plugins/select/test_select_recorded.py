@@ -1,17 +1,12 @@
 """Placements and allocations that real Slurm 26.05 made."""
 
-import gzip
-import json
-from pathlib import Path
-
 import pytest
 
 from rota.api import allocated_tres
 from rota.engine import events
 from rota.errors import Refused
+from support.priority import recorded
 from support.select import Bench
-
-FOLDER = Path(__file__).with_name("recorded")
 
 DIFFERENT = {
     "placement-2-39": "under CR_LLN, Slurm split `-N 2 -n 5` more evenly",
@@ -22,11 +17,10 @@ DIFFERENT = {
 
 
 def cases(kind):
-    for path in sorted(FOLDER.glob(f"{kind}-*.json.gz")):
-        for case in json.loads(gzip.decompress(path.read_bytes()))["cases"]:
-            why = DIFFERENT.get(case["id"])
-            marks = [pytest.mark.xfail(reason=why, strict=True)] if why else []
-            yield pytest.param(case, id=case["id"], marks=marks)
+    for case in recorded(kind):
+        why = DIFFERENT.get(case["id"])
+        marks = [pytest.mark.xfail(reason=why, strict=True)] if why else []
+        yield pytest.param(case, id=case["id"], marks=marks)
 
 
 @pytest.mark.parametrize("case", list(cases("placement")))
@@ -68,11 +62,11 @@ def expected(step):
 @pytest.mark.parametrize("case", list(cases("billing")))
 def test_requested_and_allocated_tres(case):
     bench = Bench(case["conf"])
-    for recorded in case["jobs"]:
-        job = bench.submit(recorded["args"])
+    for seen in case["jobs"]:
+        job = bench.submit(seen["args"])
         bench.wait(4)
         held = allocated_tres(job.shape, job.placement, bench.site.cluster)
         for ours, theirs in ((job.shape.tres, "req_tres"), (held, "alloc_tres")):
-            wanted = {name: n for name, n in recorded[theirs].items() if name != "billing"}
-            assert ours == wanted, recorded["args"]
+            wanted = {name: n for name, n in seen[theirs].items() if name != "billing"}
+            assert ours == wanted, seen["args"]
         bench.end(job)
