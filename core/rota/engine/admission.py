@@ -145,7 +145,7 @@ class Admission:
         rejection, open_somewhere = None, False
         for row in (job, *job.others) if job.others else (job,):
             verdict = self._verdict(row, occasion)
-            if verdict and isinstance(verdict, Reject):
+            if isinstance(verdict, Reject):
                 rejection = rejection or verdict
                 detail = str(Refused(verdict.message, verdict.detail))
                 verdict = Wait("BadConstraints", detail, never=True)

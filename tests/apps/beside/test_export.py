@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import time
 from pathlib import Path
 
@@ -223,4 +224,6 @@ def test_the_listings_of_slurm_26_05_are_exported(tmp_path, clock):
     export(slurm, tmp_path / "hidden", "now-1days", anonymise=True)
     assert starts(tmp_path / "plain") == starts(tmp_path / "hidden")
     assert len(starts(tmp_path / "plain")) == sum("." not in job["JobID"] for job in jobs)
-    assert not any(name in contents(tmp_path / "hidden") for name in ("biology", "games", "train"))
+    names = re.compile(r"\b(biology|games|train)")
+    assert names.search(contents(tmp_path / "plain"))
+    assert not names.search(contents(tmp_path / "hidden"))

@@ -103,8 +103,11 @@ def _requests(jobs: list[QueuedJob], site: Site) -> list[Submission]:
 def _out_of_reach(assembly: Assembly, slurm: Slurm) -> Iterator[str]:
     """Slurm takes a priority from outside, and nothing else."""
     slurms_own = {*assembly.site.config.default_policies}
-    roles = {"SchedulerType": assembly.scheduler, "SelectType": assembly.select}
-    for key, role in (roles | {"PreemptType": assembly.preempt}).items():
+    for key, role in (
+        ("SchedulerType", assembly.scheduler),
+        ("SelectType", assembly.select),
+        ("PreemptType", assembly.preempt),
+    ):
         if role:
             slurms_own.add(role.name)
             if role.name != slurm.config.get(key, "").replace("cons_res", "cons_tres"):

@@ -73,7 +73,7 @@ def seen_in(history: History, site: Site, now: int) -> Iterator[Seen]:
 def _limit(spec: JobSpec, partition: Partition | None) -> int:
     if spec.time_limit is None and partition:
         return partition.default_time or partition.max_time
-    return spec.time_limit if (spec.time_limit or -1) > 0 else UNLIMITED
+    return spec.time_limit if spec.time_limit and spec.time_limit > 0 else UNLIMITED
 
 
 def admitted(site: Site, spec: JobSpec, now: int) -> Job:

@@ -126,4 +126,4 @@ class Forecast:
             self._for_arrivals = self._for_arrivals or blend.for_arrivals(record, self._now)
             found = estimates.of_arrival(moment, self._queue, row)
             self._arrivals[kind] = self._for_arrivals.waits(found[None])[0]
-        return ready + self._arrivals[kind]
+        return np.asarray(ready + self._arrivals[kind])

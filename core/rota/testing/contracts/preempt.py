@@ -49,8 +49,8 @@ class PreemptContract(Contract):
         for job in running:
             simulation.submit(job.spec.replace(hold=True))
         marks = may_preempt(simulation._engine._parts.state.queue.view())
-        for marked, (job, victims) in zip(marks, self._displaced().items(), strict=True):
-            require(marked or not victims, f"`may_preempt` leaves out job {job}, which has victims")
+        for marked, (id, victims) in zip(marks, self._displaced().items(), strict=True):
+            require(marked or not victims, f"`may_preempt` leaves out job {id}, which has victims")
 
     def test_victims_are_among_the_jobs_offered(self) -> None:
         implementation, running = self._running()

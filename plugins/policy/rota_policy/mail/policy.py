@@ -61,8 +61,10 @@ class Mailer:
     def _of_dependency(self, job: Job) -> None:
         """No event says that a dependency has failed, since the job only goes on waiting."""
         failed = job.wait is not None and job.wait.reason == "DependencyNeverSatisfied"
-        if (failed or job.state != "PENDING") and self._dependent.pop(job.id, None) and failed:
-            self._send(job, "Invalid dependency")
+        if job.id in self._dependent and (failed or job.state != "PENDING"):
+            del self._dependent[job.id]
+            if failed:
+                self._send(job, "Invalid dependency")
 
     def _of_array(self, event: JobEvent) -> None:
         job, types = event.job, event.job.spec.mail_types
