@@ -82,15 +82,25 @@ def test_an_address_and_a_name_stay_text(sim, sent, address):
     assert to == "ann@lab.example" and "Name=$(id)?Bcc: x Began" in subject
 
 
-def test_a_program_that_hangs_holds_up_no_job(sim, sent, program):
+def test_a_program_that_hangs_holds_up_no_job(sim, sent, program, caplog):
     go = program.parent / "go"
     program.write_text(program.read_text() + f"until [ -e {go} ]; do sleep 0.05; done\n")
     jobs = [sim.submit("--mail-type=BEGIN,END", runtime=5) for _ in range(3)]
     sim.run()
     assert all(job.state == "COMPLETED" for job in jobs)
     assert len((program.parent / "sent").read_text().splitlines()) <= 1
+    sending.wait_until_sent(0)  # as at the controller's exit
+    assert "leaves mails unsent: 6" in caplog.text
     go.touch()
     assert len(sent()) == 6
+
+
+def test_a_program_is_not_looked_up_on_path(program, sent, monkeypatch):
+    monkeypatch.setenv("PATH", str(program.parent))
+    with Simulation(f"{CONF}MailProg=mail\n", replay=False) as sim:
+        assert sim.submit("--mail-type=ALL").state == "RUNNING"
+        sim.run()
+    assert sent() == []
 
 
 def test_a_replay_sends_nothing(program, sent):

@@ -18,7 +18,8 @@ class MailSettings(Settings):
 @hookimpl
 def rota_policy(site: Site) -> object | None:
     settings = site.settings(MailSettings)
-    if site.replay or not settings.mail_prog:
+    # A bare name would be looked up on PATH, past the check of who may write the program.
+    if site.replay or not os.path.isabs(settings.mail_prog):
         return None
     from rota_policy.mail.policy import Mailer
 

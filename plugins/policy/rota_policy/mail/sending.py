@@ -53,6 +53,8 @@ def wait_until_sent(seconds: float = _AT_EXIT) -> None:
     waiter = threading.Thread(target=_outbox().join, daemon=True)
     waiter.start()
     waiter.join(seconds)
+    if unsent := _outbox().unfinished_tasks:
+        log.error("MailProg is slow, and leaves mails unsent: %d", unsent)
 
 
 @cache
