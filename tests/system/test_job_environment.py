@@ -75,6 +75,13 @@ def test_a_shard_job_sees_its_gpu(site):
     assert job(site, "--gres=shard:1", f"{SHOW}; srun printenv SLURM_SHARDS_ON_NODE") == "[0]\n1"
 
 
+@pytest.mark.parametrize("where", ["", "Nodes=g1", "NodeCnt=1"])
+def test_gpus_with_shards_are_not_said_to_be_busy_for_a_reservation(site, where):
+    wanted = f"Start=now Duration=5 Users=root TRES=cpu=2,gres/gpu:a100=1 {where}"
+    done = site.run(f"scontrol create reservation {wanted}", check=False)
+    assert "g1 has shards" in done.stderr
+
+
 def test_gres_used_names_the_devices(site):
     held = [sbatch(site, f"--gres={gres}", GATE) for gres in ("gpu:a100:2", "shard:2", "shard:1")]
     for number in held:

@@ -212,6 +212,8 @@ def _chosen(
     rooms = {n: rivals.room(n) for n in dict.fromkeys((*listed, *spare)) if n not in closed}
     has = {n: {k: _has(room, k, rivals.node(n)) for k in least} for n, room in rooms.items()}
     suitable = [n for n in has if all(has[n][key] >= count for key, count in least.items())]
+    if len(suitable) < (wanted.nodes or 1):
+        _refuse_shared(least, rooms, rivals)
     if wanted.nodes:
         if len(suitable) < wanted.nodes:
             raise Refused(_BUSY, f"{len(suitable)} of {wanted.nodes} are free then")
@@ -268,7 +270,16 @@ def _spread(names: Iterable[str], wanted: _Wanted, rivals: _Rivals) -> _Amounts:
     return amounts
 
 
+def _refuse_shared(asked: Iterable[str], names: Iterable[str], rivals: _Rivals) -> None:
+    """Where too little was found: no wait would free what `_Rivals.room` leaves out."""
+    for node in map(rivals.node, names):
+        if node.gres_count("shard") and any(node.gres_count(name) for name in asked):
+            fix = "Reserve whole nodes with Nodes=, and no GRES"
+            raise Refused(INVALID, f"{node.name} has shards, so its GRES cannot be counted. {fix}")
+
+
 def _too_few(asked: str, names: list[str], rivals: _Rivals) -> Refused:
+    _refuse_shared([asked], names, rivals)
     if not rivals.reserved.isdisjoint(names):
         return Refused(_OVERLAPS, f"it leaves too few of {asked}")
     return Refused(_BUSY, f"too few of {asked} are free then, or asked for, to cover its nodes")
