@@ -188,6 +188,16 @@ def rota_job_environment(job: Job, site: Site) -> Mapping[str, str] | None:
     """
 
 
+def rota_job_usage(
+    job: Job, used: Mapping[str, float], now: int, tell: Callable[[str], None], site: Site
+) -> Reject | None:
+    """See a running job's periodic sample, never in a replay. A `Reject` cancels the job.
+
+    `used` has `cpu` (CPUs kept busy), `mem` (MB) and, where known, `gres/gpuutil` (percent)
+    and `gres/gpumem` (MB), summed over its GPUs. `tell(text)` adds a line to its error output.
+    """
+
+
 def rota_before_pass(cycle: Cycle, site: Site) -> None:
     """Make proposals ahead of whichever scheduler the site has chosen, as preemption does.
 

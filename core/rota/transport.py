@@ -61,5 +61,6 @@ def _reports() -> dict[str, type[BaseModel]]:
         "inventory": model(boot=boot, jobs=attempts),
         "bound": model(**job, mask=Annotated[str, Field(pattern="^[0-9a-f]{1,4096}$")]),
         "enforced": model(findings=list[model(what=text, how=text, needs=text)]),  # type: ignore[misc]
+        "sampled": model(sample=list[Any]),  # the controller checks it
         "health": model(cpus=whole, memory=whole, gpus=whole, load=amount),
     }

@@ -21,15 +21,16 @@ def rota_slurm_commands() -> Mapping[str, "Command"]:
         scancel,
         scontrol,
         sdiag,
+        seff,
         sinfo,
         sprio,
         squeue,
         sreport,
         srun,
         sshare,
+        sstat,
     )
 
     modules = (sacct, sacctmgr, salloc, sbatch, scancel, scontrol, sdiag, sinfo, sprio, squeue)
-    return {
-        each.__name__.rpartition(".")[2]: each.run for each in (*modules, sreport, srun, sshare)
-    }
+    more = (seff, sreport, srun, sshare, sstat)
+    return {each.__name__.rpartition(".")[2]: each.run for each in (*modules, *more)}

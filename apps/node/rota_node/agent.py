@@ -32,6 +32,7 @@ from rota_node.messages import (
 from rota_node.reports import about, aged, ended, health, stamped
 from rota_node.spool import Key, Spool
 from rota_node.topology import Slot
+from rota_node.usage.sampling import Sampling
 
 MAX_EARLY = 100
 """Orders may overtake their job's launch, as a signal can. They are kept for this many jobs."""
@@ -65,6 +66,7 @@ class Agent:
         self._shutting_down = False
         self._gpus = HostGpus(is_busy=lambda: self._held)
         self._confiner = Confiner(spool, self._gpus, self._move, self._report_cpus)
+        self._sampling = Sampling(self._loop, self._gpus, self._dispatcher.send)
 
     def run(self) -> None:
         for key in self._spool.attempts():
@@ -73,13 +75,16 @@ class Agent:
                 self._read_result(key, seen_to_go=False, send=False)
         self._confiner.adopt(sorted(key for key, held in self._held.items() if not held.has_ended))
         self._loop.run()
+        self._sampling.close()
 
     def _disconnected(self) -> None:
         if not self._shutting_down:
             self._loop.stop()
 
     def _report(self, report: Mapping[str, Any]) -> None:
-        self._dispatcher.send(aged(report))
+        self._sampling.observe(report)
+        if report["kind"] != "family":
+            self._dispatcher.send(aged(report))
 
     def _handle(self, order: NodeOrder) -> None:
         if "job" in order:
@@ -142,6 +147,11 @@ class Agent:
         nodes = order["nodes"]
         if "survey" in order:
             self._survey(nodes, order["survey"])
+            if "sampling" in order:
+                self._sampling.configure(nodes, order["sampling"])
+            return
+        if "sample" in order:
+            self._sampling.take(order["sample"])
             return
         if order["kind"] == "check_health":
             self._report(health(nodes, self._gpus.count()))

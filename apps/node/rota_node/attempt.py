@@ -17,12 +17,13 @@ from rota_node.job_path import script_command
 from rota_node.loop import Loop, Timer
 from rota_node.messages import Adjust, JobState, Kill, Launch, NodeOrder, Outcome, Signal, StepEnded
 from rota_node.quick_start import start_quickly
-from rota_node.reports import about, cancellation_notice, ended, stamped
+from rota_node.reports import about, cancellation_notice, ended, family, stamped
 from rota_node.site_scripts import SiteScripts
 from rota_node.spawn import Child, append_as, spawn, spawn_epilog
 from rota_node.spool import Key, Spool
 from rota_node.steps import Steps
 from rota_node.topology import slots_from
+from rota_node.usage.sample import BATCH
 
 FIRST_POLL = 0.5
 UNLIMITED_POLL = 30
@@ -185,6 +186,8 @@ class Attempt:
                 self._result["state"], self._result["problem"] = "FAILED", f"Bad script: {error}"
         if self._result["state"] != "COMPLETED":
             self._stop(self._result["state"], at_once=True)
+        for report in self.families():
+            self._send(report)
         for order in self._deferred:
             self.handle(order)
 
@@ -203,6 +206,13 @@ class Attempt:
             with self._enclosure.visited():
                 self._shell = quick or spawn(*job, confine)
             self._usage = self._result["batch"] = processes.new_outcome()
+
+    def families(self) -> list[dict[str, Any]]:
+        if self._phase not in ("running", "stopping"):
+            return []
+        node = self._batch["node"] if self._batch else self._launch["nodes"][0]
+        tasks = [(self._shell.pid, 0)] if self._shell else []
+        return [family(self._launch, BATCH, node, os.getpid(), tasks), *self._steps.families()]
 
     def _script_variables(self, node: str) -> dict[str, str]:
         of_node = self._launch["shares"][node]["variables"]

@@ -155,6 +155,11 @@ class HostGpus:
             self._cards, self._found_at = find(), now
         return self._cards
 
+    @property
+    def known(self) -> list[Card]:
+        """Those that were last found. Finding them may take long."""
+        return self._cards
+
     def count(self) -> int:
         return sum(card.allowed for card in self.cards())
 

@@ -54,13 +54,13 @@ class JobSupervisor:
             self._attempt, self._reports = None, []
             self._loop.cancel_timers()
         elif order["kind"] == "take_inventory":
-            for report in self._reports:
+            for report in [*self._reports, *(self._attempt.families() if self._attempt else ())]:
                 self._agent.send(report)
         elif self._attempt:
             self._attempt.handle(order)
 
     def _report(self, report: dict[str, Any]) -> None:
-        if report["kind"] != "stream":
+        if report["kind"] not in ("stream", "family"):
             self._reports.append(report)
         if report["kind"] == "ended":
             self._save()

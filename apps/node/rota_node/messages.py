@@ -297,6 +297,12 @@ class Survey(TypedDict):
     one_host: bool
 
 
+class SamplingRules(TypedDict):
+    interval: int
+    """Seconds, or 0 to sample jobs only when asked."""
+    gpus: dict[str, NodeGpus]
+
+
 class Ask(ToNodes):
     """Ask for an `Inventory`, or for `Health`; or end every job at once and exit."""
 
@@ -304,6 +310,10 @@ class Ask(ToNodes):
     survey: NotRequired[Survey]
     """Asks for `Enforced` in place of `Health`. It is no kind of its own, as an agent of an
     earlier release takes a kind that it does not know for `shut_down`."""
+    sampling: NotRequired[SamplingRules]
+    """Comes with a survey."""
+    sample: NotRequired[int]
+    """Asks for `Sampled` in place of `Health`. It counts the controller's requests."""
 
 
 JobOrder = Launch | LaunchStep | Adjust | Signal | Notify | Kill | Acknowledge | Stream | Move
@@ -382,6 +392,22 @@ class Enforced(ToNodes):
     """See `enforcement`."""
 
 
+class Family(OfJob):
+    """From a job's supervisor, for the agent alone: where a step's processes are to be found."""
+
+    kind: Literal["family"]
+    step: int
+    supervisor: int
+    tasks: list[tuple[int, int]]
+    """Each one's pid and rank."""
+
+
+class Sampled(ToNodes):
+    kind: Literal["sampled"]
+    sample: Any
+    """A `usage.sample.Sample`."""
+
+
 class Unreachable(ToNodes):
     """From the dispatcher itself. Silent nodes go DOWN; unenrolled ones await their first agent."""
 
@@ -396,5 +422,5 @@ class Undeliverable(ToNodes):
     problem: str
 
 
-AgentReport = Ended | StepEnded | Stream | Inventory | Health | Bound | Enforced
+AgentReport = Ended | StepEnded | Stream | Inventory | Health | Bound | Enforced | Sampled
 NodeReport: TypeAlias = "AgentReport | Unreachable | Undeliverable | RelayedCommand"

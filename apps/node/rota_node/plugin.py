@@ -1,5 +1,6 @@
 """The keys of slurm.conf that say how jobs run on a node."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -23,6 +24,20 @@ def _mpi_kind(text: str) -> str:
     return "auto" if kind.startswith(_OTHER_MPI) else kind
 
 
+def _task_interval(text: str) -> int:
+    """From `30`, or `task=30,energy=60`."""
+    pairs = [item.strip().lower().rpartition("=") for item in text.split(",")]
+    kinds = ("", "task", "energy", "network", "filesystem")
+    if not all(kind in kinds and re.fullmatch("[0-9]{1,7}", n) for kind, _, n in pairs):
+        raise ValueError("it must be a number of seconds, as in 30 or task=30")
+    return next((int(seconds) for kind, _, seconds in pairs if kind in kinds[:2]), 30)
+
+
+def _intervals(text: str) -> str:
+    _task_interval(text)
+    return text
+
+
 _OTHER_MPI = ("pmix", "cray_shasta", "openmpi", "lam", "mpich", "mvapich")
 FullPath = Annotated[str, AfterValidator(_absolute)]
 FullPaths = Annotated[str, AfterValidator(_all_absolute)]
@@ -34,6 +49,9 @@ MpiKind = Annotated[
 _TASK_PLUGINS = [
     f"{task}{name}" for task in ("", "task/") for name in ("affinity", "cgroup", "none")
 ]
+_GATHERERS = Honours(
+    *(f"{kind}{name}" for kind in ("", "jobacct_gather/") for name in ("linux", "cgroup", "none"))
+)
 _BINDINGS = Honours("none", "threads", "cores", "sockets", "autobind", "verbose")
 _LEVELS = Honours("none", "thread", "core", "socket", "ldom")
 
@@ -52,6 +70,7 @@ _NOT_HONOURED = {
     "PropagatePrioProcess": "jobs run at the node agent's nice value",
     "LaunchParameters": "its options do not apply to steps",
     "CpuFreqDef GpuFreqDef": "clock rates are left alone",
+    "JobAcctGatherParams": "samples count resident memory in full, and EnforceMemory ends jobs",
     "SwitchType": "the interconnect is not set up for jobs",
     "X11Parameters": "X11 is not forwarded",
     """AcctGatherEnergyType AcctGatherFilesystemType AcctGatherInterconnectType
@@ -91,6 +110,10 @@ class NodeSettings(Settings):
     """Whether a job that uses more memory than it was given is stopped."""
     memory_poll_interval: Annotated[int, Field(ge=1, le=3600)] = 5
     """The most seconds between two looks at a job's memory."""
+    job_acct_gather_type: Annotated[str, _GATHERERS] = "jobacct_gather/linux"
+    """With `jobacct_gather/none`, jobs are sampled only when a command asks."""
+    job_acct_gather_frequency: Annotated[str, AfterValidator(_intervals)] = "30"
+    """Seconds between samples of what jobs use, also as `task=30`. With 0, only when asked."""
     cgroup_root: FullPath = ""
     """A delegated cgroup (v2) for jobs. Unset, it is the agent's own if systemd delegated that."""
     job_file_append: YesNo = False
@@ -105,6 +128,11 @@ class NodeSettings(Settings):
     """With 1 or 2, a node that went DOWN for its silence takes work again once it answers."""
     slurmd_parameters: Annotated[Flags, Honours("config_overrides")] = frozenset()
     """With `config_overrides`, a node may have less hardware than slurm.conf says."""
+
+    @property
+    def sample_interval(self) -> int:
+        off = self.job_acct_gather_type.lower().endswith("none")
+        return 0 if off else _task_interval(self.job_acct_gather_frequency)
 
 
 class NodeBinding(Settings):

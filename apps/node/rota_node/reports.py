@@ -37,6 +37,13 @@ def step_ended(message: OfJob, step: int, node: str, state: StepState) -> StepEn
     }
 
 
+def family(
+    message: OfJob, step: int, node: str, supervisor: int, tasks: list[tuple[int, int]]
+) -> dict[str, Any]:
+    where = {"nodes": [node], "step": step, "supervisor": supervisor, "tasks": tasks}
+    return {"kind": "family", **about(message), **where}
+
+
 def stamped(report: Mapping[str, Any]) -> dict[str, Any]:
     return {**report, "at": time.time()}
 

@@ -65,6 +65,8 @@ class StepSupervisor:
                 self._tasks[child.pid] = task, child
             except OSError as error:
                 self._task_ended(task["rank"], 1 << 8, f"Could not start it: {error.strerror}")
+        started = [(pid, task["rank"]) for pid, (task, _) in self._tasks.items()]
+        self._job_supervisor.send({"kind": "tasks", "tasks": started})
         self._streams.ask_for_input()
         self._pause(False)  # starts the clock
         self._check_for_end()

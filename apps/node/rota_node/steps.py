@@ -11,7 +11,7 @@ from rota_node import orphans, processes
 from rota_node.enclosure import Enclosure
 from rota_node.loop import Loop, Peer
 from rota_node.messages import Kill, Launch, LaunchStep, Outcome, StepEnded, Stream
-from rota_node.reports import stamped, step_ended
+from rota_node.reports import family, stamped, step_ended
 from rota_node.step_supervisor import StepSupervisor
 
 
@@ -25,6 +25,7 @@ class NodeStep:
     peer: Peer
     peak_memory: int = 0
     outcome: Outcome | None = None
+    family: dict[str, Any] | None = None
 
 
 class Steps:
@@ -108,9 +109,16 @@ class Steps:
             by_node.setdefault(part.node, []).extend(pids)
         return by_node
 
+    def families(self) -> list[dict[str, Any]]:
+        return [part.family for part in self.running.values() if part.family]
+
     def _on_message(self, key: tuple[int, str], message: dict[str, Any]) -> None:
         if message["kind"] == "stream":
             self._send(message)
+        elif message["kind"] == "tasks":
+            part = self.running[key]
+            part.family = family(self._launch, *key, part.pid, message["tasks"])
+            self._send(part.family)
         else:
             self.running[key].outcome = message["outcome"]
 

@@ -23,7 +23,7 @@ POLICY_HOOKS = (
     *("rota_job_submit", "rota_job_admit", "rota_priority_factor", "rota_node_filter"),
     *("rota_node_score", "rota_job_gate", "rota_on_events", "rota_save_state"),
     *("rota_restore_state", "rota_before_pass", "rota_after_pass", "rota_job_environment"),
-    *("rota_job_estimate", "rota_figures", "rota_close", "rota_query"),
+    *("rota_job_estimate", "rota_figures", "rota_close", "rota_query", "rota_job_usage"),
 )
 
 

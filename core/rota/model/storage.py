@@ -114,6 +114,9 @@ class StepRecord:
     """The peak memory of its largest task."""
     max_rss_node: str = ""
     submit_line: str = ""
+    gpu_utilization: int | None = None
+    """Its mean percent, summed over its GPUs. `gpu_memory_kb` is its peak on them all."""
+    gpu_memory_kb: int | None = None
 
 
 class StorageError(RotaError):

@@ -93,6 +93,15 @@ def _job_size(group: Group) -> str:
     return str(low) if low == high else f"{low}-{'infinite' if high >= UNLIMITED else high}"
 
 
+def _free_memory(group: Group) -> str:
+    sizes = {line.free_memory for line in group.members.values()}
+    ends = [
+        *map(str, sorted(size for size in sizes if size is not None)),
+        *["N/A"] * (None in sizes),
+    ]
+    return f"{ends[0]}-{ends[-1]}" if ends[1:] else "".join(ends) or "N/A"
+
+
 def _load(group: Group) -> str:
     loads = sorted({f"{line.load:.2f}" for line in group.members.values()}, key=float) or ["0.00"]
     return loads[0] if len(loads) == 1 else f"{loads[0]}-{loads[-1]}"
@@ -173,7 +182,7 @@ _OF_GROUP = [
     _counts("F NodeAIOT", "NODES(A/I/O/T)", Group.node_counts),
     F("N NodeList", "NODELIST", lambda group: compress_hostlist(group.names()), key=_by_name),
     F("#P", "", attrgetter("position")),
-    F("e FreeMem", "FREE_MEM", lambda _: "N/A"),
+    F("e FreeMem", "FREE_MEM", _free_memory),
     F("S AllocNodes", "ALLOCNODES", lambda _: "all"),
     F("v Version", "VERSION", lambda _: SLURM_VERSION),
     F("V Cluster", "CLUSTER", attrgetter("snapshot.cluster.name")),

@@ -40,7 +40,6 @@ _NOT_KEPT = {
         "current_watts": ZERO,
         "last_collected": 0,
     },
-    "free_mem": UNSET,
     "gres_drained": "N/A",
     "next_state_after_reboot": ["INVALID"],
     "suspend_time": INFINITE,
@@ -73,6 +72,7 @@ def node_json(line: NodeLine) -> Json:
         "alloc_cpus": line.used_cpus,
         "alloc_idle_cpus": node.cpus - line.used_cpus,
         "cpu_load": round(100 * line.load),
+        "free_mem": number(line.free_memory),
         "real_memory": line.total_memory,
         "specialized_memory": node.reserved_memory,
         "alloc_memory": line.used_memory,
@@ -109,6 +109,7 @@ def group_json(group: Group, partition: Json) -> Json:
     def common(path: str, otherwise: object = "") -> object:
         return (first and attrgetter(path)(first)) or otherwise
 
+    free = [size for line in lines if (size := line.free_memory) is not None]
     counted = ("allocated", "idle", "other", "total")
     return {
         "partition": partition,
@@ -131,7 +132,10 @@ def group_json(group: Group, partition: Json) -> Json:
         "weight": span(attrgetter("node.weight")),
         "memory": {
             **span(attrgetter("total_memory")),
-            "free": blank("minimum maximum", UNSET),
+            "free": {
+                "minimum": number(min(free, default=None)),
+                "maximum": number(max(free, default=None)),
+            },
             "allocated": [0, *(line.used_memory for line in lines)][-1],
         },
         "features": {"total": common("features"), "active": common("features")},

@@ -46,7 +46,7 @@ class NodeLines:
         self.partitions = snapshot.controller.partitions
         self.snapshot, free = snapshot, snapshot.nodes.free
         self.free_cpus, self.free_memory = free.cpus, free.memory
-        self.jobs, self.load = free.jobs, free.load
+        self.jobs, self.load, self.usage = free.jobs, free.load, snapshot.controller.usage
         self.free_gres = free.gres
         self.completing = snapshot.nodes.completing
         active = [each for each in snapshot.nodes.reserved_now if not each.cpus]
@@ -78,7 +78,6 @@ class NodeLine:
         self.total_memory = node.memory + node.reserved_memory
         self.used_cpus = min(node.cpus - node_lines.free_cpus[index], node.cpus)
         self.used_memory = node.memory - node_lines.free_memory[index]
-        self.load = node_lines.load[index]
         self.in_service = service == "UP"
         self.busy = busy = bool(node_lines.jobs[index])
         if service not in ("UP", "DRAIN"):
@@ -147,6 +146,17 @@ class NodeLine:
     def tres_used(self) -> dict[str, int]:
         return self._tres(self.used_cpus, self.used_memory, self.gres_in_use)
 
+    @property
+    def load(self) -> float:
+        sampled = self.node_lines.usage.of_node(self.node.name)
+        return sampled.load if sampled else self.node_lines.load[self.index]
+
+    @property
+    def free_memory(self) -> int | None:
+        """The MB that its host has free, whatever jobs were given."""
+        sampled = self.node_lines.usage.of_node(self.node.name)
+        return sampled.free_memory // 2**20 if sampled else None
+
     def describe(self) -> Iterator[str]:
         node = self.node
         yield f"NodeName={node.name} CoresPerSocket={node.cores_per_socket}"
@@ -161,7 +171,8 @@ class NodeLine:
             yield f"GresUsed={self.gres_used}"
         yield f"NodeAddr={node.name} NodeHostName={node.name} Version={SLURM_VERSION}"
         yield (
-            f"RealMemory={self.total_memory} AllocMem={self.used_memory} FreeMem=N/A "
+            f"RealMemory={self.total_memory} AllocMem={self.used_memory} "
+            f"FreeMem={'N/A' if self.free_memory is None else self.free_memory} "
             f"Sockets={node.sockets} Boards=1"
         )
         yield (

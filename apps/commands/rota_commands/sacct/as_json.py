@@ -144,18 +144,24 @@ def _step(row: Row, step: StepRecord, fields: Fields) -> Json:
 
 
 def _usage(step: StepRecord, fields: Fields) -> Json:
-    """Milliseconds and bytes. Of several tasks, only all CPU time and the peak are measured."""
+    """Milliseconds and bytes. Of several tasks, only the totals and the peak are measured."""
     if step.end is None:
         return blank("max min average total", ())
     cpu = round((step.user_cpu + step.system_cpu) * 1000)
     peak = {} if step.max_rss_kb is None else {"mem": step.max_rss_kb * 1024}
-    lone = {"cpu": cpu, **peak} if step.tasks == 1 else {}
+    total = {"cpu": cpu}
+    if step.gpu_memory_kb is not None:
+        total["gres/gpumem"] = step.gpu_memory_kb * 1024
+    if step.gpu_utilization is not None:
+        total["gres/gpuutil"] = step.gpu_utilization
+    lone = total | peak if step.tasks == 1 else {}
+    mean = {name: amount // max(step.tasks, 1) for name, amount in total.items()}
     where = {"task": 0, "node": step.max_rss_node}
     return {
         "max": [entry | where for entry in tres_list(lone or peak, fields.tres_ids)],
         "min": [entry | where for entry in tres_list(lone, fields.tres_ids)],
-        "average": tres_list(lone or {"cpu": cpu // max(step.tasks, 1)}, fields.tres_ids),
-        "total": tres_list(lone or {"cpu": cpu}, fields.tres_ids),
+        "average": tres_list(lone or mean, fields.tres_ids),
+        "total": tres_list(lone or total, fields.tres_ids),
     }
 
 

@@ -150,12 +150,22 @@ class Fields:
         return self._size(megabytes * 1024) if self._unit or self._converting else f"{megabytes}M"
 
     def _rss(self, step: StepRecord) -> str | None:
-        if step.max_rss_kb is None:
-            return None
-        plain = not (self._unit or self._converting)
-        return str(step.max_rss_kb * 1024) if plain else self._size(step.max_rss_kb)
+        return None if step.max_rss_kb is None else self.used(step.max_rss_kb)
 
-    def _tres(self, tres: Mapping[str, int]) -> str:
+    def used(self, kilobytes: int) -> str:
+        """A size that was measured."""
+        return self._size(kilobytes) if self._unit or self._converting else str(kilobytes * 1024)
+
+    def gpu_use(self, step: StepRecord, among: int) -> dict[str, str]:
+        """Its totals, divided among so many tasks."""
+        shown = {}
+        if step.gpu_memory_kb is not None:
+            shown["gres/gpumem"] = self.used(step.gpu_memory_kb // among)
+        if step.gpu_utilization is not None:
+            shown["gres/gpuutil"] = str(step.gpu_utilization // among)
+        return shown
+
+    def tres(self, tres: Mapping[str, int]) -> str:
         return ",".join(
             f"{name}={self._memory(amount) if name == 'mem' else amount}"
             for name, amount in sorted(tres.items(), key=lambda item: f"{item[0]}=")
@@ -263,7 +273,7 @@ class Fields:
         return [
             Field("AllocCPUS", 10, lambda row: row.cpus),
             Field("AllocNodes", 10, lambda row: 0 if row.own.start is None else row.own.nodes),
-            Field("AllocTRES", 10, lambda row: self._tres(row.own.alloc_tres)),
+            Field("AllocTRES", 10, lambda row: self.tres(row.own.alloc_tres)),
             Field("NCPUS", 10, lambda row: row.cpus),
             Field("NNodes", 8, lambda row: row.own.nodes),
             Field("NodeList", 15, lambda row: row.own.node_list or "None assigned"),
@@ -271,7 +281,7 @@ class Fields:
             Field("ReqCPUS", 8, asked("cpu")),
             Field("ReqMem", 10, _of_job(lambda job: self._memory(job.req_tres.get("mem", 0)))),
             Field("ReqNodes", 8, asked("node")),
-            Field("ReqTRES", 10, _of_job(lambda job: self._tres(job.req_tres))),
+            Field("ReqTRES", 10, _of_job(lambda job: self.tres(job.req_tres))),
         ]
 
     def _usage(self) -> list[Field[Row]]:
@@ -282,13 +292,13 @@ class Fields:
             """Only the largest task is measured, so an average or a total is known for one."""
             return self._rss(step) if step.tasks == 1 else None
 
-        def both(cpu: str | None, memory: str | None) -> str:
-            return ",".join(
-                f"{key}={text}" for key, text in (("cpu", cpu), ("mem", memory)) if text
-            )
+        def listed(step: StepRecord, among: int | None, memory: str | None) -> str:
+            """Totals divided `among` tasks, or with None just the memory."""
+            shown = {"cpu": cpu(step, among), **self.gpu_use(step, among)} if among else {}
+            return ",".join(f"{key}={v}" for key, v in (shown | {"mem": memory}).items() if v)
 
         def largest(step: StepRecord) -> str:
-            return both(cpu(step, 1) if step.tasks == 1 else None, self._rss(step))
+            return listed(step, 1 if step.tasks == 1 else None, self._rss(step))
 
         return [
             Field("AveCPU", 10, _of_ended_step(lambda step: cpu(step, step.tasks))),
@@ -299,8 +309,8 @@ class Fields:
             Field("TotalCPU", 10, lambda row: _cpu_time(row.user_cpu + row.system_cpu)),
             Field("UserCPU", 10, lambda row: _cpu_time(row.user_cpu)),
             Field(
-                "TRESUsageInAve", 14, _of_ended_step(lambda s: both(cpu(s, s.tasks), lone_rss(s)))
+                "TRESUsageInAve", 14, _of_ended_step(lambda s: listed(s, s.tasks or 1, lone_rss(s)))
             ),
             Field("TRESUsageInMax", 14, _of_ended_step(largest)),
-            Field("TRESUsageInTot", 14, _of_ended_step(lambda s: both(cpu(s, 1), lone_rss(s)))),
+            Field("TRESUsageInTot", 14, _of_ended_step(lambda s: listed(s, 1, lone_rss(s)))),
         ]

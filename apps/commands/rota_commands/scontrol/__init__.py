@@ -7,7 +7,7 @@ from math import inf
 from rota.errors import RotaError
 from rota_commands.common.usage import Usage
 from rota_commands.common.words import keyword, only_keyword, refusal, run_lines
-from rota_commands.scontrol import assoc_mgr, jobs, nodes, partitions, reservations, updates
+from rota_commands.scontrol import assoc_mgr, jobs, nodes, partitions, pids, reservations, updates
 from rota_commands.scontrol.request import Invocation
 from rota_commands.scontrol.show import ping, show
 from rota_live.view import Call, ControllerView, Failure
@@ -33,13 +33,14 @@ USAGE = Usage(
   create PartitionName=NAME|reservation KEY=VALUE...
   delete PartitionName=NAME|ReservationName=NAME
   hold|uhold|release|requeue|requeuehold|suspend|resume|top|wait_job JOBS
+  listpids [JOB[.STEP]|*] [NODE] | pidinfo PID
   notify JOB MESSAGE
   write batch_script JOB [FILE|-]
   reconfigure | ping | shutdown | version
 Options:""",
 )
 
-_UNSUPPORTED = """abort cancel_reboot cluster errnumstr fsdampeningfactor listpids pidinfo
+_UNSUPPORTED = """abort cancel_reboot cluster errnumstr fsdampeningfactor
     reboot schedloglevel setdebug setdebugflags takeover token"""
 
 
@@ -151,6 +152,8 @@ _VERBS: dict[str, tuple[Callable[[Invocation], Awaitable[int | None]], int, floa
     "resume": (jobs.resume, 1, inf),
     "top": (jobs.top, 1, inf),
     "notify": (jobs.notify, 2, inf),
+    "listpids": (pids.list_pids, 0, 2),
+    "pidinfo": (pids.pid_info, 1, 1),
     "wait_job": (jobs.wait, 1, 1),
     "write": (jobs.write_script, 2, 3),
     "reconfigure": (_reconfigure, 0, 0),

@@ -14,11 +14,10 @@ from rota_live.daemon.commands import collect
 from rota_live.home import Home, serves_everyone
 
 _SYSTEM_PYTHON = Path("/usr/bin/python3")
-_LACKING = """sattach sbcast scrontab scrun sh5util smap sstat strigger sview swait
-    seff sgather sjobexitmod sjstat smail"""
+_LACKING = """sattach sbcast scrontab scrun sh5util smap strigger sview swait
+    sgather sjobexitmod sjstat smail"""
 """Unless a plugin offers them, these refuse: a real Slurm's would take our job ids for its own."""
 _INSTEAD = {
-    "seff": ". See sacct -j JOB -o JobID,Elapsed,TotalCPU,AllocCPUS,MaxRSS,ReqMem",
     "sjobexitmod": ". See sacct -j JOB -o JobID,ExitCode,DerivedExitCode",
     **dict.fromkeys(("sjstat", "smap", "sview"), ". See squeue and sinfo"),
 }

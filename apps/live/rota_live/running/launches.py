@@ -3,6 +3,7 @@
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
+from itertools import islice
 
 from rota.api import UNLIMITED, Job, Site
 from rota.runtime import PARTS, WHOLE, gpus_of
@@ -21,12 +22,15 @@ from rota_node.messages import (
     LaunchSettings,
     NodeGpus,
     Program,
+    SamplingRules,
     Share,
     TimeWarning,
 )
 from rota_node.plugin import NodeSettings
 from rota_slurm.conf import config_of
 
+_SAMPLED_NODES = 64
+"""Of the pretended nodes with GPUs that one agent plays. All have the same cards."""
 _DEFAULTS = {"TMPDIR": "/tmp", "PATH": f"/usr/local/bin:{os.defpath}"}
 
 
@@ -53,9 +57,13 @@ class Launches:
         self._declared = gpus.Declared(config_of(site))
 
     def survey(self, nodes: list[str]) -> Ask:
-        """Asks the agent of these nodes what it enforces."""
+        """Asks the agent of these nodes what it enforces, and has it begin to sample."""
         survey = self.confining.survey(nodes, self._declared, one_host=self._link.one_host)
-        return Ask(kind="check_health", nodes=nodes, survey=survey)
+        with_gpus = islice(filter(self.gpus_on, nodes), _SAMPLED_NODES)
+        rules = SamplingRules(
+            interval=self.settings.sample_interval, gpus=self.node_gpus(with_gpus)
+        )
+        return Ask(kind="check_health", nodes=nodes, survey=survey, sampling=rules)
 
     def add_task_scripts(self, program: Program) -> None:
         """As in Slurm, a path that is not a full one begins beside slurm.conf."""

@@ -11,7 +11,7 @@ from rota.api import Job, RelayedCommand
 from rota.errors import Refused
 from rota.notation import compress_hostlist
 from rota.runtime import events
-from rota_live.running import health
+from rota_live.running import health, usage_policies
 from rota_live.running.handle import ControllerHandle
 from rota_live.running.leftovers import Leftovers
 from rota_live.running.lost_jobs import LostJobs
@@ -60,6 +60,8 @@ class Reports:
             trust_conf = "CONFIG_OVERRIDES" in runner.launches.settings.slurmd_parameters
             for name in runner.launches.nodes.keys() & report["nodes"]:
                 health.check(controller, runner.launches.nodes[name], report, trust_conf=trust_conf)
+        elif report["kind"] == "sampled":
+            usage_policies.consult(controller, runner, runner.samples.receive(report))
         elif report["kind"] == "bound":
             if run := self._runs.active(report["job"], report["attempt"]):
                 for part in run.parts:

@@ -35,7 +35,7 @@ class Runner:
         self.job_steps = StepManager(controller, self.link, self.runs)
         self.clients = Clients(controller, self.runs, self.job_steps)
         self.launches = Launches(controller, site, self.link)
-        self.samples = Samples()
+        self.samples = Samples(controller, self.link, self.runs)
         self.boots: dict[str, str] = {}
         """The boot id of each node that has registered. Others get no launch until they do."""
         self.enforced: dict[str, list[dict[str, str]]] = {}

@@ -45,6 +45,8 @@ class Step:
     outcome: Outcome | None = None
     peak_node: str = ""
     end: int | None = None
+    gpu_use: dict[str, list[Any]] = field(default_factory=dict)
+    """By node: percent times seconds, the seconds sampled, and the peak bytes or None."""
 
     def add(self, node: str, outcome: Outcome) -> None:
         """Count in one node's end."""
@@ -114,6 +116,8 @@ class Run:
     batch: Outcome | None = None
     problem: str = ""
     end: int | None = None
+    gpu_use: dict[str, list[Any]] = field(default_factory=dict)
+    """The batch script's, as a step has its own."""
 
     @property
     def stopping(self) -> bool:

@@ -7,8 +7,7 @@ from rota.notation import compress_hostlist
 from rota.runtime import add_tracked
 from rota_live.running.launches import Launches
 from rota_live.running.state import OUT_OF_MEMORY_SIGNAL, Part, Run, Step
-
-_BATCH_STEP = -1
+from rota_node.usage.sample import BATCH
 
 
 def step_records(job: Job, run: Run, launches: Launches) -> Iterator[StepRecord]:
@@ -29,13 +28,14 @@ def _batch_step(run: Run, start: int) -> Step:
     part = Part(node=head.node, cpus=head.cpus, tasks=1, memory=head.memory, gpus=head.gpus)
     end = None if head.node in run.waiting else run.end
     return Step(
-        number=_BATCH_STEP,
+        number=BATCH,
         name="batch",
         start=start,
         parts=[part],
         client="",
         outcome=run.batch,
         peak_node=head.node,
+        gpu_use=run.gpu_use,
         end=end if end is None else max(end, start),
     )
 
@@ -69,7 +69,7 @@ def _record(run: Run, step: Step, tres: dict[str, int]) -> StepRecord:
     record = StepRecord(
         job=str(run.job),
         attempt=run.attempt,
-        step="batch" if step.number == _BATCH_STEP else str(step.number),
+        step="batch" if step.number == BATCH else str(step.number),
         name=step.name,
         state="RUNNING" if step.end is None else "CANCELLED",
         start=step.start,
@@ -81,6 +81,10 @@ def _record(run: Run, step: Step, tres: dict[str, int]) -> StepRecord:
         alloc_tres=tres,
         submit_line=step.submit_line,
     )
+    if means := [area / seconds for area, seconds, _ in step.gpu_use.values() if seconds]:
+        record.gpu_utilization = round(sum(means))
+    if peaks := [peak for _, _, peak in step.gpu_use.values() if peak is not None]:
+        record.gpu_memory_kb = sum(peaks) // 1024
     if step.end is not None and (outcome := step.outcome):
         record.exit_code, record.signal = outcome["exit_code"], outcome["signal"]
         record.state = outcome["state"]

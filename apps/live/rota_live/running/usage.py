@@ -60,3 +60,22 @@ class NodeUsage:
     """Those that the vendor's library answers for."""
     gpu_problem: str
     """Why it does not, in words."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaskUsage:
+    """A task, with all that it has started. Its figures are the highest that were seen."""
+
+    node: str
+    rank: int
+    local: int
+    """Its place among its step's tasks on the node."""
+    pid: int
+    pids: tuple[int, ...]
+    """Its living processes."""
+    cpu_time: float
+    memory: int
+    virtual: int
+    faults: int
+    read: int
+    written: int

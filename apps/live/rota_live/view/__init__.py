@@ -15,7 +15,14 @@ from rota_live.controller.repeats import PERIODS, ever_meet
 from rota_live.interactive.session import InteractiveSession
 from rota_live.running.reasons import Reason
 from rota_live.running.step_records import derived_exit
-from rota_live.running.usage import GpuLoad, GpuUsage, JobUsage, NodeUsage, OutsideProcess
+from rota_live.running.usage import (
+    GpuLoad,
+    GpuUsage,
+    JobUsage,
+    NodeUsage,
+    OutsideProcess,
+    TaskUsage,
+)
 from rota_live.stored.accounting import PAGE, JobWithSteps
 from rota_live.stored.history import Booking
 from rota_live.stored.submission import Details, Payload, TimeSignal

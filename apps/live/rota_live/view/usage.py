@@ -1,18 +1,40 @@
 """What jobs and nodes use now, as sampled every JobAcctGatherFrequency."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from rota.api import Job
-from rota_live.running.usage import GpuLoad, JobUsage, NodeUsage
+from rota_live.running.state import Run
+from rota_live.running.usage import GpuLoad, JobUsage, NodeUsage, TaskUsage
 from rota_live.view.subject import Subject
+from rota_node.usage.sample import BATCH
 
 
 class UsageView(Subject):
     def of_job(self, job: Job) -> JobUsage | None:
         """None before its first sample, after its end, and where PrivateData hides it."""
-        if job.finished or not self._shows(job):
-            return None
-        return self._controller.runner.samples.of_job(job.id, job.attempt)
+        run = self._run(job)
+        return self._controller.runner.samples.of_job(run) if run else None
+
+    def tasks(self, job: Job, step: str) -> list[TaskUsage]:
+        """Those of a running step, such as `batch` or `0`, by rank."""
+        run, number = self._run(job), int(step) if step.isdecimal() else BATCH
+        return self._controller.runner.samples.tasks(run, number) if run else []
+
+    async def refresh(self, nodes: Iterable[str]) -> set[str]:
+        """Have nodes sample now, which takes a moment. Returns those that did not."""
+        runner, wanted = self._controller.runner, set(nodes)
+        present = wanted & runner.boots.keys()
+        return wanted - present | await runner.samples.refresh(present)
+
+    @property
+    def own_nodes(self) -> list[str]:
+        """Those on the caller's host."""
+        runner, host = self._controller.runner, self._caller.host
+        names = runner.launches.nodes
+        if runner.link.one_host:
+            return list(names)
+        return [name for name in (host, host.partition(".")[0]) if name in names][:1]
 
     def of_node(self, node: str) -> NodeUsage | None:
         """None before its first sample, and while it does not respond."""
@@ -24,6 +46,11 @@ class UsageView(Subject):
         if privacy.hides_usage or "jobs" in privacy.hidden:
             return replace(usage, gpus=tuple(self._masked(node, gpu) for gpu in usage.gpus))
         return usage
+
+    def _run(self, job: Job) -> Run | None:
+        return (
+            self._controller.runner.run_of(job) if self._shows(job) and not job.finished else None
+        )
 
     def _shows(self, job: Job) -> bool:
         return self._privacy.shows_job(job) and self._privacy.shows_usage(job)

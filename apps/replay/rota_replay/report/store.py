@@ -96,10 +96,13 @@ def _job(job: JobRecord) -> Cells:
 
 def _step(step: StepRecord, job: JobRecord) -> Cells:
     seconds, thousandths = divmod(round(1000 * (step.user_cpu + step.system_cpu)), 1000)
+    memory = None if step.gpu_memory_kb is None else f"{step.gpu_memory_kb}K"
+    gpus = {"gres/gpumem": memory, "gres/gpuutil": step.gpu_utilization}
     return {
         "JobID": f"{job.number}.{step.step}",
         "ElapsedRaw": max((step.end or step.start) - step.start, 0),
         "NTasks": step.tasks,
         "TotalCPU": f"{format_time(seconds)}.{thousandths:03}",
         "MaxRSS": f"{step.max_rss_kb}K" if step.max_rss_kb else "",
+        "TRESUsageInTot": ",".join(f"{name}={v}" for name, v in gpus.items() if v is not None),
     }

@@ -18,7 +18,7 @@ import time
 from rota.api import hookimpl
 
 
-async def seff(call, controller):
+async def sjstat(call, controller):
     [job] = controller.jobs.find(call.args[0])
     call.out(f"{job.label} waits for {controller.queue.wait_of(job).reason}\\n")
     return 3
@@ -53,7 +53,7 @@ async def sslow(call, controller):
 
 @hookimpl
 def rota_slurm_commands():
-    own = {command.__name__: command for command in (seff, sact, sbroken, swordy, sslow)}
+    own = {command.__name__: command for command in (sjstat, sact, sbroken, swordy, sslow)}
     return own | {"squeue": sbroken, "api": sbroken}
 """
 OFFERS = "from rota.api import hookimpl\n@hookimpl\ndef rota_slurm_commands():\n    return {}\n"
@@ -92,9 +92,9 @@ def test_the_guides_command_changes_the_queue(site):
 
 def test_a_command_that_rota_lacks_can_be_supplied(site):
     job = sbatch(site, "--hold")
-    done = site.run(f"seff {job}", check=False)
+    done = site.run(f"sjstat {job}", check=False)
     assert (done.returncode, done.stdout) == (3, f"{job} waits for JobHeldUser\n")
-    assert "rota, which lacks sstat" in site.run("sstat", check=False).stderr
+    assert "rota, which lacks sbcast" in site.run("sbcast", check=False).stderr
 
 
 def test_names_that_are_taken_and_faulty_hooks_are_reported_and_cost_nothing(site):

@@ -131,8 +131,8 @@ def test_a_controller_of_another_release_is_said_to_need_a_restart(lasting, reco
     assert "Problem" not in rota("status", "--home", lasting.home).stdout
 
 
-LACKING = """sattach sbcast scrontab scrun sh5util sstat strigger sview swait
-    seff sgather sjobexitmod sjstat smail""".split()  # noqa: SIM905
+LACKING = """sattach sbcast scrontab scrun sh5util strigger sview swait
+    sgather sjobexitmod sjstat smail""".split()  # noqa: SIM905
 
 
 def test_a_command_that_rota_lacks_does_not_reach_another_slurm(lasting, tmp_path, monkeypatch):
@@ -142,7 +142,7 @@ def test_a_command_that_rota_lacks_does_not_reach_another_slurm(lasting, tmp_pat
         (other / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(other), prepend=":")
     prolog = tmp_path / "prolog"
-    prolog.write_text(f"#!/bin/sh\ncommand -v sstat > {tmp_path}/in-prolog; true\n")
+    prolog.write_text(f"#!/bin/sh\ncommand -v sbcast > {tmp_path}/in-prolog; true\n")
     prolog.chmod(0o755)
     lasting.up(overrides=(f"Prolog={prolog}",))
     for name in LACKING:
@@ -152,10 +152,10 @@ def test_a_command_that_rota_lacks_does_not_reach_another_slurm(lasting, tmp_pat
     # Also for one who has not put the home on PATH.
     for line in ("sbatch -QW -o /dev/null --wrap", "srun sh -c", "salloc -Q sh -c"):
         name, *words = line.split()
-        command = [Home(lasting.home).bin / name, *words, f"seff 2> in-{name}"]
+        command = [Home(lasting.home).bin / name, *words, f"sbcast 2> in-{name}"]
         subprocess.run(command, stdin=subprocess.DEVNULL, env=os.environ, timeout=PATIENCE)
-        assert "lacks seff" in text_of(f"in-{name}")
-    assert text_of("in-prolog") == f"{lasting.home}/bin/sstat\n"
+        assert "lacks sbcast" in text_of(f"in-{name}")
+    assert text_of("in-prolog") == f"{lasting.home}/bin/sbcast\n"
 
 
 def test_down_signals_no_process_that_only_shares_the_controllers_id(lasting):

@@ -1,0 +1,1 @@
+"""Samples what jobs use. `sampling` is the agent's part; the rest runs in its two helpers."""
