@@ -47,6 +47,9 @@ class VirtualClock:
         """Attempts that ended in a requeue."""
         self.displaced = 0
         """Jobs that were running at the start, found no room, and had to queue again."""
+        self.missed = 0
+        """Recorded jobs that still waited when their reservation ended, and left it."""
+        self._booked_until = {booking.name: booking.end for booking in history.bookings}
         self.messages = Messages()
         self._has_rules = bool(engine.assembly.hooks["rota_job_submit"])
         self._named: dict[tuple[int, str, str], JobSpec] = {}
@@ -195,6 +198,9 @@ class VirtualClock:
             if submission.patience is not None:
                 time = submission.at + submission.patience
                 self._nodes.put(time, events.Cancel(job.id, job.user))
+            if end := self._booked_until.get(job.spec.reservation or ""):
+                ordinary = job.spec.replace(reservation=None)
+                self._nodes.put(end, events.Modify(job.id, ordinary, amended=True))
         return jobs[0] if jobs[0].array_id is None else jobs
 
     def _handle_event(self, event: Event, now: int) -> None:
@@ -204,6 +210,13 @@ class VirtualClock:
                 return
             if not self._by_job[job.id].abandoned and (job.state != "PENDING" or job.attempt):
                 return
+        elif isinstance(event, events.Modify):
+            # Slurm would hold it. Its user got it run, so here too they would ask again.
+            if (job := self._engine.jobs.get(event.job)) and job.state == "PENDING":
+                with suppress(Refused):
+                    self._engine.handle(event, now)
+                    self.missed += not self._by_job[job.id].abandoned
+            return
         try:
             self._engine.handle(event, now)
         except Refused as refusal:

@@ -207,6 +207,10 @@ class Replay:
             yield from self.clock.run(until, self.watchers, by_hand)
         noted = (notice for notice in self.site.config.notices if notice not in earlier)
         self._add_notices(*noted, *self.clock.messages.notices())
+        if missed := self.clock.missed:
+            self._add_notices(
+                f"{counted(missed, 'job')} missed a reservation, and then queued with the rest."
+            )
         if clipping := self.engine.take_clipping_notice():
             self._add_notices(clipping)
         if any(map(self.history.warms_up, self.history.submissions[:1])):

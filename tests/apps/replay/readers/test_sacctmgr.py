@@ -199,3 +199,12 @@ def test_the_command_takes_both_and_writes_over_neither():
     assert "already uses" in str(
         CliRunner().invoke(replay_command, f"{words} --shares events").exception
     )
+
+
+def test_a_job_that_misses_its_reservation_queues_with_the_rest():
+    own = {"Reservation": "class", "NodeList": "n2"}
+    jobs = [row(1, 0, 200, 290, **own), row(2, 1, 100, 100, **own), row(3, 2, 2, 900, **SHORT)]
+    rows = RESERVATIONS + booking("class", "n2", 100, 500, "cpu=4")
+    result = run(jobs, EVENTS + event("n2", 50, 300), rows)
+    assert [job["start"] - EPOCH for job in result.jobs()] == [300, 500, 2]
+    assert "1 job missed a reservation" in " ".join(result.summary["notices"])
