@@ -255,7 +255,7 @@ def tune_command(
         if result["outcome"] == "confirmed":
             best = baseline.changed(result["best"]["settings"])
             # The baseline's own --set are among the changes, since the result was found with them.
-            result["lines"] = lines_to_adopt(best, config_of(runner.study.site(best)))
+            result["lines"] = lines_to_adopt(best, config_of(runner.study.site_to_adopt(best)))
     _print(result, map(printable, tune.tune_lines(result)), as_json)
 
 

@@ -14,6 +14,7 @@ from rota.errors import InputError
 from rota.notation import nearest, quoted, split_list
 from rota.runtime import Choices, Plugin, Plugins, assemble
 from rota_replay.calibrated import calibration_notices, check_calibration, refuse_reordering
+from rota_replay.calibration.model import Calibration
 from rota_replay.history import History
 from rota_replay.run import (
     account_notices,
@@ -87,9 +88,9 @@ class Study:
         specs = {id(job.spec): job.spec for job in self.history.submissions}.values()
         return list({kind_of(spec): spec for spec in specs}.values())
 
-    def _site(self, scenario: Scenario) -> tuple[Site, list[str]]:
+    def _site(self, scenario: Scenario, history: History) -> tuple[Site, list[str]]:
         """With the settings that its limits need, and that it did not give."""
-        history, files, changes = self.history, scenario.files, scenario.nodes
+        files, changes = scenario.files, scenario.nodes
         if self._is_pool(scenario):
             processors = history.processors or 0
             for change in changes:
@@ -122,6 +123,12 @@ class Study:
     def site(self, scenario: Scenario) -> Site:
         return unpacked(self.setup(scenario).site)
 
+    def site_to_adopt(self, scenario: Scenario) -> Site:
+        """Without the calibration, whose settings stand in for reality and are not to be set."""
+        plain = replace(self.history, calibration=Calibration())
+        plain.inferred_conf = self.history.inferred_conf
+        return self._site(scenario, plain)[0]
+
     def setup(self, scenario: Scenario) -> Setup:
         """Read and check a scenario's files, so that a mistake shows before anything has run.
 
@@ -131,7 +138,7 @@ class Study:
             return self._setups[scenario]
         with ExitStack() as stack:
             try:
-                site, implied = self._site(scenario)
+                site, implied = self._site(scenario, self.history)
                 with files_used.watching():
                     choices = Choices(site, self._plugins)
                     stack.callback(choices.close)

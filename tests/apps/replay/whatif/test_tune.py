@@ -1,5 +1,7 @@
 """`rota tune`."""
 
+import re
+
 import pytest
 
 from rota_replay.whatif.goals import Requirement
@@ -17,6 +19,13 @@ def test_the_lines_that_it_prints_bring_the_gain(site, tmp_path):
     before = rota_json("replay", *site)["mean_wait"]
     (tmp_path / "slurm.conf").write_text(CONF + text[text.index("# slurm.conf") :])
     assert rota_json("replay", *site)["mean_wait"] < 0.8 * before
+
+
+def test_a_calibration_is_not_among_the_lines_to_adopt(site, tmp_path):
+    (found := tmp_path / "found").write_text("Set SchedulerParameters.bf_window=700\n")
+    args = "--vary", "nodes=+0..+1", "--trials", 4, "--repeats", 1, "--calibration", found
+    lines = rota_json("tune", *site, *args, *MEAN)["lines"]
+    assert "nodes=+1" in lines[-1] and not re.search("calibration|700", str(lines))
 
 
 def test_a_requirement_can_rule_out_every_gain(site):
