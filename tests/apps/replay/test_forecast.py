@@ -115,3 +115,31 @@ def test_two_ways_of_asking_are_compared(forecast, tmp_path):
 def test_a_job_that_the_site_would_refuse_is_refused(forecast, options):
     done = forecast("--job", options)
     assert done.exit_code and f"--job '{options}'" in done.stderr
+
+
+def test_a_snapshots_listings_are_heeded(forecast, tmp_path):
+    def start(job, *listing):
+        return json.loads(forecast("--json", "--job", job, *listing).stdout)["jobs"][0]["start"]
+
+    (tmp_path / "slurm.conf").write_text(CONF + "NodeName=n2 CPUs=4 RealMemory=16000\n")
+    (events := tmp_path / "events").write_text(
+        f"NodeName|TimeStart|TimeEnd|State\nn2|{moment(0)}|Unknown|DOWN\n"
+    )
+    assert start("-c 4 -t 20") < start("-c 4 -t 20", "--events", events)
+    (booked := tmp_path / "reservations").write_text(
+        f"Name|NodeName|TimeStart|TimeEnd\nall|n[1-2]|{moment(30 * HOUR)}|{moment(40 * HOUR)}\n"
+    )
+    listing = "--reservations", booked
+    assert start("-t 20", *listing) < EPOCH + 30 * HOUR
+    assert start("-t 2-0", *listing) == EPOCH + 40 * HOUR
+    assert start("-t 20 --reservation all", *listing) == EPOCH + 30 * HOUR
+
+
+@pytest.mark.parametrize(("hour", "order"), [(9.1, ["12", "11", "10"]), (7.5, ["10", "11", "12"])])
+def test_priorities_order_the_queue_unless_they_are_from_a_later_time(tmp_path, hour, order):
+    rows = [row(n, 0, n * HOUR, HOUR, Priority="5") for n in range(1, 10)]
+    rows += [row(n, 0, None, Priority=str(n), **PENDING) for n in range(10, 13)]
+    (tmp_path / "now.txt").write_text(table(rows))
+    now = "--now", moment(int(hour * HOUR)), "--timezone", "UTC"
+    jobs = json.loads(rota("forecast", tmp_path / "now.txt", *now, "--json").stdout)["jobs"]
+    assert [job["id"] for job in sorted(jobs, key=lambda job: job["start"])][-3:] == order

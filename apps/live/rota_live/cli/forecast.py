@@ -90,7 +90,7 @@ def _of_snapshot(
     for request in dict.fromkeys(requests):
         try:
             spec = parse_request(request, user=user or getpass.getuser(), now=at)
-            new.append(as_new(request, snapshot.admitted(site, spec, at), spec, at))
+            new.append(as_new(request, snapshot.admitted(history, site, spec, at), spec, at))
         except (OptionError, Refused) as refusal:
             fix = "Give options that sbatch would accept at this site"
             raise InputError(f"--job {request!r}", str(refusal), fix) from None

@@ -85,8 +85,9 @@ class ForecastView(Subject):
             "cpu": int(cluster.nodes.cpus[up].sum()),
             "gpu": int(cluster.nodes.gpus[up].sum()),
         }
-        closed = closures(cluster, engine.reservations.values())
-        return await asyncio.to_thread(Forecast, jobs, controller.now, capacity, closed, new)
+        reserved = list(engine.reservations.values())
+        known = jobs, controller.now, capacity, closures(cluster, reserved), new, reserved
+        return await asyncio.to_thread(Forecast, *known)
 
     def _of_job(self, job: Job) -> Seen:
         engine, shape, spec = self._controller.engine, job.shape, job.spec
@@ -104,7 +105,7 @@ class ForecastView(Subject):
                 str(t.id) for number in targets for t in self._controller.find(str(number))[-1:]
             ),
             priority=engine.priority_of(job),
-            reserved=bool(spec.reservation),
+            reservation=spec.reservation,
         )
 
 

@@ -38,8 +38,8 @@ class Seen(NamedTuple):
     after: tuple[str, ...] = ()
     """The jobs whose ends it waits for."""
     priority: float = 0
-    reserved: bool = False
-    """It asks for a reservation, so others do not shut it out."""
+    reservation: str | None = None
+    """The one that it asks for. Others then do not shut it out."""
 
 
 class Record:

@@ -23,7 +23,7 @@ class Start(NamedTuple):
 
 
 class Closure(NamedTuple):
-    """A spell in which reservations take all of a partition's nodes."""
+    """A spell in which a reservation takes all of a partition's nodes."""
 
     partition: str
     start: int
@@ -46,16 +46,8 @@ def as_new(name: str, job: Job, spec: JobSpec, now: int) -> Seen:
     shape, after = job.shape, tuple(str(link.job) for link in spec.dependencies)
     eligible = inf if spec.hold else spec.begin or now
     asked = shape.cpus, shape.min_nodes, shape.gpus, job.time_limit
-    return Seen(
-        name,
-        job.user,
-        job.partition,
-        *asked,
-        now,
-        eligible,
-        after=after,
-        reserved=bool(spec.reservation),
-    )
+    whose = name, job.user, job.partition
+    return Seen(*whose, *asked, now, eligible, after=after, reservation=spec.reservation)
 
 
 class Forecast:
@@ -66,9 +58,19 @@ class Forecast:
         capacity: Mapping[str, int] | None = None,
         closed: Sequence[Closure] = (),
         new: Sequence[Seen] = (),
+        reservations: Iterable[Reservation] = (),
     ) -> None:
         """Starts and ends after `now` are not looked at. `new` jobs are each judged alone."""
-        self._record = record = Record([*jobs, *new], capacity)
+        self._opens = opens = {each.name: each.start for each in reservations if each.start > now}
+        self._record = record = Record(
+            (
+                job._replace(eligible=max(job.eligible, opens[job.reservation]))
+                if job.reservation in opens
+                else job
+                for job in (*jobs, *new)
+            ),
+            capacity,
+        )
         self._now, self._closed = now, closed
         self._new = [record.row_of[job.id] for job in new]
         record.eligible[self._new] = np.inf
@@ -98,7 +100,7 @@ class Forecast:
     def _start(self, row: int) -> Start:
         job = self._record.jobs[row]
         times = self._times[row] if row in self._times else self._once_eligible(row)
-        for closure in () if job.reserved else self._closed:
+        for closure in () if job.reservation else self._closed:
             if closure.partition == job.partition:
                 meets = (times < closure.end) & (times + job.limit > closure.start)
                 times = np.where(meets, closure.end, times)
@@ -126,4 +128,6 @@ class Forecast:
             self._for_arrivals = self._for_arrivals or blend.for_arrivals(record, self._now)
             found = estimates.of_arrival(moment, self._queue, row)
             self._arrivals[kind] = self._for_arrivals.waits(found[None])[0]
-        return np.asarray(ready + self._arrivals[kind])
+        # A reservation opens with its nodes free.
+        queues = [0, 0, 1] if job.reservation in self._opens else 1
+        return np.asarray(ready + self._arrivals[kind] * queues)
