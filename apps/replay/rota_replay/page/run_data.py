@@ -1,10 +1,11 @@
 """One run as the data that its charts are drawn from, in plain JSON on the history's clock."""
 
+from collections import Counter
 from typing import TypedDict
 
 import numpy as np
 
-from rota.api import Floats, Ints, Job, ratio
+from rota.api import Bools, Floats, Ints, Job, ratio
 from rota_replay.capacity import RESOURCES, capacity
 from rota_replay.levels import Level
 from rota_replay.page.layout import rectangles
@@ -65,20 +66,27 @@ class RunData(TypedDict):
     boxes: dict[str, Packed]
 
 
-def run_data(table: JobTable, recorder: Recorder) -> RunData:
+def run_data(
+    table: JobTable, recorder: Recorder, whole: tuple[Bools, Floats] | None = None
+) -> RunData:
+    """Where jobs were split, `whole` has the rows that stand for one each, and all rows' waits."""
     first, nodes = table.first, table.replay.site.cluster.nodes
     # Jobs that can never start keep the clock going long after all else has happened.
     last = int(table.end[~table.pending].max(initial=max(table.last_arrival, first + 1)))
     recorder.finish(last)
     kept = ~table.lost * table.run / np.maximum(table.end - table.start, 1)
     runs = table.start, table.end, np.array([table.cpus, table.gpus, table.memory]) * kept
-    waited = table.measured & table.started
-    waits, queue = (table.submit[waited], table.start[waited]), Level(table.queued, table.start)
+    measured, wait = whole or (table.measured, table.start - table.submit)
+    waited, pieces = measured & table.started, table.measured & ~measured
+    waits = table.submit[waited], (table.submit + wait.astype(np.int64))[waited]
+    queue, reasons = Level(table.queued, table.start), _by_code(recorder.waiting)
+    if behind := int((table.queued - table.submit)[pieces].sum()):
+        reasons = dict(Counter(reasons) - Counter(Dependency=behind))
     recorded, recorded_last = _recorded(table)
     jobs = {
         "start": table.start - first,
         "length": table.end - table.start,
-        "wait": table.start - table.submit,
+        "wait": table.start - np.where(pieces, table.queued, table.submit),
         "cpus": table.cpus,
         "gpus": table.gpus,
         "memory": table.memory,
@@ -93,8 +101,7 @@ def run_data(table: JobTable, recorder: Recorder) -> RunData:
         counted=table.busy_period,
         replayed=_curves(table, last, runs, queue, waits),
         recorded=recorded,
-        # After its code, a reason may list nodes.
-        reasons=_by_code(recorder.waiting),
+        reasons=reasons,
         accounts=_accounts(table, recorder, last),
         nodes=list(nodes.names),
         node_cpus=nodes.cpus.tolist(),
@@ -105,6 +112,7 @@ def run_data(table: JobTable, recorder: Recorder) -> RunData:
 
 
 def _by_code(waiting: dict[str, int]) -> dict[str, int]:
+    """After its code, a reason may list nodes."""
     codes: dict[str, int] = {}
     for reason, seconds in waiting.items():
         if seconds:

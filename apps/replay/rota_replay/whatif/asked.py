@@ -48,6 +48,8 @@ class WholeJobs:
         for (whole, _), rows in chains.items():
             first, ran = rows[0], [row for row in rows if table.started[row]]
             self.measured[rows if whole in refusals else rows[1:]] = False
+            # A piece joins the queue only when the one before it ends.
+            table.queued[rows[1:]] = np.minimum(table.end[rows[:-1]], table.start[rows[1:]])
             if not ran:
                 continue
             table.lost[ran] = len(ran) < len(rows) or table.lost[ran].any()

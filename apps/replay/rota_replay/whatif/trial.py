@@ -122,7 +122,7 @@ def run_trial(history: History, trial: Trial) -> Outcome:
             measures, table = measure(jobs), jobs.table  # Plugins' figures may read files too.
         files_used.forget(folder)
         listed = Result(replay).jobs_table() if trial.listed else None
-        charts = run_data(table, recorder) if recorder else None
+        charts = run_data(table, recorder, (jobs.measured, jobs.wait)) if recorder else None
     known = {*setup.policies, *map(str, setup.inputs)}
     return Outcome(
         measures,

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.page import data_of, markup_of
 from support.whatif import CONF, FAVOUR_BOB, refusal, rota, rota_json, write_site
 
 QUICK = ("--set", "SchedulerType=sched/easy", "--repeats", 1)
@@ -102,6 +103,16 @@ def test_a_split_job_is_one_job_that_waits_between_its_pieces(tmp_path):
     slowdowns = [side["by_user"]["ann"]["mean_bounded_slowdown"]["value"] for side in (split, slow)]
     assert slowdowns == pytest.approx([7500 / 7000, 7620 / 7000])
     assert values(slow, "lost_cpu_hours") == [pytest.approx(16 * 120 / 3600)]
+
+
+def test_the_charts_do_not_count_a_piece_as_waiting_for_the_one_before(tmp_path):
+    site = write_site(tmp_path, [job(0, "-n 16 -t 120", 7000), job(9000, "-t 1", 9, "bob")])
+    page = tmp_path / "r.html"
+    rota("compare", *site, *QUICK, "--with", f"{HOUR} limits=split", "--report", page)
+    for chart in "queue", "wait":
+        _, split = data_of(page)["charts"][chart]["lines"]
+        assert not any(value > 0 for value in split["series"]["values"])
+    assert "No job waits." in markup_of(page)
 
 
 def test_splitting_does_the_same_work_whatever_the_job(tmp_path):
