@@ -30,6 +30,7 @@ from rota_slurm.conf import config_of
 from rota_slurm.conf.records import no_such
 from rota_slurm.options import SiteFiles
 
+POLICY = "calibration"
 FIXED_ORDER = (
     "The calibration orders the queue by the recorded priorities, so priority settings, shares "
     "and usage have no effect, and cannot be compared."
@@ -67,7 +68,7 @@ def calibrated_site(
     """The calibration's settings go after the files' and before `--set`, which can change them."""
     calibration = history.calibration
     settings = calibration.all(Setting)
-    overrides = (*(each.text for each in settings), *files.overrides, "Policies+=calibration")
+    overrides = (*(each.text for each in settings), *files.overrides, f"Policies+={POLICY}")
     with blaming_lines(history):
         site = load(replace(files, overrides=overrides))
     masked = _priority_settings(site)

@@ -20,6 +20,8 @@ _NO_WAIT = 30
 
 def verdict(figures: Mapping[str, Any], replay: Replay) -> dict[str, str]:
     word, reason, step = _judged(figures)
+    if word != "poor" and replay.history.calibration.lines:
+        reason += " That is with a calibration, which flatters the period that it was fitted to."
     return {"verdict": word, "reason": reason, "next_step": step or _next_step(word, replay)}
 
 

@@ -103,10 +103,14 @@ def test_it_finds_an_outage_and_a_limit_and_then_knows_what_nodes_would_gain(lab
     assert lab.said.startswith("Calibrated, the verdict is good")
     assert "The whole machine was away: Closed" in lab.said
     compared = ["compare", *lab.site, "--with", "nodes=+4", "--repeats", 1, "--workers", 1]
-    sides = json.loads(rota(*compared, "--calibration", lab.found, "--json").stdout)["sides"]
-    before, after = (side["overall"]["mean_wait"]["value"] for side in sides)
-    gain = real.summary["mean_wait"] - larger.summary["mean_wait"]
-    assert before - after == pytest.approx(gain, rel=0.2)
+
+    def gain(*options):
+        sides = json.loads(rota(*compared, *options, "--json").stdout)["sides"]
+        before, after = (side["overall"]["mean_wait"]["value"] for side in sides)
+        return before - after
+
+    true = pytest.approx(real.summary["mean_wait"] - larger.summary["mean_wait"], rel=0.2)
+    assert gain("--calibration", lab.found) == true != gain()
 
 
 @pytest.mark.slow

@@ -1,12 +1,16 @@
 """What a page is about: the cluster, the period and the settings."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from typing import Self
 
 from rota.api import Site
+from rota.notation import split_list
+from rota_replay.calibrated import POLICY
+from rota_replay.calibration.model import Away, Closed, Limit, Order, Setting, Usage
 from rota_replay.capacity import capacity
 from rota_replay.display import duration
 from rota_replay.history import History
@@ -26,6 +30,14 @@ _KEYS = (
     *(f"PriorityWeight{factor}" for factor in ("Partition", "QOS", "TRES")),
     *("PriorityFlags", "PriorityDecayHalfLife", "Policies"),
 )
+_INFERRED = {
+    Closed: "closure",
+    Away: "partial outage",
+    Limit: "limit",
+    Order: "fixed order",
+    Usage: "starting usage",
+    Setting: "setting",
+}
 
 
 @dataclass(frozen=True)
@@ -76,6 +88,8 @@ class Heading:
     size: str
     settings: list[str]
     """Those that bear most on who waits, and all that `--set` gave."""
+    calibration: str = ""
+    """What it adds to the site's files, in words."""
 
     @classmethod
     def of(cls, history: History, site: Site) -> Self:
@@ -89,9 +103,14 @@ class Heading:
             size = f"{size}, inferred from the history" if history.from_accounting else pool
         values = {key: config.choice(key) for key in _ROLES}
         values |= {key: config.written(key) for key in _KEYS}
+        policies = (name for name in split_list(values["Policies"] or "") if name != POLICY)
+        values["Policies"] = ",".join(policies)
         settings = [f"{key}={value}" for key, value in values.items() if value]
+        settings += (each for each in config.overrides if each != f"Policies+={POLICY}")
         name = site.cluster.name if config.place("ClusterName") else None
-        return cls(Clock.of(history), name, size, [*dict.fromkeys([*settings, *config.overrides])])
+        lines = Counter(_INFERRED[type(line)] for line in history.calibration.lines)
+        inferred = ", ".join(counted(count, kind) for kind, count in lines.items())
+        return cls(Clock.of(history), name, size, [*dict.fromkeys(settings)], inferred)
 
     def header(
         self, title: str, period: tuple[int, int], names: Names, settings: Iterable[str]
@@ -101,6 +120,7 @@ class Heading:
             "Cluster": named + self.size,
             "Period": self.clock.period(*period),
             "Settings": ", ".join(map(names.setting, settings)),
+            "Calibration": self.calibration,
             "Names": "replaced by numbers" * names.replaced,
         }
         items = (part for k, v in facts.items() if v for part in (tag("dt", k), tag("dd", v)))

@@ -22,6 +22,9 @@ _REASONS = {
     "Priority": "jobs of higher priority wait",
     "Resources": "next in line, with too little free",
     "Dependency": "another job must go first",
+    "ReqNodeNotAvail": "the nodes are away, or will be before it could end",
+    "Reservation": "its reservation has not begun, or is full",
+    "CalibratedLimit": "a limit of the calibration",
     "BeginTime": "its begin time has not come",
     "None": "the scheduler has yet to look at it",
 }
@@ -80,7 +83,10 @@ class RunsDocument(Document):
     def charts(self) -> Html:
         timed = [self._wait(), self._queue(), *self._held()]
         over_time = zoomable(pairs(*timed), self._fair_share(), self._nodes())
-        return joined([over_time, pairs(self._started(), self._reasons()), self._use()])
+        # Half of the page holds the reasons of two sides at most.
+        waits = self._started(), self._reasons()
+        shown = pairs(*waits) if len(self._runs) < 3 else joined(waits)
+        return joined([over_time, shown, self._use()])
 
     def _lines(self, key: str, of: Callable[[Curves], object]) -> list[dict[str, Any]]:
         return [

@@ -119,3 +119,10 @@ def test_with_names_replaced_none_is_in_the_file(site, tmp_path, command):
 )
 def test_a_setting_keeps_only_what_is_no_name(setting, shown):
     assert Names(replaced=True).setting(setting) == shown
+
+
+def test_a_page_says_that_it_is_calibrated(site, tmp_path):
+    (tmp_path / "found").write_text("Away Nodes=1\nLimit User=secretann Jobs=1\n")
+    rota("replay", *site, "--calibration", "found", "--anonymise")
+    head = markup_of(tmp_path / "r.html").partition("</header>")[0]
+    assert "<dd>1 partial outage, 1 limit</dd>" in head and "Policies" not in head

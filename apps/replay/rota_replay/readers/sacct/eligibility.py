@@ -22,6 +22,8 @@ from rota_slurm.sbatch.dependencies import parse_dependencies
 MAX_TARGETS = 1000
 """A dependency on more tasks than this is replaced by the job's Eligible time."""
 
+_NEXT_PASS = 5
+"""Seconds. Slurm finds an array eligible only in the pass after its submission."""
 _UNKNOWN_CAUSE = "became eligible late for no recorded reason, and wait until that time"
 _LOST_TARGET = "depended on a job that the history lacks, and wait until their Eligible time"
 
@@ -75,7 +77,7 @@ class EligibilityResolver:
                 fields["hold"] = True
             elif delay.eligible:
                 fields["begin"] = delay.eligible
-                if cause and not by_hand:
+                if cause and not by_hand and delay.eligible - job.at > _NEXT_PASS:
                     self._history.adjusted[cause] += 1
         return fields
 
