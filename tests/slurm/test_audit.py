@@ -55,7 +55,7 @@ def test_a_broken_cgroup_conf_stops_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("value", "kind"),
     [
-        *(("pmix", "auto"), ("pmix_v4", "auto"), ("mpi/PMIx_v5", "auto"), ("cray_shasta", "auto")),
+        *(("pmix", "pmix"), ("pmix_v4", "pmix"), ("mpi/PMIx_v5", "pmix"), ("cray_shasta", "auto")),
         *(("PMI2", "pmi2"), ("mpi/none", "none")),
     ],
 )

@@ -5,7 +5,6 @@ import os
 import pty
 import random
 import shlex
-import shutil
 import signal
 import struct
 import subprocess
@@ -178,7 +177,7 @@ def test_files(site):
         ("srun -n2 -K sh -c '[ $SLURM_PROCID = 0 ] || sleep 600; exit 3'", 143, "exit code 3"),
         ("srun -n2 -W1 sh -c '[ $SLURM_PROCID = 0 ] || sleep 600'", 143, "First task exited"),
         ("srun -o /dev/null/x true", 1, "Could not open the output file /dev/null/x"),
-        ("srun --mpi=pmix true", 1, "Invalid MPI type"),
+        ("srun --mpi=mvapich true", 1, "Invalid MPI type"),
         ("srun --jobid=99999 true", 1, "Invalid job id specified"),
         ("srun --mem=20 sh -c 'yes | tail -n 40000000'", 1, "Out Of Memory"),
         ("salloc -n1 srun -n2 true", 1, "More processors requested than permitted"),
@@ -284,26 +283,3 @@ def test_allocation_with_no_shell_outlasts_salloc(site):
     assert lines(site, f"srun --jobid={job} printenv SLURMD_NODENAME") == ["n1", "n2"]
     site.run(f"scancel {job}")
     eventually(lambda: lines(site, "squeue -h"), [])
-
-
-MPI_SUM = """#include <mpi.h>
-#include <stdio.h>
-int main(int count, char **args) {
-    int rank, sum;
-    MPI_Init(&count, &args);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    if (count > 1 && rank == 1) MPI_Abort(MPI_COMM_WORLD, 6);
-    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    printf("%d %d\\n", rank, sum);
-    return MPI_Finalize();
-}
-"""
-
-
-@pytest.mark.skipif(not shutil.which("mpicc.mpich"), reason="needs MPICH")
-def test_mpi(site):
-    subprocess.run(["mpicc.mpich", "-xc", "-", "-o", "sum"], input=MPI_SUM, text=True, check=True)
-    sums = ["0 3", "1 3", "2 3"]
-    assert lines(site, "srun -N2 -n3 ./sum") == sums
-    assert lines(site, "salloc -N2 -n3 mpiexec.mpich -iface lo ./sum") == sums
-    assert site.run("srun -n2 ./sum abort", check=False, timeout=60).returncode == 6

@@ -16,7 +16,8 @@ from rota_live.view import Call, ControllerView, Denied, Failure, InteractiveSes
 from rota_slurm.printing import masked
 from rota_slurm.sbatch import Submission
 
-_MPI_TYPES = ("none", "pmi2")
+_MPI_TYPES = ("none", "pmi2", "pmix")
+_PMIX_VERSIONS = [f"pmix_v{version}" for version in range(2, 7)]
 
 
 @with_chosen_statuses
@@ -27,8 +28,8 @@ async def run(call: Call, controller: ControllerView) -> int:
         return 0
     submission = await read_submission("srun", call, controller)
     options = submission.run
-    if options.mpi not in (None, *_MPI_TYPES):
-        fix = "Use --mpi=pmi2 with MPICH, or the library's own mpirun"
+    if options.mpi not in (None, *_MPI_TYPES, *_PMIX_VERSIONS):
+        fix = "Use --mpi=pmi2 with MPICH, or --mpi=pmix with Open MPI"
         raise Failure(f"Invalid MPI type '{masked(options.mpi or '')}'. {fix}")
     if not options.job_id:
         session.require_valid_tasks(submission)

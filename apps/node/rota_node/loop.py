@@ -155,7 +155,12 @@ class Peer:
             self.closed = True
             self._writer.close()
 
-    def _read(self) -> None:
+    def read_waiting(self) -> None:
+        """Handle now all that the peer has sent."""
+        while not self.closed and self._read():
+            pass
+
+    def _read(self) -> bool:
         data = read_some(self._writer.fd)
         if data == b"":
             self.close()
@@ -166,3 +171,4 @@ class Peer:
                 *lines, self._partial = self._partial.split(b"\n")
                 for line in lines:
                     self.on_message(json.loads(line))
+        return bool(data)

@@ -205,6 +205,18 @@ class StepCpus(TypedDict):
     verbose: bool
 
 
+class Pmix(TypedDict):
+    name: str
+    """The step's namespace. Only a process that knows it is served."""
+    nodes: list[str]
+    ranks: list[list[int]]
+    """On each of the nodes."""
+    library: str
+    """A path, or nothing for the system's."""
+    required: bool
+    """Whether the tasks fail on a node that lacks the library."""
+
+
 class LaunchStep(OfJob):
     """Start a step of a job that has been launched. Each node answers with `StepEnded`."""
 
@@ -219,6 +231,7 @@ class LaunchStep(OfJob):
     """The rows and columns of a pseudo-terminal for rank 0."""
     pmi: str | None
     """MPI's process mapping, if the tasks are to be offered PMI."""
+    pmix: NotRequired[Pmix | None]
     gpus: NotRequired[dict[str, NodeGpus]]
     cpus: NotRequired[StepCpus]
     time_left: float | None

@@ -21,6 +21,8 @@ def _all_absolute(paths: str) -> str:
 def _mpi_kind(text: str) -> str:
     """For a kind that rota lacks, no PMI would have each task run alone as rank 0."""
     kind = text.lower().removeprefix("mpi/")
+    if kind.startswith("pmix"):
+        return "pmix"
     return "auto" if kind.startswith(_OTHER_MPI) else kind
 
 
@@ -38,13 +40,14 @@ def _intervals(text: str) -> str:
     return text
 
 
-_OTHER_MPI = ("pmix", "cray_shasta", "openmpi", "lam", "mpich", "mvapich")
+_MPI = ("none", "pmi2", "pmix", *(f"pmix_v{version}" for version in range(2, 7)))
+_OTHER_MPI = ("cray_shasta", "openmpi", "lam", "mpich", "mvapich")
 FullPath = Annotated[str, AfterValidator(_absolute)]
 FullPaths = Annotated[str, AfterValidator(_all_absolute)]
 MpiKind = Annotated[
-    Literal["auto", "none", "pmi2"],
+    Literal["auto", "none", "pmi2", "pmix"],
     BeforeValidator(_mpi_kind),
-    Honours("auto", "none", "pmi2", "mpi/none", "mpi/pmi2"),
+    Honours("auto", *_MPI, *(f"mpi/{kind}" for kind in _MPI)),
 ]
 _TASK_PLUGINS = [
     f"{task}{name}" for task in ("", "task/") for name in ("affinity", "cgroup", "none")
@@ -61,7 +64,7 @@ _NOT_HONOURED = {
     UnkillableStepProgram RebootProgram ResumeFailProgram""": "the program is not run",
     "TaskPlugin TaskPluginParam": "it has no part in how jobs are confined",
     "MaxSwapPercent MemorySwappiness": "AllowedSwapSpace alone limits jobs' swap",
-    "MpiDefault": "it means auto: MPICH programs get PMI-1, and Open MPI needs its own mpirun",
+    "MpiDefault": "it means auto: tasks are offered PMI-1 and PMIx",
     "MpiParams": "no ports are reserved for MPI",
     "PlugStackConfig": "SPANK plugins are not loaded",
     "JobContainerType NamespaceType": "jobs share the node's /tmp",
@@ -123,7 +126,9 @@ class NodeSettings(Settings):
     max_step_count: Count = 40000
     """How many steps a job may start."""
     mpi_default: MpiKind = "auto"
-    """srun's `--mpi`. `auto` offers PMI to steps of several tasks, and `pmix` means `auto`."""
+    """srun's `--mpi`. `auto` offers both PMI-1 and PMIx."""
+    pmix_library: FullPath = ""
+    """The nodes' libpmix. Unset, it is the system's `libpmix.so.2`."""
     return_to_service: Annotated[int, Field(ge=0, le=2)] = 0
     """With 1 or 2, a node that went DOWN for its silence takes work again once it answers."""
     slurmd_parameters: Annotated[Flags, Honours("config_overrides")] = frozenset()

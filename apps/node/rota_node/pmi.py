@@ -21,9 +21,15 @@ MAX_FENCE = 4 * 2**20
 
 class PmiServer:
     def __init__(
-        self, loop: Loop, order: LaunchStep, node: str, post: Callable[[dict[str, Any]], object]
+        self,
+        loop: Loop,
+        order: LaunchStep,
+        node: str,
+        post: Callable[[dict[str, Any]], object],
+        on_event: Callable[[str, int, int], object],
     ) -> None:
-        self._loop, self._post = loop, post
+        """`on_event` is told of a rank's `init`, `finalize` and `abort`."""
+        self._loop, self._post, self._on_event = loop, post, on_event
         self._size = order["size"]
         self._local = len(order["tasks"][node])
         self._space = f"{order['job']}.{order['step']}"
@@ -32,7 +38,6 @@ class PmiServer:
         self._writers: dict[int, Writer] = {}
         self._partial: dict[int, bytes] = {}
         self._in_barrier: set[int] = set()
-        self._in_mpi: set[int] = set()
         self._fences = self._fresh_bytes = 0
 
     def open(self, rank: int, variables: dict[str, str]) -> int:
@@ -50,10 +55,6 @@ class PmiServer:
             self._pairs.update(frame["pairs"])
             while self._in_barrier:
                 self._reply(self._in_barrier.pop(), "barrier_out")
-
-    def task_ended(self, rank: int) -> None:
-        if rank in self._in_mpi:  # the others would wait for it for ever
-            self._post({"abort": None, "rank": rank})
 
     def _read(self, rank: int) -> None:
         writer = self._writers[rank]
@@ -82,7 +83,7 @@ class PmiServer:
         reply, key = partial(self._reply, rank), fields.get("key", "")
         match fields.get("cmd"):
             case "init":
-                self._in_mpi.add(rank)
+                self._on_event("init", rank, 0)
                 code = 0 if fields.get("pmi_version") == "1" else -1
                 reply(f"response_to_init pmi_version=1 pmi_subversion=1 rc={code}")
             case "get_maxes":
@@ -107,11 +108,10 @@ class PmiServer:
                     self._post({"fence": self._fences, "pairs": self._fresh})
                     self._fresh, self._fresh_bytes = {}, 0
             case "finalize":
-                self._in_mpi.discard(rank)
+                self._on_event("finalize", rank, 0)
                 reply("finalize_ack")
-            case "abort" if rank in self._in_mpi:
-                self._in_mpi.remove(rank)
+            case "abort":
                 code_text = fields.get("exitcode", "")
-                self._post({"abort": int(code_text) if code_text.isdecimal() else 1, "rank": rank})
+                self._on_event("abort", rank, int(code_text) if code_text.isdecimal() else 1)
             case command:
                 reply(f"{command}_result rc=-1 msg=not_supported")

@@ -66,7 +66,7 @@ def spawn(
         _close_agent_log()
         if confine:
             _confine(confine)
-        _become(owner)
+        become(owner)
         os.umask(program["umask"])
         _redirect(streams, program["append"])
         redirected = isinstance(streams[2], str)  # otherwise srun says it
@@ -120,7 +120,7 @@ def _close_agent_log() -> None:
     os.dup2(1, 2)
 
 
-def _become(owner: Owner) -> None:
+def become(owner: Owner) -> None:
     if owner["uid"] == os.getuid() != 0:
         return
     try:
@@ -228,7 +228,7 @@ def append_as(owner: Owner, path: str, text: str) -> None:
             signal.pthread_sigmask(signal.SIG_SETMASK, ())
             signal.alarm(2)
             _close_agent_log()
-            _become(owner)
+            become(owner)
             os.write(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), os.fsencode(text))
         finally:
             os._exit(0)

@@ -12,7 +12,7 @@ from rota_node.binding import StepBinding, bind, mask
 from rota_node.enclosure import Enclosure
 from rota_node.loop import Loop, Peer, Timer
 from rota_node.messages import Launch, LaunchStep, StepState, Task
-from rota_node.pmi import PmiServer
+from rota_node.mpi import Mpi
 from rota_node.reports import about, cancellation_notice
 from rota_node.spawn import Child, spawn, spawn_epilog
 from rota_node.streams import Streams
@@ -41,7 +41,8 @@ class StepSupervisor:
         self._loop = Loop()
         self._job_supervisor = Peer(self._loop, link, self._handle, self._job_supervisor_gone)
         self._streams = Streams(self._loop, self._to_srun, self._check_for_end)
-        self._pmi = PmiServer(self._loop, order, node, self._streams.post) if order["pmi"] else None
+        confine = partial(enclosure.join, node, ())
+        self._mpi = Mpi(self._loop, order, node, self._owner, self._streams, confine, mark)
         self._descendants = processes.Descendants()
         self._tasks: dict[int, tuple[Task, Child]] = {}
         self._epilogs: dict[int, tuple[Child, Timer | None, Task, int]] = {}
@@ -57,8 +58,8 @@ class StepSupervisor:
         processes.reap_children(self._loop, self._child_ended, self._check_for_end)
         bind(0, self._binding.cpus)  # for epilogs, and so that it moves with the job
         for local, task in enumerate(self._order["tasks"][self._node]):
-            if self._binding.problem:
-                self._task_ended(task["rank"], 1 << 8, self._binding.problem)
+            if problem := self._binding.problem or self._mpi.problem:
+                self._task_ended(task["rank"], 1 << 8, problem)
                 continue
             try:
                 child = self._start(task, local)
@@ -71,6 +72,7 @@ class StepSupervisor:
         self._pause(False)  # starts the clock
         self._check_for_end()
         self._loop.run()
+        self._mpi.clean_up()
         self._job_supervisor.send({"kind": "outcome", "outcome": self._outcome})
         self._job_supervisor.finish()
 
@@ -84,7 +86,7 @@ class StepSupervisor:
             streams = self._streams.open_terminal(size, self._owner["uid"])
         else:
             streams = self._streams.open_pipes(task, self._owner["uid"])
-        pmi = self._pmi.open(task["rank"], variables) if self._pmi else None
+        pmi = self._mpi.open(task["rank"], variables)
         try:
             child = spawn(self._owner, program, variables, streams, confine, pmi, terminal)
         finally:
@@ -105,16 +107,18 @@ class StepSupervisor:
     def _handle(self, message: dict[str, Any]) -> None:
         if message["kind"] == "stream":
             self._streams.receive(message["frame"])
-            if self._pmi and "fence" in message["frame"]:
-                self._pmi.release(message["frame"])
+            self._mpi.receive(message["frame"])
         elif message["kind"] == "signal":
-            self._descendants.signal(message["signal"], srun=message.get("srun", True))
+            self._signal(message["signal"], srun=message.get("srun", True))
         elif message["kind"] == "pause":
             self._pause(message["paused"])
         else:
             if message.get("at_once"):
-                self._descendants.signal(signal.SIGKILL)
+                self._signal(signal.SIGKILL)
             self._stop(message["state"], message["cause"])
+
+    def _signal(self, number: int, *, srun: bool = True) -> None:
+        self._descendants.signal(number, skip=self._mpi.servers, srun=srun)
 
     def _pause(self, paused: bool) -> None:
         """Stop or start the clock of the step's own time limit."""
@@ -135,8 +139,8 @@ class StepSupervisor:
             if state == "OUT_OF_MEMORY" or self._order["tasks"][self._node][0]["rank"] == 0:
                 step = f"STEP {self._order['job']}.{self._order['step']}"
                 self._streams.post({"notice": cancellation_notice(step, self._node, cause)})
-            self._descendants.signal(signal.SIGCONT)
-            self._descendants.signal(signal.SIGTERM)
+            self._signal(signal.SIGCONT)
+            self._signal(signal.SIGTERM)
             self._loop.later(self._kill_wait, self._kill_all)
         self._check_for_end()
 
@@ -147,7 +151,7 @@ class StepSupervisor:
     def _kill_all(self) -> None:
         self._killing = True
         if processes.has_children():
-            self._descendants.signal(signal.SIGKILL)
+            self._signal(signal.SIGKILL)
             self._loop.later(0.2, self._kill_all)
 
     def _child_ended(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
@@ -165,6 +169,8 @@ class StepSupervisor:
             if timer:
                 timer.cancel()
                 self._start_epilog(task, task_pid, users=False)
+        elif pid in self._mpi.servers:
+            self._mpi.server_ended(pid, status)
 
     def _start_epilog(self, task: Task, pid: int, *, users: bool) -> None:
         """The user's, or else the site's."""
@@ -190,13 +196,12 @@ class StepSupervisor:
     def _task_ended(self, rank: int, status: int, problem: str) -> None:
         processes.add_status(self._outcome, status)
         code = os.waitstatus_to_exitcode(status)
-        self._streams.post({"exit": code, "rank": rank, "problem": problem})
-        if self._pmi:
-            self._pmi.task_ended(rank)
+        self._mpi.task_ended(rank, {"exit": code, "rank": rank, "problem": problem})
 
     def _check_for_end(self) -> None:
         if self._tasks or self._epilogs:
             return
+        self._mpi.close()
         if processes.has_children():
             if not self._killing:
                 self._kill_all()

@@ -8,6 +8,13 @@ are waiting, the tasks' pipes fill and the tasks wait.
                "notice"; "want" (the number of the next piece of input, or None for no more)
     from srun  {"ack": n}, with "again" after any break in the way between;
                {"input": k, "data": ...}, empty at the end; {"size": [rows, columns]}
+
+MPI adds these.
+
+    to srun    "mpi", once a rank of the node has started it; "abort" with "rank"; "failed";
+               "fence" with "pairs", for PMI; and for PMIx "gather", the key of a gathering, with
+               one "part" of the number "of", for the nodes "to"; "taken", once it has come
+    from srun  {"fence": n, "pairs": ...}; {"pmix": key, "parts": [...]}
 """
 
 import contextlib

@@ -1,5 +1,6 @@
 """Turns a step that has been laid out into the order for its nodes and the setup for its srun."""
 
+import hashlib
 import os
 from itertools import groupby
 from typing import Any
@@ -13,7 +14,7 @@ from rota_live.running import variables
 from rota_live.running.file_patterns import expand, names_each_task
 from rota_live.running.runner import Runner
 from rota_live.running.state import Part, Run, Step
-from rota_node.messages import LaunchStep, Program, StepCpus, Task
+from rota_node.messages import LaunchStep, Pmix, Program, StepCpus, Task
 from rota_slurm.sbatch import Submission
 
 _OF_THIS_STEP = ("SLURM_GPUS_ON_NODE", "SLURM_STEP_GPUS", "SLURM_SHARDS_ON_NODE")
@@ -84,6 +85,7 @@ class StepPlan:
             "size": sum(part.tasks for part in step.parts),
             "terminal": terminal if self._submission.run.pty else None,
             "pmi": self._process_mapping(),
+            "pmix": self._pmix(),
             "time_left": spec.time_limit if limited else None,
         }
 
@@ -175,11 +177,27 @@ class StepPlan:
         self._client_files[number][rank] = path
         return None
 
+    def _pmix(self) -> Pmix | None:
+        """Also for a lone task, since Open MPI 4 does not start in a step without it."""
+        options, settings = self._submission.run, self._launches.settings
+        kind = options.mpi or settings.mpi_default
+        shell = options.pty and sum(map(len, self._ranks)) == 1
+        if not (kind.startswith("pmix") or (kind == "auto" and not shell)):
+            return None
+        secret = hashlib.blake2b(self._step.client.encode(), digest_size=12).hexdigest()
+        return Pmix(
+            name=f"rota.{self._run.job}.{self._step.number}.{secret}",
+            nodes=[part.node for part in self._step.parts],
+            ranks=self._ranks,
+            library=settings.pmix_library,
+            required=bool(options.mpi),
+        )
+
     def _process_mapping(self) -> str | None:
         """Which ranks share a node, for MPICH: runs of (first node, nodes, ranks on each)."""
         kind = self._submission.run.mpi or self._launches.settings.mpi_default
         node_of = sorted((rank, node) for node, ranks in enumerate(self._ranks) for rank in ranks)
-        if kind == "none" or (kind == "auto" and len(node_of) == 1):
+        if kind == "none" or (kind != "pmi2" and len(node_of) == 1):
             return None
         runs: list[list[int]] = []
         for node, same in groupby(node for _, node in node_of):

@@ -10,13 +10,14 @@ from rota_live.running.file_patterns import sluid
 from rota_live.running.state import Part, Run, Step
 from rota_live.stored.submission import Details
 from rota_node.gpus import VISIBLE
+from rota_node.pmix import offer, segments
 from rota_slurm.sbatch import Submission
 
 OF_BATCH = {"ENVIRONMENT": "BATCH", "SLURM_STEP_ID": "-5", "SLURM_STEPID": "-5"}
 """Slurm's number for a script's own step."""
 
 _OF_A_JOB = ("SLURM_JOB", "SLURM_ARRAY_", "SLURM_STEP", "SLURM_GPUS", "SLURM_MEM_PER_", "PMI_")
-_ALSO_OF_A_JOB = frozenset(
+_ALSO_OF_A_JOB = offer.VARIABLES.union(
     f"SLURM_{name}"
     for name in (
         *("NTASKS", "NPROCS", "NTASKS_PER_NODE", "NTASKS_PER_CORE", "CPUS_PER_TASK", "GTIDS"),
@@ -34,7 +35,11 @@ def describes_a_job(name: str) -> bool:
 
 
 def without_job(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if not describes_a_job(name)}
+    return {
+        name: value
+        for name, value in environment.items()
+        if not (describes_a_job(name) or value.startswith(segments.PREFIX))
+    }
 
 
 def of_login(uid: int, export: str | None, passed: Mapping[str, str]) -> dict[str, str]:

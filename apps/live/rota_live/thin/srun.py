@@ -9,6 +9,7 @@ import os
 import time
 from binascii import a2b_base64, b2a_base64
 
+from .gatherings import Gatherings
 from .output import Output
 from .session import AttachedClient
 from .wire import Connection, write
@@ -36,6 +37,10 @@ class StepClient:
         self._input: dict[str, Any] = {"input": -1, "data": "none yet"}
         self._arrivals: list[dict[str, str]] = []
         self._fence: dict[str, Any] = {"fence": -1, "pairs": {}}
+        self._gatherings = Gatherings(session.send)
+        self._uses_mpi = False
+        self._without_mpi: int | None = None
+        """A task that has ended without starting MPI."""
         self._aborting: bool | None = None
         self._interrupted = 0.0
         self._deadline: float | None = None
@@ -80,6 +85,7 @@ class StepClient:
             send(nodes=[node], frame={"ack": seq, "again": True})
         for frame in self._input, self._fence:
             send(frame=frame)
+        self._gatherings.repeat()
         if self._aborting is not None:
             send(abort=self._aborting)
 
@@ -89,6 +95,8 @@ class StepClient:
             self._ahead[node, frame["seq"]] = frame
         while (node, self._received[node] + 1) in self._ahead:
             self._received[node] += 1
+            if self._received[node] == 1:
+                self._gatherings.repeat(node)
             self._act(node, self._ahead.pop((node, self._received[node])))
         self._session.send(nodes=[node], frame={"ack": self._received[node]})
 
@@ -101,8 +109,22 @@ class StepClient:
             self._task_ended(node, frame["rank"], frame["exit"])
             if frame["problem"]:
                 self._session.say(f"error: {node}: task {frame['rank']}: {frame['problem']}")
+            if "without_mpi" in frame and self._without_mpi is None:
+                self._without_mpi = frame["rank"]
+                self._check_all_use_mpi()
         elif "notice" in frame:
             write(2, os.fsencode(frame["notice"].replace("\n", self._session.newline)))
+        else:
+            self._act_for_mpi(node, frame)
+
+    def _act_for_mpi(self, node: str, frame: "dict[str, Any]") -> None:
+        if "mpi" in frame:
+            self._uses_mpi = True
+            self._check_all_use_mpi()
+        elif "gather" in frame:
+            self._gatherings.add(frame)
+        elif "taken" in frame:
+            self._gatherings.taken(frame["taken"], node)
         elif "fence" in frame:
             self._arrivals.append(frame["pairs"])
             if len(self._arrivals) == len(self._received):
@@ -112,7 +134,19 @@ class StepClient:
         elif "abort" in frame and self._aborting is None:
             self._abort_code = frame["abort"]
             how = "ended without MPI_Finalize" if frame["abort"] is None else "called MPI_Abort"
-            self._session.say(f"error: task {frame['rank']} {how}")
+            self._give_up(f"task {frame['rank']} {how}")
+        elif "failed" in frame:
+            self._give_up(frame["failed"])
+
+    def _check_all_use_mpi(self) -> None:
+        if self._uses_mpi and self._without_mpi is not None and self._running:
+            self._give_up(
+                f"task {self._without_mpi} ended without MPI_Init, and others wait for it"
+            )
+
+    def _give_up(self, cause: str) -> None:
+        if self._aborting is None:
+            self._session.say(f"error: {cause}")
             self._abort()
 
     def _task_ended(self, node: str, rank: int, code: int) -> None:

@@ -136,10 +136,12 @@ def test_job_ends_with_its_srun(cluster):
     assert cluster.client.wait(job, 60).state == "CANCELLED"
 
 
-@pytest.mark.parametrize("launcher", ["srun", "mpiexec.mpich"])
-def test_mpi_across_hosts(cluster, launcher):
-    hosts.require("mpicc.mpich")
-    command = ["mpicc.mpich", "-xc", "-", "-o", cluster.work / "sum"]
+@pytest.mark.parametrize(
+    ("library", "launcher"), [("mpich", "srun"), ("mpich", "mpiexec.mpich"), ("openmpi", "srun")]
+)
+def test_mpi_across_hosts(cluster, library, launcher):
+    hosts.require(f"mpicc.{library}")
+    command = [f"mpicc.{library}", "-xc", "-", "-o", cluster.work / "sum"]
     subprocess.run(command, input=MPI_SUM, text=True, check=True, umask=0o022)
     sbatch = ["sbatch", "-W", "-t2", "-N2", "--ntasks-per-node=2", "-o", launcher, "-e", "errors"]
     # Over TCP, Debian's MPICH often deadlocks in MPI_Finalize, whatever has started it.
