@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from rota_live import testing
+from rota_live.thin.gatherings import Gatherings
 
 SUM = r"""#include <mpi.h>
 #include <signal.h>
@@ -123,3 +124,18 @@ def test_without_a_working_library():
         call = "exec 3<>/dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}; exec sleep 600"
         done = site.run(f"srun bash -c '{call}'", check=False, timeout=60)
         assert f"PMIx failed: {library}: file too short" in done.stderr
+
+
+def test_pmix_data_for_a_node_is_repeated_until_it_has_been_taken():
+    """It is lost while the controller or an agent restarts, and before a node's tasks start."""
+    sent = []
+    gatherings = Gatherings(lambda nodes, frame: sent.append((sorted(nodes), frame["parts"])))
+    for part in "ab":
+        assert sent == []
+        gatherings.add({"gather": "fence", "of": 2, "to": ["n1", "n2"], "part": part})
+    gatherings.taken("fence", "n1")
+    for node in (None, "n1", "n2"):
+        gatherings.repeat(node)
+    gatherings.taken("fence", "n2")
+    gatherings.repeat()
+    assert sent == [(nodes, ["a", "b"]) for nodes in (["n1", "n2"], ["n2"], ["n2"])]
