@@ -90,7 +90,8 @@ def overlay(folder):
 def test_the_commands_of_a_page_run(page):
     with tempfile.TemporaryDirectory() as scratch:
         work, home = Path(scratch, "work"), Path(scratch, "rota")
-        shutil.copytree(ROOT / "examples", work / "examples")
+        for folder in "examples", "benchmarks/recordings/runs":
+            shutil.copytree(ROOT / folder, work / folder)
         programs = overlay(Path(scratch, "venv"))
         environment = os.environ | {
             "PATH": f"{programs}:{os.environ['PATH']}",

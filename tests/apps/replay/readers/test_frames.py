@@ -1,5 +1,6 @@
 """DataFrames and Parquet, in and out."""
 
+from decimal import Decimal
 from io import StringIO
 from pathlib import Path
 
@@ -57,12 +58,22 @@ def untidy():
     return frame.set_index("JobID")
 
 
+def from_a_database():
+    frame = typed()
+    frame["took"] = frame["took"].dt.total_seconds().map(lambda n: Decimal(f"{n:.2f}"))
+    frame["ReqCPUS"] = frame["ReqCPUS"].map(lambda n: Decimal(f"{n:.2f}"))
+    frame["Timelimit"] = frame["Timelimit"].dt.total_seconds() / 60 - 0.5
+    return frame
+
+
 def parquet():
     pl.from_pandas(typed()).write_parquet("history")
     return "history"
 
 
-@pytest.mark.parametrize("make", [typed, untidy, parquet, lambda: pl.from_pandas(typed())])
+@pytest.mark.parametrize(
+    "make", [typed, untidy, from_a_database, parquet, lambda: pl.from_pandas(typed())]
+)
 def test_a_frame_replays_as_its_text_does(make):
     text, frame = replay("jobs.txt", **SITE), replay(make(), columns=NAMES, **SITE)
     assert list(frame.jobs()) == list(text.jobs()) and frame.summary == text.summary

@@ -16,6 +16,7 @@ from rota_slurm.table import BATCH_ROWS, CELL_BREAK, column_key
 Columns = str | Sequence[str] | Mapping[str, str] | None
 _KEYS = frozenset(map(column_key, KNOWN))
 _SECONDS = ("elapsedraw", "cputimeraw")
+_MINUTES = ("timelimit", "timelimitraw")
 _EXAMPLE = "columns={'Submit': 'submitted'}, or --columns Submit=submitted,Elapsed=run_time"
 
 
@@ -124,6 +125,10 @@ def _texts(column: Any, key: str) -> list[str]:
         column = pa.compute.if_else(pa.compute.greater(seconds, 0), shown, None)
     elif pa.types.is_duration(kind):
         column = column.cast(pa.duration("s"), safe=False).cast(pa.int64())
+    elif pa.types.is_decimal(kind):  # as from a database
+        column = column.cast(pa.float64())
+    if key in _MINUTES and pa.types.is_floating(column.type):
+        column = pa.compute.ceil(column)  # as Slurm rounds a limit
     if key in _SECONDS or key == "elapsed" or pa.types.is_duration(kind):
         return [_span(value, key in _SECONDS) for value in column.to_pylist()]
     return list(map(_text, column.to_pylist()))
