@@ -68,9 +68,8 @@ def main(count=50_000):
         files = SiteFiles(overrides=(f"Policies={folder / 'policy.py'}",))
         began, ledger = time.process_time(), Ledger(folder, writes=True)
         advice = rounds.advise(slurm, files, ledger, applies=True)
-        print(next(advice.lines()).partition(". ")[0])
-        updates = [(each.ranked.job.key, each.old, each.new) for each in advice.changes]
-        applying.apply(slurm, ledger, updates, rate=10**9)
+        print(advice.summary())
+        applying.apply(slurm, ledger, advice.changes, rate=10**9)
         taken = time.process_time() - began
     print(f"{taken:.1f} s, {taken / listing:.1f} times that of printing and reading the listings")
     return taken > count / 5000

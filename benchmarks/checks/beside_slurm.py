@@ -46,7 +46,8 @@ def main() -> tuple[bool, str]:
 
         def order() -> list[str]:
             time.sleep(1)
-            return there("squeue -h -t PD -S -p -o %i").split()
+            # Slurm starts equals by id, but squeue lists them by their expected starts.
+            return there("squeue -h -t PD -S -p,i -o %i").split()
 
         run(LAB, "up", NAME, CONF)
         try:

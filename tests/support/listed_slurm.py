@@ -7,6 +7,11 @@ from rota_beside.slurm import Slurm, SlurmError
 
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
 ALWAYS = ("JobIDRaw", "JobName", "QOS", "Comment", "SubmitLine", "Reason", "Reservation")
+CONFIG = """\
+ClusterName = lab
+SLURM_VERSION = 26.05.3
+AccountingStorageType = accounting_storage/slurmdbd
+"""
 
 
 def unix(text):
@@ -29,7 +34,7 @@ class ListedSlurm(Slurm):
     def __init__(self, conf, jobs, **listings):
         """`listings` are by subject: `config`, `assoc`, `qos`, `sshare`, `event` and so on."""
         super().__init__()
-        config = listings.pop("config", "ClusterName = lab\nSLURM_VERSION = 26.05.3\n")
+        config = listings.pop("config", CONFIG)
         self.jobs, self.calls = jobs, []
         self.listings = listings | {"config": f"SLURM_CONF = {conf}\n{config}"}
 

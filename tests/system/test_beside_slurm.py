@@ -13,7 +13,11 @@ ROOT = Path(__file__).parents[2]
 LAB = ROOT / "benchmarks" / "slurm-lab"
 pytestmark = [
     pytest.mark.cluster,
-    pytest.mark.skipif(not shutil.which("slurmctld"), reason="needs a Slurm"),
+    pytest.mark.skipif(
+        os.geteuid() != 0
+        or not all(map(shutil.which, ("slurmctld", "slurmdbd", "mariadbd", "munged"))),
+        reason="needs root, and `benchmarks/slurm-lab install`",
+    ),
 ]
 
 CONF = """\
@@ -31,7 +35,7 @@ from rota.api import Shares, hookimpl
 
 @hookimpl
 def rota_fairshare_algorithms():
-    return {"fairshare/largest": lambda site: lambda tree: Shares(tree.norm_shares)}
+    return {"fairshare/largest": lambda site: lambda tree: Shares(tree.level_shares[tree.parent])}
 """
 SET_UP = """
 for share in 1 2 3; do
@@ -56,8 +60,8 @@ def test_a_policy_orders_slurms_jobs_and_is_undone_after_a_kill(tmp_path):
 
     (tmp_path / "site.conf").write_text(CONF)
     (tmp_path / "largest.py").write_text(POLICY)
-    subprocess.run([LAB, "up", name, tmp_path / "site.conf"], check=True)
     try:
+        subprocess.run([LAB, "up", name, tmp_path / "site.conf"], check=True)
         there(SET_UP)
         waits = "until sprio -ho %S | grep -q '[1-9]'; do sleep 0.2; done"
         there(f"{ADVISE} --every 600 --rate 1 & {waits}; kill -9 $!")

@@ -11,6 +11,7 @@ _ASSOCIATION = (
     "GrpTRESMins,GrpTRESRunMins,MaxJobs,MaxTRES,MaxTRESPerNode,MaxSubmit,MaxWall,MaxTRESMins,QOS,"
     "DefaultQOS"
 )
+DEFAULT_ACCOUNTS = (*_SHOW, "user", "format=User,DefaultAccount")
 _PRIVATE = {
     "jobs": "other users' jobs",
     "accounts": "other users' accounts",
@@ -26,7 +27,7 @@ def of_accounts(cluster: str) -> dict[str, tuple[str, ...]]:
     return {
         "accounts": (*_SHOW, "assoc", f"cluster={cluster}", f"format={_ASSOCIATION}"),
         "qos": (*_SHOW, "qos"),
-        "usage": ("sshare", "-a", "-P", "-o", "Account,User,RawUsage"),
+        "usage": ("sshare", "-a", "-m", "-P", "-o", "Account,User,Partition,RawUsage"),
     }
 
 

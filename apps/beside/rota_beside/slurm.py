@@ -70,8 +70,14 @@ class Slurm:
         user = getpass.getuser()
         if os.geteuid() == 0 or self.config.get("SlurmUser", "").partition("(")[0] == user:
             return True
+        if not self.keeps_accounts:
+            return False
         level = self.run("sacctmgr", "-nP", "show", "user", f"name={user}", "format=AdminLevel")
         return level.strip() in ("Operator", "Administrator")
+
+    @property
+    def keeps_accounts(self) -> bool:
+        return self.config.get("AccountingStorageType", "").endswith("slurmdbd")
 
     @cached_property
     def config(self) -> dict[str, str]:

@@ -90,6 +90,60 @@ def test_an_id_that_comes_round_again_is_another_job(slurm):
     assert "0 jobs" in rota("advise", "--undo").stdout and slurm.queue[2].site
 
 
+def test_a_requeued_job_is_the_same_job(slurm):
+    advise("--apply")
+    slurm.queue[2].submit, slurm.queue[2].restarts = NOW, 1
+    assert "someone else" not in advise("--apply").stderr
+    assert "1 job" in rota("advise", "--undo").stdout and not slurm.queue[2].site
+
+
+def test_a_task_that_someone_else_has_set_keeps_its_factor(slurm):
+    slurm.queue += [Queued(n, array=5, limit="2:00") for n in (5, 6, 7)]
+    advise("--apply")
+    slurm.queue[-1].site = 77
+    slurm.queue.append(Queued(8, priority=10**6))
+    advise("--apply")
+    assert slurm.queue[4].site and slurm.queue[6].site == 77
+    rota("advise", "--undo")
+    assert {job.id: job.site for job in slurm.queue if job.site} == {7: 77}
+
+
+def test_a_running_job_that_sprio_lists_is_left_alone(slurm):
+    slurm.queue[2].state = "RUNNING"
+    assert "order of 3 pending jobs" in advise("--apply").stdout and not slurm.scripts
+
+
+def test_a_job_that_slurm_has_raised_to_1_is_moved_in_one_round(slurm):
+    slurm.queue[2].nice = 30_000
+    advise("--apply")
+    assert slurm.order() == [3, 1, 2, 4]
+
+
+def test_a_policy_sees_deadlines(slurm):
+    slurm.queue[3].deadline = NOW + 7200
+    policy = Path(__file__).parents[3] / "examples" / "plugins" / "deadline.py"
+    rota("advise", "--set", f"Policies={policy}", "--apply")
+    assert slurm.order() == [4, 1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("complaint", "batches"),
+    [("Unspecified error for job 3", 2), ("Unable to contact slurm controller for job 3", 1)],
+)
+def test_only_an_absent_controller_stops_the_updates(slurm, monkeypatch, complaint, batches):
+    slurm.queue += [Queued(5), Queued(6, limit="2:00")]
+    scripts = []
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    monkeypatch.setattr(slurm, "tell", lambda _, script: scripts.append(script) or [complaint])
+    said = advise("--apply", "--rate", "1")
+    assert said.exit_code and complaint in said.stderr and len(scripts) == batches
+
+
+def test_a_site_without_slurmdbd_gets_advice(slurm):
+    slurm.listings = {"config": slurm.listings["config"].replace("/slurmdbd", "/none")}
+    assert "moves 3" in advise().stdout
+
+
 def test_arrays_several_partitions_and_jobs_that_vanish(slurm, monkeypatch):
     slurm.queue += [Queued(n, array=5, limit="2:00", partition="main,short") for n in (5, 6)]
     tell = slurm.tell
@@ -168,13 +222,12 @@ def test_any_order_is_reached_and_then_left_alone(seed):
     base = {key: dice.randint(1, spread) for key in keys}
 
     def order(site):
-        jobs = (QueuedJob(key, {}, {}, {site[key]}) for key in keys)
-        return [
-            Ranked(j, 1, w, base[j.key] + site[j.key]) for j, w in zip(jobs, wanted, strict=True)
-        ]
+        jobs = (QueuedJob(key, {}, {}, {site[key]: []}) for key in keys)
+        pairs = zip(jobs, wanted, strict=True)
+        return [Ranked(j, 1, w, base[j.key] + site[j.key], site[j.key], 0) for j, w in pairs]
 
     site = dict.fromkeys(keys, 0)
-    site |= {change.ranked.job.key: change.new for change in factors.changes(order(site))}
+    site |= {change.key: change.new for change in factors.changes(order(site))}
     reached = [factors.standing(job, job.present) for job in order(site)]
     assert reached == sorted(reached, reverse=True) and reached[-1][0] >= 1
     assert factors.changes(order(site)) == []

@@ -9,6 +9,7 @@ import pytest
 from rota.errors import InputError
 from rota_beside.export import command_lines
 from rota_beside.export.folder import write_export
+from rota_beside.export.pseudonyms import Pseudonyms
 from rota_beside.slurm import Slurm, SlurmError
 from rota_replay import replay
 from support.cli import rota
@@ -23,7 +24,7 @@ ASSOCIATIONS = "Account|User|ParentName|Share\nroot|||1\n" + "".join(
     [f"{name}||root|{len(name)}\n" for name in sorted({account for account, _ in OWNERS})]
     + [f"{account}|{user}||1\n" for account, user in sorted(OWNERS)]
 )
-needs_shared = pytest.mark.skipif(not (SHARED / "runs").is_dir(), reason="there is no ../shared")
+needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="there is no ../shared")
 
 
 @pytest.fixture(autouse=True)
@@ -151,11 +152,14 @@ def test_what_names_an_owner_is_replaced_wherever_it_stands(slurm, tmp_path):
     )
     line = "sbatch -p teaching_own -A teaching -o /home/gus/out --comment=physics --mail-user=gus a"
     job = slurm.jobs[0] | {"Partition": "teaching_own", "SubmitLine": line}
-    event = "NodeName|TimeStart|TimeEnd|State|Reason\nc20|1741000000|1741000100|DRAIN|gus|did it\n"
-    listed = ListedSlurm(conf, [job], assoc=ASSOCIATIONS, event=event)
+    event = "NodeName|TimeStart|TimeEnd|State|Reason\nc20|1742000000|1742000100|DRAIN|gus|did it\n"
+    users = "User|Def Acct\ngus|teaching\n"
+    listed = ListedSlurm(conf, [job], assoc=ASSOCIATIONS, event=event, user=users)
     export(listed, tmp_path / "out", anonymise=True)
     assert not any(name in contents(tmp_path / "out") for name in ("physics", "gus", "teaching"))
     assert starts(tmp_path / "out")[0][1] is not None
+    assert "Def Acct" in contents(tmp_path / "out")
+    assert "Without start=" not in rota("replay", tmp_path / "out").stderr
 
 
 @pytest.mark.parametrize(
@@ -171,9 +175,14 @@ def test_a_command_line_keeps_what_bears_on_scheduling(line, kept):
     assert command_lines.reduced(line, "", "my job")[0] == kept
 
 
+def test_a_short_name_counts_only_as_a_whole_word():
+    names = Pseudonyms({"account": ["ai"]})
+    assert [names.of("partition", name) == name for name in ("main", "ai_gpu")] == [True, False]
+
+
 def test_private_data_is_named(slurm, tmp_path, monkeypatch):
     monkeypatch.setattr("os.geteuid", lambda: 1000)
-    slurm.listings |= {"user": "None\n", "configuration": "PrivateData = jobs,usage\n"}
+    slurm.listings |= {"format=AdminLevel": "None\n", "configuration": "PrivateData = jobs,usage"}
     missing = export(slurm, tmp_path / "out")[0].missing
     assert sum("PrivateData" in gap for gap in missing) == 2
 
@@ -196,9 +205,8 @@ def test_bad_requests_are_refused_at_once(slurm, tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["precious"]
 
 
-@needs_shared
 def test_a_run_of_slurm_26_05_replays_the_same_from_its_export(tmp_path, clock):
-    run = SHARED / "runs" / "26.05" / "outages"
+    run = ROOT / "benchmarks" / "recordings" / "runs" / "26.05" / "outages"
     clock("2026-12-30T02:00:00")
     files = {"qos": "qos.txt", "event": "events-2.txt", "reservation": "reservations-2.txt"}
     listings = {kind: (run / name).read_text() for kind, name in files.items()}

@@ -64,25 +64,33 @@ def advise(
 
     def one_round(slurm: Slurm, ledger: Ledger) -> None:
         advice = rounds.advise(slurm, site_files, ledger, applies=apply)
-        for notice in set(advice.notices) - told:
-            notify(notice)
+        for notice in advice.notices:
+            if notice not in told:
+                notify(notice)
         told.clear()
         told.update(advice.notices)
-        lines = [json.dumps({"jobs": advice.jobs()})] if as_json else list(advice.lines())
-        click.echo("\n".join(lines[: 1 if every and apply else None]))
+        click.echo(json.dumps({"jobs": advice.jobs()}) if as_json else advice.summary())
+        in_full = advice.changes and not as_json and not (every and apply)
+        if in_full:
+            click.echo("\n".join(["", *advice.table(), ""]))
         if apply:
             # What does not fit in one period is left to the next, which has fresher figures.
-            due = advice.changes[: every and every * rate]
-            applying.apply(slurm, ledger, [(c.ranked.job.key, c.old, c.new) for c in due], rate)
-        elif advice.changes and not as_json:
-            click.echo("\nNothing was changed. --apply sets these, and --undo takes them back.")
+            applying.apply(slurm, ledger, advice.changes[: every and every * rate], rate)
+        if in_full and apply:
+            click.echo(f"They are set, and {folder / 'changes.log'} lists them.")
+        elif in_full:
+            click.echo("Nothing was changed. --apply sets these, and --undo takes them back.")
 
     with ExitStack() as stack:
         ledger = stack.enter_context(closing(Ledger(folder, writes=writes)))
         if writes:
             _log_to(folder / "changes.log", stack)
         if undo:
-            count = applying.undo(slurm, ledger, read_queue(slurm), rate)
+            queue = read_queue(slurm)
+            if others := sum(bool(ledger.foreign(job)) for job in queue):
+                whose = f"which the ledger in {folder} does not have"
+                notify(f"the SiteFactor of {counted(others, 'job')} stays, {whose}")
+            count = applying.undo(slurm, ledger, queue, rate)
             return click.echo(f"The SiteFactor of {counted(count, 'job')} is 0 again.")
         if not every:
             return one_round(slurm, ledger)

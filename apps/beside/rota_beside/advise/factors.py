@@ -3,8 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
 
+from rota_beside.advise.applying import Update
 from rota_beside.advise.ranking import Ranked
 
 MOST = 2**31 - 3
@@ -13,26 +13,20 @@ _MARGIN = 10
 """Points between jobs that the policy sets far apart, so that rounding does not swap them."""
 
 
-class Change(NamedTuple):
-    ranked: Ranked
-    old: int
-    new: int
-
-
 def standing(job: Ranked, priority: int) -> tuple[int, int, int]:
     """Higher goes first. Slurm breaks a tie by submit time, and then by id."""
     return priority, -job.job.key.submit, -job.job.key.id
 
 
-def changes(order: Sequence[Ranked]) -> list[Change]:
+def changes(order: Sequence[Ranked]) -> list[Update]:
     """From the top of the queue down. A higher tier goes first whatever the priorities."""
     found = []
     for _, tier in groupby(order, key=lambda job: job.tier):
         rising = list(tier)[::-1]
         for job, priority in reversed(list(zip(rising, _priorities(rising), strict=True))):
-            [old] = job.job.site_factors
-            if (new := max(-MOST, min(old + priority - job.present, MOST))) != old:
-                found.append(Change(job, old, new))
+            new = job.site_factor + priority - job.present + job.shortfall * (priority > 1)
+            if job.job.site_factors.keys() != {new := max(-MOST, min(new, MOST))}:
+                found.append(Update(job.job.key, job.site_factor, new))
     return found
 
 

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rota.api import Site
 from rota.errors import InputError, Refused
@@ -22,6 +22,7 @@ from rota_replay.readers.sacct.timestamps import TimeParser
 from rota_replay.submission import Submission
 from rota_slurm.conf import config_of
 from rota_slurm.options import SiteFiles
+from rota_slurm.printing import counted
 from rota_slurm.zones import own_zone
 
 ACTS = "rota_priority_factor"
@@ -37,6 +38,8 @@ class Ranked(NamedTuple):
     """Its priority under the policy, in the partition where it stands first."""
     present: int
     """Slurm's in that partition, with its SiteFactor."""
+    site_factor: int
+    shortfall: int
 
 
 def site_of(slurm: Slurm, files: SiteFiles, now: int) -> Site:
@@ -44,18 +47,18 @@ def site_of(slurm: Slurm, files: SiteFiles, now: int) -> Site:
     if not (conf := files.conf or slurm.conf_path()):
         raise InputError("", "the cluster's slurm.conf is not on this host", "Give a copy with -f")
     with tempfile.TemporaryDirectory() as folder:
-        paths = {}
+        paths: dict[str, Any] = {}
         for kind, command in listings.of_accounts(slurm.config["ClusterName"]).items():
-            if not getattr(files, kind):
+            if slurm.keeps_accounts and not getattr(files, kind):
                 paths[kind] = Path(folder, kind)
                 paths[kind].write_text(slurm.run(*command), encoding="utf-8")
-        return replace(files, conf=conf, **paths).load(origin=now, timezone=own_zone())  # type: ignore[arg-type]
+        return replace(files, conf=conf, **paths).load(origin=now, timezone=own_zone())
 
 
 @gc_paused()
 def rank(queue: Sequence[QueuedJob], site: Site, slurm: Slurm) -> tuple[list[Ranked], list[str]]:
     """The jobs that compete, first to last, and notices."""
-    now, competing = site.origin, {job.key.id: job for job in queue if job.priorities}
+    now, competing = site.origin, {job.key.id: job for job in queue if job.standings}
     members = ((job.cells["User"], job.cells["Account"] or None) for job in competing.values())
     site = replace(site, accounts=site.accounts.including(members))
     with closing(Choices(site)) as choices:
@@ -66,21 +69,22 @@ def rank(queue: Sequence[QueuedJob], site: Site, slurm: Slurm) -> tuple[list[Ran
         for request in _requests(list(competing.values()), site):
             cells = competing[request.number].cells
             since = int(cells["Accrue"]) if cells["Accrue"].isdecimal() else now
-            spec = request.request()
-            if nice := int(cells["Nice"]):
-                spec = spec.replace(nice=nice)
+            own = {"nice": int(cells["Nice"])} if cells["Nice"] != "0" else {}
+            if cells["Deadline"].isdecimal():
+                own["deadline"] = int(cells["Deadline"])
+            spec = (replace(request, own=own) if own else request).request()
             with suppress(Refused):
                 engine.handle(events.Submit(spec, request.number, min(since, now)), now)
         ranked = []
         for cycle in engine.step_by_hand(now):
             for row in cycle.queue:
-                if (job := competing.get(row.id)) and row.partition in job.priorities:
-                    tier, present = row.shape.partition.priority_tier, job.priorities[row.partition]
-                    ranked.append(Ranked(competing.pop(row.id), tier, cycle.priority(row), present))
+                if (job := competing.get(row.id)) and (shown := job.standings.get(row.partition)):
+                    tier, wanted = row.shape.partition.priority_tier, cycle.priority(row)
+                    ranked.append(Ranked(competing.pop(row.id), tier, wanted, *shown))
             break
     if competing:
-        some = f"{len(competing):,} pending jobs, such as {min(competing)},"
-        notices.append(f"{some} could not run under this slurm.conf, and keep their priorities")
+        some = f"{counted(len(competing), 'pending job')}, such as {min(competing)}"
+        notices.append(f"left alone, as unable to start under this slurm.conf: {some}")
     return ranked, notices
 
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -35,6 +35,9 @@ def write_export(
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(str(folder), "it is there already", "Name a new folder, or an empty one")
     start, cluster = _start(asked), slurm.config["ClusterName"]
+    if not slurm.keeps_accounts:
+        fix = "It takes AccountingStorageType=accounting_storage/slurmdbd"
+        raise InputError("", "this Slurm keeps no history of its jobs", fix)
     folder.parent.mkdir(parents=True, exist_ok=True)
     # Beside the folder and not in it, since it has the real names.
     partial = folder.with_name(f"{folder.name}.partial")
@@ -111,6 +114,10 @@ def _tables(
             tables.append(read_listing(kind, slurm.run(*command)))
         except SlurmError as error:
             missing.append(f"{kind}, since {error}")
+    for table in tables:
+        if table.kind == "accounts":
+            with suppress(SlurmError):
+                table.join(read_listing("users", slurm.run(*listings.DEFAULT_ACCOUNTS)))
     return [table for table in tables if table.rows]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 _SLURMS_OWN = {"user": {"root"}, "account": {"root"}, "qos": {"normal"}, "reason": {"powered down"}}
 _SHORTEST = 3
-"""A name that is shorter than this is in a partition's or a QOS's only by chance."""
+"""A name that is shorter than this counts in a partition's or a QOS's only as a whole word."""
 
 
 class RealNames:
@@ -35,7 +35,7 @@ class Pseudonyms(RealNames):
             for number, name in enumerate(ordered, 1):
                 self._given[kind][name] = f"{kind}{number:0{len(str(len(ordered)))}}"
         owners = {name.lower() for kind in ("user", "account") for name in self._given[kind]}
-        self._owners = [name for name in owners - {"root"} if len(name) >= _SHORTEST]
+        self._owners = owners - {"root"}
 
     def of(self, kind: str, name: str) -> str:
         given, key = self._given[kind], _folded(kind, name)
@@ -43,9 +43,13 @@ class Pseudonyms(RealNames):
             return name
         if key not in given:
             # A partition or a QOS keeps its name, unless that is its owner's.
-            public = kind in ("partition", "qos") and not any(o in key for o in self._owners)
+            public = kind in ("partition", "qos") and not self._names_an_owner(key)
             given[key] = "" if public else f"{kind}{len(given) + 1}"
         return given[key] or name
+
+    def _names_an_owner(self, name: str) -> bool:
+        words = re.split(r"[\W_]", name)
+        return any(o in (name if len(o) >= _SHORTEST else words) for o in self._owners)
 
 
 def _folded(kind: str, name: str) -> str:

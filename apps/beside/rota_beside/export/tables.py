@@ -6,7 +6,7 @@ from rota_beside.export.pseudonyms import RealNames
 from rota_slurm.table import column_key
 
 _NAMES = {
-    **dict.fromkeys(("account", "parname", "parentname"), "account"),
+    **dict.fromkeys(("account", "parname", "parentname", "defacct"), "account"),
     **dict.fromkeys(("qos", "defqos", "preempt"), "qos"),
     "user": "user",
     "partition": "partition",
@@ -26,6 +26,13 @@ class Listing:
     def column(self, name: str) -> list[str]:
         places = [n for n, title in enumerate(self.header) if column_key(title) == name]
         return [row[place].strip() for row in self.rows for place in places]
+
+    def join(self, other: "Listing") -> None:
+        """Add the other's second column, to the rows that have the value of its first."""
+        (key, title), values = other.header, {row[0]: row[1] for row in other.rows}
+        for row, name in zip(self.rows, self.column(column_key(key)), strict=True):
+            row.append(values.get(name, ""))
+        self.header.append(title)
 
     def text(self, names: RealNames) -> str:
         kinds = _NAMES | {"name": _NAME_COLUMN.get(self.kind, "")}

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from rota_replay.bookings import Booking
 from rota_replay.export import EVENTS_COMMAND, RESERVATIONS_COMMAND
+from rota_replay.export_folder import exported_options
 from rota_replay.history import History
 from rota_replay.outages import Outage
 from rota_replay.readers.sacctmgr.events import outages
@@ -43,7 +45,8 @@ def _elsewhen(
     listing: Listing, spells: Sequence[Booking | Outage], history: History
 ) -> Iterator[str]:
     jobs = history.submissions
-    if spells and jobs:
+    # An export's listings are of its own period.
+    if spells and jobs and not exported_options(Path(listing.name).parent):
         last = max((job.recorded_start or job.at) + job.runtime for job in jobs)
         if not any(spell.start <= last and spell.end > jobs[0].at for spell in spells):
             yield (
