@@ -121,6 +121,8 @@ class MetricsSettings(Settings):
 
     metrics_listen: str = ""
     """Where Prometheus metrics are served: a port on loopback, or ADDRESS:PORT."""
+    metrics_labels: Flags = frozenset()
+    """`user`, `account` or both: metrics then say what each holds and uses, to whoever asks."""
 
     @field_validator("metrics_listen")
     @classmethod
@@ -128,6 +130,13 @@ class MetricsSettings(Settings):
         if text:
             split_address(text)
         return text
+
+    @field_validator("metrics_labels")
+    @classmethod
+    def _are_labels(cls, given: frozenset[str]) -> frozenset[str]:
+        if unknown := given - {"USER", "ACCOUNT"}:
+            raise ValueError(f"{min(unknown).lower()} is neither user nor account")
+        return given
 
 
 MODELS = ControllerSettings, PrivacySettings, RunningSettings, SubmissionSettings, MetricsSettings

@@ -1,3 +1,4 @@
+import getpass
 import socket
 import urllib.error
 import urllib.request
@@ -140,6 +141,32 @@ def test_addresses():
     for text in (":9341", "0", "65536", "head", "::1:9341", "http://head:80"):
         with pytest.raises(ValueError, match="ADDRESS:PORT"):
             split_address(text)
+
+
+def test_users_and_accounts_are_named_only_on_request(watched, tmp_path):
+    cluster, port = watched
+    conf, me = cluster.conf.read_text(), getpass.getuser()
+
+    def owners(labels):
+        cluster.conf.write_text(f"{conf}{labels}\n")
+        assert cluster.run("scontrol reconfigure").stderr == ""
+        return {key: value for key, value in scrape(port).items() if "owner" in key[0]}
+
+    cluster.run(["scancel", "--me"])
+    jobs = [sbatch(cluster, f"-A {name} --gres=gpu:1", GATE, cwd=tmp_path) for name in "ab"]
+    sbatch(cluster, "-A b --hold", cwd=tmp_path)
+    for job in jobs:
+        cluster.wait_for_start(job, 60)
+    both = owners("MetricsLabels=user,account")
+    assert both["rota_owner_jobs", "b", "pending", me] == 1
+    assert both["rota_owner_resources_allocated", "a", "gres/gpu", me] == 1
+    assert ("rota_owner_resources_used", "a", "gres/gpu", me) not in both  # unknown, not idle
+    assert owners("MetricsLabels=user")["rota_owner_resources_allocated", "gres/gpu", me] == 2
+    assert me not in str(owners("MetricsLabels=account"))
+    with pytest.raises(AssertionError, match="job is neither user nor account"):
+        owners("MetricsLabels=job")
+    assert owners("") == {}
+    cluster.run(["scancel", "--me"])
 
 
 def test_private_data_closes_the_metrics_unless_the_site_opens_them(watched):

@@ -219,7 +219,8 @@ class Controller:
             dispatcher = choices.build("dispatch")
             if self.storage_of(choices) != self._storage:
                 notices.append("the change of accounting storage applies when rota is next started")
-            if choices.site.settings(MetricsSettings) != self.site.settings(MetricsSettings):
+            old, new = (each.settings(MetricsSettings) for each in (self.site, choices.site))
+            if old.metrics_listen != new.metrics_listen:
                 notices.append("the change of MetricsListen applies when rota is next started")
             self._replace(choices)
         self._use(sources)

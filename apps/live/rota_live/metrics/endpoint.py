@@ -16,7 +16,7 @@ from prometheus_client import generate_latest
 
 from rota_live.controller import Controller
 from rota_live.metrics.figures import read_figures
-from rota_live.settings import PrivacySettings
+from rota_live.settings import MetricsSettings, PrivacySettings
 
 MAX_SCRAPERS = 16
 TIMEOUT = 10
@@ -39,6 +39,7 @@ class Endpoint(ThreadingTCPServer):
         self._scrapers: set[object] = set()
         self._reading = threading.Lock()
         self._page, self._fresh_until = b"", 0.0
+        self._labels = frozenset[str]()
         self.socket.setblocking(False)
         self._loop.add_reader(self.socket, self.handle_request)
 
@@ -51,10 +52,11 @@ class Endpoint(ThreadingTCPServer):
 
     def page(self) -> bytes:
         with self._reading:
-            if (began := time.monotonic()) >= self._fresh_until:
+            labels = self._controller.site.settings(MetricsSettings).metrics_labels
+            if (began := time.monotonic()) >= self._fresh_until or labels != self._labels:
                 reading = read_figures(self._controller)
                 figures = asyncio.run_coroutine_threadsafe(reading, self._loop).result(TIMEOUT)
-                self._page = generate_latest(figures)
+                self._page, self._labels = generate_latest(figures), labels
                 self._fresh_until = began + min((time.monotonic() - began) / MAX_DUTY, 60)
             return self._page
 

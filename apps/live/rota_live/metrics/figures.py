@@ -1,10 +1,10 @@
 """Reads the metrics from the controller, in slices between which it gets on with its work.
 
-No label names a user, an account or a job: anyone who can reach the port may read these.
+Anyone who can reach the port may read these, so only MetricsLabels makes them name anyone.
 """
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
@@ -12,13 +12,17 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from rota.runtime import UNFINISHED, EndState
 from rota_live.controller import Controller
+from rota_live.metrics.owners import Owned
 from rota_live.running.reasons import Reason
+from rota_live.settings import MetricsSettings
 from rota_slurm.printing import masked, without_surrogates
 
 SLICE = 500
 """Jobs or nodes looked at in one turn of the loop."""
 MAX_REASONS = 100
 """A policy may make a reason from a job's own text, so the rarer ones are counted as Other."""
+MAX_OWNERS = 1000
+"""Users may make accounts by naming them, so those who hold least are counted as one."""
 MAX_LABEL = 200
 
 Values = Mapping[Any, float]
@@ -56,6 +60,8 @@ async def read_figures(controller: Controller) -> Figures:
     await _queue(controller, figures)
     await _nodes(controller, figures)
     _work(controller, figures)
+    if labels := controller.site.settings(MetricsSettings).metrics_labels:
+        await _owners(controller, figures, sorted(map(str.lower, labels), reverse=True))
     return figures
 
 
@@ -127,6 +133,29 @@ async def _nodes(controller: Controller, figures: Figures) -> None:
     figures.add("nodes", "Nodes.", states, "state")
     figures.add("node_unavailable", "1 for a node out of service.", troubled, "node state reason")
     figures.add("node_load", "The load average that a node last reported.", loads, "node")
+
+
+async def _owners(controller: Controller, figures: Figures, labels: list[str]) -> None:
+    owners = defaultdict[tuple[str, ...], Owned](Owned)
+    numbers = list(controller.engine.jobs)
+    for first in range(0, len(numbers), SLICE):
+        for job in filter(None, map(controller.engine.jobs.get, numbers[first : first + SLICE])):
+            owner = tuple(_label(getattr(job, label) or "") for label in labels)
+            owners[owner].add(job, controller)
+        await asyncio.sleep(0)
+    for owner in sorted(owners, key=lambda owner: -owners[owner].held["cpu"])[MAX_OWNERS:]:
+        owners[("(other)",) * len(labels)].absorb(owners.pop(owner))
+    for name, part, label, meaning in (
+        ("jobs", "jobs", "state", "Unfinished jobs."),
+        ("resources_allocated", "held", "resource", "What their jobs hold."),
+        ("resources_used", "used", "resource", "What their jobs were last seen to use."),
+    ):
+        values = {
+            (*owner, key): value
+            for owner, owned in owners.items()
+            for key, value in getattr(owned, part).items()
+        }
+        figures.add(f"owner_{name}", meaning, values, " ".join([*labels, label]))
 
 
 def _work(controller: Controller, figures: Figures) -> None:
