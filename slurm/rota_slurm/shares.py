@@ -41,6 +41,14 @@ class FairShare:
     def of(self, tree: Tree) -> Shares:
         return shares_of(self.name, self._algorithm, tree)
 
+    def of_cluster(self) -> list[float | None]:
+        """Each association's shares as a fraction of the cluster. `fairshare=parent` has none."""
+        found: list[float | None] = [1.0]
+        columns = self.tree.parent, self.tree.level_shares, self.tree.uses_parent
+        for parent, share, has_none in zip(*(each[1:].tolist() for each in columns), strict=True):
+            found.append(None if has_none else share * found[parent])
+        return found
+
     def tree_at(self, usage: UsageType, now: int) -> Tree:
         """With the usage of the last priority calculation."""
         return self.tree.with_usage(usage.calculated(now), lambda row: usage.tres_seconds(row, now))

@@ -4,6 +4,7 @@
 
     cli         `rota up`, `down`, `backup` and so on
     daemon      the controller's process and its socket
+    top         the screen of `rota top`
     view        what sbatch, squeue and a site's own commands see of the controller
     interactive the controller's half of srun and salloc
     metrics     figures for Prometheus

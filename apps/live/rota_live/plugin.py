@@ -11,9 +11,9 @@ from rota.api import Settings, hookimpl
 
 @hookimpl
 def rota_register_commands(cli: click.Group) -> None:
-    from rota_live.cli import cluster, forecast, storage
+    from rota_live.cli import cluster, forecast, storage, top
 
-    for command in (*cluster.COMMANDS, *storage.COMMANDS, forecast.forecast):
+    for command in (*cluster.COMMANDS, *storage.COMMANDS, forecast.forecast, top.top):
         cli.add_command(command)
 
 

@@ -17,6 +17,7 @@ from rota_live.calls.call import Call, Failure, encode
 from rota_live.calls.identity import limits_of
 from rota_live.controller import Controller, submissions
 from rota_live.controller.dialogue import Dialogue
+from rota_live.daemon.overview import overview
 from rota_live.running.health import NOT_RESPONDING
 from rota_live.stored.journal import as_json
 from rota_live.stored.submission import Details, Payload
@@ -177,6 +178,9 @@ class Operations:
                 raise Refused(f"--job {request!r}", str(refusal)) from None
             found.append((request, *start[1:]))
         return found
+
+    async def top(self) -> dict[str, Any]:
+        return await overview(self.view, self.call.caller.user)
 
     def query(self, name: Any, args: Any) -> Any:
         return self.view.ask(name, args)

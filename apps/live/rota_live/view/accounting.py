@@ -173,12 +173,18 @@ class AccountingView(Subject):
     def shares(self) -> list[dict[str, Any]]:
         """What `rota shares --json` shows of each association, in the order of `site.accounts`.
 
-        Each has its `row` there, since PrivateData may leave some out.
+        Each has its `row` there, since PrivateData may leave some out, and its
+        `cluster_share`: its fraction of the whole cluster, or None with `fairshare=parent`.
         """
         controller, shows = self._controller, self._privacy.shows_usage
-        rows = FairShare(controller.choices).rows_at(self._usage, controller.now)
+        fair_share = FairShare(controller.choices)
+        rows, whole = fair_share.rows_at(self._usage, controller.now), fair_share.of_cluster()
         pairs = enumerate(zip(controller.site.accounts.associations, rows, strict=True))
-        return [figures | {"row": row} for row, (entry, figures) in pairs if shows(entry)]
+        return [
+            figures | {"row": row, "cluster_share": whole[row]}
+            for row, (entry, figures) in pairs
+            if shows(entry)
+        ]
 
     def lists(self, entity: str) -> Callable[[Association], bool]:
         """Which rows of `site.accounts` a list by `account`, `user` or `association` shows."""

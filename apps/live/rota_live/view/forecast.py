@@ -1,6 +1,7 @@
 """When jobs are likely to start, learnt from the cluster's own recent records."""
 
 import asyncio
+import time
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from math import inf
@@ -18,6 +19,8 @@ _MOST_FINISHED = 50_000
 """Of a fortnight's jobs, the latest that are learnt from."""
 _FRESH = 10
 """Seconds for which one forecast serves every caller, unless a job has come or gone."""
+_MAX_DUTY, _LONGEST_REST = 0.03, 120
+"""The share of the time that callers who ask again and again may have spent on forecasts."""
 
 
 @dataclass
@@ -28,6 +31,7 @@ class _Memory:
     read_at: int = 0
     starts: dict[int, Start] = field(default_factory=dict)
     made_at: int = 0
+    rest_until: float = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -37,8 +41,11 @@ _memories: WeakKeyDictionary[Controller, _Memory] = WeakKeyDictionary()
 class ForecastView(Subject):
     """The work is done on a thread, so scheduling goes on."""
 
-    async def starts(self) -> dict[int, Start]:
-        """By job id, of the jobs that the caller may see."""
+    async def starts(self, *, polling: bool = False) -> dict[int, Start]:
+        """By job id, of the jobs that the caller may see.
+
+        With `polling`, a costly forecast serves for longer, and so may lack the newest jobs.
+        """
         controller = self._controller
         memory = _memories.setdefault(controller, _Memory())
         async with memory.lock:
@@ -46,11 +53,14 @@ class ForecastView(Subject):
             held = {job_id for job_id in pending if controller.engine.jobs[job_id].held}
             untimed = {job_id for job_id, start in memory.starts.items() if start.start is None}
             stale = controller.now >= memory.made_at + _FRESH
-            if pending and (stale or pending != memory.starts.keys() or held != untimed):
-                memory.made_at = controller.now
+            outdated = stale or pending != memory.starts.keys() or held != untimed
+            if pending and outdated and not (polling and time.monotonic() < memory.rest_until):
+                memory.made_at, began = controller.now, time.process_time()
                 forecast = await self._forecast(memory)
                 starts = await asyncio.to_thread(forecast.of_pending)
                 memory.starts = {int(start.id): start for start in starts}
+                rest = min((time.process_time() - began) / _MAX_DUTY, _LONGEST_REST)
+                memory.rest_until = time.monotonic() + rest
             shown = filter(self._privacy.shows_job, controller.engine.jobs.values())
             waiting = (job.id for job in shown if job.state == "PENDING")
             return {n: memory.starts[n] for n in waiting if n in memory.starts}

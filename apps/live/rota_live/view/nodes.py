@@ -74,6 +74,10 @@ class NodesView(Subject):
     def gpu_numbers(self, node: str) -> list[int]:
         return [gpu["number"] for gpu in self._controller.runner.launches.gpus_on(node)]
 
+    def gpu_types(self, node: str) -> dict[int, str]:
+        """By number. A GPU of no type has an empty one."""
+        return {g["number"]: g["type"] for g in self._controller.runner.launches.gpus_on(node)}
+
     def gpus_held_on(self, node: str) -> list[HeldGpus]:
         self._privacy.require("nodes")
         return [HeldGpus(part.gpus, part.shards) for part in self._controller.runner.parts_on(node)]

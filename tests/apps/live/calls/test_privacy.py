@@ -22,6 +22,7 @@ pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="acting as several use
 
 ALL = "accounts,events,jobs,nodes,partitions,reservations,usage,users"
 SITE = f"{CONF}PriorityWeightFairshare=100\nPolicies=./answers.py\nPublicQueries=time\n"
+SITE = SITE.replace("RealMemory", "Gres=gpu:1 RealMemory")
 POLICY = "from rota.api import hookimpl\n@hookimpl\ndef rota_query(name):\n    return name\n"
 SET_UP = """\
 add account physics,chemistry description=about
@@ -75,7 +76,7 @@ def shared():
         cluster.run("sacctmgr -i", input=SET_UP)
         # Jobs 1 to 3 run, 4 has ended, and 5 and 6 wait.
         for user, options in (
-            *(("games", "-Jsecret"), ("daemon", ""), ("lp", ""), ("games", "-H -Jsecret")),
+            *(("games", "-G1 -Jsecret"), ("daemon", ""), ("lp", ""), ("games", "-H -Jsecret")),
             *(("games", "-N2 --exclusive -Jsecret"), ("daemon", "-N2 --exclusive --nice=500")),
         ):
             cluster.said(user, f"sbatch -o/dev/null -t10 {options} --wrap 'sleep 600'")
@@ -102,6 +103,25 @@ def test_nothing_of_another_user_comes_out_anywhere(shared):
         assert others.search(shared.said("man", listing)), listing
         assert not others.search(shared.said("daemon", listing)), listing
         assert not others.search(shared.said("bin", listing.replace(" ", " --json ", 1))), listing
+
+
+def test_top_shows_others_only_as_far_as_they_are_public(shared):
+    def top(user, hidden):
+        shared.hide(hidden)
+        return shared.api(user, "top")["result"]
+
+    assert not re.search("games|secret|chemistry", str(seen := top("daemon", ALL)))
+    assert [job["id"] for job in seen["jobs"] + seen["queue"]] == ["2", "6"]
+    assert (seen["nodes"], seen["waiting"]) == ([], 1)
+    assert len(top("man", ALL)["jobs"]) == 3
+    seen = top("daemon", "jobs")
+    assert "secret" not in str(seen) and sum(node["cpus_held"] for node in seen["nodes"]) == 3
+    assert [holder["user"] for gpu in seen["gpus"] for holder in gpu["holders"]] == [None]
+    assert all(row["cpus"] is None for row in seen["shares"] if row["user"] != "daemon")
+    eventually(lambda: all(job["memory_used"] for job in top("man", "usage")["jobs"]))
+    seen = top("daemon", "usage")
+    assert [job["user"] for job in seen["jobs"] if job["memory_used"]] == ["daemon"]
+    assert [row["user"] for row in seen["shares"]] == ["daemon"]
 
 
 def test_jobs_are_seen_by_their_owners_and_coordinators(shared):
