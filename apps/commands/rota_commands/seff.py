@@ -21,6 +21,8 @@ async def run(call: Call, controller: ControllerView) -> None:
     lines = list(_identity(job))
     if job.start is None:
         lines.append(f"Efficiency not available for jobs in the {job.state} state.")
+    elif job.end is None and _is_private(controller, job):
+        lines.append("Efficiency not available: PrivateData hides what another's job now uses.")
     else:
         if job.end is None:
             steps = await _with_samples(controller, job, steps)
@@ -28,6 +30,11 @@ async def run(call: Call, controller: ControllerView) -> None:
         if job.end is None:
             lines.append("WARNING: The job has not ended, so these figures are those so far.")
     call.out("".join(f"{masked(line)}\n" for line in lines))
+
+
+def _is_private(controller: ControllerView, record: JobRecord) -> bool:
+    job = controller.jobs.get(record.number)
+    return job is not None and controller.usage.hides(job)
 
 
 async def _find(controller: ControllerView, text: str) -> JobWithSteps:

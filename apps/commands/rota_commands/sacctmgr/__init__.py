@@ -80,6 +80,8 @@ async def _execute(
             "user",
         ) and not controller.is_coordinator:
             controller.require_operator()
+        if (_CHANGES[verb], request.entity) == (changes.delete, "qos"):
+            controller.require_admin()  # or a refusal could name an association that is private
         await _change(call, controller, options, partial(_CHANGES[verb], request=request))
 
 

@@ -196,6 +196,8 @@ def _targets(edit: Edit, request: Clauses, verb: str, nothing: str) -> list[Line
     if not request.conditions and request.entity != "cluster":
         raise refusal(f" No conditions given to {verb}, not executing.")
     lines = matching(edit.before, edit.cluster.name, request)
+    shown = edit.is_shown(request.entity)
+    lines = [line for line in lines if not line.association or shown(line.association)]
     if request.entity == "account":
         lines = [line for line in lines if not line.user]
     if not lines:

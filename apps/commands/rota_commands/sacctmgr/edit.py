@@ -1,6 +1,6 @@
 """A pending change to the account tree. Nothing takes effect unless all of it is valid."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 
 from rota.api import Accounts, Association, Limits, Qos
@@ -34,6 +34,10 @@ class Edit:
     def account(self, name: str) -> str | None:
         """An existing account's own spelling."""
         return self._spellings.get(name.lower())
+
+    def is_shown(self, entity: str) -> Callable[[Association], bool]:
+        """What PrivateData keeps out of a listing is not matched, or the report would list it."""
+        return self._controller.accounting.lists("association" if entity == "user" else entity)
 
     def put(self, entry: Association) -> None:
         self.associations[key_of(entry)] = entry

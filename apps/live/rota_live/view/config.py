@@ -26,7 +26,10 @@ class ConfigView(Subject):
 
     def values(self) -> dict[str, str]:
         """The keys that `scontrol show config` lists."""
-        return show_config(self._controller.site, self._controller.choices)
+        values = show_config(self._controller.site, self._controller.choices)
+        if private := self._controller.private_data:  # in full, however it was written
+            values["PrivateData"] = ",".join(sorted(private)).lower()
+        return values
 
     def notices(self) -> list[str]:
         """What `rota up` would say of it."""

@@ -16,6 +16,10 @@ class UsageView(Subject):
         run = self._run(job)
         return self._controller.runner.samples.of_job(run) if run else None
 
+    def hides(self, job: Job) -> bool:
+        """Whether PrivateData keeps its samples from the caller."""
+        return not (self._privacy.shows_job(job) and self._privacy.shows_usage(job))
+
     def tasks(self, job: Job, step: str) -> list[TaskUsage]:
         """Those of a running step, such as `batch` or `0`, by rank."""
         run, number = self._run(job), int(step) if step.isdecimal() else BATCH
@@ -48,12 +52,7 @@ class UsageView(Subject):
         return usage
 
     def _run(self, job: Job) -> Run | None:
-        return (
-            self._controller.runner.run_of(job) if self._shows(job) and not job.finished else None
-        )
-
-    def _shows(self, job: Job) -> bool:
-        return self._privacy.shows_job(job) and self._privacy.shows_usage(job)
+        return None if job.finished or self.hides(job) else self._controller.runner.run_of(job)
 
     def _masked(self, node: str, gpu: GpuLoad) -> GpuLoad:
         """A GPU's figures are those of whoever is on it."""
@@ -64,6 +63,6 @@ class UsageView(Subject):
             if any(part.node == node and gpu.number in part.gpus for part in runs[number].parts)
         )
         own = tuple(process for process in gpu.outsiders if process.user == self._caller.user)
-        if own == gpu.outsiders and all(job and self._shows(job) for job in holders):
+        if own == gpu.outsiders and all(job and not self.hides(job) for job in holders):
             return gpu
         return replace(gpu, utilization=None, memory=None, outsiders=own)

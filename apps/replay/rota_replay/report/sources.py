@@ -28,7 +28,8 @@ from rota_slurm.options import SiteFiles
 _STORE = "accounting.db"
 _OF_A_HOME = ("bin/sacct", _STORE)
 _OF_RESERVATIONS = "format=Cluster,Name,NodeName,TRES,Start,End,Flags"
-_PRIVATE_JOBS = re.compile(rb"^PrivateData +=.*jobs", re.M | re.I)
+_OF_RIGHTS = "format=AdminLevel,Coordinators"
+_PRIVATE = re.compile(rb"^PrivateData +=.*(jobs|usage|users)", re.M)
 _FREE_TEXT = ("JobName", "SubmitLine", "Constraints")
 _COLUMNS = ",".join(("Cluster", *(name for name in EXPORTED if name not in _FREE_TEXT)))
 
@@ -125,10 +126,13 @@ def _of_home(home: Path, file: HistoryFile, files: SiteFiles, until: str | None)
         conf = Path(os.fsdecode(found[1])) if found else home / "slurm.conf"
         files = replace(files, conf=conf if os.access(conf, os.R_OK) else None)
     span = [f"-Suts{period[0] or 0}", *([f"-Euts{period[1]}"] if period[1] else [])]
-    listing = _ask(home, "sacct", "-a", "-D", "-P", "--noconvert", "-o", _COLUMNS, *span)
+    only = _own_part(home, config)
+    listing = _ask(
+        home, "sacct", *(only or ["-a"]), "-D", "-P", "--noconvert", "-o", _COLUMNS, *span
+    )
     if listing.count(b"\n") < 2:
         raise _no_jobs(home)
-    partial, refusals = _hides_jobs(home, config), list[str]()
+    partial, refusals = bool(only), list[str]()
     with TemporaryDirectory(prefix="rota-") as folder:
 
         def listed(entity: str, *args: str) -> Path | None:
@@ -165,12 +169,18 @@ def _of_home(home: Path, file: HistoryFile, files: SiteFiles, until: str | None)
     )
 
 
-def _hides_jobs(home: Path, config: bytes) -> bool:
-    if os.geteuid() in (0, home.stat().st_uid) or not _PRIVATE_JOBS.search(config):
-        return False
+def _own_part(home: Path, config: bytes) -> list[str]:
+    """sacct's options for the jobs whose usage PrivateData leaves to the caller, unless all."""
+    if os.geteuid() in (0, home.stat().st_uid) or not _PRIVATE.search(config):
+        return []
     user = pwd.getpwuid(os.geteuid()).pw_name
-    level = _ask(home, "sacctmgr", "-nP", "show", "user", user, "format=AdminLevel")
-    return not level.startswith((b"Operator", b"Admin"))
+    rights = _ask(home, "sacctmgr", "-nP", "show", "user", user, "withcoord", _OF_RIGHTS)
+    level, _, coordinated = os.fsdecode(rights).strip().partition("|")
+    if level.startswith(("Operator", "Admin")):
+        return []
+    if re.search(rb"^PrivateData +=.*jobs", config, re.M):
+        return ["-a"]
+    return ["-a", f"--accounts={coordinated}"] if coordinated else [f"--user={user}"]
 
 
 def _ask(home: Path, command: str, *args: str) -> bytes:

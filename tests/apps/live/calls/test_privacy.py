@@ -175,6 +175,23 @@ def test_usage_users_and_accounts(shared):
     assert shared.words("bin", "sacctmgr -nP show account format=account") == ["physics", "theory"]
 
 
+def test_a_change_that_alters_nothing_lists_no_one_who_is_hidden(shared):
+    shared.hide("users,accounts")
+    for user, change in (
+        ("bin", "user where account=chemistry set maxjobs=-1"),
+        ("bin", "account where parent=root set maxjobs=-1"),
+        ("daemon", "user where account=chemistry set defaultaccount=physics"),
+    ):
+        said = shared.said(user, f"sacctmgr -i modify {change}")
+        assert "odified" in said and not re.search("games|chemistry", said), said
+
+
+def test_seff_says_that_usage_is_hidden_and_not_that_it_is_none(shared):
+    shared.hide("usage")
+    assert "PrivateData hides" in shared.said("daemon", "seff 1")
+    assert "CPU Utilized" in shared.said("games", "seff 1")
+
+
 def test_each_value_closes_only_its_own_listings(shared):
     closed = {
         "nodes": {"sinfo", "scontrol show node"},

@@ -54,8 +54,9 @@ def test_a_cluster_is_asked_while_it_runs_and_its_store_says_the_same(tmp_path, 
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to act as another user")
-def test_under_private_data_a_user_gets_only_their_own_jobs():
-    with cluster(settings={"PrivateData": "jobs,usage,accounts,users,events"}) as live:
+@pytest.mark.parametrize("private", ["All", "usage"])
+def test_under_private_data_a_user_gets_only_their_own_jobs(private):
+    with cluster(settings={"PrivateData": private}) as live:
         live.wait(sbatch(live, "-o /dev/null", "sleep 1", cwd="/"))
         live.wait(sbatch(live, "-o /dev/null", "sleep 1", cwd="/", user="nobody"))
         done = live.run([sys.executable, "-c", AS_ROOT_THEN_NOBODY], cwd="/")
