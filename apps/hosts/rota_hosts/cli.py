@@ -105,12 +105,15 @@ def enroll(home: Home, names: tuple[str, ...], submit: bool, admin: bool, output
 
     A node has its name in slurm.conf. Credentials that a host had before are revoked.
     """
+    from rota_live.controller.audit_log import note_beside
+
     authority, wanted = _authority(home), _names(names)
     if again := sorted(authority.enrolled().keys() & wanted):
         tell(f"this revokes the earlier credentials of {compress_hostlist(again)}")
     paths = authority.enroll(
-        wanted, "administrators" if admin else "users" if submit else "jobs", output
+        wanted, speaks_for := "administrators" if admin else "users" if submit else "jobs", output
     )
+    note_beside(home.log, f"enrolled {compress_hostlist(wanted)}, to speak for {speaks_for}")
     click.echo("\n".join(map(str, paths)))
     tell(f"keep these secret. Move each to its host, and there: rota hosts join {paths[0].name}")
 
@@ -120,7 +123,10 @@ def enroll(home: Home, names: tuple[str, ...], submit: bool, admin: bool, output
 @click.argument("names", nargs=-1, required=True)
 def revoke(home: Home, names: tuple[str, ...]) -> None:
     """On the controller: shut hosts out, at once."""
-    _authority(home).revoke(_names(names))
+    from rota_live.controller.audit_log import note_beside
+
+    _authority(home).revoke(wanted := _names(names))
+    note_beside(home.log, f"revoked the credentials of {compress_hostlist(wanted)}")
 
 
 @hosts.command("list")

@@ -1,5 +1,6 @@
 """`rota hosts`, as someone meets it for the first time."""
 
+import re
 import subprocess
 import sys
 
@@ -49,6 +50,15 @@ def test_bad_request_changes_nothing(home, args, cause):
     error = CliRunner().invoke(cli.hosts, [*args, "--home", str(home)]).exception
     assert isinstance(error, InputError) and cause in str(error)
     assert list(Authority(home).enrolled()) == ["n1", "n2"]
+
+
+def test_enrolling_and_revoking_are_logged(home):
+    for args in ["enroll", "a[1-2]", "--admin", "-o", str(home)], ["revoke", "n2"]:
+        CliRunner().invoke(cli.hosts, [*args, "--home", str(home)], catch_exceptions=False)
+    assert re.findall(r"INFO audit: \S+ \(uid \d+ on \S+\) (.*)", text_of(Home(home).log)) == [
+        "enrolled a[1-2], to speak for administrators",
+        "revoked the credentials of n2",
+    ]
 
 
 def test_a_host_that_has_joined_is_not_made_a_controller(tmp_path):

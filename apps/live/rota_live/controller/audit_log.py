@@ -3,11 +3,16 @@
 import asyncio
 import dataclasses
 import logging
+import os
 from collections.abc import Iterator, Mapping
+from datetime import datetime
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from rota.api import Accounts, Job
 from rota_live.calls.call import Caller
+from rota_live.calls.identity import user_name
 from rota_slurm.printing import printable
 from rota_slurm.ranges import format_ranges
 
@@ -39,6 +44,14 @@ class AuditLog:
             ids = ",".join(_ids(array, sorted(set(numbers))) for array, numbers in groups.items())
             _write(who, f"{deed} job {ids} of {owner}{details and f': {details}'}")
         self._jobs.clear()
+
+
+def note_beside(path: Path, deed: str) -> None:
+    """For what this process has changed in a home, without its controller."""
+    uid, moment = os.getuid(), datetime.now().isoformat(" ", "milliseconds").replace(".", ",")
+    who = f"{user_name(str(uid)) or uid} (uid {uid} on {os.uname().nodename})"
+    with open(path, "a", opener=partial(os.open, mode=0o600)) as file:
+        file.write(f"{moment} INFO audit: {printable(f'{who} {deed}')}\n")
 
 
 def _who(caller: Caller) -> str:
