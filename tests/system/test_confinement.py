@@ -89,6 +89,7 @@ def test_tasks_and_steps_have_cores_of_their_own(site):
     one, other = cpus_of_tasks(site, "-n2")
     assert one in CORES and other in CORES and one != other
     assert cpus_of_tasks(site, "-n2 --cpu-bind=none") == [one | other] * 2
+    assert site.run("srun printenv OMPI_MCA_hwloc_base_binding_policy").stdout == "none\n"
     said = site.run("srun --cpu-bind=v,map_cpu:9999 true", check=False)
     assert said.returncode and "CPU binding outside of job step allocation" in said.stderr
 
@@ -174,6 +175,9 @@ def test_dev_shm_is_counted_and_only_the_jobs_own_is_cleaned(site):
         assert os.path.exists(others.name) and not os.path.exists(own)
         site.wait(sbatch(site, f"-o {others.name}", "echo kept"))
         assert others.read() == b"kept\n"
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as shared:
+        site.run(f"srun -o {shared}/%t echo kept")
+        assert Path(shared, "0").read_text() == "kept\n"
 
 
 def test_the_status_says_what_is_enforced(site, folder):

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 
-from rota_node.messages import StepCpus, Task
+from rota_node.messages import Program, StepCpus, Task
 from rota_node.topology import Slot, by_core, choose, cpus_of
 
 _LEVELS = {"cores": "core", "sockets": "socket", "ldoms": "domain"}
+_MPIRUN_BINDS = "OMPI_MCA_hwloc_base_binding_policy", "PRTE_MCA_hwloc_default_binding_policy"
 
 
 @dataclass(slots=True)
@@ -34,6 +35,12 @@ class StepBinding:
 
     def of_task(self, local: int) -> list[int]:
         return self.tasks[local] if self.tasks else self.cpus
+
+
+def keep_mpirun_from_binding(program: Program) -> None:
+    """Open MPI's heeds only a cpuset, and would bind every job's first rank to core 0."""
+    for variable in _MPIRUN_BINDS:
+        program["environment"].setdefault(variable, "none")
 
 
 def mask(cpus: Iterable[int]) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from rota_node import addresses, cgroups, devices, namespaces, topology
+from rota_node.binding import keep_mpirun_from_binding
 from rota_node.cards import Card
 from rota_node.cores import Cores, Holding, slots_of
 from rota_node.gpus import HostGpus, match
@@ -23,9 +24,6 @@ from rota_node.messages import (
 )
 from rota_node.spool import Key, Spool
 from rota_node.topology import Slot
-
-_UNBOUND_MPI = ("OMPI_MCA_hwloc_base_binding_policy", "PRTE_MCA_hwloc_default_binding_policy")
-"""Open MPI's mpirun heeds only a cpuset, and would bind every job's first rank to core 0."""
 
 
 def why_pretended(played: int, node: NodeCpus) -> str:
@@ -105,13 +103,12 @@ class Confiner:
             self._tell(key, unless=share["cpus"]["mask"])
             plan["cpuset"] = rules["cpuset"] and "cpuset" in delegated.controllers
             if order["batch"] and not plan["cpuset"]:
-                for variable in _UNBOUND_MPI:
-                    order["batch"]["environment"].setdefault(variable, "none")
+                keep_mpirun_from_binding(order["batch"])
         if gpus and rules["devices"]:
             files = devices.split(gpus, self._gpus.cards(), share.get("gpus", ()))
             self._close_gpus(key, plan, files)
         if rules["shm"] and not namespaces.refusal(hiding=False):
-            plan["shm"] = not self._lives_in_shm(order)
+            plan["shm"] = not namespaces.in_shm(str(self._spool.folder))  # scripts are there
         self._save(key)
         return plan
 
@@ -121,13 +118,6 @@ class Confiner:
         if len(numbers) < len(files.others) and not namespaces.refusal(hiding=True):
             plan["hidden"], plan["kept"] = files.paths(), list(files.own)
             self._closed[key] = list(files.others)
-
-    def _lives_in_shm(self, order: Launch) -> bool:
-        """Then a /dev/shm of its own would hide its files, or lose its output."""
-        paths = [self._spool.folder, order["variables"].get("SLURM_JOB_WORK_DIR", "")]
-        if batch := order["batch"]:
-            paths += [batch["directory"], batch["stdin"], batch["stdout"], batch["stderr"]]
-        return any(f"{path}/".startswith(f"{namespaces.SHM}/") for path in paths)
 
     def _near(self, node: NodeGpus | None, numbers: Sequence[int]) -> list[list[int]]:
         """The CPUs near each of these GPUs: by gres.conf's `Cores`, or else by the kernel."""

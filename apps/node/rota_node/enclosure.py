@@ -109,6 +109,8 @@ class Enclosure:
     def bind_step(self, order: LaunchStep, node: str) -> StepBinding:
         if not self._slots or not (asked := order.get("cpus")):
             return StepBinding()
+        if not self._plan.get("cpuset"):
+            binding.keep_mpirun_from_binding(order["program"])
         slots, tasks = self._usable(), order["tasks"][node]
         load = [0] * len(slots)
         for place in (place for places in self._steps.values() for place in places):

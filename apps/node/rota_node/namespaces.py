@@ -21,6 +21,11 @@ _NO_DEVICES = struct.pack("4Q", kernel.MS_NODEV, 0, 0, 0)
 _SCOPED_SOCKETS = struct.pack("3Q", 0, 0, 1)
 
 
+def in_shm(path: str) -> bool:
+    """By its text alone: a look at a user's files could block."""
+    return f"/{os.path.normpath(path).strip('/')}/".startswith((f"{SHM}/", "/run/shm/"))
+
+
 class Namespaces:
     """Made by the job's supervisor, which stays outside. They last until it closes them."""
 

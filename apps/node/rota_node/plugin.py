@@ -62,7 +62,8 @@ _LEVELS = Honours("none", "thread", "core", "socket", "ldom")
 _NOT_HONOURED = {
     """SrunProlog SrunEpilog ResvProlog ResvEpilog HealthCheckProgram
     UnkillableStepProgram RebootProgram ResumeFailProgram""": "the program is not run",
-    "TaskPlugin TaskPluginParam": "it has no part in how jobs are confined",
+    "TaskPlugin": "jobs are confined as by task/cgroup,task/affinity",
+    "TaskPluginParam": "it has no part in how jobs are confined",
     "MaxSwapPercent MemorySwappiness": "AllowedSwapSpace alone limits jobs' swap",
     "MpiDefault": "it means auto: tasks are offered PMI-1 and PMIx",
     "MpiParams": "no ports are reserved for MPI",

@@ -17,7 +17,10 @@ def submit(
     call: Call, controller: ControllerView, session: InteractiveSession, submission: Submission
 ) -> int:
     details = details_of(call, controller.site, submission)
-    details = dataclasses.replace(details, stdin=None, stdout=None, stderr=None)
+    # The files are its step's and not the job's, but the job must be able to reach them.
+    files = {"input": details.stdin, "output": details.stdout, "error": details.stderr}
+    options = {**details.options, **{name: path for name, path in files.items() if path}}
+    details = dataclasses.replace(details, stdin=None, stdout=None, stderr=None, options=options)
     try:
         with dialogue_of(call, submission) as dialogue:
             return session.submit(submission.spec, details, dialogue)

@@ -10,12 +10,14 @@ from rota_node import addresses, cards, cgroups, enforcement
 from rota_node.confinement import wants_addresses
 from rota_node.enforcement import Finding
 from rota_node.messages import ConfineRules, NodeCpus, Survey
+from rota_node.namespaces import in_shm
 from rota_node.plugin import NodeBinding, NodeSettings, PartitionBinding
 from rota_slurm.conf import config_of
 from rota_slurm.conf.cgroup import cgroup_conf
 from rota_slurm.conf.nodes import NodeKeys
 
 _LEVELS = ("none", "threads", "cores", "sockets")
+_TASK_PLUGINS = {"AFFINITY", "CGROUP", "NONE"}
 
 
 class Confining:
@@ -25,6 +27,8 @@ class Confining:
         self._site, self._settings = site, site.settings(NodeSettings)
         settings, self._conf = self._settings, cgroup_conf(config_of(site))
         conf, plugins = self._conf, {p.removeprefix("TASK/") for p in settings.task_plugin}
+        if not plugins <= _TASK_PLUGINS:  # It may be a slip for `cgroup`, so nothing is left out.
+            plugins = set()
         by_cgroup = not plugins or "CGROUP" in plugins
         cpuset = by_cgroup and conf.constrain_cores is not False
         devices = by_cgroup if conf.constrain_devices is None else conf.constrain_devices
@@ -43,9 +47,14 @@ class Confining:
             self._memory_off = "ConstrainRAMSpace=yes"
         self._cpus: dict[str, NodeCpus] = {}
 
-    def rules(self, one_host: bool) -> ConfineRules:
-        """A node on a host of its own must keep the address by which the others know it."""
-        return self._rules if one_host else {**self._rules, "addresses": False}
+    def rules(self, one_host: bool, paths: Iterable[str] = ()) -> ConfineRules:
+        """For a job with these folders and files, which a /dev/shm of its own must not hide."""
+        rules = self._rules.copy()
+        if not one_host:  # A node must keep the address by which the others know it.
+            rules["addresses"] = False
+        if any(map(in_shm, paths)):
+            rules["shm"] = False
+        return rules
 
     def _memory_needs(self, node: Node) -> str:
         """A node that declares no RealMemory has Slurm's 1 MB, which is no real limit."""

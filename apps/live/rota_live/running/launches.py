@@ -175,6 +175,9 @@ class Launches:
         if asked := details.signal:
             warning = TimeWarning(signal=asked.number, before=asked.before, batch=asked.batch)
         runs_script = job.spec.type == "batch" and head in shares
+        of_srun = map(details.options.get, ("input", "output", "error"))
+        streams = details.stdin, details.stdout, details.stderr, *of_srun
+        paths = [os.path.join(details.work_dir, path) for path in ("", *filter(None, streams))]
         return {
             "kind": "launch",
             "nodes": nodes,
@@ -189,7 +192,7 @@ class Launches:
             "warning": warning,
             "rules": {
                 **self._launch_settings,
-                "confine": self.confining.rules(self._link.one_host),
+                "confine": self.confining.rules(self._link.one_host, paths),
             },
         }
 

@@ -17,6 +17,7 @@ def site_with(folder, slurm="", cgroup="", node="NodeName=n1 CPUs=1 RealMemory=1
     [
         ("", "", "bind cpuset devices shm"),
         ("TaskPlugin=task/none", "ConstrainDevices=yes", ""),
+        ("TaskPlugin=task/cgruop,task/affinity", "", "bind cpuset devices shm"),
         ("TaskPlugin=affinity", "", "bind shm"),
         ("TaskPlugin=task/affinity", "ConstrainDevices=yes", "bind devices shm"),
         ("TaskPlugin=task/cgroup,task/affinity", "ConstrainCores=no", "bind devices shm"),
@@ -29,6 +30,19 @@ def test_what_is_confined(tmp_path, slurm, cgroup, on):
     rules = confining.Confining(site).rules(one_host=True)
     assert [name for name, value in rules.items() if value] == on.split()
     assert any("cgroup.conf:1" in notice for notice in site.config.notices) == ("perhaps" in cgroup)
+
+
+@pytest.mark.parametrize(
+    ("path", "own"),
+    [
+        ("/dev/shm", False),
+        ("//dev//shm/out", False),
+        ("/dev/shm/../null", True),
+        ("/dev/shmx", True),
+    ],
+)
+def test_only_a_job_with_files_there_gets_the_hosts_dev_shm(tmp_path, path, own):
+    assert confining.Confining(site_with(tmp_path)).rules(True, ["/home", path])["shm"] == own
 
 
 @pytest.mark.parametrize(
