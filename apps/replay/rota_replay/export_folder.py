@@ -52,7 +52,7 @@ class Export(BaseModel):
     def notices(self) -> Iterator[str]:
         yield from (f"The export lacks {gap}." for gap in self.missing)
         if self.was_busy:
-            yield "Slurm keeps no past usage, so that at the export stands in for the start's."
+            yield "Fair share starts from the usage on the day of the export: Slurm keeps no older."
 
     @classmethod
     def of(cls, folder: Path) -> Self:

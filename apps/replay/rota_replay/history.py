@@ -58,7 +58,7 @@ class History:
 
     def notices_of_the_record(self) -> list[str]:
         """Less those that bear only on a replay."""
-        of_replays = "The history has no column", "No job ends before"
+        of_replays = "The history has no column", "No job ends before", "Fair share starts"
         return [notice for notice in self.notices if not notice.startswith(of_replays)]
 
     def warms_up(self, submission: Submission) -> bool:

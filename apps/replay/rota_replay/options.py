@@ -67,10 +67,12 @@ class HistoryFile:
     @property
     def files(self) -> list[Path]:
         """The history, and those that come with it."""
-        from rota_replay.export_folder import FILES
+        from rota_replay.export_folder import FILES, MANIFEST
 
         beside = [value for value in vars(self).values() if isinstance(value, Path)][1:]
-        return [self.path / FILES["history"] if self.path.is_dir() else self.path, *beside]
+        if self.path.is_dir():
+            return [self.path / FILES["history"], self.path / MANIFEST, *beside]
+        return [self.path, *beside]
 
 
 @dataclass(frozen=True)

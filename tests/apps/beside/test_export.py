@@ -94,6 +94,9 @@ def test_an_export_from_the_middle_starts_warm(slurm, tmp_path):
     export(slurm, tmp_path / "site", "2025-03-05T12:00")
     summary = json.loads(rota("replay", tmp_path / "site", "--json").stdout)
     assert summary["adjusted_by_cause"]["were running at the start"] > 0
+    for name in ("export.json", "history.txt.gz", "slurm.conf"):
+        done = rota("report", tmp_path / "site", "--report", tmp_path / "site" / name)
+        assert "already uses it" in done.stderr
 
 
 def test_it_asks_a_day_at_a_time_and_goes_on_after_a_failure(slurm, tmp_path, monkeypatch):
