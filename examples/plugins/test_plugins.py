@@ -142,6 +142,27 @@ def test_notify(replay, told, capfd):
     assert lines == [f"ann job {job} ended as TIMEOUT" for job in told]
 
 
+def test_idle_gpus():
+    """A simulation takes no samples, so the test hands them to the hook."""
+    sim, told = Simulation(cluster(gpus=1), policies=[HERE / "idle_gpus.py"]), []
+    job = sim.submit("--gres=gpu:1", runtime=9 * HOUR)
+    policy = runpy.run_path(str(HERE / "idle_gpus.py"))["IdleGpus"](sim.site)
+
+    def ended_within(minutes, used):
+        for _ in range(minutes):
+            sim.advance(60)
+            if policy.rota_job_usage(job, used, sim.now, told.append):
+                return True
+        return False
+
+    idle, busy = {"gres/gpuutil": 0}, {"gres/gpuutil": 80}
+    assert not ended_within(30, idle) and not told
+    assert not ended_within(30, idle) and len(told) == 1
+    assert not ended_within(1, busy) and not ended_within(50, idle) and len(told) == 2
+    assert not ended_within(90, {"cpu": 1})  # what it did meanwhile is not known
+    assert not ended_within(60, idle) and ended_within(1, idle)
+
+
 def test_scratch():
     sim = Simulation(policies=[HERE / "scratch.py"], settings={"ScratchSize": "10G"})
     first, second, small = (sim.submit(f"--scratch={size}") for size in ("8G", "8G", "2G"))

@@ -65,9 +65,8 @@ async def _with_samples(
     for step in controller.jobs.steps(job) if job else ():
         filled[step.step] = step
         if job and step.end is None and (tasks := controller.usage.tasks(job, step.step)):
-            cpu_time, memory = sum(t.cpu_time for t in tasks), sum(t.memory for t in tasks)
-            per_node = memory // 1024 // step.nodes
-            filled[step.step] = replace(step, user_cpu=cpu_time, max_rss_kb=per_node)
+            cpu_time, memory = sum(t.cpu_time for t in tasks), max(t.memory for t in tasks)
+            filled[step.step] = replace(step, user_cpu=cpu_time, max_rss_kb=memory // 1024)
     return list(filled.values())
 
 
@@ -91,19 +90,21 @@ def _efficiency(job: JobRecord, steps: Sequence[StepRecord], now: int) -> Iterat
     yield f"CPU Utilized: {format_time(round(used))}"
     yield f"CPU Efficiency: {_percent(used, held)} of {format_time(held)} core-walltime"
     yield f"Job Wall-clock time: {format_time(elapsed)}"
-    # A step's record has its fullest node.
-    memory, nodes = max((((s.max_rss_kb or 0) * s.nodes, s.nodes) for s in steps), default=(0, 1))
-    yield f"Memory Utilized: {_size(memory)}" + " (estimated maximum)" * (nodes > 1)
+    # A step's record has its largest task.
+    memory, tasks = max((((s.max_rss_kb or 0) * s.tasks, s.tasks) for s in steps), default=(0, 1))
+    yield f"Memory Utilized: {_size(memory)}" + " (estimated maximum)" * (tasks > 1)
     given = job.alloc_tres.get("mem", 0) * 1024
     unit, count = ("core", job.cpus) if job.memory_per_cpu else ("node", job.nodes)
     each = f"{_size(given / max(count, 1))}/{unit}"
     yield f"Memory Efficiency: {_percent(memory, given)} of {_size(given)} ({each})"
 
     if rated := [step for step in steps if step.gpu_utilization is not None]:
-        gpus = job.alloc_tres.get("gres/gpu") or 1
         busy = sum((s.gpu_utilization or 0) / 100 * ((s.end or now) - s.start) for s in rated)
-        held = max(elapsed, *((s.end or now) - s.start for s in rated)) * gpus
-        yield f"GPU Efficiency: {_percent(busy, held)} of {format_time(held)} GPU-walltime"
+        yield f"GPU Utilized: {format_time(round(busy))}"
+        # The record has no count for shards, or where AccountingStorageTRES leaves GPUs out.
+        if gpus := job.alloc_tres.get("gres/gpu"):
+            held = max(elapsed, *((s.end or now) - s.start for s in rated)) * gpus
+            yield f"GPU Efficiency: {_percent(busy, held)} of {format_time(held)} GPU-walltime"
     if peaks := [step.gpu_memory_kb for step in steps if step.gpu_memory_kb is not None]:
         yield f"GPU Memory Utilized: {_size(max(peaks))}"
 

@@ -157,6 +157,16 @@ def resident(pid: int) -> int:
     return int(fields[1]) * _PAGE if fields else 0
 
 
+def largest_task(pids: list[int], tasks: list[int]) -> int:
+    """Its resident bytes. Each task leads a session, and other sessions count as the first's."""
+    sizes = dict.fromkeys(tasks, 0)
+    for pid in pids if tasks else ():
+        with contextlib.suppress(OSError):
+            session = os.getsid(pid)
+            sizes[session if session in sizes else tasks[0]] += resident(pid)
+    return max(sizes.values(), default=0)
+
+
 def proportional(pid: int) -> tuple[int, int]:
     """Its anonymous bytes and those of shared memory, each divided among sharers. Slow."""
     lines = read_proc(pid, "smaps_rollup").splitlines()

@@ -105,7 +105,8 @@ class Steps:
         by_node: dict[str, list[int]] = {}
         for part in self.running.values():
             pids = families.pop(part.pid, [])[1:]
-            part.peak_memory = max(part.peak_memory, sum(map(processes.resident, pids)))
+            tasks = [pid for pid, _ in part.family["tasks"]] if part.family else []
+            part.peak_memory = max(part.peak_memory, processes.largest_task(pids, tasks))
             by_node.setdefault(part.node, []).extend(pids)
         return by_node
 

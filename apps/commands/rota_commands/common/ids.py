@@ -39,4 +39,6 @@ def group_id(text: str) -> int:
 def tres_ids(tracked: Sequence[str]) -> Mapping[str, int]:
     """Slurm's numbers: fixed for its own resources, and from 1001 for a site's."""
     own = {"cpu": 1, "mem": 2, "energy": 3, "node": 4, "billing": 5}
-    return own | {name: n for n, name in enumerate((t for t in tracked if t not in own), 1001)}
+    of_use = ["gres/gpumem", "gres/gpuutil"] if "gres/gpu" in tracked else []
+    others = dict.fromkeys(name for name in (*tracked, *of_use) if name not in own)
+    return own | {name: n for n, name in enumerate(others, 1001)}

@@ -219,7 +219,8 @@ def _lacking(ledger: Ledger) -> Iterator[tuple[str, str]]:
             yield name, "no job has memory in its record"
         else:
             what = "gres/gpuutil" if name == "gpu" else column
-            needs = "gres.conf's AutoDetect" if name == "gpu" else "JobAcctGatherType"
+            of_gpus = "rota[gpu], or for Slurm gres.conf's AutoDetect"
+            needs = of_gpus if name == "gpu" else "JobAcctGatherType"
             yield name, f"no finished job has {what}, which takes its steps (no -X) and {needs}"
     if all(job.recorded_start is None for job in history.submissions) and ledger.ran.any():
         yield "shortage", no("Start")

@@ -94,7 +94,7 @@ class Ledger:
             [(job.accounted or _UNKNOWN)[4:] for job in jobs], np.float64
         ).T
         self.used: dict[str, Floats] = {"cpu": cpu / np.maximum(run, 1), "gpu": gpus, "mem": memory}
-        """CPUs on average, and GPUs and memory at their peak."""
+        """CPUs and GPUs on average, and memory at its peak."""
         self.billing = self._billing()
 
     def hours_from(self, first: int) -> Floats:

@@ -184,7 +184,7 @@ def _idle(result: Figures, name: str, names: Names) -> Section:
         rows[-1] += ["-" if gb is None else amount(gb)] * with_memory
     note = {
         "cpu": "From the CPU time of finished jobs.",
-        "gpu": "From each step's highest utilisation, so true use may be lower.",
+        "gpu": "From each step's utilisation: rota records its mean, and Slurm its highest.",
         "mem": "From each job's peak, so its mean use is lower.",
     }[name]
     if result[name]:

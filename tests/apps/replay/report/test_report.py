@@ -93,6 +93,12 @@ def test_a_job_that_named_several_partitions_is_billed_where_it_ran():
     assert report("h.txt", "-f", "slurm.conf")["billing_hours"] == 2
 
 
+def test_a_short_busy_step_does_not_hide_an_idle_gpu():
+    short = re.sub(r"(?m)^(3\.0.*?)\|02:00:00\|\|", r"\1|00:30:00||", JOBS)
+    Path("h.txt").write_text(HEADER + short)
+    assert report(*SITE)["users"][0]["gpu"]["efficiency"] == pytest.approx((0.4 / 4 + 0.1) / 2)
+
+
 def test_use_is_measured_from_the_steps_of_finished_jobs():
     found = report(*SITE)
     bob, ann = found["users"]

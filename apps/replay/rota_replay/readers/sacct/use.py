@@ -40,6 +40,10 @@ class _Peak:
     def over(self, seconds: float) -> float:
         return max(self.most, self.area / max(seconds, self.longest)) if self.area else self.most
 
+    def mean(self, seconds: float) -> float:
+        """Each step counts for as long as it ran, where that is known."""
+        return self.area / max(seconds, self.longest) if self.longest else self.most
+
 
 @dataclass(slots=True)
 class _Use:
@@ -84,10 +88,11 @@ class UseReader:
         """A TotalCPU of exactly 0 is what sacct prints where it has no step to add up."""
         if not (use := self._by_place.get(place)):
             return job
-        memory, busy, gpu_memory = (
+        memory, gpu_memory = (
             use.peaks[name].over(seconds) if name in use.peaks else nan
-            for name in ("mem", "gres/gpuutil", "gres/gpumem")
+            for name in ("mem", "gres/gpumem")
         )
+        busy = use.peaks.get("gres/gpuutil", _Peak()).mean(seconds)
         cpu = use.own_cpu or use.steps_cpu or nan
         return Accounted(*job[:4], cpu, memory / _MB or nan, busy / 100, gpu_memory / _MB)
 
