@@ -63,7 +63,7 @@ def main(jobs: int = 500, periods: int = 3) -> bool:
         sampled = site.run("sstat -anP -j 1 -o TRESUsageInTot").stdout.count("gres/gpumem=1M")
     assert sampled == jobs, f"only {sampled} of {jobs} jobs have their GPU figures"
     shares = {name: seconds / (periods * period) for name, seconds in used.items() if seconds}
-    print(f"Polling memory, which is not counted: {shares.pop('rota-job'):.2%}")
+    print(f"Enforcing memory without a cgroup, which is not counted: {shares.pop('rota-job'):.2%}")
     print(", ".join(f"{name} {share:.2%}" for name, share in shares.items()))
     print(f"Sampling {jobs} jobs every {period} s takes {sum(shares.values()):.2%} of a core")
     return sum(shares.values()) < LIMIT

@@ -254,7 +254,7 @@ class Attempt:
 
     def _measure(self) -> dict[str, list[int]]:
         """Note the peaks, and return the job's processes by node."""
-        families = self._descendants.by_child()
+        families = self._descendants.polled()
         by_node = self._steps.measure(families)
         if self._batch and self._usage:
             pids = [pid for family in families.values() for pid in family]

@@ -20,6 +20,9 @@ from rota_node.messages import Outcome
 
 OnExit = Callable[[int, int, resource.struct_rusage], object]
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
+_EXIT_SIGNAL = 35
+"""Its place in /proc/PID/stat, after the name."""
+_MOST_TRIED = 2000
 _prctl = ctypes.CDLL(None).prctl
 _PAGE = resource.getpagesize()
 
@@ -84,8 +87,40 @@ def read_proc(pid: int, name: str) -> bytes:
 
 
 def _parent_of(pid: int) -> int | None:
-    fields = read_proc(pid, "stat").rpartition(b")")[2].split(None, 2)
-    return int(fields[1]) if fields else None
+    """None if it has gone, or is a thread: only those have no signal for their exit."""
+    fields = read_proc(pid, "stat").rpartition(b")")[2].split(None, _EXIT_SIGNAL + 1)
+    return int(fields[1]) if fields and fields[_EXIT_SIGNAL] != b"-1" else None
+
+
+def _last_pid() -> int:
+    """The newest that the kernel gave out, or 0 where a container only imitates the file."""
+    with contextlib.suppress(OSError), open("/proc/loadavg", "rb", buffering=0) as file:
+        if os.fstat(file.fileno()).st_dev == os.stat("/proc").st_dev:
+            return int(file.read().split()[-1])
+    return 0
+
+
+def _exists(pid: int) -> bool:
+    """Much quicker than /proc at saying no."""
+    try:
+        os.getsid(pid)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
+
+
+def _by_parent(pids: Iterable[int]) -> dict[int | None, list[int]]:
+    children: dict[int | None, list[int]] = {}
+    for pid in pids:
+        children.setdefault(_parent_of(pid), []).append(pid)
+    return children
+
+
+def _take_family(children: dict[int | None, list[int]], head: int) -> list[int]:
+    members = [head]
+    for pid in members:
+        members += children.pop(pid, ())
+    return members
 
 
 def is_outsider(pid: int) -> bool:
@@ -104,6 +139,26 @@ class Descendants:
     def __init__(self) -> None:
         # Other processes never become descendants, so are read once. The inode shows a reused pid.
         self._outsiders: set[tuple[int, int]] = set()
+        self._known: set[int] = set()
+        self._last_pids = os.getpid(), os.getpid()
+
+    def polled(self) -> dict[int, list[int]]:
+        """As `by_child`, from those that it knows and the pids given out since, if they are few.
+
+        Were each job to scan all of /proc at each poll, the cost would grow with their square.
+        """
+        # A pid is given out before its process shows, so each is tried at two polls.
+        (since, previous), last = self._last_pids, _last_pid()
+        self._last_pids = previous, last
+        if 0 < since <= previous <= last <= since + _MOST_TRIED:
+            children = _by_parent(self._known.union(filter(_exists, range(since + 1, last + 1))))
+            ours = {pid: _take_family(children, pid) for pid in children.pop(os.getpid(), ())}
+        else:
+            ours = self.by_child()
+        found = {pid for family in ours.values() for pid in family}
+        # One whose parent died meanwhile was not found, and is still ours.
+        self._known = found.union(filter(_parent_of, self._known - found))
+        return ours
 
     def by_child(self) -> dict[int, list[int]]:
         """Each child, with a list of itself and all below it, parents first."""
@@ -111,20 +166,11 @@ class Descendants:
             present = {(int(e.name), e.inode()) for e in entries if e.name.isdigit()}
         self._outsiders &= present
         unknown = dict(present - self._outsiders)
-        children: dict[int | None, list[int]] = {}
-        for pid in unknown:
-            children.setdefault(_parent_of(pid), []).append(pid)
-
-        def family(head: int) -> list[int]:
-            members = [head]
-            for pid in members:
-                members += children.pop(pid, ())
-            return members
-
-        ours = {child: family(child) for child in children.pop(os.getpid(), ())}
+        children = _by_parent(unknown)
+        ours = {child: _take_family(children, child) for child in children.pop(os.getpid(), ())}
         # One whose parent died during the scan is in neither group, and is looked at again.
         for root in [0, *(pid for pid, _ in self._outsiders)]:
-            self._outsiders.update((pid, unknown[pid]) for pid in family(root)[1:])
+            self._outsiders.update((pid, unknown[pid]) for pid in _take_family(children, root)[1:])
         return ours
 
     def signal(self, number: int, skip: Collection[int] = (), *, srun: bool = True) -> None:
