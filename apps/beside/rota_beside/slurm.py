@@ -77,7 +77,7 @@ class Slurm:
 
     @property
     def keeps_accounts(self) -> bool:
-        return self.config.get("AccountingStorageType", "").endswith("slurmdbd")
+        return not self.config.get("AccountingStorageType", "none").endswith("none")
 
     @cached_property
     def config(self) -> dict[str, str]:

@@ -54,6 +54,8 @@ def seen_in(history: History, site: Site, now: int) -> Iterator[Seen]:
     # Only a job that still waited at the export has a priority from before its start.
     queued = [job for job in history.submissions if job.at <= now < _left_queue(job)]
     ranked = all(job.unfinished and job.abandoned for job in queued)
+    # sacct gives no Eligible time to a job that waits for its reservation, as to a held one.
+    coming = {each.name for each in reservations_at(history, site, now) if each.start > now}
     for job in history.submissions:
         if job.at > now:
             return
@@ -64,7 +66,8 @@ def seen_in(history: History, site: Site, now: int) -> Iterator[Seen]:
         cpus = record.req.cpus if record else spec.cpus or spec.tasks or 1
         start = inf if job.recorded_start is None else job.recorded_start
         end = job.at + (job.patience or 0) if job.abandoned else start + job.runtime
-        links = dependencies(job)
+        links, reservation = dependencies(job), own.get("reservation", spec.reservation)
+        held = own.get("hold") and reservation not in coming
         yield Seen(
             job.id,
             spec.user,
@@ -74,13 +77,13 @@ def seen_in(history: History, site: Site, now: int) -> Iterator[Seen]:
             gpus=record.req.count("gpu") if record else 0,
             limit=_limit(spec, partitions.get(name)),
             submit=job.at,
-            eligible=inf if own.get("hold") else own.get("begin") or job.at,
+            eligible=inf if held else own.get("begin") or job.at,
             start=start,
             end=inf if job.unfinished else end,
             held_cpus=record.alloc.cpus if record and record.alloc else cpus,
             after=tuple(labels[link.job] for link in links if link.job in labels),
             priority=(job.recorded_priority or 0) * ranked,
-            reservation=own.get("reservation", spec.reservation),
+            reservation=reservation,
         )
 
 

@@ -4,10 +4,12 @@ import getpass
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
 from rota_live.testing import cluster
+from support import cli
 from support.live import CONF, Lasting, eventually, sbatch
 from support.whatif import rota_json
 
@@ -50,6 +52,23 @@ def test_a_cluster_is_asked_while_it_runs_and_its_store_says_the_same(tmp_path, 
         assert lab["billing_hours"] == pytest.approx(6 * (job.end - job.start) / 3600)
         assert 0 < lab["cpu"]["efficiency"] < 0.9
     assert asked["notices"] == [] and asked["utilization"]["cpu"] <= 0.5
+
+
+@pytest.mark.slow
+def test_a_cluster_exports_its_own_history_with_its_outages_and_reservations(tmp_path):
+    with cluster() as live:
+        node = live.run("sinfo -h -N -o %N").stdout.split()[0]
+        live.wait(sbatch(live, "-o /dev/null", "sleep 1"))
+        keys = f"starttime=now+1hours duration=60 nodes={node} users={getpass.getuser()}"
+        live.run(f"scontrol create reservation reservationname=class {keys}")
+        sbatch(live, "--reservation class -t 5", "true")
+        live.run(f"scontrol update nodename={node} state=drain reason=fans")
+        eventually(lambda: "fans" in live.run("sacctmgr -P show event").stdout, True)
+        live.run([Path(sys.executable).with_name("rota"), "export", tmp_path / "site"])
+    assert rota_json("replay", tmp_path / "site")["jobs"] == 1
+    assert "fans" in (tmp_path / "site" / "events.txt").read_text()
+    told = json.loads(cli.rota("forecast", tmp_path / "site", "--json").stdout)
+    assert told["jobs"][0]["start"] - told["now"] == pytest.approx(3600, abs=600)
 
 
 @pytest.mark.slow
