@@ -71,7 +71,8 @@ def apply(slurm: Slurm, ledger: Ledger, updates: Sequence[Update], rate: int) ->
 
 
 def _script(batch: Sequence[Update]) -> str:
-    by_value, spared = defaultdict(list), []
+    by_value = defaultdict(list)
+    spared: list[tuple[str, int]] = []
     for key, old, new, tasks in batch:
         by_value[new].append(str(key.id))
         spared += tasks
