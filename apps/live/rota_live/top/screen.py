@@ -116,6 +116,8 @@ class Top(App[None]):
     def on_mount(self) -> None:
         self.on_answered(Answered(self._overview))
         self.set_interval(1, self._show_keys)
+        # After Ctrl-Z and `fg`, Textual would draw only what changes.
+        self.app_resume_signal.subscribe(self, lambda app: self.screen.refresh())
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
         # Textual waits for its own workers, so a silent controller would keep `q` waiting.
         threading.Thread(target=self._keep_asking, daemon=True).start()

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from rota_live.top.screen import heights
@@ -98,6 +99,11 @@ def test_the_screen_fits_80_columns_scrolls_and_follows_the_cluster(lab):
             r"FAIR SHARE .* USED",
         ):
             assert re.search(f"(?m){line}", text), f"{line} is not in:\n{text}"
+        screen.press("\x1a")  # Ctrl-Z
+        screen.until(lambda text: psutil.Process(screen.child.pid).status() == "stopped")
+        screen.screen.reset()
+        screen.child.kill(signal.SIGCONT)
+        screen.until("q quit")
         screen.press(TAB * 3, DOWN)
         screen.until(lambda text: "Resources" not in text)
         screen.press(END)
