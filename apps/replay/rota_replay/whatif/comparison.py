@@ -9,7 +9,7 @@ from rota_replay.display import amount, duration
 from rota_replay.figures import COUNTS, FIGURES, FRACTIONS, alike, figure_of, own_keys
 from rota_replay.table import GROUPINGS, SIZE_NAMES
 from rota_replay.whatif.demand import JITTER
-from rota_replay.whatif.losses import does_less, doubt_gains, losses, stopped
+from rota_replay.whatif.losses import LOSSES, does_less, doubt_gains, losses, stopped
 from rota_replay.whatif.measure import ALL, Measures
 from rota_replay.whatif.noise import differences, margin, mean
 from rota_replay.whatif.ranking import ranking
@@ -117,7 +117,7 @@ def _groups(
             if both := [(a, b) for a, b in pairs if a is not None and b is not None]:
                 family[name] = both
         better = 0 if key in neutral else figure.better
-        found = differences([*family.values()], better, figure.least)
+        found = differences([*family.values()], better, figure.least, key in LOSSES)
         for name, difference in zip(family, found, strict=True):
             groups[name][key] |= asdict(difference)
     return groups

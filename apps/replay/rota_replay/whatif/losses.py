@@ -9,6 +9,10 @@ from rota_replay.table import GROUPINGS
 
 Figures = Mapping[str, dict[str, Any]]
 """One group's cells, by figure."""
+LOSSES = (
+    *("shut_out", "cut_short", "cancelled", "timeouts", "requeues"),
+    *("lost_cpu_hours", "mean_suspended", "shared_cpu_hours"),
+)
 _BIASED_BY_LOST_JOBS = (*(key for key in FIGURES if key.endswith("_wait")), "mean_bounded_slowdown")
 _FEW_CANCELLED = 0.01
 """Up to this fraction of the jobs that start, more cancellations cast no doubt on the waits."""

@@ -67,12 +67,16 @@ Pairs = Sequence[tuple[float, float]]
 """The baseline's value and the other side's, for each repeat."""
 
 
-def differences(family: Sequence[Pairs], better: int, least: float = 0) -> list[Difference]:
+def differences(
+    family: Sequence[Pairs], better: int, least: float = 0, loss: bool = False
+) -> list[Difference]:
     """Compare several groups by one figure, of which a change below `least` is negligible.
 
     Among a thousand users, fifty would differ at the 5% level by chance. So the level is lowered
     until about 5% of the differences that are reported are false (Benjamini and Hochberg). That
     is for the verdicts alone: each margin is that of a 95% interval.
+
+    A `loss` that is over twice the baseline's in every run is no noise, however unsure its size.
     """
     changes = [[after - before for before, after in pairs] for pairs in family]
     p_values = sorted(_p_value(values) for values in changes if any(values))
@@ -85,6 +89,9 @@ def differences(family: Sequence[Pairs], better: int, least: float = 0) -> list[
         # Pairing can make sure of a change that nobody would see among the baseline's own swings.
         swing = deviation([pair[0] for pair in pairs])
         verdict = _verdict(values, max(NEGLIGIBLE * abs(before), least, swing), half, better)
+        if loss and verdict == "noise":
+            plain = min(b for _, b in pairs) > max(2 * max(a for a, _ in pairs), least)
+            verdict = "worse" if plain else verdict
         results.append(Difference(before, after, mean(values), margin(values), verdict))
     return results
 

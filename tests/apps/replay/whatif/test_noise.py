@@ -47,3 +47,12 @@ def test_among_many_users_chance_alone_makes_almost_no_losers():
     found = differences([user(0) for _ in range(1000)] + [user(100) for _ in range(30)], -1)
     assert sum(d.verdict != "noise" for d in found[:1000]) <= 5
     assert all(d.verdict == "worse" for d in found[1000:])
+
+
+@pytest.mark.parametrize(
+    ("pairs", "verdict"),
+    [([(0, 37), (0, 45)], "worse"), ([(0, 37), (0, 0)], "noise"), ([(30, 37), (30, 45)], "noise")],
+)
+def test_a_wide_interval_does_not_hide_a_loss_that_every_run_shows(pairs, verdict):
+    assert differences([pairs], -1)[0].verdict == "noise"
+    assert differences([pairs], -1, loss=True)[0].verdict == verdict
