@@ -35,6 +35,8 @@ class Fit:
     required: int
     cpus: int
     """Its total, if that many nodes with the need of each may still have too few, or else 0."""
+    overdraft: int
+    """How far below zero a job that shares CPUs may take a node's free ones."""
 
 
 class Future:
@@ -155,15 +157,13 @@ class Future:
         memory = (shape.memory or (shape.memory_per_cpu or 0) * cpus) if alone.memory else 0
         on_each = [g.count for g in shape.gres if g.kind == "gpu" and g.per == "node"]
         gpus = max([gpus, *on_each]) if any(map(count_gpus, alone.gres)) else 0
-        nodes, total = shape.min_nodes, 0
-        if shape.share > 1:
-            need = Need(-NEVER, memory, gpus)
-        else:
-            need = Need(0 if shape.exclusive else cpus, memory, gpus, shape.exclusive)
-            nodes = max(nodes, -(-shape.cpus // self._largest_node))
-            each = max(cpus, self._smallest_node) if shape.exclusive else cpus
-            total = shape.cpus if shape.cpus > nodes * each else 0
-        return Fit(need, self._readiness(need), nodes, int(shape.required), total)
+        overdraft = (shape.share - 1) * self._largest_node
+        whole = shape.exclusive and not overdraft
+        need = Need(0 if whole else cpus - overdraft, memory, gpus, whole)
+        nodes = max(shape.min_nodes, -(-shape.cpus // self._largest_node))
+        each = max(cpus, self._smallest_node) if whole else cpus
+        total = shape.cpus if shape.cpus > nodes * each else 0
+        return Fit(need, self._readiness(need), nodes, int(shape.required), total, overdraft)
 
     def _may_spread(self, job: Job, alone: Placement) -> bool:
         """A selector of whole nodes may take a node count as a minimum, and give several small."""
@@ -211,12 +211,11 @@ class Future:
         if time >= before:
             return before
         time = fit.ready.soonest(nodes, fit.nodes, time, before)
-        return (
-            self._have_cpus(fit.cpus, nodes, time, before) if fit.cpus and time < before else time
-        )
+        return self._have_cpus(fit, nodes, time, before) if fit.cpus and time < before else time
 
-    def _have_cpus(self, missing: int, nodes: int, time: int, before: int) -> int:
+    def _have_cpus(self, fit: Fit, nodes: int, time: int, before: int) -> int:
         busy, profiles = self.busy_at(time, nodes), self.profiles
+        missing, overdraft = fit.cpus, fit.overdraft
         if self._smallest_node == self._largest_node:
             missing -= (nodes ^ busy).bit_count() * self._largest_node
             nodes = busy
@@ -224,8 +223,8 @@ class Future:
             return time
         for node in members(nodes):
             profile = profiles[node]
-            if (free := profile.cpus[bisect_right(profile.times, time) - 1]) > 0:
-                missing -= free
+            if (free := profile.cpus[bisect_right(profile.times, time) - 1] + overdraft) > 0:
+                missing -= free if free < profile.size else profile.size
                 if missing <= 0:
                     return time
         ends, where = self.ends, self._where

@@ -130,7 +130,7 @@ class ResourcePlan(Plan):
             start, cpus = (own.get(node) or profiles[node]).earliest(fit.need, duration, time)
             on_node[node] = start
             if start == time:
-                roomy, missing = roomy | 1 << node, missing - max(cpus, 0)
+                roomy, missing = roomy | 1 << node, missing - max(cpus + fit.overdraft, 0)
         enough = missing <= 0 and roomy.bit_count() >= fit.nodes
         return roomy if enough and self._licensed(job, time, duration) else 0
 

@@ -91,7 +91,7 @@ class WholeNodePlan(Plan):
     def _in_the_way(self, job: Job, duration: int, room: int) -> int:
         """How many groups there are up to the first that may be planned in a job's room, or 0."""
         waiting, first, least = self.waiting, self._planned, self.outlook.least
-        if job.shape.licenses or job.shape.share > 1 or self._timed:
+        if job.shape.licenses or self._timed:
             return first + 1 if first < len(waiting) else 0
         # A reservation reaches back to the start of its slot.
         end = self._cycle.now + duration + self._resolution
