@@ -14,7 +14,7 @@ _MOST_NODES = 32
 
 
 def question(demand: Demand, among: NodeSet, free: Free) -> Hashable | None:
-    """All that decides where an unshared job goes without scores, if that is quick to tell."""
+    """All that decides where a job goes without scores, if that is quick to tell."""
     bits = int(among)
     by_gres = demand.hardware.gres_names and (demand.gres_needs or demand.whole)
     busy = bits if by_gres else bits ^ bits & int(free.idle)
@@ -24,7 +24,9 @@ def question(demand: Demand, among: NodeSet, free: Free) -> Hashable | None:
         return None
     read = _reader(busy)
     gres = tuple(map(read, free.gres.values())) if by_gres else ()
-    return demand, bits, busy, read(free.cpus), demand.rules.memory and read(free.memory), gres
+    memory = demand.rules.memory and read(free.memory)
+    shared = demand.shape.share > 1 and read(free.shared)
+    return demand, bits, busy, read(free.cpus), memory, gres, shared
 
 
 @lru_cache(ANSWERS)

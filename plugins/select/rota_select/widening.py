@@ -78,9 +78,9 @@ class WideningSelector(Selector):
             if cpus < only.held_cpus[0] or node not in candidates:
                 return self._busy
             return self._busy if only.memory and free.memory[node] < only.memory[0] else only
-        if shape.share > 1 or not self._shortcuts:
+        if not self._shortcuts:
             return super().select(job, candidates, free, None)
-        if not (among := candidates & free.open):
+        if not (among := candidates if shape.share > 1 else candidates & free.open):
             return self._busy
         asked = question(demand, among, free)
         if (answer := self._answers.get(asked)) is None:

@@ -19,20 +19,24 @@ class BackfillPass:
         self._no_room: dict[Shape, int] = {}
         """The same, for jobs that have only been looked ahead to."""
         self._fitting: set[Shape] = set()
+        self._unfit: set[Shape] = set()
+        """Those that have no room now even if nothing is reserved."""
         self.lazy = cycle.shortcuts
         """Whether all that matters is which jobs start."""
 
     def run(self, jobs: Iterable[Job]) -> int:
         """Start what can start, and say how many that was."""
         cycle, wait_with, blocked = self._cycle, self.plan.waiting.append, self.blocked
-        starts, lazy, too_long = 0, self.lazy, self._too_long
+        starts, lazy, too_long, unfit = 0, self.lazy, self._too_long, self._unfit
         free = cycle.free.total_cpus if lazy else UNLIMITED
         for job in jobs:
             shape = job.shape
             if job.kind in blocked:
                 wait_with([job])
-            elif (shape.cpus > free and shape.share == 1) or (
-                shape in too_long and self._duration(job) >= too_long[shape]
+            elif (
+                (shape.cpus > free and shape.share == 1)
+                or shape in unfit
+                or (shape in too_long and self._duration(job) >= too_long[shape])
             ):
                 wait_with([job])
                 blocked.add(job.kind)
@@ -115,6 +119,8 @@ class BackfillPass:
             return None
         if not waits_for_resources(answer):
             self._cycle.defer(job, answer)
+        elif answer.alike and self.lazy and not (self._timed or job.shape.licenses):
+            self._unfit.add(job.shape)
         return answer
 
     def _also_ahead(self, job: Job, flexible: bool) -> int:

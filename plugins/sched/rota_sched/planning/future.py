@@ -68,6 +68,7 @@ class Future:
         self._ready: dict[Need, Readiness] = {}
         self._idle: Readiness | None = None
         self._fits: dict[Shape, Fit] = {}
+        self._totals: dict[tuple[int, int, int], int] = {}
 
     def update(self, outlook: Outlook) -> None:
         """Catch up with the engine."""
@@ -81,6 +82,7 @@ class Future:
         for job in changed:
             self._follow(job)
         changed.clear()
+        self._totals.clear()
         # This also forgets the shapes of jobs that are long gone.
         if len(self._touched) > 16 * len(self.profiles) + 4096 or not self._cycle.shortcuts:
             self._touched, self._ready, self._fits, self._idle = [], {}, {}, None
@@ -89,6 +91,7 @@ class Future:
         """Take in the first job that has started since `update` and is not taken in yet."""
         del self._changed[job := next(iter(self._changed))]
         self._follow(job)
+        self._totals.clear()
         return self.holdings[job]
 
     def _follow(self, job: Job) -> None:
@@ -99,7 +102,9 @@ class Future:
             running = job.suspended_at is None
             end = max(self._outlook.end(job), self._cycle.now + 1) if running else NEVER
             placement = _held(job)
-            self.holdings[job] = holding = Holding(end, placement, parts_of(placement))
+            same = holding and holding.placement is placement
+            parts = holding.parts if holding and same else parts_of(placement)
+            self.holdings[job] = holding = Holding(end, placement, parts)
             self._add(job, holding)
 
     def _add(self, job: Job, holding: Holding) -> None:
@@ -214,19 +219,8 @@ class Future:
         return self._have_cpus(fit, nodes, time, before) if fit.cpus and time < before else time
 
     def _have_cpus(self, fit: Fit, nodes: int, time: int, before: int) -> int:
-        busy, profiles = self.busy_at(time, nodes), self.profiles
-        missing, overdraft = fit.cpus, fit.overdraft
-        if self._smallest_node == self._largest_node:
-            missing -= (nodes ^ busy).bit_count() * self._largest_node
-            nodes = busy
-        if missing <= 0:
+        if (missing := fit.cpus - self._cpus_at(time, nodes, fit)) <= 0:
             return time
-        for node in members(nodes):
-            profile = profiles[node]
-            if (free := profile.cpus[bisect_right(profile.times, time) - 1] + overdraft) > 0:
-                missing -= free if free < profile.size else profile.size
-                if missing <= 0:
-                    return time
         ends, where = self.ends, self._where
         for place in range(bisect_right(ends, time), bisect_left(ends, before)):
             if where[place] & nodes:
@@ -236,6 +230,23 @@ class Future:
                 if missing <= 0:
                     return ends[place]
         return before
+
+    def _cpus_at(self, time: int, nodes: int, fit: Fit) -> int:
+        """What some nodes have free then, or any figure that is enough for a fit."""
+        if (total := self._totals.get(key := (time, nodes, fit.overdraft))) is not None:
+            return total
+        total, overdraft, enough, profiles = 0, fit.overdraft, fit.cpus, self.profiles
+        if self._smallest_node == self._largest_node:
+            busy = self.busy_at(time, nodes)
+            total, nodes = (nodes ^ busy).bit_count() * self._largest_node, busy
+        for node in members(nodes):
+            if total >= enough:
+                return total
+            profile = profiles[node]
+            if (free := profile.cpus[bisect_right(profile.times, time) - 1] + overdraft) > 0:
+                total += free if free < profile.size else profile.size
+        self._totals[key] = total
+        return total
 
     def first_end(self, nodes: int, after: int) -> int:
         """Of a job on these nodes, or NEVER."""

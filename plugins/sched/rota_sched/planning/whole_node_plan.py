@@ -57,15 +57,16 @@ class WholeNodePlan(Plan):
         room = self._room(job, duration, candidates)
         while room and (groups := self._in_the_way(job, duration, room)):
             while room and self._planned < groups:
+                self._last_closed = 0, NEVER
                 if waiting[position := self._planned]:
                     self._plan_next(position)
-                    nodes, since = self._last_closed
-                    if since < end and (nodes & room or job.shape.licenses):
-                        room = self._room(job, duration, room)
+                nodes, since = self._last_closed
+                if since < end and (nodes & room or job.shape.licenses):
+                    room = self._room(job, duration, room)
                 if not waiting[position]:
                     self._planned += 1
-                elif position == groups - 1:
-                    break
+                elif position == groups - 1 and since >= end:
+                    break  # The rest of the group is likely to be out of the way too.
         if not room:
             return NO_ROOM
         nodes = candidates & self._calendar.open_between(cycle.now, end)
