@@ -135,9 +135,11 @@ def _fold(
     def likeness(job: Job) -> object:
         if job.array_id is None or job.state != "PENDING" or job.attempt:
             return job.id
+        if query.numbers is not None and job.array_id not in query.numbers:
+            return job.id  # It was asked for by its own id, and not with its array.
         return job.array_id, job.spec, job.held, job.eligible, controller.engine.wait_of(job).reason
 
-    jobs = filter(None, map(controller.job, numbers))
+    jobs = filter(None, map(controller.job, dict.fromkeys(numbers)))
     others, groups = list[int](), []
     for _, like in groupby((j for j in jobs if not query.users or j.user in query.users), likeness):
         if len(tasks := list(like)) < _WORTH_FOLDING:

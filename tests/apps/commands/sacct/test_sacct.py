@@ -117,6 +117,17 @@ def test_a_job_shows_at_once_and_ids_go_on_from_the_history(lab):
     lab.run(f"scancel {job}")
 
 
+def test_waiting_tasks_that_are_named_by_their_own_ids_each_show_once(lab):
+    job = sbatch(lab, "--hold --array=0-29")
+    show = "sacct -nP -o JobID -j "
+    ids = dict(line.split("|") for line in output(lab, f"{show}{job} --array -o JobIDRaw"))
+    named = ",".join(ids[f"{job}_{task}"] for task in range(5, 25))
+    assert output(lab, show + named) == [f"{job}_{task}" for task in range(5, 25)]
+    assert output(lab, f"{show}{job},{named}") == [f"{job}_[0-29]"]
+    assert output(lab, f"{show}{job + 7},{job}") == [f"{job}_[0-29]"]
+    lab.cancel(job)
+
+
 def test_jobs_in_both_the_queue_and_the_storage_show_once(lab):
     job = sbatch(lab, "--hold --array=0-349 -J wide")
     lab.run(f"scancel {job}_[100-349]")
