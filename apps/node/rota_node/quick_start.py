@@ -34,6 +34,7 @@ def start_quickly(
         return None
     # Not every build of Python can spawn into a new session.
     failures = OSError, ValueError, NotImplementedError
+    pid = None
     with contextlib.suppress(*failures), contextlib.ExitStack() as undo:
         undo.callback(os.umask, os.umask(program["umask"]))
         files = dict.fromkeys(paths[1:], -1)
@@ -56,8 +57,8 @@ def start_quickly(
             setsigmask=(),
             setsigdef=IGNORED_BY_PYTHON,
         )
-        return Child(pid)
-    return None
+    # Once it has started, a failure to undo something must not start it again.
+    return None if pid is None else Child(pid)
 
 
 def _is_plain(path: str) -> bool:
