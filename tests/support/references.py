@@ -177,7 +177,7 @@ def settings_page():
                 f"`{known.name if known else key.name}`",
                 WHERE[model.section],
                 default and f"`{default}`",
-                key.field.description or "As in Slurm.",
+                key.description or "As in Slurm.",
             )
     for title, rows in groups.items():
         parts += [f"## {title}", _table(("Key", "Where", "Default", "Meaning"), rows.values())]

@@ -1,5 +1,6 @@
 """From a request to jobs: defaults, and what can never run."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -65,6 +66,9 @@ class Admission:
         self._shapes = WeakValueDictionary(
             {k: cache for k, cache in self._shapes.items() if cache in queued}
         )
+        # What the last assembly had yet to be asked would otherwise pile up, user after new user.
+        for cache in [c for c, sample in self.unchecked.items() if sample and c not in queued]:
+            del self.unchecked[cache]
         for cache, job in queued.items():
             if cache.validated:
                 self.unchecked[self._shape_cache(cache.shape)] = job.copy()
@@ -132,6 +136,8 @@ class Admission:
 
     def set_request(self, job: QueuedJob, spec: JobSpec, classes: list[JobClass]) -> None:
         """Give a pending job a request, and a row for each further partition."""
+        if self.unchecked.get(job.job_class.cache) is job:
+            self.unchecked[job.job_class.cache] = job.copy()  # A sample must keep its shape.
         job.spec, job.others = spec, ()
         self._state.caches.forget_gate(job)
         job.ordinal -= job.ordinal % MAX_PARTITIONS
@@ -175,7 +181,7 @@ class Admission:
     def _verdict(self, job: QueuedJob, occasion: Occasion) -> Reject | Wait | None:
         cache, state = job.job_class.cache, self._state
         if self.postponing and cache in self.unchecked:
-            self.unchecked[cache] = self.unchecked[cache] or job.copy()
+            self.unchecked[cache] = self.unchecked[cache] or job
         elif not cache.validated:
             self._validate_shape(job, cache)
         wait = None
@@ -270,21 +276,19 @@ class Admission:
         return job_class
 
     def _shape_cache(self, shape: Shape) -> ShapeCache:
-        return ShapeCache(shape, next(self._shape_codes), [], shape.partition.nodes)
+        return ShapeCache(shape, next(self._shape_codes), shape.partition.nodes)
 
     def _filter(self, cache: ShapeCache) -> None:
         """Find the nodes that suit a shape, unless that has been done."""
-        if cache.funnel:
+        if cache.allowed is not None:
             return
         state, cluster, shape = self._state, self._state.cluster, cache.shape
-        nodes, size = shape.partition.nodes, len(cluster.nodes)
-        if state.assembly.select.options.spans_partitions:
-            nodes |= shape.required
-        verdict: Reject | Wait | None = refusal(shape, cluster, nodes)
-        funnel = [(f"in partition {shape.partition.name}", nodes)]
+        nodes, size, allowed = self._reach(shape), len(cluster.nodes), []
         for constraint in constraints(shape, cluster):
             nodes &= constraint.nodes
-            funnel.append((constraint.of_nodes, nodes))
+        verdict: Reject | Wait | None = None
+        if len(nodes) < shape.min_nodes or shape.required or shape.feature_counts:
+            verdict = refusal(shape, cluster, self._reach(shape))
         for plugin, hook, call in state.assembly.hooks["rota_node_filter"]:
             try:
                 mask = call(shape, cluster.nodes)
@@ -299,8 +303,19 @@ class Admission:
                 verdict = verdict or state.fail(plugin, hook, problem)
                 continue
             nodes &= NodeSet.where(mask)
-            funnel.append((f"allowed by {plugin}", nodes))
-        cache.funnel, cache.candidates, cache.verdict = funnel, nodes, verdict
+            allowed.append((f"allowed by {plugin}", nodes))
+        cache.allowed, cache.candidates, cache.verdict = tuple(allowed), nodes, verdict
+
+    def _reach(self, shape: Shape) -> NodeSet:
+        spans = self._state.assembly.select.options.spans_partitions
+        return shape.partition.nodes | shape.required if spans else shape.partition.nodes
+
+    def funnel(self, cache: ShapeCache) -> Iterator[tuple[str, NodeSet]]:
+        """Each constraint in turn, with the nodes that are left after it."""
+        yield f"in partition {cache.shape.partition.name}", (nodes := self._reach(cache.shape))
+        for constraint in constraints(cache.shape, self._state.cluster):
+            yield constraint.of_nodes, (nodes := nodes & constraint.nodes)
+        yield from cache.allowed or ()
 
 
 def set_class(job: QueuedJob, job_class: JobClass) -> None:

@@ -61,7 +61,7 @@ def explain(parts: Parts, job: QueuedJob, plan: Callable[[], Mapping[int, int]])
     ]
     expected = plan().get(job.id) if row.ready else None
     funnel = [
-        *cache.funnel,
+        *parts.admission.funnel(cache),
         ("in service", cache.candidates & state.availability.up),
         ("not reserved", parts.placing.candidates(row, state.now, row.time_limit)),
     ]

@@ -22,9 +22,9 @@ class ShapeCache:
 
     shape: Shape
     code: int
-    funnel: list[tuple[str, NodeSet]]
-    """Each constraint in turn, with the nodes that are left after it."""
     candidates: NodeSet
+    allowed: tuple[tuple[str, NodeSet], ...] | None = None
+    """The nodes that are left after each policy's filter. None until those have been asked."""
     monotone: bool = True
     """False if the selector's promise of that name does not cover this shape."""
     validated: bool = False

@@ -21,6 +21,7 @@ INVALID_NODE = "Invalid node name specified"
 NodeState = Literal["UP", "DRAIN", "DOWN", "DOWN+DRAIN", "FUTURE"]
 PartitionState = Literal["UP", "DOWN", "DRAIN", "INACTIVE"]
 _Counts = Iterable[tuple[str, int]]
+_NO_NODES = NodeSet()
 _hostlist = lru_cache(64)(compress_hostlist)  # Every job that waits for a maintenance names it.
 
 
@@ -236,7 +237,7 @@ class Cluster:
 
 def nodes_named(names: Iterable[str], cluster: Cluster) -> NodeSet:
     try:
-        return NodeSet.of([cluster.nodes.index_of[name] for name in names])
+        return NodeSet.of([cluster.nodes.index_of[name] for name in names]) if names else _NO_NODES
     except KeyError as unknown:
         raise Refused(INVALID_NODE, f"there is no node {unknown}") from None
 

@@ -24,9 +24,7 @@ class Settings(BaseModel):
     A `Literal` matches in any letter case, and a tuple or frozenset is a comma list.
     """
 
-    model_config = ConfigDict(
-        frozen=True, use_attribute_docstrings=True, defer_build=True, allow_inf_nan=False
-    )
+    model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
 
     section: ClassVar[Section] = "global"
     in_replay: ClassVar[bool] = True

@@ -2,8 +2,9 @@
 
 import json
 from contextlib import closing
+from itertools import count
 
-from rota.engine.events import Cancel, Hold, Submit
+from rota.engine.events import Cancel, Hold, Modify, Submit
 from rota.runtime import Engine, assemble
 from rota.testing import Simulation, cluster
 from rota_live.stored.journal import Journal
@@ -55,6 +56,40 @@ def test_a_controller_meets_many_shapes_over_several_steps_and_schedules_the_sam
     unfit, started = [job.id for job in jobs[:300]], [job.id for job in jobs[300:302]]
     assert outcome(journalled=False) == (0, unfit, started)
     assert outcome(journalled=True) == (3, unfit, started)
+
+
+def many_shapes():
+    """A controller's engine that has just taken over 350 shapes, of two jobs each."""
+    conf = "NodeName=n1 CPUs=4 RealMemory=1000\nSelectTypeParameters=CR_CPU_Memory"
+    old, new = Bench(conf), Bench(conf)
+    jobs = [old.submit(f"--hold --mem={1000 - n // 2}") for n in range(700)]
+    new.engine = Engine(assemble(new.site), journalled=True)
+    new.engine.restore(old.engine.save(0), old.engine.save_jobs(jobs), 0)
+    return new
+
+
+def steps_to_settle(engine):
+    for steps in count():
+        if not engine.settling:
+            return steps
+        engine.step(0)
+        engine.committed()
+
+
+def test_a_job_that_changes_before_its_shape_is_met_does_not_speak_for_its_like():
+    new = many_shapes()
+    changed, like = new.engine.jobs[401], new.engine.jobs[402]
+    new.engine.handle(Modify(changed.id, changed.spec.replace(memory=5, tasks=3)), 0)
+    steps_to_settle(new.engine)
+    assert new.engine.explain(like).alone.memory == (800,)
+
+
+def test_new_users_in_a_row_hold_up_starts_no_longer_than_one():
+    new = many_shapes()
+    steps_to_settle(new.engine)
+    for _ in range(10):
+        new.engine.update_associations(assemble(new.site), 0)
+    assert steps_to_settle(new.engine) == 3
 
 
 def test_like_tasks_are_saved_as_one_and_come_back_as_they_were(tmp_path):

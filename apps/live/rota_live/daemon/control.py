@@ -1,6 +1,7 @@
 """Starts and stops a controller, from outside it. Run as a module, it is that controller."""
 
 import dataclasses
+import gc
 import json
 import os
 import shutil
@@ -86,6 +87,7 @@ _ISOLATION = (
 
 
 def _main(folder: str, given: dict[str, Any], lifeline: int | None) -> None:
+    gc.disable()  # until it serves: imports make much and drop little
     from rota_live.daemon.process import serve  # whoever only starts a controller needs none of it
 
     overrides = tuple(given.pop("overrides"))
