@@ -45,7 +45,8 @@ def decoded(rows: Iterable[tuple[int, str]]) -> Iterator[dict[str, Any]]:
     around = None
     for number, text in rows:
         if around and text.startswith(head := f'{{"id":{number}{around[0]}'):
-            if text.endswith(around[1]) and (task := text[len(head) : -len(around[1])]).isdecimal():
+            task = text[len(head) : -len(around[1])]
+            if task.isdecimal() and text.endswith(around[1]):
                 saved.setdefault("alike", {})[number] = int(task)
                 continue
         if saved:
