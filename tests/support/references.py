@@ -4,15 +4,16 @@ import ast
 import importlib
 import inspect
 import re
+import sys
 import textwrap
 from itertools import pairwise
 
 from rota import api, hooks
-from rota.model import cluster, job
 from rota_slurm.audit import models_of
 from rota_slurm.conf.binding import keys_of, spell_default
 from rota_slurm.conf.catalogue import CATALOGUE
 from rota_slurm.conf.findings import CORE_MODELS
+from support.annotations import spelt
 from support.promise import bundled_plugins, is_constructed
 
 NOTICE = "<!-- Written from the code by `python tests/regenerate.py`. -->"
@@ -40,24 +41,31 @@ def hooks_page():
         NOTICE,
         ast.get_docstring(module),
         "Every name here is in `rota.api`. Times are seconds and sizes MB. `Floats`, `Ints` and "
-        "`Bools` are\nnumpy arrays. [Writing a plugin](writing-a-plugin.md) is the guide.",
+        "`Bools` are\nnumpy arrays. In `a, b: int`, both have that type.\n"
+        "[Writing a plugin](writing-a-plugin.md) is the guide.",
     ]
-    specs = [node for node in module.body if isinstance(node, ast.FunctionDef)]
+    functions = (node for node in module.body if isinstance(node, ast.FunctionDef))
+    specs = [function for function in functions if function.name.startswith("rota_")]
     roles = [spec for spec in specs if spec.name.endswith(("_types", "_algorithms"))]
     parts.append("## Policy hooks")
     for spec in specs:
         if spec not in roles:
-            signature = f"```python\ndef {_signature(spec)}\n```"
+            signature = _call(f"def {spec.name}", *_signature(spec, hooks))
             parts += [f"### {spec.name}", signature, ast.get_docstring(spec)]
     parts += [
         "## Role hooks",
         "Each returns `{name: factory}`, and a factory is called with the `Site`.",
-        _table(("Hook", "Offers"), [(f"`{s.name}`", ast.get_docstring(s)) for s in roles]),
+        _table(("Hook", "A factory gives", "Offers"), map(_role_hook, roles)),
         *(part for role in ROLES for part in _described(role)),
         "## What hooks take and give",
         *(part for kind in GIVEN for part in _described(kind)),
     ]
     return "\n\n".join(filter(None, parts + _the_rest())) + "\n"
+
+
+def _role_hook(spec):
+    [made] = re.findall(r"(\w+)\]+$", ast.unparse(spec.returns))
+    return f"`{spec.name}`", f"`{made}`", ast.get_docstring(spec)
 
 
 def _the_rest():
@@ -71,8 +79,9 @@ def _the_rest():
         body = ast.parse(inspect.getsource(module)).body
         defined = [node.name for node in body if isinstance(node, ast.ClassDef)]
         classes += [getattr(module, name) for name in defined if name in names]
-        rows = _members(body, skipped=0)
-        others += [(f"`{shown}`", text) for name, shown, text in rows if name in names and text]
+        for name, shown, result, text in _members(body, module):
+            if name in names and text:
+                others.append((_typed(shown, "(" in shown and result), text))
     return [
         "## The rest of rota.api",
         _table(("Name", "Meaning"), others),
@@ -80,25 +89,57 @@ def _the_rest():
     ]
 
 
-def _signature(function):
-    arguments = ast.unparse(function.args).removeprefix("self").removeprefix("cls")
-    text = f"{function.name}({arguments.removeprefix(', ')}) -> {ast.unparse(function.returns)}"
-    return text.replace("'", "")
+def _signature(function, module):
+    """Its arguments, each with its type and default, and the type of its result."""
+
+    def shown(argument, default=None, stars=""):
+        kind = spelt(argument.annotation, module)
+        value = f" = {spelt(default)}" if default else ""
+        return f"{stars}{argument.arg}{kind and ': '}{kind}{value}"
+
+    given = function.args
+    plain = [*given.posonlyargs, *given.args]
+    defaults = [None] * (len(plain) - len(given.defaults)) + given.defaults
+    arguments = [*map(shown, plain, defaults)]
+    if given.vararg or given.kwonlyargs:
+        arguments.append(shown(given.vararg, stars="*") if given.vararg else "*")
+    arguments += map(shown, given.kwonlyargs, given.kw_defaults)
+    arguments += [shown(given.kwarg, stars="**")] if given.kwarg else []
+    return [a for a in arguments if a not in ("self", "cls")], spelt(function.returns, module)
+
+
+def _call(name, arguments, result=""):
+    """Wrapped as ruff wraps it."""
+    line, end = ", ".join(arguments), f"){result and ' -> '}{result}"
+    if len(line) > 96:
+        line = "".join(f"\n    {each}," for each in arguments) + "\n"
+    elif len(f"{name}({line}{end}") > 100:
+        line = f"\n    {line}\n"
+    return f"```python\n{name}({line}{end}\n```"
+
+
+def _typed(shown, kind):
+    return f"`{shown}{' -> ' if '(' in shown else ': '}{kind}`" if kind else f"`{shown}`"
 
 
 def _described(kind):
     [definition] = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
-    rows, plain = [], []
-    for name, shown, description in _members(definition.body):
-        if not name.startswith(("_", "model_")) or name == "__call__":
-            (rows if description else plain).append((f"`{shown}`", description))
-    more = "Also " if rows else "It has "
+    rows, plain = {}, {}
+    for name, shown, result, text in _members(definition.body, sys.modules[kind.__module__]):
+        result = re.sub(r"\bSelf\b", kind.__name__, result)
+        if name in rows or (name.startswith(("_", "model_")) and name != "__call__"):
+            continue
+        if text:
+            rows[name] = _typed(shown, result), text
+        else:
+            plain.setdefault((result, "(" in shown), []).append(shown)
+    listed = (_typed(", ".join(names), result) for (result, _), names in plain.items())
     return [
         f"### {kind.__name__}",
         ast.get_docstring(definition),
         _construction(kind),
-        rows and _table(("Member", "Meaning"), rows),
-        plain and textwrap.fill(more + ", ".join(shown for shown, _ in plain) + ".", 100),
+        rows and _table(("Member", "Meaning"), rows.values()),
+        plain and "\n".join(["Also:\n"] * bool(rows) + [f"- {each}" for each in listed]),
     ]
 
 
@@ -108,45 +149,37 @@ def _construction(kind):
         return None
     parameters = inspect.signature(kind).parameters.values()
     shown = [
-        p.name if p.default is p.empty else f"{p.name}={p.default!r}".replace("'", '"')
+        p.name if p.default is p.empty else f"{p.name}={_default(p.default)}"
         for p in parameters
         if p.kind is p.POSITIONAL_OR_KEYWORD
     ]
-    more = ["*, ..."] * (len(shown) < len(parameters))
-    arguments = ", ".join(shown + more)
-    if len(arguments) > 96:  # as ruff wraps it
-        arguments = "".join(f"\n    {each}," for each in shown + more) + "\n"
-    elif len(f"{kind.__name__}({arguments})") > 100:
-        arguments = f"\n    {arguments}\n"
-    return shown and f"```python\n{kind.__name__}({arguments})\n```"
+    return shown and _call(kind.__name__, shown + ["*, ..."] * (len(shown) < len(parameters)))
 
 
-def _members(body, skipped=1):
+def _default(value):
+    return value.__name__ if inspect.isclass(value) else repr(value).replace("'", '"')
+
+
+def _members(body, module):
+    """Each one's name, how it is written, its type or that of its result, and its docstring."""
     for node, following in pairwise([*body, None]):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             marks = " ".join(map(ast.unparse, node.decorator_list))
             if node.name == "__init__":
-                yield from _members([n for n in node.body if not isinstance(n, ast.Assign)])
+                yield from _members([n for n in node.body if not isinstance(n, ast.Assign)], module)
             elif "setter" not in marks:
-                named = [a.arg for a in (*node.args.args[skipped:], *node.args.kwonlyargs)]
-                named += [f"*{node.args.vararg.arg}"] if node.args.vararg else []
-                named += [f"**{node.args.kwarg.arg}"] if node.args.kwarg else []
-                shown = node.name if "property" in marks else f"{node.name}({', '.join(named)})"
-                yield node.name, shown, ast.get_docstring(node)
+                arguments, result = _signature(node, module)
+                call = f"{'async ' * isinstance(node, ast.AsyncFunctionDef)}{node.name}"
+                shown = node.name if "property" in marks else f"{call}({', '.join(arguments)})"
+                yield node.name, shown, result, ast.get_docstring(node)
         elif isinstance(node, ast.AnnAssign | ast.Assign):
-            target = node.target if isinstance(node, ast.AnnAssign) else node.targets[0]
+            if isinstance(node, ast.AnnAssign):
+                target, kind = node.target, spelt(node.annotation, module)
+            else:
+                target, kind = node.targets[0], "Ints" * (ast.unparse(node.value) == "_Column()")
             name = ast.unparse(target).removeprefix("self.")
             is_doc = isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant)
-            yield name, name, following.value.value if is_doc else _values(node)
-
-
-def _values(field):
-    """The words that a field may hold, if it is one of a few."""
-    annotation = ast.unparse(getattr(field, "annotation", ast.Constant(None)))
-    if alias := getattr(job, annotation, None) or getattr(cluster, annotation, None):
-        annotation = repr(alias)
-    words = re.findall(r"'(\w+)'", annotation) if "Literal" in annotation else ()
-    return words and "One of " + ", ".join(f"`{word}`" for word in words) + "."
+            yield name, name, kind, following.value.value if is_doc else None
 
 
 def _table(heads, rows):
@@ -156,14 +189,25 @@ def _table(heads, rows):
     return "\n".join([line(heads), "|---" * len(heads) + "|", *map(line, rows)])
 
 
+def _as_in_slurm(rows):
+    """The keys that need no words of their own, by where they stand."""
+    keys = {}
+    for key, where, default, _ in rows:
+        keys.setdefault(where, []).append(f"{key} ({default})" if default else key)
+    for where, names in keys.items():
+        place = f", for a {where}" if where else ""
+        yield textwrap.fill(f"As in Slurm{place}: {', '.join(names)}.", 100)
+
+
 def settings_page():
     parts = [
         "# Settings",
         NOTICE,
-        "Every key that rota or a bundled plugin reads. A key stands on a line of its own, unless "
-        "*Where*\nputs it on `PartitionName` or `NodeName` lines or inside `SchedulerParameters`. "
-        "A plugin's keys\ncount only while it is active. [Configuration](configuration.md) covers "
-        "the files and `--set`, and\n`rota plugins -v` lists the keys of outside plugins too.",
+        "Every key that rota or a bundled plugin reads, with its default. A key stands on a\n"
+        "line of its own, unless *Where* puts it on `PartitionName` or `NodeName` lines or\n"
+        "inside `SchedulerParameters`. A plugin's keys count only while it is active.\n"
+        "[Configuration](configuration.md) covers the files and `--set`, and\n"
+        "`rota plugins -v` lists the keys of outside plugins too.",
     ]
     readers = {"The core": list(CORE_MODELS)}
     readers |= {plugin.name: models_of(plugin) for plugin in bundled_plugins()}
@@ -177,10 +221,12 @@ def settings_page():
                 f"`{known.name if known else key.name}`",
                 WHERE[model.section],
                 default and f"`{default}`",
-                key.description or "As in Slurm.",
+                key.description,
             )
     for title, rows in groups.items():
-        parts += [f"## {title}", _table(("Key", "Where", "Default", "Meaning"), rows.values())]
+        described = [row for row in rows.values() if row[-1]]
+        parts += [f"## {title}", _table(("Key", "Where", "Default", "Meaning"), described)]
+        parts += _as_in_slurm(row for row in rows.values() if not row[-1])
     return "\n\n".join(parts) + "\n"
 
 
