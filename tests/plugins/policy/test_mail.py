@@ -65,6 +65,25 @@ def test_an_array_is_one_job_unless_its_tasks_are_asked_for(sim, sent):
     assert sum("Array Task" in subject for subject, _ in sent()) == 3
 
 
+def test_an_array_that_asks_for_mail_later_is_still_one_job(sim, sent):
+    sim.submit("-J late --array=1-5 --hold", runtime=10)
+    for task in list(sim.jobs):
+        sim.modify(task, mail_types=("BEGIN", "END"))
+        sim.release(task)
+    sim.run()
+    assert [subject for subject, _ in sent()] == [
+        "Slurm Array Summary Job_id=1_* (1) Name=late Began",
+        "Slurm Array Summary Job_id=1_* (1) Name=late Ended, COMPLETED, ExitCode [0-0]",
+    ]
+
+
+def test_a_task_that_no_longer_wants_mail_is_not_waited_for(sim, sent):
+    sim.submit("--array=1-5 --mail-type=END", runtime=10)
+    sim.modify(list(sim.jobs)[-1], mail_types=())
+    sim.run()
+    assert len(sent()) == 1
+
+
 def test_a_dependency_that_can_never_be_met_is_mailed(sim, sent):
     first = sim.submit(runtime=10)
     sim.submit(f"-J next -d afternotok:{first.id} --mail-type=ALL")

@@ -1,7 +1,7 @@
 """Which events are mailed, under Slurm's subjects, by which users filter their mail."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rota.api import UNLIMITED, Cycle, Job, JobEvent, Site, format_time, hookimpl
@@ -14,11 +14,12 @@ _PARTS_OF_LIMIT = (50, 80, 90)
 class _Array:
     """An array gets one mail when its first task starts, and one when its last ends."""
 
-    left: int = 0
     began: bool = False
     states: tuple[str, ...] = ()
     lowest: int = 255
     highest: int = 0
+    left: set[int] = field(default_factory=set)
+    """Its unfinished tasks that ask for those mails, which an update may change."""
 
 
 class Mailer:
@@ -34,11 +35,11 @@ class Mailer:
         for event in events:
             if event.kind in ("ended", "requeued"):
                 self._warned.pop(event.job.id, None)
-            if not event.job.spec.mail_types:
-                continue
-            if _as_one(event.job):
+            if event.job.spec.mail_types and _as_one(event.job):
                 self._of_array(event)
-            else:
+                continue
+            self._leave_array(event.job)
+            if event.job.spec.mail_types:
                 self._of_job(event)
 
     def _of_job(self, event: JobEvent) -> None:
@@ -70,22 +71,25 @@ class Mailer:
         job, types = event.job, event.job.spec.mail_types
         assert job.array_id is not None
         array = self._arrays.setdefault(job.array_id, _Array())
-        if event.kind == "submitted":
-            array.left += 1
-        elif event.kind == "started" and not array.began:
+        array.left.add(job.id)
+        if event.kind == "started" and not array.began:
             array.began = True
             if "BEGIN" in types:
                 self._send(job, "Began")
         elif event.kind == "ended":
-            array.left -= 1
+            self._leave_array(job)
             array.states = tuple({*array.states, job.state})
             array.lowest = min(array.lowest, job.exit_code)
             array.highest = max(array.highest, job.exit_code)
-            if array.left <= 0 and (word := _ending(array.states, types)):
+            if not array.left and (word := _ending(array.states, types)):
                 state = array.states[0] if len(array.states) == 1 else "Mixed"
                 self._send(job, word, f"{state}, ExitCode [{array.lowest}-{array.highest}]")
-        if array.left <= 0:
-            del self._arrays[job.array_id]
+
+    def _leave_array(self, job: Job) -> None:
+        if job.array_id is not None and (array := self._arrays.get(job.array_id)):
+            array.left.discard(job.id)
+            if not array.left:
+                del self._arrays[job.array_id]
 
     @hookimpl
     def rota_after_pass(self, cycle: Cycle) -> None:
@@ -107,7 +111,10 @@ class Mailer:
 
     @hookimpl
     def rota_save_state(self) -> Any:
-        arrays = [[number, asdict(array)] for number, array in self._arrays.items()]
+        arrays = [
+            [number, {name: value for name, value in vars(array).items() if name != "left"}]
+            for number, array in self._arrays.items()
+        ]
         return {
             "arrays": arrays,
             "warned": [*self._warned.items()],
@@ -123,8 +130,8 @@ class Mailer:
         for job in jobs:
             if job.array_id is not None and job.spec.mail_types and _as_one(job):
                 if job.array_id not in self._arrays:
-                    self._arrays[job.array_id] = _Array(**saved.get(job.array_id, {}) | {"left": 0})
-                self._arrays[job.array_id].left += 1
+                    self._arrays[job.array_id] = _Array(**saved.get(job.array_id, {}))
+                self._arrays[job.array_id].left.add(job.id)
 
     def _send(self, job: Job, what: str, details: str = "") -> None:
         address = addresses(job.spec.mail_user or job.user, self._domain)
