@@ -15,6 +15,11 @@ from rota.model.request import Array, JobSpec
 from rota.model.verdicts import Wait
 
 _FIRST_SPARE_ID = 2**40
+_MUTABLE = (
+    *("time_limit", "name", "comment", "requeue", "array", "site_factor", "priority"),
+    *("mail_user", "mail_types"),
+)
+"""The fields of a request that may still change once its job runs."""
 
 
 class Requests:
@@ -208,17 +213,7 @@ class Requests:
         return [job]
 
     def _modify_running(self, job: QueuedJob, spec: JobSpec) -> None:
-        mutable: tuple[str, ...] = (
-            "time_limit",
-            "name",
-            "comment",
-            "requeue",
-            "array",
-            "site_factor",
-            "priority",
-        )
-        mutable += ("mail_user", "mail_types")
-        if spec.replace(**{name: getattr(job.spec, name) for name in mutable}) != job.spec:
+        if spec.replace(**{name: getattr(job.spec, name) for name in _MUTABLE}) != job.spec:
             raise Refused("Job is no longer pending execution")
         if spec.time_limit not in (None, job.spec.time_limit) and job.state != "COMPLETING":
             assert spec.time_limit is not None

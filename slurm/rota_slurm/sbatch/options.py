@@ -125,6 +125,8 @@ OPTIONS = [
            "yes cancels a job whose dependency can never be met", SBATCH),
     Option("l|label", "label", _on, "put the task's number before each line", SRUN),
     Option("L|licenses=", "licenses", v.licenses, "NAME[:COUNT] licences"),
+    Option("mail-type=", "mail_types", v.mail_types, "mail on BEGIN, END, FAIL, ALL and the like"),
+    Option("mail-user=", "mail_user", v.mail_user, "who gets that mail"),
     Option("mem=", "memory", v.megabytes, "memory on each node; 0 is all of it"),
     Option("mem-per-cpu=", "memory_per_cpu", v.megabytes, "memory for each CPU"),
     Option("mem-per-gpu=", "memory_per_gpu", v.megabytes, "memory for each GPU"),
@@ -180,9 +182,6 @@ OPTIONS = [
     Option("wrap=", "wrap", str, "run this shell command in place of a script", SBATCH),
 
     # No abbreviation that Slurm accepts is the start of one of these.
-    Option("mail-type=", "mail_types", v.mail_types, "mail on BEGIN, END, FAIL, ALL and the like"),
-    Option("mail-user=", "mail_user", v.mail_user, "who gets that mail"),
-
     _own("affinity=", "affinity", v.name, "prefer the nodes of this group's jobs"),
     _own("anti-affinity=", "anti_affinity", v.name, "share no node with this group's jobs"),
     _own("data-sets=", "data_sets", v.names, "prefer nodes that hold these data sets"),

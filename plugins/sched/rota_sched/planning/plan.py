@@ -7,10 +7,12 @@ than such a job is met, and only if it may be in that job's way.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from rota.api import UNLIMITED, Cycle, Job, Placement, Wait
 from rota_sched.common import NEVER
 from rota_sched.outlook import Outlook
+from rota_sched.planning.future import Future, LastingFuture
 from rota_sched.planning.timeline import Timeline
 
 RESERVED = Wait("Priority", "the resources that it needs are kept for jobs of higher priority")
@@ -134,3 +136,20 @@ class Plan(ABC):
     def _take_licences(self, job: Job, start: int, end: int) -> None:
         for name, count in job.shape.licenses:
             self._licence(name).take(start, end, count)
+
+
+class NodePlan(Plan):
+    """One that tells nodes apart, and so is laid over the `Future`."""
+
+    def __init__(
+        self, cycle: Cycle, outlook: Outlook, rules: PlanRules, future: LastingFuture
+    ) -> None:
+        super().__init__(cycle, outlook, rules)
+        self._lasting, self._timed = future, bool(cycle.reservations)
+
+    @cached_property
+    def _future(self) -> Future:
+        return self._lasting(self._cycle, self.outlook)
+
+    def fits(self, job: Job) -> bool:
+        return self._future.fits_now(job, int(self._cycle.candidates(job)))

@@ -11,8 +11,8 @@ from operator import attrgetter
 from rota.api import Cycle, Free, ImaginedFree, Job, NodeSet, Placement, Shape, Wait
 from rota_sched.common import NEVER, is_pool, members, reservation_ends
 from rota_sched.outlook import Outlook, shortest_limit
-from rota_sched.planning.future import Fit, Future, LastingFuture
-from rota_sched.planning.plan import NO_ROOM, RESERVED, RESERVED_FROM_ALL, Plan, PlanRules
+from rota_sched.planning.future import Fit, LastingFuture
+from rota_sched.planning.plan import NO_ROOM, RESERVED, RESERVED_FROM_ALL, NodePlan, Plan, PlanRules
 from rota_sched.planning.pool_plan import PoolPlan
 from rota_sched.planning.profile import Part, Profile, parts_of
 from rota_sched.planning.timeline import Timeline
@@ -46,7 +46,7 @@ class _Search:
     """The first of those."""
 
 
-class ResourcePlan(Plan):
+class ResourcePlan(NodePlan):
     """For any cluster. The selector is asked about whatever stays free for a job's whole run.
 
     A job is planned out of turn if it will be over before any unplanned one ahead of it can start,
@@ -56,8 +56,7 @@ class ResourcePlan(Plan):
     def __init__(
         self, cycle: Cycle, outlook: Outlook, rules: PlanRules, future: LastingFuture
     ) -> None:
-        super().__init__(cycle, outlook, rules)
-        self._lasting, self._timed = future, bool(cycle.reservations)
+        super().__init__(cycle, outlook, rules, future)
         self._shares = any(p.share > 1 for p in cycle.free.cluster.partitions.values())
         self._holds: defaultdict[int, list[tuple[int, int, Placement]]] = defaultdict(list)
         """By node, each reservation's start, end and part."""
@@ -69,10 +68,6 @@ class ResourcePlan(Plan):
         self._found: tuple[Job, int, Placement] | None = None
 
     @cached_property
-    def _future(self) -> Future:
-        return self._lasting(self._cycle, self.outlook)
-
-    @cached_property
     def _cpus(self) -> Timeline:
         """The CPUs in all, which rule most times out. A job can start only at one of its steps."""
         cycle, holdings = self._cycle, map(self._future.holdings.__getitem__, self._future.ending)
@@ -81,9 +76,6 @@ class ResourcePlan(Plan):
         for time in reservation_ends(cycle):
             cpus.take(time, time, 0)
         return cpus
-
-    def fits(self, job: Job) -> bool:
-        return self._future.fits_now(job, int(self._cycle.candidates(job)))
 
     def has_room(self, job: Job, duration: int) -> bool:
         fit, nodes = self._future.fit(job), self._cycle.candidates(job, None, shortest_limit(job))

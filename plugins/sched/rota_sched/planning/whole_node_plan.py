@@ -5,18 +5,17 @@ Sets of nodes are plain integers here, since the search does little else than co
 
 from bisect import bisect_left
 from collections import deque
-from functools import cached_property
 
 from rota.api import Cycle, Job, NodeSet, Placement, Shape, Wait
 from rota_sched.common import NEVER
 from rota_sched.outlook import Outlook, shortest_limit
 from rota_sched.planning.calendar import Calendar, Candidates
-from rota_sched.planning.future import Future, LastingFuture
-from rota_sched.planning.plan import NO_ROOM, RESERVED, RESERVED_FROM_ALL, Plan, PlanRules
+from rota_sched.planning.future import LastingFuture
+from rota_sched.planning.plan import NO_ROOM, RESERVED, RESERVED_FROM_ALL, NodePlan, PlanRules
 from rota_sched.planning.will_run import WillRun
 
 
-class WholeNodePlan(Plan):
+class WholeNodePlan(NodePlan):
     def __init__(
         self,
         cycle: Cycle,
@@ -26,9 +25,8 @@ class WholeNodePlan(Plan):
         resolution: int,
         linear: int,
     ) -> None:
-        super().__init__(cycle, outlook, rules)
-        self._lasting, self._resolution, self._linear = future, resolution, linear
-        self._calendar, self._timed = Calendar(cycle), bool(cycle.reservations)
+        super().__init__(cycle, outlook, rules, future)
+        self._resolution, self._linear, self._calendar = resolution, linear, Calendar(cycle)
         self._not_before: dict[int, int] = {}
         """For each kind, where the search for its last job ended, and so the next begins."""
         self._chances: dict[tuple[Shape, int], int] = {}
@@ -39,13 +37,6 @@ class WholeNodePlan(Plan):
         """Some nodes, a time, and how many groups cannot be planned on those before then."""
         self._unseen: deque[int] = deque()
         """For each start that `_future` lacks: how many groups are ahead, and so ignore it."""
-
-    @cached_property
-    def _future(self) -> Future:
-        return self._lasting(self._cycle, self.outlook)
-
-    def fits(self, job: Job) -> bool:
-        return self._future.fits_now(job, int(self._cycle.candidates(job)))
 
     def has_room(self, job: Job, duration: int) -> bool:
         candidates = self._cycle.candidates(job, time_limit=shortest_limit(job))
