@@ -123,6 +123,18 @@ def test_gpu_use_reaches_accounting_and_the_report(nvml, site):
 
 
 @pytest.mark.slow
+def test_steps_that_are_shorter_than_the_time_between_samples_are_no_waste(nvml, site):
+    nvml.show([(2**22 + 1, 100, GB)], [])
+    site.up(overrides=("JobAcctGatherFrequency=2",))
+    job = sbatch(site, "--gres=gpu:1", "while [ ! -e go ]; do srun sleep 0.5; done")
+    eventually(lambda: len(rows(site, f"sacct -nP -j {job}")) > 10)
+    Path("go").touch()
+    site.wait(job)
+    said = site.run(f"seff {job}").stdout
+    assert float(re.search(r"GPU Efficiency: (.*)%", said)[1]) == pytest.approx(100, abs=2)
+
+
+@pytest.mark.slow
 def test_the_example_ends_an_idle_job_but_none_over_a_faulty_library(nvml, site):
     nvml.show(fault=HANG)
     site.up(overrides=(f"Policies={EXAMPLE}", "IdleGpuWarn=0:01", "IdleGpuGrace=0:01"))
@@ -148,12 +160,22 @@ def card(percent, *processes):
 def test_a_shared_card_is_divided_by_process():
     owners = {10: (1, 0), 11: (1, 1), 20: (2, 0)}
     shared = card(90, (10, 45, GB), (11, 15, GB), (20, 30, 4 * GB))
-    first, second, absent = (share_of(job, shared, owners, alone=False) for job in (1, 2, 3))
+    first, second, absent = (share_of(n, "ann", shared, owners, alone=False) for n in (1, 2, 3))
     assert first[:3] == (60, 2 * GB, {0: 0.75, 1: 0.25})
     assert (second[:2], absent[:2]) == ((30, 4 * GB), (0, 0))
-    assert share_of(1, card(90, (99, 90, GB)), owners, alone=False) == UNKNOWN
+    assert share_of(1, "ann", card(90, (99, 90, GB)), owners, alone=False) == UNKNOWN
 
 
-def test_a_process_of_no_job_is_not_charged_to_the_holder():
-    share = share_of(1, card(90, (99, 90, GB, "bob", "python")), {}, alone=True)
-    assert (share.utilization, share.memory, share.doubtful) == (0, 0, True)
+@pytest.mark.parametrize(
+    ("percent", "processes", "expected"),
+    [
+        (90, [(99, 90, GB, "bob", "python")], (0, 0, True)),
+        (90, [(99, None, GB, "ann", "python")], (90, GB, False)),  # as from salloc's shell
+        (90, [(10, 90, GB), (99, 0, 4, "gdm", "Xorg")], (90, GB, False)),
+        (0, [(10, None, GB), (99, None, 4, "gdm", "Xorg")], (0, GB, False)),
+        (90, [(10, None, GB), (99, None, 4, "gdm", "Xorg")], (None, GB, True)),
+    ],
+)
+def test_processes_of_no_job_on_a_card_that_one_job_holds(percent, processes, expected):
+    share = share_of(1, "ann", card(percent, *processes), {10: (1, 0)}, alone=True)
+    assert (share.utilization, share.memory, share.doubtful_utilization) == expected

@@ -15,33 +15,39 @@ class Share(NamedTuple):
     by_step: Mapping[int | None, float] = {}
     """Fractions of the utilisation. None is for processes that cannot be told apart."""
     memory_by_step: Mapping[int | None, int] = {}
-    doubtful: bool = False
-    """It holds the card alone, yet processes of no job are on it, perhaps in its containers."""
+    doubtful_utilization: bool = False
+    doubtful_memory: bool = False
+    """It holds the card alone, yet processes of no job have some, perhaps in its containers."""
 
 
 UNKNOWN = Share(None, None)
 
 
-def share_of(job: int, card: CardSample, owners: Mapping[int, Owner], *, alone: bool) -> Share:
+def share_of(
+    job: int, user: str, card: CardSample, owners: Mapping[int, Owner], *, alone: bool
+) -> Share:
     """`owners` are by pid, and `alone` says that no other job holds the card."""
     if card.processes is None:
         if not alone:
             return UNKNOWN
         return Share(card.utilization, card.memory, {None: 1}, {None: card.memory or 0})
+    outside = [p for p in card.processes if p.pid not in owners]
     # In a container, NVML may give the host's pids, which name nothing here.
-    unseen = [p for p in card.processes if p.pid not in owners and not p.user]
+    unseen = [p for p in outside if not p.user]
     own: list[tuple[int | None, GpuProcess]] = [
         (owners[p.pid][1], p) for p in card.processes if p.pid in owners and owners[p.pid][0] == job
     ]
-    if alone:
-        own += [(None, process) for process in unseen]
+    if alone:  # The shell of salloc is its owner's process, and in no step.
+        own += [(None, process) for process in outside if process.user in ("", user)]
     elif unseen and not own:
         return UNKNOWN
     rates, sizes = [p.utilization for _, p in own], [p.memory for _, p in own]
     memory = None if None in sizes else sum(filter(None, sizes))
     if len(own) == len(card.processes) and (own or alone):
         utilization, memory = card.utilization, card.memory if memory is None else memory
-    elif None in rates or card.utilization is None:
+    elif not card.utilization:
+        utilization = card.utilization
+    elif None in rates:
         utilization = None
     else:
         utilization = min(sum(filter(None, rates)), 100)
@@ -52,5 +58,8 @@ def share_of(job: int, card: CardSample, owners: Mapping[int, Owner], *, alone: 
     for (step, process), weight in zip(own, weights, strict=True):
         by_step[step] = by_step.get(step, 0) + (weight or 0) / total
         held[step] = held.get(step, 0) + (process.memory or 0)
-    doubtful = alone and any(process.user for process in card.processes)
-    return Share(utilization, memory, by_step or {None: 1}, held or {None: 0}, doubtful)
+    strangers = [p for p in outside if alone and p.user not in ("", user)]
+    # An X server has every card open, and mostly does nothing.
+    busy = card.utilization != 0 and any(p.utilization != 0 for p in strangers)
+    by_step, held = by_step or {None: 1}, held or {None: 0}
+    return Share(utilization, memory, by_step, held, busy, bool(strangers))

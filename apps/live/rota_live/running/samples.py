@@ -112,11 +112,10 @@ class Samples:
             return {}
         nodes, shares = seen.nodes.values(), self._shares(run, seen).values()
         used = {"cpu": sum(n.cpus for n in nodes), "mem": sum(n.memory for n in nodes) / 2**20}
-        if shares and not any(share.doubtful for share in shares):
-            if all(share.utilization is not None for share in shares):
-                used["gres/gpuutil"] = sum(share.utilization or 0 for share in shares)
-            if all(share.memory is not None for share in shares):
-                used["gres/gpumem"] = sum(share.memory or 0 for share in shares) / 2**20
+        if shares and all(s.utilization is not None and not s.doubtful_utilization for s in shares):
+            used["gres/gpuutil"] = sum(share.utilization or 0 for share in shares)
+        if shares and all(s.memory is not None and not s.doubtful_memory for s in shares):
+            used["gres/gpumem"] = sum(share.memory or 0 for share in shares) / 2**20
         return used
 
     def tasks(self, run: Run, step: int) -> list[TaskUsage]:
@@ -257,11 +256,12 @@ class Samples:
                 key = step.step, step.node
                 seen.tasks[key] = _with_peaks(earlier.get(key, {}), step.tasks)
         job = controller.engine.jobs.get(run.job)
+        user = job.user if job else ""
         for part in (part for part in parts if part.gpus):
             shares = fresh[part.node].gpus
             for number in part.gpus:
                 if held := cards.get((part.node, number)):
-                    shares[number] = share_of(run.job, held[0], owners, alone=held[1])
+                    shares[number] = share_of(run.job, user, held[0], owners, alone=held[1])
             if job and job.state == "RUNNING" and len(shares) == len(part.gpus):
                 last = before.get(part.node)
                 span = now - last.at if last else max(job.elapsed(seen.at), 1)
@@ -306,6 +306,9 @@ def _account(run: Run, part: Part, shares: Mapping[int, Share], span: float, now
     rated = all(share.utilization is not None for share in shares.values())
     sized = all(share.memory is not None for share in shares.values())
     books = [(s.number, s.gpu_use, min(span, max(now - s.start, 1))) for s, _ in having]
+    if rated:
+        area, total = run.gpu_use_in_all.get(node, (0, 0))
+        run.gpu_use_in_all[node] = [area + sum(busy.values()) * span, total + span]
     if part is run.parts[0]:
         books.append((BATCH, run.gpu_use, span))
     for number, use, seconds in books:

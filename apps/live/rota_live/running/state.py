@@ -118,6 +118,8 @@ class Run:
     end: int | None = None
     gpu_use: dict[str, list[Any]] = field(default_factory=dict)
     """The batch script's, as a step has its own."""
+    gpu_use_in_all: dict[str, list[Any]] = field(default_factory=dict)
+    """With its steps', and without the peak."""
 
     @property
     def stopping(self) -> bool:

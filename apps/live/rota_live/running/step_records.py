@@ -1,6 +1,7 @@
 """A job's steps, and its batch script, as accounting has them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from rota.api import Job, StepRecord
 from rota.notation import compress_hostlist
@@ -12,8 +13,13 @@ from rota_node.usage.sample import BATCH
 
 def step_records(job: Job, run: Run, launches: Launches) -> Iterator[StepRecord]:
     if run.parts and job.start is not None:
-        batch = [_batch_step(run, job.start)] if job.spec.type == "batch" else []
-        for step in batch + run.steps:
+        if job.spec.type == "batch":
+            batch = _batch_step(run, job.start)
+            record = _record(run, batch, _tres(job, run, batch, launches))
+            if record.gpu_utilization is not None:
+                record.gpu_utilization += _between_samples(run, batch)
+            yield record
+        for step in run.steps:
             yield _record(run, step, _tres(job, run, step, launches))
 
 
@@ -38,6 +44,24 @@ def _batch_step(run: Run, start: int) -> Step:
         gpu_use=run.gpu_use,
         end=end if end is None else max(end, start),
     )
+
+
+def _between_samples(run: Run, batch: Step) -> int:
+    """The GPU utilisation of steps that no sample met, which the script's record takes on.
+
+    It is what the job's samples say of its whole run, less what the records already have.
+    """
+    if all(step.gpu_use or step.no_gpus or step.end is None for step in run.steps):
+        return 0
+
+    def area(use: Mapping[str, list[Any]], step: Step) -> float:
+        lasted = None if step.end is None else step.end - step.start
+        sampled = (each[:2] for each in use.values() if each[1])
+        return sum(part if lasted is None else part * lasted / of for part, of in sampled)
+
+    rest = area(run.gpu_use_in_all, batch) - sum(area(s.gpu_use, s) for s in (batch, *run.steps))
+    sampled = run.gpu_use[batch.parts[0].node][1]
+    return max(round(rest / max(sampled if batch.end is None else batch.end - batch.start, 1)), 0)
 
 
 def step_memory(job: Job, part: Part, of_job: Part) -> int:
