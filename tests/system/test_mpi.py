@@ -60,6 +60,16 @@ def test_ranks_on_two_nodes_find_each_other(site, program):
     assert lines(site, f"srun {program}") == ["0 0"]
 
 
+@pytest.mark.slow
+@OPEN_MPI
+def test_a_batch_script_runs_a_program_by_itself_under_srun_and_under_mpirun(site, program):
+    """Open MPI 4 takes a script's SLURM_STEP_ID for a sign of srun."""
+    ways = "env -u SLURM_STEP_ID", "srun", "mpirun.openmpi --allow-run-as-root"
+    Path("job").write_text("#!/bin/sh\n" + "".join(f"{way} {program}\n" for way in ways))
+    site.run("sbatch --wait -N1 -n2 -o out job", check=False, timeout=120)
+    assert sorted(Path("out").read_text().splitlines()) == ["0 0", "0 1", "0 1", "1 1", "1 1"]
+
+
 @pytest.mark.parametrize("program", ["mpich"], indirect=True)
 def test_mpiexec(site, program):
     assert lines(site, f"salloc {FOUR} mpiexec.mpich -iface lo {program}") == SUMS
