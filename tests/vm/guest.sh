@@ -5,8 +5,8 @@ cd /tmp || exit
 failures=0
 
 explain() {
-    journalctl --no-pager -n 30 -u rota -u rota-agent
-    tail -n 20 $home/*.log
+    journalctl --no-pager -n 20 -u rota -u rota-agent
+    timeout 60 sh -c 'squeue; sinfo -R'
 }
 expect() { # WHAT PATTERN TEXT
     if [[ $3 == $2 ]]; then
@@ -18,6 +18,7 @@ expect() { # WHAT PATTERN TEXT
     fi
 }
 as() { setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"; }
+run() { as bob timeout 600 srun --quiet "$@" 2>&1; }
 await() {
     for _ in {1..300}; do "$@" && return; sleep 2; done
     expect "$*" "true within ten minutes" false
@@ -37,18 +38,21 @@ hold() {
 # While ann holds GPU 0. bob also has a process outside any job.
 gpus_are_confined() {
     local how=$1 error=$2 seen
-    seen=$(as bob srun --gres=gpu:1 env -i /bin/sh -c "
+    seen=$(run --gres=gpu:1 env -i /bin/sh -c "
         true </dev/gpu1 && echo own
         for path in /dev/gpu0 /dev/twin /var/twin /proc/$outside/root/dev/gpu0; do
             (true <\$path) 2>&1 | grep -q '$error' && echo closed
-        done" 2>&1)
+        done")
     expect "$how: a job opens its GPU, and another's by no path" \
         "own closed closed closed closed" "$(echo $seen)"
 }
 
 memory_is_enforced() {
-    expect "$1: the kernel ends a job that outgrows its memory" "*Out Of Memory*" \
-        "$(as bob srun --mem=50 dd if=/dev/zero of=/dev/null bs=200M count=1 2>&1)"
+    local seen
+    seen=$(run --mem=50 sh -c 'cat "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/memory.max"
+        exec dd if=/dev/zero of=/dev/null bs=200M count=1')
+    expect "$1: the kernel ends a job that outgrows its memory" \
+        "*$((50 << 20))*Out Of Memory*" "$seen"
 }
 
 # One process runs every `rota` command, as starting one takes minutes under emulation.
@@ -77,6 +81,8 @@ SchedulerParameters=batch_sched_delay=0
 PluginTimeout=300
 MessageTimeout=300
 MemoryPollInterval=3600
+# An agent finds no cards here, and would be drained for it.
+SlurmdParameters=config_overrides
 END
 as bob sh -c 'echo $$ >outside.pid; exec sleep infinity' &
 await test -s outside.pid
@@ -93,14 +99,14 @@ expect "a job has a cgroup" "*/rota-jobs.service/job-*" "$(</proc/$first_pid/cgr
 gpus_are_confined "device filter" "not permitted"
 memory_is_enforced rota.service
 expect "/dev/shm counts as memory" "*Out Of Memory*" \
-    "$(as bob srun --mem=50 dd if=/dev/zero of=/dev/shm/big bs=1M count=200 2>&1)"
+    "$(run --mem=50 dd if=/dev/zero of=/dev/shm/big bs=1M count=200)"
 expect "and nothing is left there" "" "$(ls /dev/shm)"
 
 systemctl restart rota
 expect "rota.service restarts beside its job" "active JobState=RUNNING" \
     "$(systemctl is-active rota) $(shown "$first")"
 expect "the next job has the other CPU, and cannot leave it" "0 *: 1" \
-    "$(cpus_of "$first_pid") $(as bob srun taskset -c 0,1 sh -c 'taskset -cp $$' 2>&1)"
+    "$(cpus_of "$first_pid") $(run taskset -c 0,1 sh -c 'taskset -cp $$')"
 
 hold second bob
 second_pid=$pid
@@ -129,6 +135,8 @@ systemctl restart rota-agent
 memory_is_enforced "rota-agent.service, restarted"
 rota status
 expect "rota status has the host's word" "*cpus*by the kernel*" "$said"
+expect "the restarted agent samples the first job" "$first.batch|[1-9]*" \
+    "$(sstat -nP -j "$first.batch" -o JobID,MaxRSS 2>/dev/null)"
 touch first.go
 ended() { [[ $(shown "$first") != *ING ]]; }
 await ended
