@@ -103,7 +103,8 @@ def test_gpu_use_reaches_accounting_and_the_report(nvml, site):
     unseen = 2**22 + 1  # as in a container, where NVML's pids name nothing
     nvml.show([(unseen, 30, GB)], [(unseen, 20, 0)])
     site.up()
-    job = sbatch(site, "--gres=gpu:2", f"echo $$ >pid; {GATE}")
+    # Accounting counts whole seconds, and two samples may fall in one.
+    job = sbatch(site, "--gres=gpu:2", f"echo $$ >pid; sleep 1; {GATE}")
     pid = pid_in("pid")
     eventually(lambda: gpu_use(site, f"{job}.batch"), {"gpumem": "1G", "gpuutil": "50"})
     nvml.show([(pid, 30, GB)], [(pid, 20, 2 * GB)])
