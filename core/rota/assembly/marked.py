@@ -29,11 +29,8 @@ class _Finder(pluggy.PluginManager):
     """With no specifications pluggy accepts anything, which leaves the wording of errors to us."""
 
     def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
-        # Looking at a property would run it.
-        attribute = inspect.getattr_static(plugin, name, None)
-        if callable(attribute) or isinstance(attribute, classmethod):
-            return super().parse_hookimpl_opts(plugin, name)
-        return None
+        # Most names are Python's own, and pluggy's look at each is slow.
+        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
 
 
 def hooks_of(plugin: str, source: object) -> Marked:

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import entry_points
 from types import ModuleType
 from typing import Any
@@ -124,12 +124,19 @@ def load_plugin(name: str, package: str, load: Callable[[], object], guard: Guar
         return plugin
     plugin.summary = (inspect.getdoc(source) or "").partition("\n")[0]
     try:
-        found = hooks_of(name, source)
-        if isinstance(source, ModuleType):
-            refuse_unused_methods(name, source, found)
-            if package != "rota":  # which is linted, and need not be read at every start
-                refuse_redefinitions(name, source)
-        plugin.hooks = found
+        plugin.hooks = (_bundled_hooks if package == "rota" else _checked_hooks)(name, source)
     except PluginError as error:
         plugin.error = error
     return plugin
+
+
+def _checked_hooks(name: str, source: object) -> Marked:
+    found = hooks_of(name, source)
+    if isinstance(source, ModuleType):
+        refuse_unused_methods(name, source, found)
+        refuse_redefinitions(name, source)
+    return found
+
+
+# rota's own modules are linted and tested, and do not change while a program runs.
+_bundled_hooks = cache(hooks_of)
