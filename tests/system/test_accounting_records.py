@@ -15,6 +15,8 @@ from support.live import Lasting, eventually, rota, sbatch
 from support.postgres import postgres  # noqa: F401
 from support.storage import SITE, complaint, fill, output, past, storage_of
 
+pytestmark = pytest.mark.slow
+
 FORGETFUL = f"{SITE}MinJobAge=1\n"
 
 

@@ -23,6 +23,8 @@ from support.live import (
 )
 from support.node import is_gone, pid_in, program, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def site(here):

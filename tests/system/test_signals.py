@@ -7,7 +7,7 @@ import pytest
 from rota_live import testing
 from support.live import CONF, GATE, PATIENCE, eventually, sbatch, text_of
 
-pytestmark = pytest.mark.usefixtures("here")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("here")]
 PREEMPTING = CONF + (
     "PreemptType=preempt/partition_prio\nPreemptMode=REQUEUE\n"
     "PartitionName=grace Nodes=ALL GraceTime=30\nPartitionName=high Nodes=ALL PriorityTier=9\n"

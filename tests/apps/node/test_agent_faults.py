@@ -14,6 +14,8 @@ import pytest
 from support.live import background
 from support.node import GATE, is_gone, pid_in, wait_for
 
+pytestmark = pytest.mark.slow
+
 COUNTED = f"echo ran >>runs; echo $$ >pid; {GATE}; exit 5"
 HIDING = (
     "(env -i sh -c 'echo $$ >bare; exec sleep 600' &);"

@@ -6,6 +6,8 @@ from rota_live.home import first_conf
 from support.gpus import nvidia_smi
 from support.live import Lasting, rota
 
+pytestmark = pytest.mark.slow
+
 SHOW = "sh -c 'echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER'"
 
 

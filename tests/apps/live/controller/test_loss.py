@@ -15,6 +15,8 @@ from rota_live.stored.journal import Journal
 from rota_live.stored.offline import OfflineJournal
 from support.live import GATE, PATIENCE, Lasting, eventually, rota, sbatch, text_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def used(tmp_path_factory):

@@ -7,6 +7,8 @@ import pytest
 from rota.errors import RotaError
 from support.live import CONF, PATIENCE, Lasting, eventually, rota, sbatch, text_of
 
+pytestmark = pytest.mark.slow
+
 HEAD = """\
 import os, re, socket, threading, time
 from rota.api import hookimpl

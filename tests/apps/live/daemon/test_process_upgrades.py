@@ -16,6 +16,8 @@ from rota_live.home import Home
 from rota_live.thin.wire import is_worth_awaiting
 from support.live import GATE, PATIENCE, background, eventually, rota, sbatch, text_of
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_step_waits_out_a_routine_restart(lasting):
     lasting.up()

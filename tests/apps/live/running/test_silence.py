@@ -21,6 +21,8 @@ from support.live import (
 )
 from support.node import is_gone, pid_in
 
+pytestmark = pytest.mark.slow
+
 # An agent for each node, whose link is cut for as long as there is a file `cut.NODE`.
 TRANSPORT = """\
 import asyncio

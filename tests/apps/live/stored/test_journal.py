@@ -18,6 +18,8 @@ from rota_live.home import Home
 from rota_live.stored.journal import BALLAST, Journal
 from support.live import CONF, GATE, PATIENCE, Lasting, background, eventually, sbatch, text_of
 
+pytestmark = pytest.mark.slow
+
 
 def raw_usage(cluster):
     return int(cluster.run("sshare -nP -A physics -o RawUsage").stdout.split()[0])

@@ -18,6 +18,8 @@ from rota_replay.whatif.trial import Trial, run_trial
 from rota_slurm.options import SiteFiles
 from support.whatif import CONF, FAVOUR_BOB, refusal, rota_json
 
+pytestmark = pytest.mark.slow
+
 distributed = pytest.importorskip("distributed", reason="needs the dask extra")
 
 LOOPBACK = {
