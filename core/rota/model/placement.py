@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from operator import index
 
 from rota.model.cluster import Cluster, add_tracked
@@ -47,7 +48,10 @@ class Placement:
         if not self.held_cpus:
             self.held_cpus = self._default_held = self.cpus
         self.total_cpus = sum(self.cpus)
-        self.node_set = NodeSet.of(self.nodes)
+        if type(self.nodes) is tuple and len(self.nodes) == 1:
+            self.nodes, self.node_set = _one_node(self.nodes[0])
+        else:
+            self.node_set = NodeSet.of(self.nodes)
 
     def _copy(self) -> "Placement":
         """For the engine: it shares nothing that can change, and is reused while both are equal."""
@@ -60,6 +64,12 @@ class Placement:
             rest = tuple(self.partitions), self.shared, held, devices, self.reservation
             self._last_copy = copy = Placement(nodes, cpus, tasks, tuple(self.memory), gres, *rest)
         return copy
+
+
+@cache
+def _one_node(node: int) -> tuple[tuple[int], NodeSet]:
+    """Most jobs have one node, and a replay keeps every job's placement."""
+    return (node,), NodeSet(1 << node)
 
 
 def allocated_tres(shape: Shape, placement: Placement, cluster: Cluster) -> dict[str, int]:
