@@ -1,4 +1,4 @@
-"""The system calls for namespaces and cgroups that Python 3.11 lacks."""
+"""The system calls that Python 3.11 lacks, or that conda's builds of Python leave out."""
 
 import contextlib
 import ctypes
@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 NEW_MOUNTS, NEW_USERS = 0x20000, 0x10000000
 MS_NOSUID, MS_NODEV, MS_BIND, MS_REC, MS_SLAVE = 2, 4, 0x1000, 0x4000, 0x80000
+MFD_CLOEXEC = 1
 _NUMBERS = {
     "open_tree": 428,
     "move_mount": 429,

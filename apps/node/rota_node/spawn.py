@@ -10,6 +10,7 @@ import termios
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from rota_node.kernel import MFD_CLOEXEC, call
 from rota_node.loop import read_some
 from rota_node.messages import Owner, Program
 
@@ -176,7 +177,7 @@ def _enter(directory: str) -> None:
 def _run_prolog(what: str, path: str, environment: dict[str, str]) -> None:
     """Obey the `export`, `unset` and `print` lines of a task's prolog."""
     # Not a pipe, which a daemon that it starts would hold open.
-    with open(os.memfd_create("prolog"), "rb") as output:
+    with open(call("memfd_create", "prolog", MFD_CLOEXEC), "rb") as output:
         streams = [
             (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
             (os.POSIX_SPAWN_DUP2, output.fileno(), 1),
