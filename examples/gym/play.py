@@ -13,7 +13,7 @@ def first_that_fits(observation, mask):
 
 
 def shortest_that_fits(observation, mask):
-    limits = np.append(observation["jobs"][:, 1], 2)  # waiting comes last
+    limits = np.append(observation["jobs"][:, 1], np.float32(2))  # waiting comes last
     return int(np.where(mask, limits, np.inf).argmin())
 
 
