@@ -4,10 +4,14 @@ import random
 import subprocess
 import sys
 
+import pytest
+
 from rota.api import Array, Dependency, Site
 from rota_slurm.conf import parse_config
 from support import recording
 from support.live import CONF, PATIENCE, Lasting, eventually
+
+pytestmark = pytest.mark.slow
 
 FAIR = f"{CONF}PriorityType=priority/multifactor\nPriorityWeightFairshare=1000\n"
 

@@ -13,6 +13,8 @@ import pytest
 
 from support.node import GATE, Agent, is_gone, pid_in, program, wait_for
 
+pytestmark = pytest.mark.slow
+
 FOREVER = "while :; do sleep 0.05; done"
 HOG = f"{sys.executable} -IS -c 'import time; held = b\"x\" * (80 << 20); time.sleep({{}})'"
 

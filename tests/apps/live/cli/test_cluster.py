@@ -15,6 +15,8 @@ from rota.errors import RotaError
 from rota_commands.plugin import rota_slurm_commands
 from support.live import PATIENCE, background, eventually, rota, text_of
 
+pytestmark = pytest.mark.slow
+
 
 def test_up_env_status_and_down_in_a_home_with_an_awkward_name(tmp_path):
     home = tmp_path / ("it's a long näme " * 6)

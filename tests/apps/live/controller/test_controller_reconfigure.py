@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
 from support.live import CONF, GATE, PATIENCE, eventually, sbatch, text_of
+
+pytestmark = pytest.mark.slow
 
 POLICY = """\
 from rota.api import Reject, hookimpl

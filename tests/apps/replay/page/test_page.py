@@ -8,6 +8,8 @@ import pytest
 
 from support.whatif import CONF, busy_jobs, rota, rota_json, write_site
 
+pytestmark = pytest.mark.slow
+
 playwright = pytest.importorskip("playwright.sync_api", reason="needs the dev extra")
 
 HOSTILE = "</script><img src=x onerror=document.title='run'>{top}"

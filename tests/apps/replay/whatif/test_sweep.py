@@ -14,6 +14,8 @@ import pytest
 from support.live import PATIENCE, eventually, text_of
 from support.whatif import CONF, FAVOUR_BOB, refusal, rota, rota_json
 
+pytestmark = pytest.mark.slow
+
 WEIGHTS = ("--vary", "PriorityWeightFairshare=10,100000")
 COUNTING = """\
 import os, time
