@@ -13,11 +13,18 @@ SUM = r"""#include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 int main(int count, char **args) {
     int rank, sum;
     MPI_Init(&count, &args);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (count > 1 && rank == 0) {
+        /* Inside MPI it might notice the loss first, and be the one to abort. */
+        fclose(fopen("ready", "w"));
+        for (;;) pause();
+    }
     if (count > 1 && rank == 1) {
+        while (access("ready", F_OK)) usleep(10000);
         if (strcmp(args[1], "abort") == 0) MPI_Abort(MPI_COMM_WORLD, 6);
         raise(SIGKILL);
     }
