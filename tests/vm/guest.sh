@@ -1,6 +1,6 @@
 # The checks, as root in the guest. Two terminals' device numbers stand in for GPUs.
 home=/var/lib/rota
-export PATH=$home/bin:/opt/rota/bin:$PATH ROTA_HOME=$home
+export PATH=$home/bin:$PATH ROTA_HOME=$home
 cd /tmp || exit
 failures=0
 
@@ -18,10 +18,10 @@ expect() { # WHAT PATTERN TEXT
     fi
 }
 as() { setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"; }
-run() { as bob timeout 600 srun --quiet "$@" 2>&1; }
+run() { as bob timeout 120 srun --quiet "$@" 2>&1; }
 await() {
-    for _ in {1..300}; do "$@" && return; sleep 2; done
-    expect "$*" "true within ten minutes" false
+    for _ in {1..60}; do "$@" && return; sleep 2; done
+    expect "$*" "true within two minutes" false
     exit 1
 }
 cpus_of() { taskset -cp "$1" | sed 's/.*: //'; }
@@ -55,17 +55,6 @@ memory_is_enforced() {
         "*$((50 << 20))*Out Of Memory*" "$seen"
 }
 
-# One process runs every `rota` command, as starting one takes minutes under emulation.
-coproc "$(dirname "$(readlink /opt/rota/bin/rota)")/python" -u -c '
-import contextlib, sys
-from rota_cli.main import main
-for line in sys.stdin:
-    with contextlib.suppress(SystemExit):
-        main(line.split())
-    print(end="\0")
-'
-rota() { echo "$*" >&"${COPROC[1]}" && read -r -d '' -u "${COPROC[0]}" said && echo "$said"; }
-
 echo "$(uname -sr), $(systemctl --version | head -1)"
 for name in dev/gpu0:21 dev/gpu1:22 dev/twin:21 var/twin:21; do
     mknod -m 666 "/${name%:*}" c 4 "${name#*:}"
@@ -92,7 +81,8 @@ systemctl start rota
 expect "rota.service starts" active "$(systemctl is-active rota)"
 hold first ann --gres=gpu:1
 first=$job first_pid=$pid
-rota status
+said=$(rota status)
+echo "$said"
 expect "rota status says what is enforced" \
     "*cpus*by the kernel*memory*by the kernel*gpus*device filter*" "$said"
 expect "a job has a cgroup" "*/rota-jobs.service/job-*" "$(</proc/$first_pid/cgroup)"
@@ -128,12 +118,12 @@ gpus_are_confined "no cgroup" "Permission denied"
 rm $home/rota.conf
 
 # The same host as a node of its own, whose agent takes over the job.
-for command in init "enroll guest" "join guest.rota-host" stop; do rota hosts "$command"; done
+for command in init "enroll guest" "join guest.rota-host" stop; do rota hosts $command; done
 systemctl start rota-agent
 gpus_are_confined rota-agent.service "not permitted"
 systemctl restart rota-agent
 memory_is_enforced "rota-agent.service, restarted"
-rota status
+said=$(rota status)
 expect "rota status has the host's word" "*cpus*by the kernel*" "$said"
 expect "the restarted agent samples the first job" "$first.batch|[1-9]*" \
     "$(sstat -nP -j "$first.batch" -o JobID,MaxRSS 2>/dev/null)"
