@@ -46,7 +46,7 @@ def _site_for(history: History, files: SiteFiles) -> Site:
         fix = "Choose one with --cluster NAME, or merge some with --cluster NAME,NAME"
         raise InputError("", f"the history covers several clusters: {names}", fix)
     if files.conf or history.inferred_conf:
-        site = files.load(history.inferred_conf or "", **clock)
+        site = files.load("" if files.conf else history.inferred_conf or "", **clock)
     elif history.processors:
         site = files.load(_pool(history.processors, files), **clock)
     else:

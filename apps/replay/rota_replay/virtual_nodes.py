@@ -36,9 +36,9 @@ class VirtualNodes:
         self._scripts, self._delays = scripts, delays
         self._agenda: dict[int, list[Event]] = {}
         self.times: list[int] = []
-        """When something is due, as a heap."""
-        self._expected: dict[int, events.Ended] = {}
-        """How each running job is to end. Any other end of it in the agenda is void."""
+        """As a heap. Something is due at the first, though what was due at others may be off."""
+        self._ends: dict[int, tuple[int, Event]] = {}
+        """When and how each running job is to end."""
 
     def put(self, time: int, *due: Event) -> None:
         """Have something happen at a time, in turn with the ends that fall on it."""
@@ -50,24 +50,33 @@ class VirtualNodes:
 
     def take_next(self) -> list[Event]:
         """What happens at the first of `times`."""
-        due: list[Event] = []
-        for event in self._agenda.pop(heappop(self.times)):
-            if type(event) is not events.Ended:
-                due.append(event)
-            elif self._expected.get(event.job) is event:
-                due.append(self._expected.pop(event.job))
+        due = self._agenda.pop(self.times[0])
+        for event in due:
+            if type(event) is events.Ended:
+                del self._ends[event.job]
+        self._drop_empty_times()
         return due
+
+    def _call_off(self, time: int, end: Event) -> None:
+        self._agenda[time].remove(end)
+        if not self._agenda[time]:
+            del self._agenda[time]
+            self._drop_empty_times()
+
+    def _drop_empty_times(self) -> None:
+        while self.times and self.times[0] not in self._agenda:
+            heappop(self.times)
 
     def carry_out(self, command: Command, now: int) -> None:
         """Whatever the command is, the job's state now says how it will end."""
-        job = command.job
+        if (job := command.job).id in self._ends:
+            self._call_off(*self._ends.pop(job.id))
         if (
             job.attempt != command.attempt
             or job.start is None
             or job.end is not None
             or job.state == "SUSPENDED"
         ):
-            self._expected.pop(job.id, None)
             return
         if job.suspended_at is None:
             script = self._scripts[job.id]
@@ -81,5 +90,6 @@ class VirtualNodes:
         else:
             end, ended = now, events.Ended(job.id, job.attempt, "CANCELLED")
         ended.at = end = end if end > now else now
-        self._expected[job.id] = ended
-        self.put(self._delays.released_at(end) if self._delays else end, ended)
+        released = self._delays.released_at(end) if self._delays else end
+        self._ends[job.id] = released, ended
+        self.put(released, ended)

@@ -103,7 +103,9 @@ class MainLoop:
         final = len(cycle.queue) <= depth  # A second pass would then start nothing.
         capped = settings.partition_job_depth
         jobs = (
-            still_open(cycle, closed) if final and not capped else self._within_depth(cycle, depth)
+            still_open(cycle, closed)
+            if final and not capped
+            else self._within_depth(cycle, depth, closed)
         )
         for job in jobs:
             partition = job.shape.partition
@@ -140,7 +142,9 @@ class MainLoop:
                     cycle.defer(job, _BEHIND)
             self._heads = heads
 
-    def _within_depth(self, cycle: Cycle, depth: int) -> Iterator[Job]:
+    def _within_depth(
+        self, cycle: Cycle, depth: int, closed: set[Partition | str]
+    ) -> Iterator[Job]:
         """The jobs that a pass looks at. An array's turn ends with the first task that waits."""
         most, seen = self._settings.partition_job_depth, Counter[Partition]()
         waiting: set[ArrayRecord] = set()
@@ -159,6 +163,9 @@ class MainLoop:
             if job.state == "PENDING" and array:
                 waiting.add(array)
                 position = cycle.stretch_end(position - 1)
+            elif not (array or most) and (job.spec.reservation or job.shape.partition) in closed:
+                first, position = position, min(cycle.stretch_end(position - 1), position + depth)
+                depth -= position - first
 
 
 @hookimpl

@@ -1,11 +1,12 @@
 """Going through a long queue without meeting every job."""
 
 from collections.abc import Callable, Collection, Iterator
+from itertools import filterfalse
 from operator import length_hint
 
 import numpy as np
 
-from rota.api import Cycle, Job, Partition, Wait
+from rota.api import Bools, Cycle, Job, Partition, Wait
 
 _FIRST_LOOK = 16
 
@@ -48,10 +49,26 @@ def still_open(cycle: Cycle, closed: Collection[Partition | str]) -> Iterator[Jo
         elif (passed := passed + 1) == look_at and cycle.shortcuts and not cycle.reservations:
             # Where few jobs are left, finding them in the columns is quicker than going on.
             look_at *= 4
-            names = [each.name for each in closed if not isinstance(each, str)]
-            left = ~cycle.jobs.in_partition(*sorted(names))
-            if np.count_nonzero(left) < len(left) // 8:
-                seen = set(met)
-                rest = (other for other in cycle.where(left) if other not in seen)
-                yield from (other for other in rest if other.shape.partition not in closed)
+            if np.count_nonzero(left := _outside(cycle, closed)) < len(left) // 8:
+                yield from _by_columns(cycle, closed, set(met), left)
                 return
+
+
+def _outside(cycle: Cycle, closed: Collection[Partition | str]) -> Bools:
+    names = sorted(each.name for each in closed if not isinstance(each, str))
+    return ~cycle.jobs.in_partition(*names)
+
+
+def _by_columns(
+    cycle: Cycle, closed: Collection[Partition | str], met: set[Job], left: Bools
+) -> Iterator[Job]:
+    while True:
+        before = len(closed)
+        for job in filterfalse(met.__contains__, cycle.where(left)):
+            met.add(job)
+            yield job
+            if len(closed) > before:
+                break
+        else:
+            return
+        left = _outside(cycle, closed)

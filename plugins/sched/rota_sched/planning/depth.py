@@ -1,8 +1,8 @@
 """Which jobs of the queue a backfill pass looks at."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import groupby
+from dataclasses import dataclass
+from itertools import filterfalse, groupby
 from operator import attrgetter
 
 from rota.api import Cycle, Job
@@ -13,6 +13,15 @@ Cap = tuple[Callable[[Job], Hashable], int]
 """What jobs are grouped by, and how many of each group are looked at."""
 _kind = attrgetter("kind")
 _LOOK_AHEAD = 1000
+
+
+@dataclass(slots=True)
+class _Turn:
+    """An array's tasks that have had to wait, and where they are among the plan's groups."""
+
+    tasks: list[Job]
+    first_group: int
+    last_group: int
 
 
 class Depth:
@@ -29,15 +38,17 @@ class Depth:
     ) -> None:
         self._backfill, self._left, self._array_tasks = backfill, jobs, array_tasks
         self._caps = [(key, most, dict[Hashable, int]()) for key, most in caps]
-        self._waiting: defaultdict[ArrayRecord, list[Job]] = defaultdict(list)
-        self._overcounted: set[ArrayRecord] = set()
+        self._turns: dict[ArrayRecord, _Turn] = {}
+        self._overcounted: dict[ArrayRecord, _Turn] = {}
         """Arrays of which too many tasks may have been counted."""
+        self._doubtful: dict[ArrayRecord, _Turn] = {}
+        """The same, once a cap has been reached. They are settled as it comes to matter."""
         self._done: set[ArrayRecord] = set()
         self._cycle, self._looked_ahead = cycle, 0
         backfill.plan.ungated = NEVER
 
     def jobs(self) -> Iterator[Job]:
-        cycle = self._cycle
+        cycle, blocked = self._cycle, self._backfill.blocked
         queue, position, caps, done = cycle.queue, 0, self._caps, self._done
         size, gates, gated_until = len(queue), cycle.has_gates, 0
         spent: set[int] = set()
@@ -45,16 +56,15 @@ class Depth:
             job = queue[position]
             position += 1
             array = None if job.array_id is None and job.task_of is None else array_record(job)
+            more_alike = position < size and queue[position].kind == job.kind
+            if array and array in self._doubtful and job.kind not in spent:
+                self._settle(array)
             if job.kind in spent or (array and array in done):
-                if position < size and queue[position].kind == job.kind:
+                if more_alike:
                     position = cycle.stretch_end(position - 1)
             elif job.state != "PENDING":
                 continue
-            elif (
-                caps
-                and not self._room(job)
-                and not (self._recount(position - 1) and self._room(job))
-            ):
+            elif caps and not self._room(job) and not self._recount(position - 1, job):
                 spent.add(job.kind)
             elif (gates or array) and position > gated_until and (wait := cycle.gate(job)):
                 if wait.alike:
@@ -67,8 +77,10 @@ class Depth:
                 yield job
                 gated_until = 0
                 if array and job.state == "PENDING":
-                    gated_until = cycle.stretch_end(position - 1)
-                    position = self._note_waiting(job, array, queue, position, gated_until)
+                    gated_until = cycle.stretch_end(position - 1) if more_alike else position
+                    position = self._note_task(job, array, position, gated_until)
+                elif more_alike and job.kind in blocked:
+                    position = self._wait_with(job, position, cycle.stretch_end(position - 1))
                 if not self._left and not self._recount(position):
                     return
 
@@ -85,30 +97,38 @@ class Depth:
         for key, _, seen in self._caps:
             seen[key(job)] += change
 
-    def _note_waiting(
-        self, task: Job, array: ArrayRecord, queue: Sequence[Job], position: int, end: int
-    ) -> int:
-        """Let the like tasks up to `end` wait with it, if they must. Gives where to go on."""
-        tasks = self._waiting[array]
+    def _wait_with(self, job: Job, position: int, end: int, tasks: list[Job] | None = None) -> int:
+        """Add its like up to `end` to the group of a job that must wait. Gives where to go on."""
+        cycle = self._cycle
+        end = max(position, min(end, position + min(self._left, self._room(job))))
+        more = [other for other in cycle.queue[position:end] if other.state == "PENDING"]
+        if tasks is not None:
+            tasks += more
+        elif cycle.has_gates:
+            more = list(filterfalse(cycle.gate, more))
+        self._count(job, len(more))
+        self._backfill.plan.waiting[-1] += more
+        return end
+
+    def _note_task(self, task: Job, array: ArrayRecord, position: int, end: int) -> int:
+        group = len(self._backfill.plan.waiting) - 1
+        turn = self._turns.get(array) or self._turns.setdefault(array, _Turn([], group, group))
+        tasks, turn.last_group = turn.tasks, group
         tasks.append(task)
         if position < end and task.kind in self._backfill.blocked:
-            most = min(self._array_tasks - len(tasks), self._left, self._room(task))
-            end = min(end, position + max(most, 0))
-            more, position = [job for job in queue[position:end] if job.state == "PENDING"], end
-            self._count(task, len(more))
-            self._backfill.plan.waiting[-1] += more
-            tasks += more
+            end = min(end, position + self._array_tasks - len(tasks))
+            position = self._wait_with(task, position, end, tasks)
         if len(tasks) > 1:
-            self._overcounted.add(array)
+            self._overcounted[array] = turn
         if len(tasks) >= self._array_tasks:
             self._done.add(array)
         return position
 
-    def _any_may_start(self, position: int) -> bool:
-        """Whether a job from this position on may have room now. If none has, no count matters."""
+    def _count_matters(self, position: int) -> bool:
+        """Whether a job from this position on may have room now."""
         cycle, backfill = self._cycle, self._backfill
         queue, position = cycle.queue, max(position, self._looked_ahead)
-        for _ in range(_LOOK_AHEAD):
+        for _ in range(_LOOK_AHEAD if backfill.lazy else 0):
             self._looked_ahead = position
             if position >= len(queue):
                 return False
@@ -117,19 +137,38 @@ class Depth:
             position = cycle.stretch_end(position)
         return True
 
-    def _recount(self, position: int) -> bool:
-        """Take off the tasks behind one that got no room, and say whether there were any."""
-        if not self._overcounted or (self._backfill.lazy and not self._any_may_start(position)):
+    def _recount(self, position: int, capped: Job | None = None) -> bool:
+        """Whether the pass, or a job that is `capped`, may go on. It plans no more than it must."""
+        doubtful, plan = self._doubtful, self._backfill.plan
+        if not (self._overcounted or doubtful) or not self._count_matters(position):
             return False
-        before, plan = self._left, self._backfill.plan
-        plan.plan_all()
-        while self._overcounted:
-            array = self._overcounted.pop()
-            tasks = iter(self._waiting[array])
-            if any(map(plan.unreserved.__contains__, tasks)):
-                self._done.add(array)
-                self._waiting[array] = []
-                for _, alike in groupby(tasks, _kind):
-                    uncounted = list(alike)
-                    self._count(uncounted[0], -len(uncounted))
-        return self._left > before
+        for array, turn in self._overcounted.items():
+            doubtful[array] = turn
+            if plan.rule_out(turn.first_group):
+                self._take_off(array)
+        self._overcounted.clear()
+        arrays = list(doubtful)
+        if capped:
+            keys = [key for key, most, seen in self._caps if seen.get(key(capped), 0) >= most]
+            arrays = [a for a in arrays if any(k(doubtful[a].tasks[0]) == k(capped) for k in keys)]
+        for array in arrays:
+            if (self._room(capped) if capped else self._left) or not self._count_matters(position):
+                break
+            self._settle(array)
+        return bool(self._room(capped) if capped else self._left)
+
+    def _settle(self, array: ArrayRecord) -> None:
+        turn, plan = self._doubtful[array], self._backfill.plan
+        if not plan.rule_out(turn.first_group):
+            plan.plan_all(turn.last_group + 1)
+        self._take_off(array)
+
+    def _take_off(self, array: ArrayRecord) -> None:
+        """The tasks behind one that got no room."""
+        tasks = iter(self._doubtful.pop(array).tasks)
+        if any(map(self._backfill.plan.unreserved.__contains__, tasks)):
+            self._done.add(array)
+            del self._turns[array]
+            for _, alike in groupby(tasks, _kind):
+                uncounted = list(alike)
+                self._count(uncounted[0], -len(uncounted))
