@@ -1,5 +1,7 @@
 """`topology/tree`: a job of several nodes goes on the fewest switches."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from rota.api import (
@@ -49,6 +51,8 @@ class FewestSwitches:
         after = self._starts[1:][(reach[:, 1:] != reach[:, :-1]).any(axis=0)]
         self._borders = NodeSet.of([*after.tolist(), *(after - 1).tolist()])
         """Neighbours in slurm.conf that lie in different networks."""
+        self._scores = lru_cache(256)(self._by_stretch)
+        """Each backfill pass asks much of what the last one asked."""
 
     @hookimpl
     def rota_node_score(
@@ -62,25 +66,36 @@ class FewestSwitches:
         if len(among) < shape.min_nodes or self._stays_close(job, among, state):
             return None
         room = self._room(shape, among, state)
-        need = _need(shape, room)
+        scores = self._scores(shape, job.spec.switches or UNLIMITED, room.tobytes())
+        if scores is None:
+            return None
+        if not len(scores):
+            return np.full(len(nodes), -np.inf) if self._waits(shape, candidates) else None
+        return scores.repeat(self._lengths)
+
+    def _by_stretch(self, shape: Shape, most: int, packed_room: bytes) -> Floats | None:
+        """None if there is too little room in all, and empty if no one network has enough."""
+        room = np.frombuffer(packed_room, np.int64).reshape(-1, 3)
+        need, anchors = _need(shape, room), self._anchors(shape)
         if (room.sum(axis=0) < need).any():
             return None
-        anchors = sorted({int(self._switches.leaf_of[node]) for node in shape.required})
-        most = job.spec.switches or UNLIMITED
         leaves, heaviest = self._plan(room, need, anchors, most)
         if not leaves and need[1] > shape.min_nodes:
             # No one network has the top of the range, so make do with the largest.
             need[1] = max(shape.min_nodes, (self._networks[:, self._leaf] @ room[:, 1]).max())
             leaves, heaviest = self._plan(room, need, anchors, most)
         if not leaves:
-            return np.full(len(nodes), -np.inf) if self._waits(shape, candidates, anchors) else None
+            return np.zeros(0)
         by_leaf = np.zeros(self._networks.shape[1])
         by_leaf[leaves] = np.arange(len(leaves), 0, -1) / len(leaves)
-        scores = by_leaf[self._leaf] * (self._weight <= heaviest)
+        scores: Floats = by_leaf[self._leaf] * (self._weight <= heaviest)
         if self._borders:
             network = self._networks[self._networks[:, leaves].all(axis=1).argmax()]
             scores[~network[self._leaf]] = -np.inf
-        return scores.repeat(self._lengths)
+        return scores
+
+    def _anchors(self, shape: Shape) -> list[int]:
+        return sorted({int(self._switches.leaf_of[node]) for node in shape.required})
 
     def _stays_close(self, job: Job, among: NodeSet, state: Free) -> bool:
         """Whether a job will get one node, or a few neighbours, with no help."""
@@ -106,12 +121,12 @@ class FewestSwitches:
                 break
         return best
 
-    def _waits(self, shape: Shape, candidates: NodeSet, anchors: list[int]) -> bool:
+    def _waits(self, shape: Shape, candidates: NodeSet) -> bool:
         """A job spans networks that no switch joins only if none of them could ever hold it."""
         room = self._room(shape, candidates, self._empty)
         need = _need(shape, room)
         need[1] = shape.min_nodes
-        return bool(self._leaves(room, need, anchors))
+        return bool(self._leaves(room, need, self._anchors(shape)))
 
     def _room(self, shape: Shape, among: NodeSet, state: Free) -> Ints:
         """For each stretch, the CPUs, the number and the GPUs of the nodes that seem to suit."""

@@ -5,7 +5,7 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
-from rota.api import Free, NodeSet
+from rota.api import Floats, Free, NodeSet
 from rota_select.demand import Demand
 
 ANSWERS = 4096
@@ -13,9 +13,13 @@ _MOST_NODES = 32
 """Beyond this many busy nodes a question is seldom repeated, and slow to recognise."""
 
 
-def question(demand: Demand, among: NodeSet, free: Free) -> Hashable | None:
-    """All that decides where a job goes without scores, if that is quick to tell."""
+def question(demand: Demand, among: NodeSet, free: Free, scores: Floats | None) -> Hashable | None:
+    """All that decides where a job goes, if that is quick to tell."""
     bits = int(among)
+    if scores is not None:
+        if bits.bit_count() > _MOST_NODES:
+            return None
+        return question(demand, among, free, None), _reader(bits)(scores.data)
     by_gres = demand.hardware.gres_names and (demand.gres_needs or demand.whole)
     busy = bits if by_gres else bits ^ bits & int(free.idle)
     if not busy:

@@ -70,7 +70,7 @@ class WideningSelector(Selector):
         if scores is not None:
             allowed = scores > -np.inf
             if np.count_nonzero(scores == scores.max()) < np.count_nonzero(allowed):
-                return super().select(job, candidates, free, scores)
+                return self._recalled(job, demand, candidates, free, scores)
             candidates &= NodeSet.where(allowed)  # they only rule nodes out
         if only := demand.only:
             node = only.nodes[0]
@@ -78,16 +78,21 @@ class WideningSelector(Selector):
             if cpus < only.held_cpus[0] or node not in candidates:
                 return self._busy
             return self._busy if only.memory and free.memory[node] < only.memory[0] else only
+        return self._recalled(job, demand, candidates, free, None)
+
+    def _recalled(
+        self, job: Job, demand: Demand, candidates: NodeSet, free: Free, scores: Floats | None
+    ) -> Placement | Wait:
         if not self._shortcuts:
-            return super().select(job, candidates, free, None)
-        if not (among := candidates if shape.share > 1 else candidates & free.open):
+            return super().select(job, candidates, free, scores)
+        if not (among := candidates if job.shape.share > 1 else candidates & free.open):
             return self._busy
-        asked = question(demand, among, free)
+        asked = question(demand, among, free, scores)
         if (answer := self._answers.get(asked)) is None:
-            if demand.single:
+            if demand.single and scores is None:
                 answer = self._single.place(Supply(demand, free), among) or self._busy
             else:
-                answer = super().select(job, candidates, free, None)
+                answer = super().select(job, candidates, free, scores)
             if asked:
                 if len(self._answers) >= ANSWERS:
                     self._answers.clear()
