@@ -9,7 +9,6 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterable
 from functools import lru_cache
-from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
@@ -30,7 +29,6 @@ _ASSOCIATION = COLUMNS.index("association")
 MAX_PRIORITY = 2**32 - 1
 _SHORT = 32
 _LONG = 500
-_stretch = attrgetter("kind", "array_id", "task_of")
 
 
 class Queue:
@@ -220,10 +218,12 @@ class Queue:
 
     def stretch_end(self, position: int) -> int:
         """Where the jobs of one kind and array end, of which one is at this position."""
-        order, breaks, alike = self.order, self._breaks, _stretch(self.order[position])
-        breaks += b"\1" * (len(order) - len(breaks))
+        order, breaks, one = self.order, self._breaks, self.order[position]
+        if len(breaks) < len(order):
+            breaks += b"\1" * (len(order) - len(breaks))
         while (position := breaks.find(1, position + 1)) > 0:
-            if _stretch(order[position]) != alike:
+            job = order[position]
+            if job.kind != one.kind or job.array_id != one.array_id or job.task_of != one.task_of:
                 return position
             breaks[position] = 0
         return len(order)

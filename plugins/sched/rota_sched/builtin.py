@@ -149,23 +149,27 @@ class MainLoop:
         most, seen = self._settings.partition_job_depth, Counter[Partition]()
         waiting: set[ArrayRecord] = set()
         queue, position = cycle.queue, 0
-        while depth and position < len(queue):
+        size = len(queue)
+        while depth > 0 and position < size:
             job = queue[position]
             position += 1
-            if (array := array_record(job)) in waiting:
-                position = cycle.stretch_end(position - 1)
-                continue
-            if most:
-                seen[job.shape.partition] += 1
-            if not most or seen[job.shape.partition] <= most:
-                depth -= 1
-                yield job
-            if job.state == "PENDING" and array:
-                waiting.add(array)
-                position = cycle.stretch_end(position - 1)
-            elif not (array or most) and (job.spec.reservation or job.shape.partition) in closed:
-                first, position = position, min(cycle.stretch_end(position - 1), position + depth)
-                depth -= position - first
+            array, partition = array_record(job), job.shape.partition
+            is_open = (job.spec.reservation or partition) not in closed
+            if array not in waiting:
+                if most:
+                    seen[partition] += 1
+                if not most or seen[partition] <= most:
+                    depth -= 1
+                    if is_open:
+                        yield job
+                if array and job.state == "PENDING":
+                    waiting.add(array)
+            if position < size and queue[position].kind == job.kind:
+                if array in waiting:
+                    position = cycle.stretch_end(position - 1)
+                elif not (is_open or array or most):
+                    first, position = position, cycle.stretch_end(position - 1)
+                    depth -= position - first
 
 
 @hookimpl

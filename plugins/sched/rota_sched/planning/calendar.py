@@ -74,7 +74,7 @@ class Calendar:
                     if callable(candidates):
                         nodes &= candidates(time)
                     if not touching or (
-                        nodes & touching and nodes & touching & fit.ready.by(min(following, before))
+                        nodes & touching and fit.ready.first_of(nodes & touching) < following
                     ):
                         time = future.soonest(fit, nodes, time, following)
                         if time < following:

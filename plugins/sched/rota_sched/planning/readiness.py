@@ -8,6 +8,7 @@ from rota_sched.common import NEVER, members
 
 ALREADY = -NEVER
 """The time from which the present state of a node holds."""
+_FEW = 32
 
 
 class Readiness:
@@ -42,6 +43,12 @@ class Readiness:
     def by(self, time: int) -> int:
         return self._after[bisect_right(self._times, time)]
 
+    def first_of(self, nodes: int) -> int:
+        """When the first of some nodes is ready, or any earlier time."""
+        if nodes & self.now or nodes.bit_count() > _FEW:
+            return ALREADY
+        return min(map(self.at.__getitem__, members(nodes)))
+
     def soonest(self, among: int, count: int, time: int, before: int) -> int:
         """From a time on, when that many of some nodes are ready, or else `before`."""
         times, after = self._times, self._after
@@ -49,13 +56,13 @@ class Readiness:
         if (missing := count - (after[first] & among).bit_count()) <= 0:
             return time
         last = bisect_left(times, before, first)
-        if last - first < missing or (
-            last < len(times) and (after[last] & among).bit_count() < count
-        ):
+        if last - first < missing:
             return before
-        if 4 * among.bit_count() < last - first:
-            own = sorted(map(self.at.__getitem__, members(among)))
-            return min(own[count - 1 : count] + [before])  # noqa: RUF005
+        among &= after[last]
+        if (ready := among.bit_count()) < count:
+            return before
+        if 2 * ready * ready < missing * (last - first):
+            return sorted(map(self.at.__getitem__, members(among)))[count - 1]
         nodes = self._nodes
         for place in range(first, last):
             if among >> nodes[place] & 1 and not (missing := missing - 1):

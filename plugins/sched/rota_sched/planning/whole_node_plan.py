@@ -33,6 +33,8 @@ class WholeNodePlan(NodePlan):
         """By shape and duration, a time before which there is no room. Reservations only grow."""
         self._last_closed = 0, NEVER
         """The nodes of the last reservation, and from when it closes them."""
+        self._stretch: tuple[int, int] | None = None
+        """The kind of that job, and the end of the stretch in which it was found room."""
         self._harmless = 0, 0, 0
         """Some nodes, a time, and how many groups cannot be planned on those before then."""
         self._unseen: deque[int] = deque()
@@ -108,8 +110,10 @@ class WholeNodePlan(NodePlan):
         if not (nodes := nodes & candidates):
             return False
         future, time = self._future, self._chances.get(run, self._cycle.now)
-        chance = self._calendar.first_chance
-        return chance(future, future.fit(job), candidates, run[1], time, before, nodes) < before
+        fit, chance = future.fit(job), self._calendar.first_chance
+        if (time := max(time, fit.ready.first_of(nodes))) >= before:
+            return False
+        return chance(future, fit, candidates, run[1], time, before, nodes) < before
 
     def longest(self, job: Job, placement: Placement, least: int) -> int:
         end = min(self._calendar.first_closed(int(placement.node_set)), self._licensed_until(job))
@@ -145,6 +149,8 @@ class WholeNodePlan(NodePlan):
             first, last = start - start % self._resolution, end + -end % self._resolution
             self._calendar.close(nodes, max(first, self._cycle.now), last)
             self._last_closed = nodes, first
+            if self._stretch and last < self._stretch[1]:
+                self._stretch = None
             if job.shape.licenses:
                 self._take_licences(job, start, end)
         return start
@@ -162,7 +168,11 @@ class WholeNodePlan(NodePlan):
             self._follow_starts()
         will_run, found = WillRun(cycle, future, job, self._linear), None
         candidates, run = self._candidates(job), (job.shape, duration)
-        known = self._chances.get(run, cycle.now)
+        known, last, self._stretch = self._chances.get(run, cycle.now), self._stretch, None
+        if last and last[0] == job.kind:
+            until = last[1]
+            if not (found := self._within(job, will_run, candidates, duration, time, until)):
+                time = until
         while not found and time <= horizon:
             chance = calendar.first_chance(
                 future, will_run.fit, candidates, duration, max(time, known), horizon + 1
@@ -177,6 +187,8 @@ class WholeNodePlan(NodePlan):
                 time = until
         if will_run.alike:
             self._not_before[job.kind] = time
+            if found and found[0] <= horizon:
+                self._stretch = job.kind, until
         return found or (time, 0)
 
     def _candidates(self, job: Job) -> Candidates:
