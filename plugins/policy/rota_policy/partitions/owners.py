@@ -17,7 +17,7 @@ def excluded_nodes(
     `private` are the partitions with `ExclusiveUser`. `exclusive_users` have used the option.
     """
     excluded = candidates - state.idle
-    if job.spec.exclusive != "user" and job.partition not in private:
+    if excluded and job.spec.exclusive != "user" and job.partition not in private:
         excluded &= _owned(state.usage, private, exclusive_users)
     # A full node needs no ruling out, unless its CPUs can be shared.
     if not (excluded if job.shape.share > 1 else excluded & state.open):

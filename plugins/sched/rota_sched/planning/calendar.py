@@ -23,11 +23,15 @@ class Calendar:
         self._always_lapse = {NEVER, *reservation_ends(cycle)}
         for time in self._always_lapse:
             self._split(time)
+        self._span, self._open_in_span = (0, 0), 0
+        """The last question to `open_between`, which like jobs repeat, and its answer by now."""
 
     def close(self, nodes: int, start: int, end: int) -> None:
         slots, others = self._open, self._all ^ nodes
         for slot in range(self._split(start), self._split(end)):
             slots[slot] &= others
+        if start < self._span[1] and self._span[0] < end:
+            self._open_in_span &= others
 
     def _split(self, time: int) -> int:
         slot = bisect_left(self.times, time)
@@ -37,8 +41,13 @@ class Calendar:
         return slot
 
     def open_between(self, start: int, end: int) -> int:
-        times = self.times
-        return reduce(and_, self._open[bisect_right(times, start) - 1 : bisect_left(times, end)])
+        if self._span != (start, end):
+            self._span, self._open_in_span = (start, end), self.staying_open(self._all, start, end)
+        return self._open_in_span
+
+    def staying_open(self, nodes: int, start: int, end: int) -> int:
+        first, last = bisect_right(self.times, start) - 1, bisect_left(self.times, end)
+        return reduce(and_, self._open[first:last], nodes)
 
     def first_closed(self, nodes: int) -> int:
         slots = zip(self.times, self._open, strict=True)

@@ -33,8 +33,8 @@ class WholeNodePlan(NodePlan):
         """By shape and duration, a time before which there is no room. Reservations only grow."""
         self._last_closed = 0, NEVER
         """The nodes of the last reservation, and from when it closes them."""
-        self._stretch: tuple[int, int] | None = None
-        """The kind of that job, and the end of the stretch in which it was found room."""
+        self._last: tuple[WillRun, int] | None = None
+        """Its test and the end of its stretch, for a like job to go on with."""
         self._harmless = 0, 0, 0
         """Some nodes, a time, and how many groups cannot be planned on those before then."""
         self._unseen: deque[int] = deque()
@@ -128,6 +128,7 @@ class WholeNodePlan(NodePlan):
         while unseen and unseen[0] <= self._planned:
             unseen.popleft()
             self._future.follow_start()
+            self._last = None
 
     def _is_hopeless(self, job: Job, horizon: int) -> bool:
         if self._not_before.get(job.kind, 0) > horizon:
@@ -149,8 +150,8 @@ class WholeNodePlan(NodePlan):
             first, last = start - start % self._resolution, end + -end % self._resolution
             self._calendar.close(nodes, max(first, self._cycle.now), last)
             self._last_closed = nodes, first
-            if self._stretch and last < self._stretch[1]:
-                self._stretch = None
+            if self._last and last < self._last[1]:  # It lapses within the stretch.
+                self._last = None
             if job.shape.licenses:
                 self._take_licences(job, start, end)
         return start
@@ -166,13 +167,15 @@ class WholeNodePlan(NodePlan):
             return time, 0
         if self._unseen:
             self._follow_starts()
-        will_run, found = WillRun(cycle, future, job, self._linear), None
         candidates, run = self._candidates(job), (job.shape, duration)
-        known, last, self._stretch = self._chances.get(run, cycle.now), self._stretch, None
-        if last and last[0] == job.kind:
-            until = last[1]
-            if not (found := self._within(job, will_run, candidates, duration, time, until)):
+        known, found, last, self._last = self._chances.get(run, cycle.now), None, self._last, None
+        if last and last[0].job.kind == job.kind:
+            will_run, until = last
+            will_run.job = job
+            if not (found := self._within(will_run, candidates, duration, time, until)):
                 time = until
+        else:
+            will_run = WillRun(cycle, future, job, self._linear)
         while not found and time <= horizon:
             chance = calendar.first_chance(
                 future, will_run.fit, candidates, duration, max(time, known), horizon + 1
@@ -183,12 +186,12 @@ class WholeNodePlan(NodePlan):
                 time = chance
                 break
             time, until = calendar.stretch(candidates, time, chance)
-            if not (found := self._within(job, will_run, candidates, duration, time, until)):
+            if not (found := self._within(will_run, candidates, duration, time, until)):
                 time = until
         if will_run.alike:
             self._not_before[job.kind] = time
             if found and found[0] <= horizon:
-                self._stretch = job.kind, until
+                self._last = will_run, until
         return found or (time, 0)
 
     def _candidates(self, job: Job) -> Candidates:
@@ -197,34 +200,33 @@ class WholeNodePlan(NodePlan):
         return int(self._cycle.candidates(job))
 
     def _within(
-        self, job: Job, will_run: WillRun, nodes: Candidates, duration: int, time: int, until: int
+        self, will_run: WillRun, nodes: Candidates, duration: int, time: int, until: int
     ) -> tuple[int, int] | None:
         """The will-run test knows no reservations. If it runs into one, ask again from then."""
-        now, times = self._cycle.now, self._calendar.times
+        job, now, calendar = will_run.job, self._cycle.now, self._calendar
         if time == now:
             # Its answer changes once a run from now would touch another slot, or a job is overdue.
-            touched = times[bisect_left(times, now + duration)]
+            touched = calendar.times[bisect_left(calendar.times, now + duration)]
             self.stale_at = min(self.stale_at, touched - duration + 1, *self._future.ends[:1])
         while time < until:
             if job.shape.licenses and not self._licensed(job, time, duration):
                 time = self._next_licence_change(job, time)
                 continue
             # Slurm also counts a reservation that begins just as the run would end.
-            among = self._open(nodes, time, duration + (time > now))
+            among = nodes(time) if callable(nodes) else nodes
+            among &= calendar.open_between(time, time + duration + (time > now))
             if not (found := will_run.test(among, time, until, until + duration)):
                 break
             start, chosen = found
             if start == time or (
-                chosen & self._open(nodes, start, duration) == chosen
+                calendar.staying_open(chosen, max(start, time + duration), start + duration)
+                == chosen
+                and not (callable(nodes) and chosen & ~nodes(start))
                 and self._licensed(job, start, duration)
             ):
                 return found
             time = start
         return None
-
-    def _open(self, candidates: Candidates, start: int, duration: int) -> int:
-        nodes = candidates(start) if callable(candidates) else candidates
-        return nodes & self._calendar.open_between(start, start + duration)
 
     def _next_licence_change(self, job: Job, time: int) -> int:
         steps = (t for name, _ in job.shape.licenses for t in self._licence(name).times)

@@ -23,15 +23,18 @@ def window_close(first_end: int, time: int, linear: int) -> int:
 
 
 class WillRun:
-    """One job's tests. Sets of nodes are plain integers."""
+    """The tests of like jobs in turn, while no job starts. Sets of nodes are plain integers."""
 
-    __slots__ = ("_cycle", "_future", "_job", "_linear", "alike", "fit")
+    __slots__ = ("_bounds", "_cycle", "_future", "_linear", "alike", "fit", "job")
 
     def __init__(self, cycle: Cycle, future: Future, job: Job, linear: int) -> None:
-        self._cycle, self._future, self._job, self._linear = cycle, future, job, linear
+        self._cycle, self._future, self.job, self._linear = cycle, future, job, linear
         self.fit = future.fit(job)
         self.alike = True
         """Whether all that was refused would be refused to any job of its kind."""
+        self._bounds: dict[int, tuple[int, int]] = {}
+        """By the time of a test: when it first had room, and its first end. A later one has no
+        more nodes, so it looks no earlier."""
 
     def test(self, nodes: int, time: int, before: int, until: int) -> tuple[int, int] | None:
         """The job's start and its choice of these nodes, if it starts from one time before another.
@@ -39,14 +42,16 @@ class WillRun:
         Jobs that end after `until` are taken to run on.
         """
         future = self._future
-        soonest = future.soonest(self.fit, nodes, time, before)
+        soonest, first = self._bounds.get(time) or (time, time + 1)
+        soonest = future.soonest(self.fit, nodes, soonest, before)
         if soonest >= before:
             return None
         # A job that could start now would not be asking.
         if soonest == time > self._cycle.now and (chosen := self._select(nodes, time)):
             return time, chosen
         busy, until = future.busy_at(time, nodes), min(until, NEVER - 1)
-        first = future.first_end(busy, time)
+        first = future.first_end(busy, first - 1)
+        self._bounds[time] = soonest, first
         while soonest < before and first <= until:
             if (reached := self._window(busy, first, soonest, until)) < soonest:
                 break
@@ -72,7 +77,7 @@ class WillRun:
 
     def _select(self, nodes: int, time: int) -> int:
         among = nodes & self.fit.ready.by(time)
-        answer = self._cycle.place(self._job, self._future.state_at(time, among), NodeSet(among))
+        answer = self._cycle.place(self.job, self._future.state_at(time, among), NodeSet(among))
         if isinstance(answer, Placement):
             return int(answer.node_set)
         self.alike = self.alike and answer.alike
