@@ -271,6 +271,7 @@ class Lifecycle:
     def _finish(self, job: QueuedJob, outcome: EndState) -> None:
         state = self._state
         job.state, job.others = outcome, ()
+        job.ordinal, job.expected_start, job.gate = 0, None, None  # A replay keeps every job.
         del state.jobs[job.id]
         if state.holdings._groupings:
             state.holdings._count(job, -1)

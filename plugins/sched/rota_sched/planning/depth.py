@@ -1,7 +1,7 @@
 """Which jobs of the queue a backfill pass looks at."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import filterfalse, groupby
 from operator import attrgetter
 
@@ -13,15 +13,6 @@ Cap = tuple[Callable[[Job], Hashable], int]
 """What jobs are grouped by, and how many of each group are looked at."""
 _kind = attrgetter("kind")
 _LOOK_AHEAD = 1000
-
-
-@dataclass(slots=True)
-class _Turn:
-    """An array's tasks that have had to wait, and where they are among the plan's groups."""
-
-    tasks: list[Job]
-    first_group: int
-    last_group: int
 
 
 class Depth:
@@ -38,11 +29,9 @@ class Depth:
     ) -> None:
         self._backfill, self._left, self._array_tasks = backfill, jobs, array_tasks
         self._caps = [(key, most, dict[Hashable, int]()) for key, most in caps]
-        self._turns: dict[ArrayRecord, _Turn] = {}
-        self._overcounted: dict[ArrayRecord, _Turn] = {}
+        self._waiting: defaultdict[ArrayRecord, list[Job]] = defaultdict(list)
+        self._overcounted: set[ArrayRecord] = set()
         """Arrays of which too many tasks may have been counted."""
-        self._doubtful: dict[ArrayRecord, _Turn] = {}
-        """The same, once a cap has been reached. They are settled as it comes to matter."""
         self._done: set[ArrayRecord] = set()
         self._cycle, self._looked_ahead = cycle, 0
         backfill.plan.ungated = NEVER
@@ -57,14 +46,16 @@ class Depth:
             position += 1
             array = None if job.array_id is None and job.task_of is None else array_record(job)
             more_alike = position < size and queue[position].kind == job.kind
-            if array and array in self._doubtful and job.kind not in spent:
-                self._settle(array)
             if job.kind in spent or (array and array in done):
                 if more_alike:
                     position = cycle.stretch_end(position - 1)
             elif job.state != "PENDING":
                 continue
-            elif caps and not self._room(job) and not self._recount(position - 1, job):
+            elif (
+                caps
+                and not self._room(job)
+                and not (self._recount(position - 1) and self._room(job))
+            ):
                 spent.add(job.kind)
             elif (gates or array) and position > gated_until and (wait := cycle.gate(job)):
                 if wait.alike:
@@ -111,24 +102,22 @@ class Depth:
         return end
 
     def _note_task(self, task: Job, array: ArrayRecord, position: int, end: int) -> int:
-        group = len(self._backfill.plan.waiting) - 1
-        turn = self._turns.get(array) or self._turns.setdefault(array, _Turn([], group, group))
-        tasks, turn.last_group = turn.tasks, group
+        tasks = self._waiting[array]
         tasks.append(task)
         if position < end and task.kind in self._backfill.blocked:
             end = min(end, position + self._array_tasks - len(tasks))
             position = self._wait_with(task, position, end, tasks)
         if len(tasks) > 1:
-            self._overcounted[array] = turn
+            self._overcounted.add(array)
         if len(tasks) >= self._array_tasks:
             self._done.add(array)
         return position
 
-    def _count_matters(self, position: int) -> bool:
-        """Whether a job from this position on may have room now."""
+    def _any_may_start(self, position: int) -> bool:
+        """Whether a job from this position on may have room now. If none has, no count matters."""
         cycle, backfill = self._cycle, self._backfill
         queue, position = cycle.queue, max(position, self._looked_ahead)
-        for _ in range(_LOOK_AHEAD if backfill.lazy else 0):
+        for _ in range(_LOOK_AHEAD):
             self._looked_ahead = position
             if position >= len(queue):
                 return False
@@ -137,38 +126,19 @@ class Depth:
             position = cycle.stretch_end(position)
         return True
 
-    def _recount(self, position: int, capped: Job | None = None) -> bool:
-        """Whether the pass, or a job that is `capped`, may go on. It plans no more than it must."""
-        doubtful, plan = self._doubtful, self._backfill.plan
-        if not (self._overcounted or doubtful) or not self._count_matters(position):
+    def _recount(self, position: int) -> bool:
+        """Take off the tasks behind one that got no room, and say whether there were any."""
+        if not self._overcounted or (self._backfill.lazy and not self._any_may_start(position)):
             return False
-        for array, turn in self._overcounted.items():
-            doubtful[array] = turn
-            if plan.rule_out(turn.first_group):
-                self._take_off(array)
-        self._overcounted.clear()
-        arrays = list(doubtful)
-        if capped:
-            keys = [key for key, most, seen in self._caps if seen.get(key(capped), 0) >= most]
-            arrays = [a for a in arrays if any(k(doubtful[a].tasks[0]) == k(capped) for k in keys)]
-        for array in arrays:
-            if (self._room(capped) if capped else self._left) or not self._count_matters(position):
-                break
-            self._settle(array)
-        return bool(self._room(capped) if capped else self._left)
-
-    def _settle(self, array: ArrayRecord) -> None:
-        turn, plan = self._doubtful[array], self._backfill.plan
-        if not plan.rule_out(turn.first_group):
-            plan.plan_all(turn.last_group + 1)
-        self._take_off(array)
-
-    def _take_off(self, array: ArrayRecord) -> None:
-        """The tasks behind one that got no room."""
-        tasks = iter(self._doubtful.pop(array).tasks)
-        if any(map(self._backfill.plan.unreserved.__contains__, tasks)):
-            self._done.add(array)
-            del self._turns[array]
-            for _, alike in groupby(tasks, _kind):
-                uncounted = list(alike)
-                self._count(uncounted[0], -len(uncounted))
+        before, plan = self._left, self._backfill.plan
+        plan.plan_all()
+        while self._overcounted:
+            array = self._overcounted.pop()
+            tasks = iter(self._waiting[array])
+            if any(map(plan.unreserved.__contains__, tasks)):
+                self._done.add(array)
+                self._waiting[array] = []
+                for _, alike in groupby(tasks, _kind):
+                    uncounted = list(alike)
+                    self._count(uncounted[0], -len(uncounted))
+        return self._left > before

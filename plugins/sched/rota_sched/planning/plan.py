@@ -84,13 +84,6 @@ class Plan(ABC):
             else:
                 self._planned += 1
 
-    def rule_out(self, position: int) -> bool:
-        """Plan a group out of turn if it can get no room, whatever those ahead of it get."""
-        group, horizon = self.waiting[position], self._cycle.now + self._rules.window
-        if hopeless := bool(group) and self._is_hopeless(group[0], horizon):
-            self._plan_next(position)
-        return hopeless
-
     def ask_gates(self) -> None:
         """Before a start, which must not cost a job ahead its reservation."""
         if self._cycle.has_gates and self.ungated < len(self.waiting):

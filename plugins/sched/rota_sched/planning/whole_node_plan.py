@@ -131,15 +131,7 @@ class WholeNodePlan(NodePlan):
             self._last = None
 
     def _is_hopeless(self, job: Job, horizon: int) -> bool:
-        if self._not_before.get(job.kind, 0) > horizon:
-            return True
-        future, run = self._future, (job.shape, self.outlook.least(job))
-        time = self._chances.get(run, self._cycle.now)
-        nodes, before = self._candidates(job), horizon + 1
-        time = self._calendar.first_chance(future, future.fit(job), nodes, run[1], time, before)
-        if not self._timed:
-            self._chances[run] = time
-        return time > horizon
+        return self._not_before.get(job.kind, 0) > horizon
 
     def _reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
         start, nodes = self._earliest(job, duration, NEVER - 1 if exact else horizon)
