@@ -157,8 +157,9 @@ class Placing:
         if availability.reservations:
             nodes &= availability.open_to(job, now, now + job.time_limit)
         key = up, nodes, job.spec.reservation, bool(availability.reservations)
-        if key in cache.unavailable and self._monotone and not self._counted:
-            return cache.unavailable[key]
+        for asked, answer in cache.unavailable if self._monotone and not self._counted else ():
+            if asked == key:
+                return answer
         wait, idle = None, self._usable(job, self.empty, job.time_limit)
         if type(self.place_alone(job, up)) is Wait:
             down = self._nodes.hostlist(cache.candidates - up)
@@ -169,7 +170,7 @@ class Placing:
             wait = Wait("ReqNodeNotAvail", f"its time limit runs into a reservation of {names}")
             if job.spec.reservation:
                 wait = Wait("Reservation", f"{job.spec.reservation} has too few suitable nodes")
-        cache.unavailable = dict([*cache.unavailable.items(), (key, wait)][-_REMEMBERED:])
+        cache.unavailable = ((key, wait), *cache.unavailable)[:_REMEMBERED]
         return wait
 
     def gated_anyway(self, job: QueuedJob, offered: Placement | None) -> Wait | None:

@@ -43,7 +43,7 @@ class ShapeCache:
     """Likewise the last placement that was billed, and its rate."""
     no_fit_epoch: int = -1
     no_fit: Wait | None = None
-    unavailable: dict[object, Wait | None] = field(default_factory=dict)
+    unavailable: tuple[tuple[object, Wait | None], ...] = ()
     """By the nodes that are in service and not reserved: why even idle they could not hold it."""
 
 

@@ -25,7 +25,7 @@ from rota_select.settings import AllocationRules
 
 UNAVAILABLE = "Requested node configuration is not available"
 
-CACHE_SIZE = 8192
+CACHE_SIZE = 4096
 """Shapes come and go in a controller that runs for months."""
 
 
