@@ -3,9 +3,10 @@
 from contextlib import suppress
 from random import Random
 
+import numpy as np
 import pytest
 
-from rota.api import Refused
+from rota.api import Refused, Wait, hookimpl
 from rota.engine.events import Modify, Requeue
 from rota.testing import Simulation, cluster
 from support.engine import Guesses, schedule
@@ -95,3 +96,64 @@ def test_putting_reservations_off_moves_no_window(seed, policies):
         for on in ("YES", "NO")
     )
     assert quick == full
+
+
+class EverySeventh:
+    """A gate that tells like jobs apart."""
+
+    @hookimpl
+    def rota_job_gate(self, job, now):
+        until = job.submit + 400
+        return Wait("Seventh", until=until) if job.id % 7 == 0 and now < until else None
+
+
+@pytest.mark.parametrize(("depth", "start"), [(9, 30), (8, None)])
+def test_of_like_jobs_in_a_row_one_that_is_kept_back_does_not_count(depth, start):
+    settings = {"SchedulerParameters": f"bf_max_job_test={depth}"}
+    sim = Simulation(cluster(1, 8), settings=settings, policies=[EverySeventh()])
+    sim.submit("-n 6 -t 60", runtime=3500)
+    sim.advance(10)
+    for _ in range(9):
+        sim.submit("-n 8 -t 60")
+    small = sim.submit("-n 1 -t 5")
+    sim.advance(100)
+    assert small.start == start
+
+
+class EvenNodes:
+    @hookimpl
+    def rota_node_score(self, job, nodes):
+        return (np.arange(len(nodes)) + job.id) % 2.0
+
+
+@pytest.mark.parametrize(
+    ("seed", "parameters", "policy"),
+    [
+        (1, "bf_resolution=1", None),
+        (2, "bf_resolution=300,bf_window=30", EverySeventh()),
+        (3, "bf_max_job_user=7,default_queue_depth=4", EverySeventh()),
+        (4, "bf_max_job_test=12", EvenNodes()),
+    ],
+)
+def test_like_jobs_in_a_row_are_planned_as_each_would_be(seed, parameters, policy):
+    conf = """NodeName=n[1-10] CPUs=8 RealMemory=8000
+PartitionName=p Nodes=ALL Default=YES
+PartitionName=q Nodes=n[1-4]"""
+    requests = ["-n 1", "-c 3", "-c 6", "--mem=5000", "-N 2 -n 6", "-n 12", "-c 6 -p q"]
+
+    def plans(shortcuts):
+        settings = {"SchedulerParameters": f"bf_interval=120,{parameters}", "DefMemPerCPU": "500"}
+        dice, policies, seen = Random(seed), [policy] if policy else [], []
+        sim = Simulation(conf, settings=settings | {"Shortcuts": shortcuts}, policies=policies)
+        for _ in range(12):
+            minutes, user = dice.choice([2, 5, 20]), dice.choice("abc")
+            options = f"{dice.choice(requests)} -t {minutes}"
+            for _ in range(dice.choice([1, 5, 12])):
+                last = sim.submit(options, user=user, runtime=dice.randint(30, 60 * minutes))
+            sim.advance(20)
+            seen.append(sim.expected_start(last))
+        return seen, schedule(sim.run())
+
+    quick = plans("YES")
+    assert quick == plans("NO")
+    assert any(quick[0])

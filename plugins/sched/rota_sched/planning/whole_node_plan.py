@@ -182,7 +182,7 @@ class WholeNodePlan(NodePlan):
                 time = until
         if will_run.alike:
             self._not_before[job.kind] = time
-            if found and found[0] <= horizon:
+            if found and found[0] <= horizon and cycle.shortcuts:
                 self._last = will_run, until
         return found or (time, 0)
 
