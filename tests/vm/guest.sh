@@ -5,7 +5,7 @@ cd /tmp || exit
 failures=0
 
 explain() {
-    journalctl --no-pager -n 20 -u rota -u rota-agent
+    journalctl --no-pager -n 20 -u 'rota*'
     timeout 60 sh -c 'squeue; sinfo -R'
 }
 expect() { # WHAT PATTERN TEXT
@@ -25,6 +25,7 @@ await() {
     exit 1
 }
 cpus_of() { taskset -cp "$1" | sed 's/.*: //'; }
+main_pid() { systemctl show -P MainPID "$1"; }
 shown() { scontrol show job "$1" | grep -o 'JobState=[A-Z_]*'; }
 
 # NAME USER OPTIONS...: starts a job that lasts until NAME.go exists. Sets $job and $pid.
@@ -90,7 +91,11 @@ gpus_are_confined "device filter" "not permitted"
 memory_is_enforced rota.service
 expect "/dev/shm counts as memory" "*Out Of Memory*" \
     "$(run --mem=50 dd if=/dev/zero of=/dev/shm/big bs=1M count=200)"
-expect "and nothing is left there" "" "$(ls /dev/shm)"
+shared_mb() { awk '/^Shmem:/ {print int($2 / 1024)}' /proc/meminfo; }
+before=$(shared_mb)
+during=$(run --mem=200 sh -c 'head -c 100M /dev/zero >/dev/shm/left; grep ^Shmem: /proc/meminfo')
+expect "what a job leaves there is freed" "1 1" \
+    "$((${during//[^0-9]/} / 1024 > before + 90)) $(($(shared_mb) < before + 10))"
 
 systemctl restart rota
 expect "rota.service restarts beside its job" "active JobState=RUNNING" \
@@ -118,13 +123,16 @@ gpus_are_confined "no cgroup" "Permission denied"
 rm $home/rota.conf
 
 # The same host as a node of its own, whose agent takes over the job.
-for command in init "enroll guest" "join guest.rota-host" stop; do rota hosts $command; done
+for command in init "enroll guest" "join guest.rota-host" stop; do rota hosts $command || exit; done
 systemctl start rota-agent
 gpus_are_confined rota-agent.service "not permitted"
+first_agent=$(main_pid rota-agent)
 systemctl restart rota-agent
 memory_is_enforced "rota-agent.service, restarted"
-said=$(rota status)
-expect "rota status has the host's word" "*cpus*by the kernel*" "$said"
+expect "that is another agent, and the first served until then" "active 1 1 0" \
+    "$(systemctl is-active rota-agent) $((first_agent > 0)) $(($(main_pid rota-agent) != first_agent)) \
+$(systemctl show -P NRestarts rota-agent)"
+expect "rota status has the host's word" "*cpus*by the kernel*memory*" "$(rota status)"
 expect "the restarted agent samples the first job" "$first.batch|[1-9]*" \
     "$(sstat -nP -j "$first.batch" -o JobID,MaxRSS 2>/dev/null)"
 touch first.go
@@ -132,6 +140,27 @@ ended() { [[ $(shown "$first") != *ING ]]; }
 await ended
 expect "the first job has outlived all of that" JobState=COMPLETED "$(shown "$first")"
 expect "no job's cgroup is left" "" \
-    "$(find /sys/fs/cgroup/system.slice/rota-jobs.service -name 'job-*')"
+    "$(find /sys/fs/cgroup/system.slice/rota-jobs.service -name 'job-*' 2>&1)"
+
+# rota's own commands stand in for Slurm's.
+ln -s $home/bin/s* /usr/local/bin/
+sacctmgr -Qi add user slurm account=root adminlevel=operator
+mkdir /etc/slurm
+cat >/etc/slurm/policy.py <<END
+from rota.api import hookimpl
+
+@hookimpl
+def rota_priority_factor(jobs):
+    return 1e9 * (jobs.time_limit <= 300)
+END
+hold blocker ann -n 2
+for minutes in 60 2; do short=$(as ann sbatch --parsable -o /dev/null -t $minutes --wrap true); done
+factor() { echo $(sprio -h -j "$short" -o %S); }
+advised() { (($(factor) > 0)); }
+systemctl start rota-advise
+await advised
+systemctl stop rota-advise
+expect "rota-advise.service advises, and takes it back when stopped" "0 success" \
+    "$(factor) $(systemctl show -P Result rota-advise)"
 
 [ $failures = 0 ] && echo "All checks passed"

@@ -45,8 +45,10 @@ def _site_for(history: History, files: SiteFiles) -> Site:
         names = ", ".join(map(quoted, history.mixed_clusters[:10]))
         fix = "Choose one with --cluster NAME, or merge some with --cluster NAME,NAME"
         raise InputError("", f"the history covers several clusters: {names}", fix)
-    if files.conf or history.inferred_conf:
-        site = files.load("" if files.conf else history.inferred_conf or "", **clock)
+    if files.conf:
+        site = files.load(**clock)
+    elif history.inferred_conf:
+        site = files.load(history.inferred_conf, **clock)
     elif history.processors:
         site = files.load(_pool(history.processors, files), **clock)
     else:

@@ -36,7 +36,7 @@ class VirtualNodes:
         self._scripts, self._delays = scripts, delays
         self._agenda: dict[int, list[Event]] = {}
         self.times: list[int] = []
-        """As a heap. Something is due at the first, though what was due at others may be off."""
+        """As a heap. Something is due at the first. At others, all may have been called off."""
         self._ends: dict[int, tuple[int, Event]] = {}
         """When and how each running job is to end."""
 

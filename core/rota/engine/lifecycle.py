@@ -271,7 +271,8 @@ class Lifecycle:
     def _finish(self, job: QueuedJob, outcome: EndState) -> None:
         state = self._state
         job.state, job.others = outcome, ()
-        job.ordinal, job.expected_start, job.gate = 0, None, None  # A replay keeps every job.
+        # To save memory, since a replay keeps every job.
+        job.ordinal, job.expected_start, job.gate = 0, None, None
         del state.jobs[job.id]
         if state.holdings._groupings:
             state.holdings._count(job, -1)

@@ -51,7 +51,7 @@ class FewestSwitches:
         after = self._starts[1:][(reach[:, 1:] != reach[:, :-1]).any(axis=0)]
         self._borders = NodeSet.of([*after.tolist(), *(after - 1).tolist()])
         """Neighbours in slurm.conf that lie in different networks."""
-        self._scores = lru_cache(256)(self._by_stretch)
+        self._recall_scores = lru_cache(256)(self._stretch_scores)
         """Each backfill pass asks much of what the last one asked."""
 
     @hookimpl
@@ -66,26 +66,24 @@ class FewestSwitches:
         if len(among) < shape.min_nodes or self._stays_close(job, among, state):
             return None
         room = self._room(shape, among, state)
-        scores = self._scores(shape, job.spec.switches or UNLIMITED, room.tobytes())
-        if scores is None:
+        if (room.sum(axis=0) < _need(shape, room)).any():
             return None
-        if not len(scores):
+        scores = self._recall_scores(shape, job.spec.switches or UNLIMITED, room.tobytes())
+        if scores is None:
             return np.full(len(nodes), -np.inf) if self._waits(shape, candidates) else None
         return scores.repeat(self._lengths)
 
-    def _by_stretch(self, shape: Shape, most: int, packed_room: bytes) -> Floats | None:
-        """None if there is too little room in all, and empty if no one network has enough."""
+    def _stretch_scores(self, shape: Shape, most: int, packed_room: bytes) -> Floats | None:
+        """None if no one network has the room."""
         room = np.frombuffer(packed_room, np.int64).reshape(-1, 3)
         need, anchors = _need(shape, room), self._anchors(shape)
-        if (room.sum(axis=0) < need).any():
-            return None
         leaves, heaviest = self._plan(room, need, anchors, most)
         if not leaves and need[1] > shape.min_nodes:
             # No one network has the top of the range, so make do with the largest.
             need[1] = max(shape.min_nodes, (self._networks[:, self._leaf] @ room[:, 1]).max())
             leaves, heaviest = self._plan(room, need, anchors, most)
         if not leaves:
-            return np.zeros(0)
+            return None
         by_leaf = np.zeros(self._networks.shape[1])
         by_leaf[leaves] = np.arange(len(leaves), 0, -1) / len(leaves)
         scores: Floats = by_leaf[self._leaf] * (self._weight <= heaviest)

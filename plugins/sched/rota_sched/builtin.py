@@ -145,7 +145,10 @@ class MainLoop:
     def _within_depth(
         self, cycle: Cycle, depth: int, closed: set[Partition | str]
     ) -> Iterator[Job]:
-        """The jobs that a pass looks at. An array's turn ends with the first task that waits."""
+        """The jobs that a pass tries. Those of `closed` partitions only use up its depth.
+
+        An array's turn ends with the first task that waits.
+        """
         most, seen = self._settings.partition_job_depth, Counter[Partition]()
         waiting: set[ArrayRecord] = set()
         queue, position = cycle.queue, 0

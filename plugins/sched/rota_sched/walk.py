@@ -62,6 +62,7 @@ def _outside(cycle: Cycle, closed: Collection[Partition | str]) -> Bools:
 def _by_columns(
     cycle: Cycle, closed: Collection[Partition | str], met: set[Job], left: Bools
 ) -> Iterator[Job]:
+    """The jobs that are `left`, found afresh whenever another partition closes."""
     while True:
         before = len(closed)
         for job in filterfalse(met.__contains__, cycle.where(left)):

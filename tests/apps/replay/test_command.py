@@ -273,6 +273,23 @@ def test_shares_under_a_priority_that_uses_none_follow_the_flags():
     assert {row["level_fs"] for row in shares} == {None}
 
 
+def test_shares_are_as_of_the_last_end_and_not_when_a_preempted_job_would_have_ended():
+    Path("slurm.conf").write_text(
+        "NodeName=n1 CPUs=8\nPreemptType=preempt/partition_prio\nPreemptMode=CANCEL\n"
+        "PartitionName=p Nodes=ALL Default=YES\nPartitionName=q Nodes=ALL PriorityTier=2\n"
+    )
+
+    def shares(runtime):
+        jobs = [
+            {"at": 0, "user": "ann", "args": "-c 8 -t 5-0", "runtime": runtime},
+            {"at": 1000, "user": "bob", "args": "-c 8 -t 10 -p q", "runtime": 300},
+        ]
+        Path("jobs.jsonl").write_text("".join(json.dumps(job) + "\n" for job in jobs))
+        return replay("jobs.jsonl", conf="slurm.conf").shares()
+
+    assert shares(400_000) == shares(1100)
+
+
 def test_a_user_who_has_left_the_dump_is_named():
     lines = (EXAMPLE / "accounts.cfg").read_text().splitlines(keepends=True)
     Path("left.cfg").write_text("".join(line for line in lines if "'ann'" not in line))

@@ -120,6 +120,20 @@ def test_of_like_jobs_in_a_row_one_that_is_kept_back_does_not_count(depth, start
     assert small.start == start
 
 
+@pytest.mark.parametrize("shortcuts", ["YES", "NO"])
+def test_a_like_job_whose_run_would_reach_an_advance_reservation_has_its_own_stretch(shortcuts):
+    conf = "NodeName=n[1-4] CPUs=8 RealMemory=8000\nPartitionName=p Nodes=ALL Default=YES"
+    sim = Simulation(conf, settings={"DefMemPerCPU": "100", "Shortcuts": shortcuts})
+    running = [(1, 2, 2), (1, 2, 63), (2, 4, 50), (2, 4, 56), (3, 8, 10), (4, 8, 5)]
+    for node, cpus, minutes in running:
+        sim.submit(f"-w n{node} -c {cpus} -t {minutes}", runtime=60 * minutes)
+    sim.advance(4)
+    sim.reserve("r", "n4", start=9000, duration=100000, users=["z"])
+    sim.submit("-w n4 -c 8 -t 55")
+    jobs = [sim.submit(each) for each in ("-c 8 -t 120", "-c 8 -t 120", "-w n1 -c 4 -t 100")]
+    assert [sim.expected_start(job) for job in jobs] == [600, 3780, 10980]
+
+
 class EvenNodes:
     @hookimpl
     def rota_node_score(self, job, nodes):

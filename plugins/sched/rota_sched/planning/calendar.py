@@ -24,7 +24,7 @@ class Calendar:
         for time in self._always_lapse:
             self._split(time)
         self._span, self._open_in_span = (0, 0), 0
-        """The last question to `open_between`, which like jobs repeat, and its answer by now."""
+        """The last question to `open_between`, which like jobs repeat. `close` keeps it right."""
 
     def close(self, nodes: int, start: int, end: int) -> None:
         slots, others = self._open, self._all ^ nodes

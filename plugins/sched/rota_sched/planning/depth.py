@@ -89,7 +89,10 @@ class Depth:
             seen[key(job)] += change
 
     def _wait_with(self, job: Job, position: int, end: int, tasks: list[Job] | None = None) -> int:
-        """Add its like up to `end` to the group of a job that must wait. Gives where to go on."""
+        """A job must wait, so put the like jobs up to `end` in its group. Gives where to go on.
+
+        An array's are also added to its `tasks`, and the gates are not asked about them.
+        """
         cycle = self._cycle
         end = max(position, min(end, position + min(self._left, self._room(job))))
         more = [other for other in cycle.queue[position:end] if other.state == "PENDING"]

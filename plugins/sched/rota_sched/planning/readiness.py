@@ -44,7 +44,7 @@ class Readiness:
         return self._after[bisect_right(self._times, time)]
 
     def first_of(self, nodes: int) -> int:
-        """When the first of some nodes is ready, or any earlier time."""
+        """A lower bound on when the first of one or more nodes is ready."""
         if nodes & self.now or nodes.bit_count() > _FEW:
             return ALREADY
         return min(map(self.at.__getitem__, members(nodes)))

@@ -5,6 +5,7 @@ Sets of nodes are plain integers here, since the search does little else than co
 
 from bisect import bisect_left
 from collections import deque
+from typing import NamedTuple
 
 from rota.api import Cycle, Job, NodeSet, Placement, Shape, Wait
 from rota_sched.common import NEVER
@@ -13,6 +14,12 @@ from rota_sched.planning.calendar import Calendar, Candidates
 from rota_sched.planning.future import LastingFuture
 from rota_sched.planning.plan import NO_ROOM, RESERVED, RESERVED_FROM_ALL, NodePlan, PlanRules
 from rota_sched.planning.will_run import WillRun
+
+
+class _Search(NamedTuple):
+    will_run: WillRun
+    until: int
+    """The end of the stretch."""
 
 
 class WholeNodePlan(NodePlan):
@@ -33,8 +40,8 @@ class WholeNodePlan(NodePlan):
         """By shape and duration, a time before which there is no room. Reservations only grow."""
         self._last_closed = 0, NEVER
         """The nodes of the last reservation, and from when it closes them."""
-        self._last: tuple[WillRun, int] | None = None
-        """Its test and the end of its stretch, for a like job to go on with."""
+        self._search: _Search | None = None
+        """Where the last reservation was found, for a like job to go on from."""
         self._harmless = 0, 0, 0
         """Some nodes, a time, and how many groups cannot be planned on those before then."""
         self._unseen: deque[int] = deque()
@@ -128,7 +135,7 @@ class WholeNodePlan(NodePlan):
         while unseen and unseen[0] <= self._planned:
             unseen.popleft()
             self._future.follow_start()
-            self._last = None
+            self._search = None
 
     def _is_hopeless(self, job: Job, horizon: int) -> bool:
         return self._not_before.get(job.kind, 0) > horizon
@@ -142,8 +149,8 @@ class WholeNodePlan(NodePlan):
             first, last = start - start % self._resolution, end + -end % self._resolution
             self._calendar.close(nodes, max(first, self._cycle.now), last)
             self._last_closed = nodes, first
-            if self._last and last < self._last[1]:  # It lapses within the stretch.
-                self._last = None
+            if self._search and last < self._search.until:  # It lapses within the stretch.
+                self._search = None
             if job.shape.licenses:
                 self._take_licences(job, start, end)
         return start
@@ -160,9 +167,10 @@ class WholeNodePlan(NodePlan):
         if self._unseen:
             self._follow_starts()
         candidates, run = self._candidates(job), (job.shape, duration)
-        known, found, last, self._last = self._chances.get(run, cycle.now), None, self._last, None
-        if last and last[0].job.kind == job.kind:
-            will_run, until = last
+        known, found = self._chances.get(run, cycle.now), None
+        search, self._search = self._search, None
+        if search and search.will_run.job.kind == job.kind:
+            will_run, until = search
             will_run.job = job
             if not (found := self._within(will_run, candidates, duration, time, until)):
                 time = until
@@ -182,8 +190,9 @@ class WholeNodePlan(NodePlan):
                 time = until
         if will_run.alike:
             self._not_before[job.kind] = time
-            if found and found[0] <= horizon and cycle.shortcuts:
-                self._last = will_run, until
+            # Under advance reservations, the next job may have other nodes and another stretch.
+            if found and found[0] <= horizon and cycle.shortcuts and not self._timed:
+                self._search = _Search(will_run, until)
         return found or (time, 0)
 
     def _candidates(self, job: Job) -> Candidates:

@@ -33,8 +33,8 @@ class WillRun:
         self.alike = True
         """Whether all that was refused would be refused to any job of its kind."""
         self._bounds: dict[int, tuple[int, int]] = {}
-        """By the time of a test: when it first had room, and its first end. A later one has no
-        more nodes, so it looks no earlier."""
+        """By the time of a test: when it first had room, and its first end. A later test from the
+        same time has a subset of its nodes, so it looks no earlier."""
 
     def test(self, nodes: int, time: int, before: int, until: int) -> tuple[int, int] | None:
         """The job's start and its choice of these nodes, if it starts from one time before another.
