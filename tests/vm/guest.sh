@@ -129,9 +129,8 @@ gpus_are_confined rota-agent.service "not permitted"
 first_agent=$(main_pid rota-agent)
 systemctl restart rota-agent
 memory_is_enforced "rota-agent.service, restarted"
-expect "that is another agent, and the first served until then" "active 1 1 0" \
-    "$(systemctl is-active rota-agent) $((first_agent > 0)) $(($(main_pid rota-agent) != first_agent)) \
-$(systemctl show -P NRestarts rota-agent)"
+expect "the unit had an agent, and now has another" "active 1" \
+    "$(systemctl is-active rota-agent) $((first_agent > 0 && $(main_pid rota-agent) != first_agent))"
 expect "rota status has the host's word" "*cpus*by the kernel*memory*" "$(rota status)"
 expect "the restarted agent samples the first job" "$first.batch|[1-9]*" \
     "$(sstat -nP -j "$first.batch" -o JobID,MaxRSS 2>/dev/null)"

@@ -263,11 +263,10 @@ class Attempt:
             by_node.setdefault(self._batch["node"], []).extend(pids)
         return by_node
 
-    def _check_memory(self, members: dict[str, list[int]]) -> bool:
+    def _check_memory(self, members: dict[str, list[int]]) -> None:
         if problem := self._memory.exceeded(members, self._enclosure.shm_used()):
             self._result["problem"] = self._result["problem"] or problem
             self._stop("OUT_OF_MEMORY", f"DUE TO MEMORY LIMIT ({problem})", at_once=True)
-        return bool(problem)
 
     # Ending
 
@@ -344,9 +343,10 @@ class Attempt:
             self._begin_stopping("CANCELLED", "")
 
     def _step_ended(self, report: StepEnded) -> None:
-        if self._check_memory({}):
+        if self._memory.exceeded({}, self._enclosure.shm_used()):
             report["outcome"]["state"] = "OUT_OF_MEMORY"
         self._send(stamped(report))
+        self._check_memory({})  # Only now, since it may end the job.
         self.check_for_end()
 
     def check_for_end(self) -> None:

@@ -154,6 +154,20 @@ def test_cgroup_gets_the_limit_and_its_oom_kills_count(agent, here):
     assert report["state"] == report["batch"]["state"] == "OUT_OF_MEMORY"
 
 
+@pytest.mark.parametrize("_", range(8))  # The order of the two exits varies.
+def test_a_step_that_the_kernel_killed_is_reported_before_its_job_ends(agent, here, _):
+    root = here / "cgroup"
+    root.mkdir()
+    (root / "cgroup.controllers").write_text("cpu memory\n")
+    (root / "cgroup.procs").write_text("")
+    agent.launch(None, memory=64, rules={"cgroup": str(root)})
+    # With the step's supervisor gone too, the job has nothing left to wait for.
+    agent.launch_step("echo oom_kill 1 >$(echo cgroup/job-*)/memory.events; kill -9 $PPID $$")
+    assert agent.expect("step_ended")["outcome"]["state"] == "OUT_OF_MEMORY"
+    assert "ended" not in [report["kind"] for report in agent.unread]
+    assert agent.expect("ended")["state"] == "OUT_OF_MEMORY"
+
+
 def test_prolog_and_epilog_run_on_each_node_without_the_users_environment(agent, here):
     note = program(here / "note", f"echo $SLURM_SCRIPT_CONTEXT $SLURMD_NODENAME $OWN >>{here}/log")
     options = {"batch": {"environment": {"OWN": "x"}}, "rules": {"prolog": note, "epilog": note}}
