@@ -46,7 +46,7 @@ def _site_for(history: History, files: SiteFiles) -> Site:
         fix = "Choose one with --cluster NAME, or merge some with --cluster NAME,NAME"
         raise InputError("", f"the history covers several clusters: {names}", fix)
     if files.conf:
-        site = files.load(**clock)
+        site = files.load("", **clock)
     elif history.inferred_conf:
         site = files.load(history.inferred_conf, **clock)
     elif history.processors:
