@@ -134,6 +134,19 @@ def test_a_like_job_whose_run_would_reach_an_advance_reservation_has_its_own_str
     assert [sim.expected_start(job) for job in jobs] == [600, 3780, 10980]
 
 
+def test_like_jobs_all_start_in_their_second_partition_when_the_first_is_full():
+    conf = """NodeName=n[1-2] CPUs=8
+PartitionName=first Nodes=n1 PriorityTier=2
+PartitionName=second Nodes=n2"""
+    settings = {"SchedulerParameters": "sched_interval=-1,bf_max_job_user=100"}
+    sim = Simulation(conf, settings=settings | {"SelectTypeParameters": "CR_CPU"})
+    sim.submit("-p first -n 8 -t 60", runtime=3500)
+    sim.advance(40)
+    jobs = [sim.submit("-p first,second -n 2 -t 10", runtime=500) for _ in range(4)]
+    sim.advance(200)
+    assert [job.start for job in jobs] == [60] * 4
+
+
 class EvenNodes:
     @hookimpl
     def rota_node_score(self, job, nodes):

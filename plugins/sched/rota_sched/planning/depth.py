@@ -70,7 +70,7 @@ class Depth:
                 if array and job.state == "PENDING":
                     gated_until = cycle.stretch_end(position - 1) if more_alike else position
                     position = self._note_task(job, array, position, gated_until)
-                elif more_alike and job.kind in blocked:
+                elif more_alike and job.state == "PENDING" and job.kind in blocked:
                     position = self._wait_with(job, position, cycle.stretch_end(position - 1))
                 if not self._left and not self._recount(position):
                     return
