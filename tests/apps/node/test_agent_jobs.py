@@ -140,12 +140,17 @@ def test_cpu_time_and_peak_memory_are_recorded(agent):
     assert 80 << 20 <= usage["peak_memory"] < 160 << 20
 
 
-def test_cgroup_gets_the_limit_and_its_oom_kills_count(agent, here):
-    """Plain files stand in for the kernel's."""
+@pytest.fixture
+def root(here):
+    """A delegated cgroup, in which plain files stand in for the kernel's."""
     root = here / "cgroup"
     root.mkdir()
     (root / "cgroup.controllers").write_text("cpu memory\n")
     (root / "cgroup.procs").write_text("")
+    return root
+
+
+def test_cgroup_gets_the_limit_and_its_oom_kills_count(agent, root):
     script = "echo $$ >pid; echo oom_kill 1 >$(echo cgroup/job-*)/memory.events; kill -9 $$"
     report = agent.run(script, memory=64, rules={"cgroup": str(root)})
     [cgroup] = root.glob("job-*")
@@ -155,11 +160,7 @@ def test_cgroup_gets_the_limit_and_its_oom_kills_count(agent, here):
 
 
 @pytest.mark.parametrize("_", range(8))  # The order of the two exits varies.
-def test_a_step_that_the_kernel_killed_is_reported_before_its_job_ends(agent, here, _):
-    root = here / "cgroup"
-    root.mkdir()
-    (root / "cgroup.controllers").write_text("cpu memory\n")
-    (root / "cgroup.procs").write_text("")
+def test_a_step_that_the_kernel_killed_is_reported_before_its_job_ends(agent, root, _):
     agent.launch(None, memory=64, rules={"cgroup": str(root)})
     # With the step's supervisor gone too, the job has nothing left to wait for.
     agent.launch_step("echo oom_kill 1 >$(echo cgroup/job-*)/memory.events; kill -9 $PPID $$")
