@@ -115,19 +115,20 @@ class Checks:
         self, rules: JobLimits, job: Job, placement: Placement, usage: Holdings, now: int
     ) -> Wait | None:
         """Why a job may not start now with this placement."""
-        counted: list[tuple[Rule, int, int]] | None = []
         for rule in rules.on_start:
-            if rule.measure == "jobs" or (rule.measure == "held" and rule.tres != "node"):
-                amount, least = self._amounts(rule, job, placement, usage)
-                if amount and counted is not None:
-                    counted.append((rule, amount, least))
-                if amount and (held := rule.group.held(usage, rule.tres)) + amount > rule.limit:
-                    wait = _at_limit(rule, held, amount, least)
-                    if counted:
-                        wait.again = self._again(counted, usage)
-                    return wait
+            if rule.adds_up:
+                # Every pass asks about most of the queue, so the usual amounts cost no call.
+                if not (name := rule.tres):
+                    amount = 1
+                elif name == "cpu":
+                    amount = placement.total_cpus
+                elif rule.gres and not placement.gres:
+                    continue
+                else:
+                    amount = self._amount(rule, job, placement, usage)
+                if amount and rule.group.held(usage, name) + amount > rule.limit:
+                    return self._over(rule, rules, job, placement, usage)
                 continue
-            counted = None
             if rule.measure == "held":
                 refusal = self._nodes_held(rule, job, placement, usage)
             else:
@@ -136,6 +137,21 @@ class Checks:
             if refusal:
                 return refusal
         return None
+
+    def _over(
+        self, broken: Rule, rules: JobLimits, job: Job, placement: Placement, usage: Holdings
+    ) -> Wait:
+        """The wait for a limit that adds up, with `again` if all the limits before it do too."""
+        met, requested = rules.on_start[: rules.on_start.index(broken) + 1], requested_tres(job)
+        counted = [
+            (rule, amount, requested.get(rule.tres, 0) if rule.tres else 1)
+            for rule in met
+            if rule.adds_up and (amount := self._amount(rule, job, placement, usage))
+        ]
+        wait = _at_limit(broken, broken.group.held(usage, broken.tres), *counted[-1][1:])
+        if all(rule.adds_up for rule in met):
+            wait.again = self._again(counted, usage)
+        return wait
 
     def _again(self, counted: list[tuple[Rule, int, int]], usage: Holdings) -> _Again:
         """What gives the first of these limits that a job with these amounts would still break."""
@@ -153,18 +169,18 @@ class Checks:
 
         return again
 
-    def _amounts(
-        self, rule: Rule, job: Job, placement: Placement, usage: Holdings
-    ) -> tuple[int, int]:
-        """What a job would add to what a limit counts: as it is placed, and at the least."""
-        if not (name := rule.tres):
-            return 1, 1
-        if name == "cpu":
-            return placement.total_cpus, job.shape.tres[name]
-        if name.startswith("gres/") and not placement.gres:
-            return 0, 0
-        given = self._given(rule, job, placement, usage)
-        return given.get(name, 0), requested_tres(job).get(name, 0)
+    def _amount(self, rule: Rule, job: Job, placement: Placement, usage: Holdings) -> int:
+        """What a job would add to what a limit counts."""
+        if not rule.tres:
+            return 1
+        if not rule.gres:
+            return self._given(rule, job, placement, usage).get(rule.tres, 0)
+        total = 0
+        for on_node in placement.gres:
+            for name, count in on_node.items():
+                if name == rule.gres or name.partition(":")[0] == rule.gres:
+                    total += count
+        return total
 
     def _given(self, rule: Rule, job: Job, placement: Placement, usage: Holdings) -> Tres:
         tres = allocated_tres(job.shape, placement, self._site.cluster)

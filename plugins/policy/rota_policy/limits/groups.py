@@ -23,6 +23,8 @@ class Group:
     """Whose past usage counts: an association's row, or the name of a QOS."""
     _usage: Holdings | None = None
     _totals: list[tuple[int, Held]] = field(default_factory=list)
+    _only: Held | None = None
+    """The totals of the one term that most groups have."""
 
     @classmethod
     def of_association(cls, row: int) -> "Group":
@@ -47,7 +49,7 @@ class Group:
     def totals(self, usage: Holdings) -> list[tuple[int, Held]]:
         if usage is not self._usage:
             self._totals = [(sign, usage.of(**term)) for sign, term in self.terms]
-            self._usage = usage
+            self._usage, self._only = usage, self._totals[0][1] if len(self.terms) == 1 else None
         return self._totals
 
     def submitted(self, usage: Holdings) -> int:
@@ -55,6 +57,8 @@ class Group:
 
     def held(self, usage: Holdings, tres: str) -> int:
         """How much the running jobs hold of a resource or, if none is named, how many they are."""
+        if usage is self._usage and (only := self._only) is not None:
+            return only.tres.get(tres, 0) if tres else only.jobs
         total = 0
         for sign, held in self._totals if usage is self._usage else self.totals(usage):
             total += sign * (held.tres.get(tres, 0) if tres else held.jobs)

@@ -5,6 +5,7 @@ job's association and those above it. The first to set a limit decides it, even 
 stricter. The exception is that every association's Grp limits apply, unless a QOS sets that one.
 """
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -73,6 +74,16 @@ class Rule:
     reason: str
     decays: bool = True
     """Whether the past usage that it counts ever falls."""
+    adds_up: bool = dataclasses.field(init=False)
+    """Whether it limits the sum of what running jobs hold. A node that they share counts once."""
+    gres: str = dataclasses.field(init=False)
+    """The GRES that it limits, if any."""
+
+    def __post_init__(self) -> None:
+        adds_up = self.measure == "jobs" or (self.measure == "held" and self.tres != "node")
+        kind, _, name = self.tres.partition("/")
+        object.__setattr__(self, "adds_up", adds_up)
+        object.__setattr__(self, "gres", name if kind == "gres" else "")
 
 
 @dataclass(frozen=True, slots=True)

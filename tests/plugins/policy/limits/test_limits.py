@@ -2,10 +2,12 @@
 
 import pytest
 
+from rota.api import Accounts, Limits, Qos
 from rota.engine import Engine, events
 from rota.errors import Refused
 from rota.model.request import Array, JobSpec
 from rota.runtime import assemble
+from rota.testing import Simulation
 from rota_slurm.audit import Audit
 from rota_slurm.options import SiteFiles
 from support.limits import play, write_site
@@ -246,3 +248,21 @@ def test_limits_that_will_not_hold_are_warned_of(tmp_path):
     assert "on gres/gpu do not hold" in warnings("AccountingStorageTRES=", ann="GrpTRES=gres/gpu=1")
     assert "none holds without" in warnings("AccountingStorageEnforce=qos", ann="MaxJobs=1")
     assert "gone (capped)" in warnings("Partition.capped.QOS=gone")
+
+
+@pytest.mark.parametrize(
+    ("tres", "started"),
+    [("gres/gpu", [True, False, False]), ("gres/gpu:a100", [True, True, False])],
+)
+def test_a_typed_gpu_counts_under_its_type_and_as_any(tres, started):
+    conf = (
+        "GresTypes=gpu\nAccountingStorageTRES=gres/gpu,gres/gpu:a100\n"
+        "AccountingStorageEnforce=limits\nNodeName=n[1-2] CPUs=4 Gres=gpu:a100:2,gpu:v100:2\n"
+        "SelectTypeParameters=CR_CPU\nPartitionName=main Nodes=ALL Default=YES"
+    )
+    qos = Qos(name="normal", limits=Limits(max_tres_per_user={tres: 3}))
+    sim = Simulation(conf, accounts=Accounts(qos=[qos]).including([("ann", None)]))
+    kinds = ("a100", "v100", "a100")
+    jobs = [sim.submit(f"-N 2 --gres=gpu:{kind}:1", user="ann", runtime=500) for kind in kinds]
+    sim.advance(100)
+    assert [job.state == "RUNNING" for job in jobs] == started
