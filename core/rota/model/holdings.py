@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from rota.model.accounts import Accounts
 from rota.model.cluster import Cluster, Partition, count_gres
@@ -29,9 +28,7 @@ class Held:
     """The running jobs by id."""
 
 
-_K = TypeVar("_K")
 Grouping = tuple[bool, ...]
-_Totals = dict[tuple[Hashable, ...], Held]
 
 
 class Holdings:
@@ -47,7 +44,8 @@ class Holdings:
     ) -> None:
         self._spent, self._bill = spent, bill
         self._cluster, self._accounts, self._jobs = cluster, accounts, jobs
-        self._groupings: dict[Grouping, _Totals] = {}
+        self._groupings: list[Grouping] = []
+        self._totals: dict[tuple[Hashable, ...], Held] = {}
         self._counted_in: dict[Hashable, list[Held]] = {}
         """By what jobs are grouped by, their totals in all groupings."""
 
@@ -65,17 +63,17 @@ class Holdings:
         The totals follow later changes, so a policy's object may keep them beside this `Holdings`.
         """
         key = (user, account, association, partition, qos)
-        grouping = tuple([part is not None for part in key])
-        totals = self._groupings.get(grouping)
-        if totals is None:
-            totals = self._groupings[grouping] = {}
+        if (held := self._totals.get(key)) is not None:
+            return held
+        if (grouping := tuple([part is not None for part in key])) not in self._groupings:
+            self._groupings.append(grouping)
             self._counted_in.clear()
             for job in self._jobs():
                 groups = self._groups(job, grouping)
                 self._count(job, 1, groups)
                 if job.placement:
                     self._hold(job, 1, groups)
-        return totals.get(key) or totals.setdefault(key, Held())
+        return self._totals.setdefault(key, Held())
 
     def of_user(self, name: str) -> Held:
         return self.of(user=name)
@@ -101,6 +99,7 @@ class Holdings:
         """For the engine: the tree has other rows now."""
         self._accounts = accounts
         self._groupings.clear()
+        self._totals.clear()
         self._counted_in.clear()
 
     def _of_only(self, jobs: Iterable[Job]) -> "Holdings":
@@ -122,7 +121,7 @@ class Holdings:
 
     def _groups(self, job: Job, grouping: Grouping) -> list[Held]:
         by_user, by_account, by_association, by_partition, by_qos = grouping
-        totals, groups = self._groupings[grouping], []
+        totals, groups = self._totals, []
         user, qos = job.user if by_user else None, job.qos if by_qos else None
         spanned = dict.fromkeys(job.placement.partitions) if job.placement else None
         for account in self._accounts.account_lineage(job.account) if by_account else (None,):
@@ -152,24 +151,26 @@ class Holdings:
         assert placement is not None
         tres = allocated_tres(job.shape, placement, self._cluster)
         tres["billing"] = int(job.billing)
+        changes = [(name, sign * amount) for name, amount in tres.items() if amount]
+        cpus, memory = sign * placement.total_cpus, sign * tres.get("mem", 0)
         gpus = sum(count_gres(gres, "gpu") for gres in placement.gres) if placement.gres else 0
-        nodes = dict.fromkeys(placement.nodes, 1)
         for held in self._all_groups(job) if groups is None else groups:
             held.jobs += sign
-            held.cpus += sign * placement.total_cpus
-            held.memory += sign * tres.get("mem", 0)
+            held.cpus += cpus
+            held.memory += memory
             held.gpus += sign * gpus
-            _add(held.tres, tres, sign)
-            _add(held.on_node, nodes, sign)
+            totals, on_node = held.tres, held.on_node
+            for name, change in changes:
+                if total := totals.get(name, 0) + change:
+                    totals[name] = total
+                else:
+                    del totals[name]
+            for node in placement.nodes:
+                if total := on_node.get(node, 0) + sign:
+                    on_node[node] = total
+                else:
+                    del on_node[node]
             if sign > 0:
                 held.running[job.id] = job
             else:
                 del held.running[job.id]
-
-
-def _add(totals: dict[_K, int], amounts: Mapping[_K, int], sign: int) -> None:
-    for key, amount in amounts.items():
-        if total := totals.get(key, 0) + sign * amount:
-            totals[key] = total
-        else:
-            totals.pop(key, None)
