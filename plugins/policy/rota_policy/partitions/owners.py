@@ -11,27 +11,30 @@ def excluded_nodes(
     candidates: NodeSet,
     private: Sequence[str],
     exclusive_users: Iterable[str],
-) -> NodeSet:
+) -> NodeSet | None:
     """The candidates that a job may not share with the other users who are on them.
 
     `private` are the partitions with `ExclusiveUser`. `exclusive_users` have used the option.
     """
+    if job.spec.exclusive != "user" and not (private and job.partition in private):
+        if not (owned := _owned(state.usage, private, exclusive_users)):
+            return None
+        candidates &= NodeSet(owned)
     excluded = candidates - state.idle
-    if excluded and job.spec.exclusive != "user" and job.partition not in private:
-        excluded &= _owned(state.usage, private, exclusive_users)
     # A full node needs no ruling out, unless its CPUs can be shared.
     if not (excluded if job.shape.share > 1 else excluded & state.open):
-        return NodeSet()
+        return None
     jobs, mine = state.jobs, state.usage.of_user(job.user).on_node
     return excluded - NodeSet.of([node for node, count in mine.items() if jobs[node] <= count])
 
 
-def _owned(usage: Holdings, private: Sequence[str], exclusive_users: Iterable[str]) -> NodeSet:
-    owned = NodeSet()
+def _owned(usage: Holdings, private: Sequence[str], exclusive_users: Iterable[str]) -> int:
+    """As the bits of a NodeSet: it is asked for every placement, and is usually empty."""
+    owned = 0
     for name in private:
-        owned |= NodeSet.of(usage.of_partition(name).on_node)
+        owned |= int(NodeSet.of(usage.of(partition=name).on_node))
     for user in exclusive_users:
-        for job in usage.of_user(user).running.values():
-            if job.placement and job.spec.exclusive == "user":
-                owned |= job.placement.node_set
+        for job in usage.of(user=user).running.values():
+            if job.spec.exclusive == "user" and job.placement:
+                owned |= int(job.placement.node_set)
     return owned
