@@ -58,12 +58,12 @@ class ByPartition:
 
     @hookimpl
     def rota_node_score(
-        self, job: Job, nodes: Nodes, state: Free, candidates: NodeSet
+        self, job: Job, nodes: Nodes, state: Free, candidates: NodeSet, now: int
     ) -> Floats | None:
         placer = self._placers.get(job.partition)
         if isinstance(placer, Blocks):
             return placer.scores(job, state, candidates)
-        return placer.rota_node_score(job, nodes, state, candidates) if placer else None
+        return placer.rota_node_score(job, nodes, state, candidates, now) if placer else None
 
     @hookimpl
     def rota_job_gate(

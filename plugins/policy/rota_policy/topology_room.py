@@ -1,6 +1,8 @@
 """What each node seems to offer a job, by which topologies choose their parts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
 
 import numpy as np
 
@@ -33,6 +35,18 @@ def offers(shape: Shape, among: NodeSet, state: Free) -> list[Ints | Bools]:
     elif shape.cpus_per_task > 1:
         cpus = cpus // shape.cpus_per_task * shape.cpus_per_task
     return [cpus * suits, suits, *([np.sum(gpus, axis=0) * suits] if gpus else [])]
+
+
+def basis_of_offers(shape: Shape, among: NodeSet, state: Free) -> Hashable:
+    """Equal only if the `offers` are, on one cluster. `among` must not be empty."""
+    read = _reader(int(among))
+    gres = tuple(map(read, state.gres.values())) if shape.gres else ()
+    return shape, int(among), read(state.cpus), read(state.memory), gres
+
+
+@lru_cache(256)
+def _reader(nodes: int) -> Callable[[Sequence[int]], Hashable]:
+    return itemgetter(*NodeSet(nodes))
 
 
 def _columns(name: str, gres: Mapping[str, Sequence[int]]) -> list[Sequence[int]]:

@@ -1,5 +1,6 @@
 """`topology/tree`: a job of several nodes goes on the fewest switches."""
 
+from collections.abc import Hashable
 from functools import lru_cache
 
 import numpy as np
@@ -22,8 +23,12 @@ from rota.api import (
     Wait,
     hookimpl,
 )
-from rota_policy.topology_room import offers
+from rota_policy.topology_room import basis_of_offers, offers
 from rota_policy.topology_tree import Switches
+
+_REMEMBERED = 256
+_MOST_NODES = 128
+"""Beyond this many open nodes a question is seldom repeated, and slow to recognise."""
 
 
 class SwitchWait(Settings):
@@ -51,12 +56,13 @@ class FewestSwitches:
         after = self._starts[1:][(reach[:, 1:] != reach[:, :-1]).any(axis=0)]
         self._borders = NodeSet.of([*after.tolist(), *(after - 1).tolist()])
         """Neighbours in slurm.conf that lie in different networks."""
-        self._recall_scores = lru_cache(256)(self._stretch_scores)
+        self._rooms: dict[Hashable, bytes | None] = {}
+        self._recall_scores = lru_cache(_REMEMBERED)(self._stretch_scores)
         """Each backfill pass asks much of what the last one asked."""
 
     @hookimpl
     def rota_node_score(
-        self, job: Job, nodes: Nodes, state: Free, candidates: NodeSet
+        self, job: Job, nodes: Nodes, state: Free, candidates: NodeSet, now: int
     ) -> Floats | None:
         """Scores are at most 1, and fall in the order in which the leaves should be filled."""
         shape = job.shape
@@ -65,13 +71,25 @@ class FewestSwitches:
         among = candidates & state.open
         if len(among) < shape.min_nodes or self._stays_close(job, among, state):
             return None
-        room = self._room(shape, among, state)
-        if (room.sum(axis=0) < _need(shape, room)).any():
+        if (room := self._packed_room(shape, among, state)) is None:
             return None
-        scores = self._recall_scores(shape, job.spec.switches or UNLIMITED, room.tobytes())
+        scores = self._recall_scores(shape, job.spec.switches or UNLIMITED, room)
         if scores is None:
             return np.full(len(nodes), -np.inf) if self._waits(shape, candidates) else None
         return scores.repeat(self._lengths)
+
+    def _packed_room(self, shape: Shape, among: NodeSet, state: Free) -> bytes | None:
+        """None if all the stretches together have too little."""
+        question = basis_of_offers(shape, among, state) if 0 < len(among) <= _MOST_NODES else None
+        if question in self._rooms:
+            return self._rooms[question]
+        room = self._room(shape, among, state)
+        packed = None if (room.sum(axis=0) < _need(shape, room)).any() else room.tobytes()
+        if question is not None:
+            if len(self._rooms) >= _REMEMBERED:
+                del self._rooms[next(iter(self._rooms))]
+            self._rooms[question] = packed
+        return packed
 
     def _stretch_scores(self, shape: Shape, most: int, packed_room: bytes) -> Floats | None:
         """None if no one network has the room."""

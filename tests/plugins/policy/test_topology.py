@@ -37,6 +37,20 @@ class TestTopology:
         bench.send(events.SetNodes(("n3", "n4"), "DRAIN"))
         assert bench.where("-N 3") == ["n6", "n7", "n8"]
 
+    @pytest.mark.parametrize(
+        ("holder", "asked"),
+        [("-c 3 --mem=1", "-c 2 --mem=1"), ("--mem=900", "--mem=500"), ("--gres=gpu:1",) * 2],
+    )
+    def test_the_same_question_follows_what_is_free(self, holder, asked):
+        conf = "SelectTypeParameters=CR_CPU_Memory\nDefMemPerCPU=1\nGresTypes=gpu\n"
+        bench = Bench(conf + "NodeName=n[1-8] CPUs=4 RealMemory=1000 Gres=gpu:1", JOINED)
+        light, first = bench.submit("-w n4 --mem=1"), bench.submit(f"-N 2 {asked}")
+        assert bench.nodes(first) == ["n4", "n5"]
+        bench.end(first)
+        bench.end(light)
+        bench.submit(f"-w n4 {holder}")
+        assert bench.where(f"-N 2 {asked}") == ["n1", "n2"]
+
     def test_weight_goes_first_unless_switches_are_asked_for(self):
         conf = "SelectTypeParameters=CR_CPU\nNodeName=n[1-2]\nNodeName=n3 Weight=9\nNodeName=n4\n"
         conf += "NodeName=n[5-8] Weight=9"
