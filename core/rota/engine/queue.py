@@ -47,8 +47,8 @@ class Queue:
         """For a first part of `order`: 0 where a job is known to continue a stretch."""
         self._gap = 0
         """Where the last job left `order`. Jobs that start together are often neighbours."""
-        self._name_codes = NameCodes(site.accounts)
         self._partitions = {name: place for place, name in enumerate(site.cluster.partitions)}
+        self._name_codes = NameCodes(site.accounts, self._partitions)
         self._qos = {name: place for place, name in enumerate(site.accounts.qos)}
         self._table = np.zeros((_WIDTH, 0), np.int64)
         self._capacity = 0
@@ -171,10 +171,12 @@ class Queue:
             by_place = np.full(self._last_place + 1, -1)
             by_place[places] = np.arange(size)
             rows = by_place[1:][by_place[1:] >= 0]
-            if self._placed_in != caches.order_epoch or not _rising(self._sort_keys(rows)):
-                rows = rows[np.lexsort(self._sort_keys(rows))]
+            sort_keys = self._sort_keys(rows)
+            if moved := self._placed_in != caches.order_epoch or _falls(*sort_keys):
+                rows = rows[np.lexsort(sort_keys)]
                 self.order = self._objects[rows].tolist()
-            places[rows], self._last_place = np.arange(1, len(rows) + 1), len(rows)
+            if moved or self._last_place > len(rows) + size // 8:  # Gaps cost little while few.
+                places[rows], self._last_place = np.arange(1, len(rows) + 1), len(rows)
         else:
             self.order = self.where(places)
         if self.order is not before and self.order != before:
@@ -265,8 +267,10 @@ class Queue:
         self.unranked -= 1
 
 
-def _rising(sort_keys: Iterable[Ints | Floats]) -> bool:
-    rising: Any = True
-    for key in sort_keys:
-        rising = (key[:-1] < key[1:]) | (key[:-1] == key[1:]) & rising
-    return bool(rising.all())
+def _falls(least: Ints | Floats, *others: Ints | Floats) -> bool:
+    """Whether some row sorts before the one ahead of it."""
+    falls = least[1:] < least[:-1]
+    for key in others:
+        falls &= key[1:] == key[:-1]
+        falls |= key[1:] < key[:-1]
+    return bool(falls.any())

@@ -1,6 +1,6 @@
 """Pending jobs as columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -36,8 +36,8 @@ class Names(NamedTuple):
 class NameCodes:
     """Numbers the `Names` of jobs in order of first sight, so that they can be a column."""
 
-    def __init__(self, accounts: Accounts) -> None:
-        self._accounts = accounts
+    def __init__(self, accounts: Accounts, partitions: Mapping[str, int]) -> None:
+        self._accounts, self.partitions = accounts, partitions
         self._codes: dict[Names, int] = {}
         self._seen: list[Names] = []
         # A policy asks the same few questions for every new job, so the answers are kept.
@@ -63,7 +63,7 @@ class NameCodes:
             values = [getattr(names, field) for names in unanswered]
             matching = self._matching(field, wanted, set(values))
             answers.extend(value in matching for value in values)
-        return np.frombuffer(answers, np.bool_)[codes]
+        return np.frombuffer(answers, np.bool_).take(codes)
 
     def _matching(self, field: str, wanted: tuple[str, ...], values: set[str]) -> set[str]:
         if field != "account":
@@ -143,6 +143,11 @@ class Jobs:
         return self._name_codes.among("account", names, self._names)
 
     def in_partition(self, *names: str) -> Bools:
+        places = self._name_codes.partitions
+        if 0 < len(names) <= 2 and all(type(name) is str and name in places for name in names):
+            # On a long queue, comparing takes a quarter of the time that looking up does.
+            rows: Bools = self.partition_index == places[names[0]]
+            return rows if len(names) == 1 else rows | (self.partition_index == places[names[1]])
         return self._name_codes.among("partition", names, self._names)
 
     def in_qos(self, *names: str) -> Bools:

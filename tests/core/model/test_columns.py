@@ -43,6 +43,8 @@ def policy(body):
         ("in_account('science')", [1, 0, 1, 0]),
         ("in_account('Science', 'ART')", [1, 1, 1, 0]),
         ("in_partition('other')", [0, 0, 1, 0]),
+        ("in_partition('other', 'main')", [1, 1, 1, 1]),
+        ("in_partition('other', 'none')", [0, 0, 1, 0]),
         ("in_qos('high')", [0, 1, 0, 0]),
         ("tres('gres/gpu')", [0, 0, 3, 0]),
     ],
