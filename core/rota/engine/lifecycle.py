@@ -142,7 +142,7 @@ class Lifecycle:
             other.state, other.placement, other.due = "RUNNING", placement, at + time_limit
         self.started.append(job)
         cache = row.job_class.cache
-        if cache.billed is not placement:
+        if not (cache.billing and cache.billed and _same_amounts(cache.billed, placement)):
             cache.billing = self.bill(allocated_tres(row.shape, placement, state.cluster), row)
             cache.billed = placement
         if job.others:
@@ -285,3 +285,7 @@ class Lifecycle:
 
     def emit(self, kind: Happening, job: QueuedJob) -> None:
         self._state.step.events.append(JobEvent(kind, self._state.now, job))
+
+
+def _same_amounts(one: Placement, other: Placement) -> bool:
+    return one.cpus == other.cpus and one.memory == other.memory and one.gres == other.gres

@@ -40,7 +40,7 @@ class ShapeCache:
     """The version, and the nodes withheld, at which that placement was last found to be free."""
     billed: Placement | None = None
     billing: float = 0
-    """Likewise the last placement that was billed, and its rate."""
+    """Likewise the last placement that was billed, and the rate of any with its amounts."""
     no_fit_epoch: int = -1
     no_fit: Wait | None = None
     unavailable: tuple[tuple[object, Wait | None], ...] = ()

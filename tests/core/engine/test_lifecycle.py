@@ -20,6 +20,25 @@ def test_a_job_of_several_partitions_runs_where_it_can_first():
     assert (job.partition, job.start, job.time_limit, sim.nodes(job)) == ("b", 100, 300, ["n2"])
 
 
+@pytest.mark.parametrize(
+    ("second", "rate"),
+    [
+        ("CPUs=8 RealMemory=1000 Gres=gpu:1", 8 + 1000 + 100),
+        ("CPUs=4 RealMemory=2000 Gres=gpu:1", 4 + 2000 + 100),
+        ("CPUs=4 RealMemory=1000 Gres=gpu:2", 4 + 1000 + 200),
+    ],
+)
+def test_like_jobs_are_each_billed_for_what_they_get(second, rate):
+    sim = Simulation(
+        "GresTypes=gpu\nAccountingStorageTRES=gres/gpu\nSelectTypeParameters=CR_CPU_Memory\n"
+        f"NodeName=n1 CPUs=4 RealMemory=1000 Gres=gpu:1\nNodeName=n2 {second} Weight=2\n"
+        "PartitionName=main Nodes=ALL Default=YES TRESBillingWeights=CPU=1,Mem=1,GRES/gpu=100"
+    )
+    jobs = [sim.submit("--exclusive --mem=0 --gres=gpu:1") for _ in range(2)]
+    sim.run()
+    assert [job.billing for job in jobs] == [4 + 1000 + 100, rate]
+
+
 def test_only_running_time_counts_toward_the_limit(sim):
     job = sim.submit("-t 1", runtime=100)
     sim.advance(20)
