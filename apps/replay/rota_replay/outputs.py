@@ -107,10 +107,12 @@ def write_csv(out: TextIO, header: Iterable[str], rows: Iterable[Iterable[Any]])
 
 def _csv_cell(value: Any) -> Any:
     """A value as a cell that a spreadsheet will not run as a formula."""
-    if isinstance(value, dict | list):
+    if value is None or type(value) is int:
+        return value
+    if isinstance(value, str):
+        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
+    if isinstance(value, (dict, list)):
         return json.dumps(value) if value else ""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
     return value
 
 
