@@ -50,6 +50,10 @@ def _loading() -> Iterator[None]:
         if ours:
             # Jobs inherit this environment.
             del os.environ[threads]
+        if not gc.get_freeze_count():
+            # This makes the modules old at once. The next allocation would otherwise walk them all.
+            gc.freeze()
+            gc.unfreeze()
         if collecting:
             gc.enable()
 
