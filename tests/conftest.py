@@ -1,4 +1,8 @@
 import os
+import subprocess
+import sys
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +14,16 @@ ON_REQUEST = {
     "cluster": "needs real servers and root: run `pytest -m cluster`",
     "slow": "takes long: run `pytest -m slow`",
 }
+
+
+def pytest_configure(config):
+    """A compiled module hides its source, so one that is older would be tested in its place."""
+    root = Path(__file__).parents[1]
+    for library in root.glob(f"plugins/**/*{EXTENSION_SUFFIXES[0]}"):
+        sources = library.parent.glob(library.name.partition(".")[0] + ".p*")
+        if any(source.stat().st_mtime > library.stat().st_mtime + 1 for source in sources):
+            subprocess.run([sys.executable, root / "hatch_build.py"], check=True)
+            return
 
 
 def pytest_collection_modifyitems(config, items):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import lru_cache
 from operator import index
 
 from rota.model.cluster import Cluster, add_tracked
@@ -48,8 +48,8 @@ class Placement:
         if not self.held_cpus:
             self.held_cpus = self._default_held = self.cpus
         self.total_cpus = sum(self.cpus)
-        if type(self.nodes) is tuple and len(self.nodes) == 1:
-            self.nodes, self.node_set = _one_node(self.nodes[0])
+        if type(self.nodes) is tuple and len(self.nodes) <= 64:
+            self.nodes, self.node_set = _shared(self.nodes)
         else:
             self.node_set = NodeSet.of(self.nodes)
 
@@ -66,10 +66,10 @@ class Placement:
         return copy
 
 
-@cache
-def _one_node(node: int) -> tuple[tuple[int], NodeSet]:
-    """Most jobs have one node, and a replay keeps every job's placement."""
-    return (node,), NodeSet(1 << node)
+@lru_cache(4096)
+def _shared(nodes: tuple[int, ...]) -> tuple[tuple[int, ...], NodeSet]:
+    """The same few nodes keep coming back, and a replay keeps every job's placement."""
+    return nodes, NodeSet.of(nodes)
 
 
 def allocated_tres(shape: Shape, placement: Placement, cluster: Cluster) -> dict[str, int]:

@@ -8,6 +8,8 @@ from rota.api import Cycle, Free, ImaginedFree, Job, NodeSet, Partition, Placeme
 
 NEVER = 2**62
 """A time later than any other, even than the end of a job with no time limit."""
+ALREADY = -NEVER
+"""The time from which the present state of a node holds."""
 ArrayRecord = tuple[int | None, int | None, Partition]
 """An array in one partition, whose pending tasks are one record in Slurm's queue."""
 _record = attrgetter("array_id", "task_of", "shape.partition")

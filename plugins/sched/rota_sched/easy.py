@@ -1,6 +1,6 @@
 """sched/easy: first come, first served, and later jobs start if they do not delay the first."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import Literal
 
@@ -20,6 +20,7 @@ from rota_sched.easy_pool import PoolBackfill
 from rota_sched.fcfs import start_in_order
 from rota_sched.outlook import BY_ESTIMATES, outlook_for
 from rota_sched.planning.future import LastingFuture
+from rota_sched.planning.nodes import Nodes
 
 
 class EasySettings(Settings):
@@ -92,17 +93,20 @@ def _backfill(cycle: Cycle, head: Job, future: LastingFuture, shortest_first: bo
 def _reserve(cycle: Cycle, head: Job, lasting: LastingFuture) -> tuple[int, ImaginedFree | None]:
     """The earliest time at which the head fits, and what is free beside it then."""
     future, state, ended = lasting(cycle, outlook_for(head)), cycle.free.imagine(), 0
-    fit, ends, time = future.fit(head), future.ends, cycle.now
+    fit, time, cluster = future.fit(head), cycle.now, state.cluster
     # As advance reservations end, more nodes become candidates.
     openings = reservation_ends(cycle)
-    nodes = int(state.cluster.all_nodes if openings else cycle.candidates(head))
+    nodes = Nodes(
+        len(cluster.nodes), int(cluster.all_nodes if openings else cycle.candidates(head))
+    )
     while True:
         time = future.soonest(fit, nodes, time + 1, NEVER) if cycle.shortcuts else time + 1
-        if (time := min(_first_from(time, ends), _first_from(time, openings))) == NEVER:
+        time = min(future.end_at(future.ended_by(time - 1)), _first_from(time, openings))
+        if time == NEVER:
             return cycle.now, None
-        before, ended = ended, bisect_right(ends, time)
-        for job in future.ending[before:ended]:
-            give_back(state, job)
+        before, ended = ended, future.ended_by(time)
+        for holding in future.ending[before:ended]:
+            give_back(state, holding.job)
         placement = cycle.place(head, state, cycle.candidates(head, time))
         if isinstance(placement, Placement):
             state.take(placement, head.shape.licenses)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from rota.api import UNLIMITED, Placement
-from rota_select.demand import Supply
+from rota_select.supply import Supply
 
 _LAYOUTS = 64
 
@@ -12,7 +12,7 @@ def allocate(supply: Supply, allowed: Mapping[int, int]) -> Placement:
     """`allowed` is the most CPUs that the job's tasks may use on each node."""
     demand, nodes = supply.demand, sorted(allowed)
     limits = [allowed[node] for node in nodes]
-    if supply.gres:
+    if demand.gres_needs or demand.takes_what_is_free:
         return _allocate(supply, nodes, limits)
     # Without generic resources, nodes that are built alike give the same.
     layout = (*map(demand.hardware.models.__getitem__, nodes), *limits)
@@ -29,7 +29,7 @@ def _allocate(supply: Supply, nodes: list[int], limits: list[int]) -> Placement:
     demand = supply.demand
     shape, per_task = demand.shape, demand.shape.cpus_per_task
     used = limits if demand.whole else _cpus_used(supply, nodes, limits)
-    if demand.whole or any(want.per == "task" for want in demand.gres_needs):
+    if demand.whole or "task" in [want.per for want in demand.gres_needs]:
         slots = [cpus // per_task for cpus in used]
     else:
         slots = [cpus // per_task for cpus in _usable(supply, nodes, used)]
@@ -57,7 +57,7 @@ def build_placement(
 ) -> Placement:
     """Round the CPUs that tasks use up to whole units, and add memory and generic resources."""
     demand = supply.demand
-    shape, geometry = demand.shape, demand.hardware.lists
+    shape, geometry = demand.shape, demand.hardware
     gres, gpus = _gres(supply, nodes, tasks) if demand.gres_needs else ([], [0] * len(nodes))
     if shape.tasks_per_gpu and any(gpus):
         tasks = [count * shape.tasks_per_gpu for count in gpus]
@@ -75,27 +75,20 @@ def build_placement(
         cpus = used if demand.rules.unit == "cpu" else held
 
     memory: list[int] = []
-    if demand.memory is not None:
+    if demand.by_node:
         memory = [demand.memory or geometry.memory[node] for node in nodes]
-    elif demand.rules.memory and shape.memory_per_gpu:
-        memory = [count * shape.memory_per_gpu for count in gpus]
-    elif demand.rules.memory and shape.memory_per_cpu:
+    elif demand.memory_per_gpu:
+        memory = [count * demand.memory_per_gpu for count in gpus]
+    elif demand.memory_per_cpu:
         billed = cpus
         if demand.threads_billed < UNLIMITED and (demand.whole or demand.rules.unit != "cpu"):
             threads = [geometry.threads[node] for node in nodes]
             pairs = zip(cpus, threads, strict=True)
             billed = [count // each * min(each, demand.threads_billed) for count, each in pairs]
-        memory = [count * shape.memory_per_cpu for count in billed]
-    return Placement(
-        nodes=tuple(nodes),
-        cpus=tuple(cpus),
-        tasks=tuple(tasks),
-        memory=tuple(memory),
-        gres=tuple(gres) if any(gres) else (),
-        partitions=partitions,
-        shared=shape.share > 1,
-        held_cpus=tuple(held),
-    )
+        memory = [count * demand.memory_per_cpu for count in billed]
+    columns = tuple(nodes), tuple(cpus), tuple(tasks), tuple(memory)
+    given = tuple(gres) if any(gres) else ()
+    return Placement(*columns, given, partitions, shape.share > 1, tuple(held))
 
 
 def distribute(
@@ -103,8 +96,8 @@ def distribute(
 ) -> list[int]:
     """Go round, adding each one's step to its count up to its limit, until they sum to `total`."""
     left = total - sum(counts)
-    unfilled = range(len(counts))
-    while left > 0 and (unfilled := [at for at in unfilled if counts[at] < limits[at]]):  # type: ignore[assignment]
+    unfilled = list(range(len(counts)))
+    while left > 0 and (unfilled := [at for at in unfilled if counts[at] < limits[at]]):
         rounds = max(1, left // sum([steps[at] for at in unfilled]))
         for at in unfilled:
             more = min(rounds * steps[at], limits[at] - counts[at], left)
@@ -124,7 +117,7 @@ def _cpus_used(supply: Supply, nodes: list[int], limits: list[int]) -> list[int]
         total = max(-(-demand.cpus // per_task), len(nodes) * shape.min_cpus // per_task)
     slots = [limit // per_task for limit in limits]
     counts = [1] * len(nodes)
-    steps = [max(1, demand.hardware.lists.threads[node] // per_task) for node in nodes]
+    steps = [max(1, demand.hardware.threads[node] // per_task) for node in nodes]
     if demand.hardware.coarse:
         counts = distribute(total, counts, list(map(min, slots, steps)), steps)
     return [count * per_task for count in distribute(total, counts, slots, steps)]
@@ -137,13 +130,13 @@ def _usable(supply: Supply, nodes: list[int], used: list[int]) -> list[int]:
         return used
     usable = []
     for node, cpus in zip(nodes, used, strict=True):
-        threads = demand.hardware.lists.threads[node]
+        threads = demand.hardware.threads[node]
         usable.append(_held(supply, node, cpus) // threads * min(threads, demand.threads))
     return usable
 
 
 def _held(supply: Supply, node: int, used: int) -> int:
-    geometry = supply.demand.hardware.lists
+    geometry = supply.demand.hardware
     threads: int = geometry.threads[node]
     block: int = geometry.block[node]
     cores = -(-used // min(threads, supply.demand.threads))
@@ -151,7 +144,9 @@ def _held(supply: Supply, node: int, used: int) -> int:
 
 
 def _all_gres(supply: Supply, node: int) -> dict[str, int]:
-    return {name: free[node] for name, free in supply.gres.items() if free[node] > 0}
+    return {
+        name: n for name in supply.demand.hardware.gres_names if (n := supply.gres(name, node)) > 0
+    }
 
 
 def _gres(
@@ -172,14 +167,14 @@ def _gres(
         elif want.per == "task":
             counts = [want.count * count for count in tasks]
         elif want.per == "socket":
-            counts = [want.count * demand.hardware.lists.sockets[node] for node in nodes]
+            counts = [want.count * demand.hardware.sockets[node] for node in nodes]
         else:
             counts = [want.count] * len(nodes)
         for at, (node, count) in enumerate(zip(nodes, counts, strict=True)):
             gpus[at] += count * want.gpu
             for name in want.names:
                 before = given[at].get(name, 0)
-                if (more := min(count, supply.gres[name][node] - before)) > 0:
+                if (more := min(count, supply.gres(name, node) - before)) > 0:
                     given[at][name] = before + more
                     count -= more
     return given, gpus

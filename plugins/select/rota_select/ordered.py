@@ -22,10 +22,10 @@ from rota.api import (
     hookimpl,
 )
 from rota_select.allocation import build_placement, distribute
-from rota_select.demand import Supply
 from rota_select.pool import Pool, Ranks, pool_of
 from rota_select.selector import UNAVAILABLE, Selector
 from rota_select.settings import AllocationRules, MemorySettings
+from rota_select.supply import Supply
 
 
 class Ordered(Selector):

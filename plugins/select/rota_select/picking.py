@@ -3,32 +3,19 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from operator import sub
 
 import numpy as np
 
 from rota.api import Floats, Ints, NodeSet
-from rota_select.demand import Supply
 from rota_select.pool import Pool, Run
+from rota_select.supply import Supply
 
 MANY_RUNS = 64
 
 
 class Pick:
     """The nodes chosen so far, starting with the required ones, and what is still missing."""
-
-    __slots__ = (
-        "allowed",
-        "cpus",
-        "demand",
-        "needed",
-        "pool",
-        "required_at",
-        "room",
-        "sparing",
-        "supply",
-        "totals",
-        "wanted",
-    )
 
     def __init__(self, supply: Supply, pool: Pool, required: NodeSet, sparing: bool = True) -> None:
         demand = self.demand = supply.demand
@@ -50,15 +37,14 @@ class Pick:
 
     def take(self, at: int) -> None:
         demand, node, cpus = self.demand, self.pool.nodes[at], self.pool.offers[at]
-        shape = demand.shape
         if cpus > demand.max_cpus:
             cpus = demand.max_cpus
         elif self.sparing:
             left = self.cpus
             if self.needed > 1:
-                left -= (self.needed - 1) * demand.hardware.lists.block[node]
+                left -= (self.needed - 1) * demand.hardware.block[node]
             if left < cpus:
-                cpus = max(left, shape.min_free_cpus)
+                cpus = max(left, demand.min_free_cpus)
         self.allowed[node] = cpus
         self.cpus -= cpus - cpus % demand.step
         self.needed -= 1
@@ -66,22 +52,20 @@ class Pick:
         self.room -= 1
         if self.totals:
             spare = self.supply.spare(node)
-            self.totals = [left - more for left, more in zip(self.totals, spare, strict=True)]
+            self.totals = list(map(sub, self.totals, spare))
 
     def take_from(self, positions: Iterable[int]) -> None:
         """Take nodes in turn. The last that the node count allows must hold all the rest."""
         nodes, offers = self.pool.nodes, self.pool.offers
         for at in positions:
-            if self.finished:
+            if self.finished():
                 return
             if nodes[at] not in self.allowed and (self.room > 1 or offers[at] >= self.cpus):
                 self.take(at)
 
-    @property
     def finished(self) -> bool:
-        return self.room <= 0 or (self.wanted <= 0 and self.enough)
+        return self.room <= 0 or (self.wanted <= 0 and self.enough())
 
-    @property
     def enough(self) -> bool:
         return (
             self.cpus <= 0
@@ -89,7 +73,6 @@ class Pick:
             and not (self.totals and max(self.totals) > 0)
         )
 
-    @property
     def in_one_piece(self) -> bool:
         return max(self.allowed) - min(self.allowed) + 1 == len(self.allowed)
 
@@ -99,7 +82,7 @@ class Pick:
         for at in positions:
             if (node := self.pool.nodes[at]) not in self.allowed:
                 spare = self.supply.spare(node)
-                missing = [left - more for left, more in zip(missing, spare, strict=True)]
+                missing = list(map(sub, missing, spare))
             if max(missing) <= 0:
                 return True
         return False
@@ -116,12 +99,12 @@ def best_fit(pick: Pick) -> None:
         runs = [run for run in runs if _around(run, pick.required_at) and _holds(pick, run)]
     elif len(runs) > MANY_RUNS:
         runs = _take_largest(pick, runs)
-    while runs and not pick.finished:
+    while runs and not pick.finished():
         run = runs[0] if len(runs) == 1 else _best(pick, runs)
         _, _, start, stop = run
         if pick.required_at and (inside := [at for at in pick.required_at if start <= at < stop]):
             pick.take_from(chain(range(inside[0], stop), range(inside[0], start - 1, -1)))
-        elif pick.wanted <= 1 and not whole_nodes and (at := _tightest(pick, run)) is not None:
+        elif pick.wanted <= 1 and not whole_nodes and (at := _tightest(pick, run)) >= 0:
             pick.take(at)
         else:
             pick.take_from(range(start, stop))
@@ -187,20 +170,18 @@ def _take_largest(pick: Pick, runs: list[Run]) -> list[Run]:
     return [run for run in rest if run[3] - run[2] > 1 or nodes[run[2]] not in taken]
 
 
-def _tightest(pick: Pick, run: Run) -> int | None:
+def _tightest(pick: Pick, run: Run) -> int:
     _, _, start, stop = run
     if not pick.totals:
         return pick.pool.tightest(start, stop, pick.cpus)
     offers = pick.pool.offers
-    order = start + np.argsort(offers[start:stop], kind="stable")
-    return next(
-        (at for at in order.tolist() if offers[at] >= pick.cpus and pick.has_totals([at])), None
-    )
+    order = sorted(range(start, stop), key=offers.__getitem__)
+    return next((at for at in order if offers[at] >= pick.cpus and pick.has_totals([at])), -1)
 
 
 def first_fit(pick: Pick) -> None:
     """Within a rank, take the first nodes."""
-    pick.take_from(np.argsort(pick.pool.ranks, kind="stable").data)
+    pick.take_from(sorted(range(len(pick.pool.nodes)), key=pick.pool.ranks.__getitem__))
 
 
 def least_loaded(pick: Pick) -> None:
@@ -210,13 +191,13 @@ def least_loaded(pick: Pick) -> None:
     may be spread more widely than it has to be.
     """
     pool, step = pick.pool, pick.demand.step
-    nodes, ranks = np.asarray(pool.nodes), np.asarray(pool.ranks)
-    free = np.asarray(pick.supply.cpus)[nodes]
-    share = free / pick.demand.hardware.arrays.cpus[nodes]
+    ranks = np.asarray(pool.ranks)
+    free = np.array([pick.supply.cpus(node) for node in pool.nodes])
+    share = free / [pick.demand.hardware.cpus[node] for node in pool.nodes]
     share[list(pick.required_at)] = 0
     for rank in np.unique(ranks):
         for best, last in _scans(np.where(ranks == rank, share, 0), free):
-            if pick.finished:
+            if pick.finished():
                 return
             missing = pick.cpus
             pick.take_from([best])
@@ -227,7 +208,7 @@ def least_loaded(pick: Pick) -> None:
 def _scans(share: Floats, free: Ints) -> Iterator[tuple[int, int]]:
     """Each scan's choice and its end: a best so far with as many CPUs free as the one before."""
     before = 0
-    while share[best := int(share.argmax())] > 0:
+    while share[(best := int(share.argmax()))] > 0:
         so_far = np.maximum.accumulate(share[: best + 1])
         alike = np.flatnonzero((np.diff(so_far, prepend=0) > 0) & (free[: best + 1] == before))
         best, last = (alike[0], alike[0]) if len(alike) else (best, share.nonzero()[0][-1])
@@ -237,7 +218,7 @@ def _scans(share: Floats, free: Ints) -> Iterator[tuple[int, int]]:
 
 def largest_first(pick: Pick) -> None:
     """Take the nodes that offer most, and of equal ones the last."""
-    pick.take_from(np.argsort(pick.pool.offers, kind="stable")[::-1].data)
+    pick.take_from(sorted(range(len(pick.pool.nodes)), key=pick.pool.offers.__getitem__)[::-1])
 
 
 def most_gres_first(pick: Pick) -> None:

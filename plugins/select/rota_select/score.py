@@ -24,7 +24,6 @@ from rota.api import (
     hookimpl,
 )
 from rota_select.allocation import allocate
-from rota_select.demand import Supply
 from rota_select.picking import Pick
 from rota_select.pool import Pool, Ranks, pool_of
 from rota_select.selector import UNAVAILABLE, Selector
@@ -34,6 +33,7 @@ from rota_select.settings import (
     UnitSettings,
     consumable_rules,
 )
+from rota_select.supply import Stock, Supply
 
 
 class ScoreSettings(Settings):
@@ -100,7 +100,7 @@ class Score(Selector):
         if len(pool.nodes):
             # Packing must not starve a job that only the emptier hosts can hold.
             for sign in (-1, 1) if settings.score_placement == "pack" else (1,):
-                best = self._best(supply.free, pool, sign, scores)
+                best = self._best(supply.stock.free, pool, sign, scores)
                 if pick := self._fill(supply, pool, required, best):
                     return allocate(supply, pick.allowed)
         return Wait("Resources", f"the best {settings.score_top_k} hosts have too few free slots")
@@ -137,13 +137,13 @@ class Score(Selector):
                 if demand.whole:
                     pick.room = min(pick.room, pick.wanted)
                 pick.take_from(walk)
-                if pick.enough and (pick.in_one_piece or not contiguous):
+                if pick.enough() and (pick.in_one_piece() or not contiguous):
                     return pick
         return None
 
     def never_fits(self, shape: Shape, candidates: NodeSet, empty: Free) -> Reject | Wait:
         demand = self.demand_of(shape)
-        supply, top_k = Supply(demand, empty), self._settings.score_top_k
+        supply, top_k = Supply(demand, Stock(empty)), self._settings.score_top_k
         pool = pool_of(supply, candidates, self._unranked)
         most = demand.wanted_nodes if demand.whole else demand.max_nodes
         if most > top_k and len(pool.nodes) > top_k:

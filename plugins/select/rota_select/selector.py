@@ -1,7 +1,7 @@
 """What the selectors have in common: feature choices and counts, scores and oversubscription."""
 
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import or_
 
 import numpy as np
@@ -20,8 +20,9 @@ from rota.api import (
     Wait,
     partition_excess,
 )
-from rota_select.demand import Demand, Hardware, Supply
+from rota_select.demand import Demand, Hardware
 from rota_select.settings import AllocationRules
+from rota_select.supply import Stock, Supply
 
 UNAVAILABLE = "Requested node configuration is not available"
 
@@ -38,6 +39,7 @@ class Selector:
         units = {each.unit for each in self._rules.values()}
         self._hardware = {unit: Hardware(self.cluster, unit) for unit in units}
         self._demands: dict[Shape, Demand] = {}
+        self._stock = lru_cache(8)(Stock)
 
     def place(
         self, job: Job, supply: Supply, among: NodeSet, required: NodeSet, scores: Floats | None
@@ -58,16 +60,16 @@ class Selector:
         self, job: Job, candidates: NodeSet, free: Free, scores: Floats | None
     ) -> Placement | Wait:
         shape = job.shape
-        demand = self.demand_of(shape)
+        demand, stock = self.demand_of(shape), self._stock(free)
         if scores is not None:
             candidates &= NodeSet.where(scores > -np.inf)
-        found = self._by_features(job, Supply(demand, free), candidates & free.open, scores)
+        found = self._by_features(job, Supply(demand, stock), candidates & free.open, scores)
         if shape.share > 1 and isinstance(found, Wait):
-            return self._by_features(job, Supply(demand, free, shared=True), candidates, scores)
+            return self._by_features(job, Supply(demand, stock, shared=True), candidates, scores)
         return found
 
     def admit(self, job: Job, candidates: NodeSet, empty: Free) -> Reject | Wait | None:
-        if (demand := self.demand_of(job.shape)).max_cpus < job.shape.min_free_cpus:
+        if (demand := self.demand_of(job.shape)).max_cpus < demand.min_free_cpus:
             detail = f"--mincpus is above the {demand.max_cpus} CPUs that a node's tasks may take"
             return partition_excess(job.shape, self.cluster) or Reject(UNAVAILABLE, detail)
         if isinstance(self.select(job, candidates, empty, None), Placement):
@@ -82,11 +84,11 @@ class Selector:
     def shortfall(self, shape: Shape, candidates: NodeSet, empty: Free, most: int) -> str:
         """What is asked beside the best on offer, for a shape that the empty cluster lacks."""
         demand = self.demand_of(shape)
-        supply = Supply(demand, empty)
+        supply = Supply(demand, Stock(empty))
         largest = self.cluster.nodes.cpus[candidates.mask(len(self.cluster.nodes))].max(initial=0)
         if 0 < largest < demand.least_offered:
             return f"{demand.least_offered} CPUs asked for, and the best node has {largest}"
-        offers = supply.offers(slice(None))
+        offers = supply.offers()
         nodes = np.flatnonzero(candidates.mask(len(offers)) & (offers > 0)).tolist()
         if len(nodes) < demand.min_nodes:
             each = f"{demand.least_offered} CPUs with their memory and generic resources"
@@ -95,7 +97,7 @@ class Selector:
         which = "the best node has" if most == 1 else f"the best {most} nodes have"
         usable = offers[nodes] // demand.step * demand.step
         if (cpus := np.sort(usable)[-most:].sum()) < demand.cpus:
-            return f"{demand.cpus} CPUs asked for, and {which} {cpus} that the job could use"
+            return f"{shape.cpus} CPUs asked for, and {which} {cpus} that the job could use"
         for at, want in enumerate(demand.totals):
             if (best := sum(sorted(supply.spare(n)[at] for n in nodes)[-most:])) < want.count:
                 return f"{want.count} of {want.name} asked for, and {which} {best}"
@@ -151,7 +153,7 @@ class Selector:
         required = shape.required
         if not shape.feature_counts:
             return required
-        offers, weight = supply.offers(slice(None)), self.cluster.nodes.weight
+        offers, weight = supply.offers(), self.cluster.nodes.weight
         size = len(offers)
         serves = np.sum([holders.mask(size) for holders, _ in shape.feature_counts], axis=0)
         order = np.lexsort(

@@ -1,6 +1,6 @@
 """Slurm's search: the lightest nodes first, then with the next weight, until the job fits."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -18,16 +18,18 @@ from rota.api import (
     Wait,
 )
 from rota_select.allocation import allocate
-from rota_select.demand import Demand, Supply
+from rota_select.demand import Demand
 from rota_select.picking import Pick, largest_first, most_gres_first
 from rota_select.pool import Pool, Ranks, pool_of, preferring_gpus
-from rota_select.recall import ANSWERS, question
 from rota_select.selector import Selector
 from rota_select.settings import AllocationRules, ShortcutSettings
 from rota_select.single import SingleFit, is_single
+from rota_select.supply import Supply
 
 SINGLE_STEPS = 16
 """After so many attempts, each one adds twice as many ranks as the one before."""
+_ANSWERS, _FEW = 4096, 32
+"""Each backfill pass asks much of what the last one asked, where few nodes have room."""
 
 
 class WideningSelector(Selector):
@@ -43,8 +45,8 @@ class WideningSelector(Selector):
         self._empty = Free(site.cluster)
         self._one_node = len(site.cluster.nodes) == 1
         self._busy = Wait("Resources")
-        self._single = SingleFit(site.cluster, self._ranks)
-        self._answers: dict[Hashable, Placement | Wait] = {}
+        self._single = SingleFit(self._ranks)
+        self._answers: dict[tuple[object, ...], Placement | Wait] = {}
 
     @staticmethod
     def monotone(shape: Shape) -> bool:
@@ -68,36 +70,19 @@ class WideningSelector(Selector):
         if demand is None or demand.single is None:
             demand = self._prepare(job)
         if scores is not None:
-            allowed = scores > -np.inf
-            if np.count_nonzero(scores == scores.max()) < np.count_nonzero(allowed):
-                return self._recalled(job, demand, candidates, free, scores)
-            candidates &= NodeSet.where(allowed)  # they only rule nodes out
+            if _prefer_some(scores):
+                return super().select(job, candidates, free, scores)
+            candidates &= NodeSet.where(scores > -np.inf)
         if only := demand.only:
             node = only.nodes[0]
             cpus = free.total_cpus if self._one_node else free.cpus[node]
             if cpus < only.held_cpus[0] or node not in candidates:
                 return self._busy
             return self._busy if only.memory and free.memory[node] < only.memory[0] else only
-        return self._recalled(job, demand, candidates, free, None)
-
-    def _recalled(
-        self, job: Job, demand: Demand, candidates: NodeSet, free: Free, scores: Floats | None
-    ) -> Placement | Wait:
-        if not self._shortcuts:
-            return super().select(job, candidates, free, scores)
-        if not (among := candidates if job.shape.share > 1 else candidates & free.open):
-            return self._busy
-        asked = question(demand, among, free, scores)
-        if (answer := self._answers.get(asked)) is None:
-            if demand.single and scores is None:
-                answer = self._single.place(Supply(demand, free), among) or self._busy
-            else:
-                answer = super().select(job, candidates, free, scores)
-            if asked:
-                if len(self._answers) >= ANSWERS:
-                    self._answers.clear()
-                self._answers[asked] = answer
-        return answer
+        if demand.single:
+            supply = Supply(demand, self._stock(free))
+            return self._single.place(supply, candidates & free.open) or self._busy
+        return super().select(job, candidates, free, None)
 
     def _prepare(self, job: Job) -> Demand:
         """See whether a new shape can take a shortcut."""
@@ -118,20 +103,34 @@ class WideningSelector(Selector):
     def place(
         self, job: Job, supply: Supply, among: NodeSet, required: NodeSet, scores: Floats | None
     ) -> Placement | Wait:
-        demand = supply.demand
-        if len(among) < demand.min_nodes:
+        demand, pool = supply.demand, pool_of(supply, among, self._ranks)
+        if not _may_hold(pool, demand):
             return self._busy
-        floor = -1
+        # What else is free decides for these.
+        special = demand.takes_what_is_free or demand.preferred_gpus or demand.rules.least_loaded
+        if special or required or len(pool.nodes) > _FEW or not self._shortcuts:
+            return self._search(supply, among, pool, required, scores)
+        own_scores = () if scores is None else scores.take(pool.nodes).tolist()
+        asked = demand, len(pool.nodes), *pool.nodes, *pool.offers, *own_scores
+        if (answer := self._answers.get(asked)) is None:
+            if len(self._answers) >= _ANSWERS:
+                self._answers.clear()
+            answer = self._answers[asked] = self._search(supply, among, pool, required, scores)
+        return answer
+
+    def _search(
+        self, supply: Supply, among: NodeSet, pool: Pool, required: NodeSet, scores: Floats | None
+    ) -> Placement | Wait:
+        demand, floor = supply.demand, -1
         ranks = self._ranks if scores is None else _scored(self._ranks, scores)
         if required:
             if not (required <= among and supply.has_room_on(required)):
                 return self._busy
             if demand.rules.unit == "node":  # Whole nodes that are required widen nothing.
                 ranks = Ranks.by(ranks.array * ~required.mask(len(ranks.array)))
-            floor = max(ranks.values[node] for node in required)
-        pool = pool_of(supply, among, ranks)
-        if not _may_hold(pool, demand):
-            return self._busy
+            floor = int(ranks.array[list(required)].max())
+        if ranks is not self._ranks:
+            pool = Pool(pool.nodes, pool.offers, ranks.array.take(pool.nodes).tolist())
         weighs = self._last_rank and (demand.rules.unit == "node" or not demand.shape.contiguous)
         if weighs or scores is not None:
             for narrower in _narrower(pool, demand, floor):
@@ -149,7 +148,7 @@ class WideningSelector(Selector):
         while True:
             pick = Pick(supply, pool, required)
             self.choose(pick)
-            if pick.enough and (pick.in_one_piece or not _is_contiguous(demand)):
+            if pick.enough() and (pick.in_one_piece() or not _is_contiguous(demand)):
                 return pick
             sizes = sizes or iter(pool.sizes()[:-1])
             if (size := next(sizes, None)) is None:
@@ -159,18 +158,27 @@ class WideningSelector(Selector):
                 return None
 
 
+def _prefer_some(scores: Floats) -> bool:
+    """Whether they do more than rule nodes out."""
+    last = ruled_out = -np.inf
+    for node in range(len(scores)):
+        if scores[node] != ruled_out:
+            if last != ruled_out and last != scores[node]:
+                return True
+            last = scores[node]
+    return False
+
+
 def _scored(ranks: Ranks, scores: Floats) -> Ranks:
     levels = np.unique(scores)
-    array = (len(levels) - 1 - levels.searchsorted(scores)) * (ranks.array.max() + 1) + ranks.array
-    if array.max() > 4 * len(array):
-        return Ranks.by(array)
-    return Ranks(array, array.data)
+    worse = len(levels) - 1 - levels.searchsorted(scores)
+    return Ranks(worse * len(scores) + ranks.array)
 
 
 def _may_hold(pool: Pool, demand: Demand) -> bool:
     if len(pool.nodes) < demand.min_nodes:
         return False
-    if demand.cpus <= demand.min_nodes * demand.shape.cpus_per_task:
+    if demand.cpus <= demand.min_nodes * demand.per_task:
         return True
     return pool.most(demand.max_nodes, demand.step) >= demand.cpus
 
@@ -202,7 +210,7 @@ def _any_fit(supply: Supply, pool: Pool, required: NodeSet) -> Pick | None:
     for strategy in (largest_first, most_gres_first) if supply.demand.totals else (largest_first,):
         pick = Pick(supply, pool, required, sparing=False)
         strategy(pick)
-        if pick.enough:
+        if pick.enough():
             return pick
     return None
 
@@ -215,7 +223,7 @@ def _any_window(supply: Supply, pool: Pool, required: NodeSet) -> Pick | None:
                 break
             pick = Pick(supply, pool, required, sparing=False)
             pick.take_from(range(first, stop))
-            if pick.enough and pick.in_one_piece:
+            if pick.enough() and pick.in_one_piece():
                 return pick
             cpus -= pool.offers[first]
     return None

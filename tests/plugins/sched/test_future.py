@@ -6,6 +6,8 @@ from rota.api import hookimpl
 from rota.testing import Simulation, cluster
 from rota_sched.outlook import BY_ESTIMATES
 from rota_sched.planning.future import LastingFuture
+from rota_sched.planning.nodes import Nodes
+from rota_sched.planning.profile import Profile
 from support.engine import Guesses, play
 from support.sched import submit_exact
 
@@ -23,16 +25,15 @@ class Witness:
             return
         future, state = self.lasting(cycle, BY_ESTIMATES), cycle.free.imagine()
         ends = [max(job.expected_end, cycle.now + 1) for job in cycle.ending]
-        assert future.ends == ends
+        assert [holding.end for holding in future.ending] == ends
         for time in sorted({cycle.now, *ends}):
             for job, end in zip(cycle.ending, ends, strict=True):
                 if end == time:
                     state.release(job.placement)
-            told = future.state_at(time, int(state.cluster.all_nodes))
+            told = future.state_at(time, Nodes(len(state.cpus), int(state.cluster.all_nodes)))
             assert (told.cpus, told.memory, told.gres) == (state.cpus, state.memory, state.gres)
-            for profile, cpus, memory in zip(
-                future.profiles, state.cpus, state.memory, strict=True
-            ):
+            profiles = map(Profile.of, future.occupancies)
+            for profile, cpus, memory in zip(profiles, state.cpus, state.memory, strict=True):
                 step = sum(since <= time for since in profile.times) - 1
                 assert (profile.cpus[step], profile.memory[step]) == (cpus, memory)
             self.compared += 1

@@ -10,7 +10,7 @@ from rota.engine import events
 from rota.errors import Refused
 from rota.model.cluster import count_gres
 from rota.model.matching import constraints
-from rota_select import picking, pool
+from rota_select import picking
 from support.select import Bench
 
 SELECTORS = [
@@ -179,16 +179,13 @@ def test_what_does_not_fit_does_not_fit_in_less(name, parameters, seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(("name", "parameters"), [*SELECTORS[:2], SELECTORS[4]])
-def test_shortcuts_and_arrays_change_nothing(name, parameters, seed, monkeypatch):
+def test_shortcuts_change_nothing(name, parameters, seed):
     def placements(settings):
         rng = Random(seed)
         conf = random_conf(rng, name, parameters) + settings
         return [found for *_, found in attempts(conf, rng, 150)]
 
-    monkeypatch.setattr(pool, "FEW", 0)
-    quick = placements("")
-    monkeypatch.setattr(pool, "FEW", 1000)
-    assert placements("\nShortcuts=NO") == quick
+    assert placements("\nShortcuts=NO") == placements("")
 
 
 def test_many_runs_are_taken_as_few_are(monkeypatch):

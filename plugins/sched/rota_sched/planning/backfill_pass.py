@@ -69,7 +69,7 @@ class BackfillPass:
                 cycle.reserve(job, cycle.now)
             else:
                 plan.waiting.append([job])
-                plan.plan_all(exact=True)
+                plan.plan_all(NEVER, exact=True)
 
     def may_start(self, job: Job) -> bool:
         """False if it is sure to have no room now. It plans nothing."""
@@ -130,7 +130,7 @@ class BackfillPass:
             return len(waiting)
         # Room is kept for it in another of its partitions only while it is pending.
         if "," in (job.spec.partition or ""):
-            rows = (n for n, group in enumerate(waiting, 1) for row in group if row.id == job.id)
+            rows = [n for n, group in enumerate(waiting, 1) for row in group if row.id == job.id]
             return max(rows, default=0)
         return 0
 

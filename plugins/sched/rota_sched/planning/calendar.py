@@ -1,57 +1,99 @@
-"""Which nodes reservations leave open, and when. Sets of nodes are plain integers."""
+"""Which nodes reservations leave open, and when."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable
-from functools import reduce
-from itertools import accumulate
-from operator import and_
-
-from rota.api import Cycle
+from rota.api import Cycle, Job, NodeSet
 from rota_sched.common import NEVER, reservation_ends
+from rota_sched.outlook import shortest_limit
 from rota_sched.planning.future import Fit, Future
+from rota_sched.planning.nodes import Nodes
 
-Candidates = int | Callable[[int], int]
-"""A job's nodes. Under advance reservations, they depend on when it starts."""
+
+class Candidates:
+    """A job's nodes. Under advance reservations they are `timed`: they depend on when it starts."""
+
+    _job: Job
+
+    def __init__(self, cycle: Cycle) -> None:
+        self._cycle, self.timed = cycle, bool(cycle.reservations)
+        self._nodes, self._loaded = Nodes(len(cycle.free.cluster.nodes)), NodeSet()
+
+    def are_of(self, job: Job) -> None:
+        self._job = job
+        if not self.timed:
+            self._load(self._cycle.candidates(job))
+
+    def at(self, start: int) -> Nodes:
+        """They hold until the next call."""
+        if self.timed:
+            self._load(self._cycle.candidates(self._job, start, shortest_limit(self._job)))
+        return self._nodes
+
+    def _load(self, nodes: NodeSet) -> None:
+        if nodes is not self._loaded:
+            self._nodes.load(int(nodes))
+            self._loaded = nodes
+
+
+class Slot:
+    """From its time until the next slot's."""
+
+    def __init__(self, time: int, open_nodes: Nodes) -> None:
+        self.time, self.open = time, open_nodes
+        self.lapses = False
+        """Whether an advance reservation ends as it begins."""
+        self.staying = open_nodes.copy()
+        """Working space for `first_chance`."""
 
 
 class Calendar:
     def __init__(self, cycle: Cycle) -> None:
-        self._all = int(cycle.free.cluster.all_nodes)
-        self.times = [cycle.now, NEVER]
-        self._open = [self._all] * 2
-        """The nodes that are not reserved in each slot, from its time until the next."""
-        self._always_lapse = {NEVER, *reservation_ends(cycle)}
-        for time in self._always_lapse:
-            self._split(time)
-        self._span, self._open_in_span = (0, 0), 0
-        """The last question to `open_between`, which like jobs repeat. `close` keeps it right."""
+        cluster, now = cycle.free.cluster, cycle.now
+        self._all = Nodes(len(cluster.nodes), int(cluster.all_nodes))
+        self._ready, self._both = self._all.copy(), self._all.copy()
+        self._slots = [Slot(now, self._all.copy())]
+        for time in (NEVER, *reservation_ends(cycle)):
+            self._slot(self._split(max(time, now))).lapses = True
 
-    def close(self, nodes: int, start: int, end: int) -> None:
-        slots, others = self._open, self._all ^ nodes
-        for slot in range(self._split(start), self._split(end)):
-            slots[slot] &= others
-        if start < self._span[1] and self._span[0] < end:
-            self._open_in_span &= others
+    def _slot(self, place: int) -> Slot:
+        return self._slots[place]
+
+    def _begun_by(self, time: int) -> int:
+        """How many slots begin no later."""
+        low, high = 0, len(self._slots)
+        while low < high:
+            middle = (low + high) >> 1
+            if self._slot(middle).time <= time:
+                low = middle + 1
+            else:
+                high = middle
+        return low
 
     def _split(self, time: int) -> int:
-        slot = bisect_left(self.times, time)
-        if self.times[slot] != time:
-            self.times.insert(slot, time)
-            self._open.insert(slot, self._open[slot - 1])
-        return slot
+        place = self._begun_by(time)
+        before = self._slot(place - 1)
+        if before.time == time:
+            return place - 1
+        self._slots.insert(place, Slot(time, before.open.copy()))
+        return place
 
-    def open_between(self, start: int, end: int) -> int:
-        if self._span != (start, end):
-            self._span, self._open_in_span = (start, end), self.staying_open(self._all, start, end)
-        return self._open_in_span
+    def close(self, nodes: Nodes, start: int, end: int) -> None:
+        first = self._split(start)
+        for place in range(first, self._split(end)):
+            self._slot(place).open.drop(nodes)
 
-    def staying_open(self, nodes: int, start: int, end: int) -> int:
-        first, last = bisect_right(self.times, start) - 1, bisect_left(self.times, end)
-        return reduce(and_, self._open[first:last], nodes)
+    def keep_open(self, nodes: Nodes, start: int, end: int) -> None:
+        """Leave in a set only the nodes that are open from one time until another."""
+        for place in range(self._begun_by(start) - 1, self._begun_by(end - 1)):
+            nodes.keep(self._slot(place).open)
 
-    def first_closed(self, nodes: int) -> int:
-        slots = zip(self.times, self._open, strict=True)
-        return next((time for time, still in slots if nodes & still != nodes), NEVER)
+    def first_closed(self, nodes: Nodes) -> int:
+        for place in range(len(self._slots)):
+            if not nodes.within(self._slot(place).open):
+                return self._slot(place).time
+        return NEVER
+
+    def next_slot(self, time: int) -> int:
+        """When the first slot from a time on begins."""
+        return self._slot(self._begun_by(time - 1)).time
 
     def first_chance(
         self,
@@ -61,49 +103,56 @@ class Calendar:
         duration: int,
         time: int,
         before: int,
-        touching: int = 0,
+        touching: Nodes | None,
     ) -> int:
         """From a time on, when enough nodes are both ready and open for a whole run.
 
-        If that is not `before` some time, it is only a lower bound. With `touching`, it may
-        pass over the slots in which none of those nodes would be among them.
+        If that is not `before` some time, it is only a lower bound. With `touching`, it
+        passes over the slots in which none of those nodes would be among them.
         """
-        times, least, timed = self.times, fit.nodes, callable(candidates)
-        reach = self._all if callable(candidates) else candidates
+        ready, both, gained = self._ready, self._both, 0
+        ready.become(fit.ready.now)
         while time < before:
-            slot = bisect_right(times, time) - 1
-            end = bisect_left(times, time + duration, slot)
+            start, first, end = time, self._begun_by(time) - 1, self._begun_by(time + duration - 1)
             # A run from a later one of these slots still needs its nodes in all that follow.
-            staying = list(accumulate(self._open[slot:end][::-1], and_, initial=reach))
-            start = time
-            for nodes in staying[:0:-1]:
-                slot += 1
-                following = times[slot]
-                if nodes and nodes.bit_count() >= least:
-                    if callable(candidates):
-                        nodes &= candidates(time)
-                    if not touching or (
-                        nodes & touching and fit.ready.first_of(nodes & touching) < following
-                    ):
-                        time = future.soonest(fit, nodes, time, following)
-                        if time < following:
-                            if time == start or (time + duration <= times[end] and not timed):
-                                return time
-                            break
-                if (time := following) >= before:
+            nodes = self._all if candidates.timed else candidates.at(time)
+            for place in range(end - 1, first - 1, -1):
+                slot = self._slot(place)
+                slot.staying.become_both(nodes, slot.open)
+                nodes = slot.staying
+            for place in range(first, end):
+                nodes, following = self._slot(place).staying, self._slot(place + 1).time
+                if candidates.timed:
+                    nodes.keep(candidates.at(time))
+                gained = fit.ready.gain(ready, gained, following - 1)
+                both.become_both(nodes, ready)
+                if (touching is None or both.common(touching)) and both.common(both) >= fit.nodes:
+                    time = future.soonest(fit, nodes, time, following)
+                    if time < following:
+                        inside = time + duration <= self._slot(end).time and not candidates.timed
+                        if time == start or inside:
+                            return time
+                        break
+                time = following
+                if time >= before:
                     break
         return time
 
-    def stretch(self, candidates: Candidates, since: int, time: int) -> tuple[int, int]:
-        """The lapses of reservations on a job's nodes around a time, no earlier than `since`."""
-        times, slots, always = self.times, self._open, self._always_lapse
-        first = last = bisect_right(times, time) - 1
-        while times[first] > since and times[first] not in always:
-            nodes = candidates(times[first - 1]) if callable(candidates) else candidates
-            if nodes & slots[first] & ~slots[first - 1]:
-                break
-            first -= 1
-        nodes = candidates(time) if callable(candidates) else candidates
-        while times[last + 1] not in always and not nodes & slots[last + 1] & ~slots[last]:
-            last += 1
-        return max(times[first], since), times[last + 1]
+    def last_lapse(self, candidates: Candidates, since: int, time: int) -> int:
+        """Of a reservation on a job's nodes, by a time. It is no earlier than `since`."""
+        place = self._begun_by(time) - 1
+        while self._slot(place).time > since and not self._lapses(
+            place, candidates.at(self._slot(place - 1).time)
+        ):
+            place -= 1
+        return max(self._slot(place).time, since)
+
+    def next_lapse(self, candidates: Candidates, time: int) -> int:
+        place, nodes = self._begun_by(time), candidates.at(time)
+        while not self._lapses(place, nodes):
+            place += 1
+        return self._slot(place).time
+
+    def _lapses(self, place: int, nodes: Nodes) -> bool:
+        slot = self._slot(place)
+        return slot.lapses or nodes.meets_only(slot.open, self._slot(place - 1).open)

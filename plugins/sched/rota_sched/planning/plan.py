@@ -4,10 +4,8 @@ A reservation matters only to a later job that would otherwise start. So it is w
 than such a job is met, and only if it may be in that job's way.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 from rota.api import UNLIMITED, Cycle, Job, Placement, Wait
 from rota_sched.common import NEVER
@@ -28,11 +26,12 @@ class PlanRules:
     may_reserve: Callable[[Job], bool] | None = None
 
 
-class Plan(ABC):
+class Plan:
     """Running jobs end as its outlook has it, and reservations hold."""
 
     def __init__(self, cycle: Cycle, outlook: Outlook, rules: PlanRules) -> None:
-        self._cycle, self.outlook, self._rules = cycle, outlook, rules
+        self._cycle, self._now, self.outlook = cycle, cycle.now, outlook
+        self._window, self._may_reserve = rules.window, rules.may_reserve
         self.waiting: list[list[Job]] = []
         """The jobs that could not start and are yet to be planned, in groups of one kind."""
         self._planned = 0
@@ -45,32 +44,33 @@ class Plan(ABC):
         """When the passing of time alone may change the outcome."""
         self._licenses: dict[str, Timeline] = {}
 
-    @abstractmethod
     def fits(self, job: Job) -> bool:
         """Whether a job seems to have room now, if nothing is reserved. False if it cannot tell."""
+        raise NotImplementedError
 
-    @abstractmethod
     def has_room(self, job: Job, duration: int) -> bool:
         """Whether a run from now may fit beside the reservations that are worked out so far."""
+        raise NotImplementedError
 
-    @abstractmethod
     def place_now(self, job: Job, duration: int) -> Placement | Wait:
         """Where a job could start now and run that long, without delaying one that waits."""
+        raise NotImplementedError
 
-    @abstractmethod
     def longest(self, job: Job, placement: Placement, least: int) -> int:
         """The longest limit, up to its own, with which it could start there now."""
+        raise NotImplementedError
 
-    @abstractmethod
     def started(self, job: Job, placement: Placement) -> None:
         """Take account of a job that has just started."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def _reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
+    def _reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int:
         """Find a job's earliest later start, and keep its room unless that is past the horizon.
 
         A start past the horizon may be no more than a lower bound, unless it has to be `exact`.
+        It is NEVER if there is none.
         """
+        raise NotImplementedError
 
     def _is_hopeless(self, job: Job, horizon: int) -> bool:
         """Whether it is known that no job of its kind can start by then."""
@@ -94,26 +94,25 @@ class Plan(ABC):
 
     def _plan_next(self, position: int, exact: bool = False) -> None:
         """The first job of a group."""
-        cycle, rules, group = self._cycle, self._rules, self.waiting[position]
+        cycle, group = self._cycle, self.waiting[position]
         if (job := group.pop(0)).state != "PENDING":
             return
-        if rules.may_reserve and not rules.may_reserve(job):
+        if self._may_reserve and not self._may_reserve(job):
             self.unreserved.add(job)
             return
         gated = cycle.has_gates or job.array_id is not None
         if gated and position >= self.ungated and cycle.gate(job):
             return
-        horizon = cycle.now + rules.window
+        horizon = self._now + self._window
         start = self._reserve(job, self.outlook.least(job), horizon, exact)
-        if start is None or start > horizon:
+        if start > horizon:
             self.unreserved.add(job)
             if group and not exact and self._is_hopeless(job, horizon):
                 group.clear()
-        if start is not None:
+        if start < NEVER:
             if exact or start <= horizon:
                 cycle.reserve(job, start)
-            if (stale_at := start if start <= horizon else start - rules.window) < self.stale_at:
-                self.stale_at = stale_at
+            self.stale_at = min(self.stale_at, start if start <= horizon else start - self._window)
 
     def _licence(self, name: str) -> Timeline:
         if name not in self._licenses:
@@ -123,10 +122,10 @@ class Plan(ABC):
         return self._licenses[name]
 
     def _licensed(self, job: Job, start: int, duration: int) -> bool:
-        return not job.shape.licenses or all(
-            self._licence(name).least(start, start + duration) >= count
-            for name, count in job.shape.licenses
-        )
+        for name, count in job.shape.licenses:
+            if self._licence(name).least(start, start + duration) < count:
+                return False
+        return True
 
     def _licensed_until(self, job: Job) -> int:
         """Until when its licences are free from now on."""
@@ -146,10 +145,13 @@ class NodePlan(Plan):
     ) -> None:
         super().__init__(cycle, outlook, rules)
         self._lasting, self._timed = future, bool(cycle.reservations)
+        self._future: Future | None = None
 
-    @cached_property
-    def _future(self) -> Future:
-        return self._lasting(self._cycle, self.outlook)
+    def future(self) -> Future:
+        """It is brought up to date only if the pass comes to need it."""
+        if self._future is None:
+            self._future = self._lasting(self._cycle, self.outlook)
+        return self._future
 
     def fits(self, job: Job) -> bool:
-        return self._future.fits_now(job, int(self._cycle.candidates(job)))
+        return self.future().fits_now(job, self._cycle.candidates(job))

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from rota.api import Job, Placement, Wait
+from rota_sched.common import NEVER
 from rota_sched.planning.plan import NO_ROOM, Plan
 from rota_sched.planning.timeline import Timeline
 
@@ -38,10 +39,10 @@ class PoolPlan(Plan):
     def started(self, job: Job, placement: Placement) -> None:
         self._cpus.take(self._cycle.now, self.outlook.end(job), placement.held_cpus[0])
 
-    def _reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
+    def _reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int:
         cycle = self._cycle
         cpus = cycle.placement_alone(job).held_cpus[0]
-        start = self._cpus.earliest(cpus, duration, cycle.now)
-        if start is not None and start <= horizon:
+        start = self._cpus.earliest(cpus, duration, cycle.now) or NEVER
+        if start <= horizon:
             self._cpus.take(start, start + duration, cpus)
         return start

@@ -1,86 +1,86 @@
-"""When the ends of running jobs give nodes room for one need. Sets of nodes are plain integers."""
+"""When the ends of running jobs give nodes room for one need."""
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
+from array import array
 
-from rota.api import NodeSet
-from rota_sched.common import NEVER, members
-
-ALREADY = -NEVER
-"""The time from which the present state of a node holds."""
-_FEW = 32
+from rota_sched.common import ALREADY, NEVER
+from rota_sched.planning.needs import Need
+from rota_sched.planning.nodes import Nodes
+from rota_sched.planning.occupancy import Occupancy
 
 
 class Readiness:
-    def __init__(self, ready: Callable[[int], int], size: int) -> None:
-        """`ready` gives that time for a node."""
-        self._ready, self.seen = ready, 0
-        self.at = at = list(map(ready, range(size)))
+    def __init__(self, need: Need, occupancies: list[Occupancy], version: int) -> None:
+        self._cpus, self._memory, self._gpus, self._whole = need
+        self._occupancies, size = occupancies, len(occupancies)
+        self.version = version
+        """That of the future, as far as this has followed it."""
+        times = [self._ready(node) for node in range(size)]
+        self.at = array("q", times)
         """The time by node."""
-        later = (node for node, time in enumerate(at) if ALREADY < time < NEVER)
-        self._nodes = sorted(later, key=at.__getitem__)
-        self._times = [at[node] for node in self._nodes]
-        self.now = int(NodeSet.of([node for node, time in enumerate(at) if time == ALREADY]))
-        self._after = _Prefixes(self.now, self._nodes)
+        self.now, self._later = Nodes(size), 0
+        self._order = array("q", sorted(range(size), key=times.__getitem__))
+        """The first `_later` of these are the nodes that get ready later, in turn."""
+        for place in range(size):
+            node = self._order[place]
+            if self.at[node] == ALREADY:
+                self.now.add(node)
+            elif self.at[node] < NEVER:
+                self._order[self._later] = node
+                self._later += 1
 
-    def update(self, changed: Iterable[int]) -> None:
-        at, times, nodes, ready, moved = self.at, self._times, self._nodes, self._ready, False
-        for node in changed:
-            if (new := ready(node)) == (old := at[node]):
-                continue
-            at[node], moved = new, True
-            if old == ALREADY or new == ALREADY:
-                self.now ^= 1 << node
-            if ALREADY < old < NEVER:
-                place = nodes.index(node, bisect_left(times, old))
-                del times[place], nodes[place]
-            if ALREADY < new < NEVER:
-                times.insert(place := bisect_right(times, new), new)
-                nodes.insert(place, node)
-        if moved:
-            self._after = _Prefixes(self.now, nodes)
+    def _ready(self, node: int) -> int:
+        occupancy = self._occupancies[node]
+        cpus = occupancy.size if self._whole else self._cpus
+        return occupancy.ready(cpus, self._memory, self._gpus)
 
-    def by(self, time: int) -> int:
-        return self._after[bisect_right(self._times, time)]
+    def update(self, node: int) -> None:
+        old, new = self.at[node], self._ready(node)
+        if old == new:
+            return
+        if old == ALREADY:
+            self.now.discard(node)
+        elif old < NEVER:
+            place = self._gained_by(old) - 1
+            while self._order[place] != node:
+                place -= 1
+            self._later -= 1
+            for each in range(place, self._later):
+                self._order[each] = self._order[each + 1]
+        if new == ALREADY:
+            self.now.add(node)
+        elif new < NEVER:
+            place = self._gained_by(new)
+            for each in range(self._later, place, -1):
+                self._order[each] = self._order[each - 1]
+            self._order[place] = node
+            self._later += 1
+        self.at[node] = new
 
-    def first_of(self, nodes: int) -> int:
-        """A lower bound on when the first of one or more nodes is ready."""
-        if nodes & self.now or nodes.bit_count() > _FEW:
-            return ALREADY
-        return min(map(self.at.__getitem__, members(nodes)))
+    def _gained_by(self, time: int) -> int:
+        low, high = 0, self._later
+        while low < high:
+            middle = (low + high) >> 1
+            if self.at[self._order[middle]] <= time:
+                low = middle + 1
+            else:
+                high = middle
+        return low
 
-    def soonest(self, among: int, count: int, time: int, before: int) -> int:
+    def gain(self, nodes: Nodes, gained: int, time: int) -> int:
+        """Add those that get ready by a time, less the first so many. Gives how many there are."""
+        while gained < self._later and self.at[self._order[gained]] <= time:
+            nodes.add(self._order[gained])
+            gained += 1
+        return gained
+
+    def soonest(self, among: Nodes, count: int, time: int, before: int) -> int:
         """From a time on, when that many of some nodes are ready, or else `before`."""
-        times, after = self._times, self._after
-        first = bisect_right(times, time)
-        if (missing := count - (after[first] & among).bit_count()) <= 0:
-            return time
-        last = bisect_left(times, before, first)
-        if last - first < missing:
-            return before
-        among &= after[last]
-        if (ready := among.bit_count()) < count:
-            return before
-        if 2 * ready * ready < missing * (last - first):
-            return sorted(map(self.at.__getitem__, members(among)))[count - 1]
-        nodes = self._nodes
-        for place in range(first, last):
-            if among >> nodes[place] & 1 and not (missing := missing - 1):
-                return times[place]
-        return before
-
-
-class _Prefixes(dict[int, int]):
-    """By how many nodes have been gained, all that are ready. Few are ever asked for."""
-
-    __slots__ = ("_known", "_nodes")
-
-    def __init__(self, now: int, nodes: list[int]) -> None:
-        self[0], self._nodes, self._known = now, nodes, [0]
-
-    def __missing__(self, gains: int) -> int:
-        place = bisect_left(self._known, gains)
-        below = self._known[place - 1]
-        self._known.insert(place, gains)
-        self[gains] = ready = self[below] | int(NodeSet.of(self._nodes[below:gains]))
-        return ready
+        missing, place = count - among.common(self.now), 0
+        while missing > 0:
+            if place == self._later or self.at[self._order[place]] >= before:
+                return before
+            node = self._order[place]
+            if among.has(node):
+                time, missing = max(time, self.at[node]), missing - 1
+            place += 1
+        return time

@@ -12,9 +12,11 @@ from rota.api import Cycle, Free, ImaginedFree, Job, NodeSet, Placement, Shape, 
 from rota_sched.common import NEVER, is_pool, members, reservation_ends
 from rota_sched.outlook import Outlook, shortest_limit
 from rota_sched.planning.future import Fit, LastingFuture
+from rota_sched.planning.nodes import Nodes
+from rota_sched.planning.occupancy import Part, parts_of
 from rota_sched.planning.plan import NO_ROOM, RESERVED, RESERVED_FROM_ALL, NodePlan, Plan, PlanRules
 from rota_sched.planning.pool_plan import PoolPlan
-from rota_sched.planning.profile import Part, Profile, parts_of
+from rota_sched.planning.profile import Profile
 from rota_sched.planning.timeline import Timeline
 
 _NOWHERE = Placement((), (), ())
@@ -61,7 +63,7 @@ class ResourcePlan(NodePlan):
         self._holds: defaultdict[int, list[tuple[int, int, Placement]]] = defaultdict(list)
         """By node, each reservation's start, end and part."""
         self._profiles: dict[int, Profile] = {}
-        """Those of the nodes that have any."""
+        """Those of the nodes that have been looked at."""
         self._searches: dict[tuple[Shape, int, int, str | None], _Search] = {}
         self._sorted = 0
         """How many groups have been given to their searches."""
@@ -70,22 +72,22 @@ class ResourcePlan(NodePlan):
     @cached_property
     def _cpus(self) -> Timeline:
         """The CPUs in all, which rule most times out. A job can start only at one of its steps."""
-        cycle, holdings = self._cycle, map(self._future.holdings.__getitem__, self._future.ending)
-        returns = [(end, sum(placement.held_cpus)) for end, placement, _ in holdings]
+        cycle = self._cycle
+        returns = [(each.end, sum(each.placement.held_cpus)) for each in self.future().ending]
         cpus = Timeline(cycle.now, cycle.free.total_cpus, returns)
         for time in reservation_ends(cycle):
             cpus.take(time, time, 0)
         return cpus
 
     def has_room(self, job: Job, duration: int) -> bool:
-        fit, nodes = self._future.fit(job), self._cycle.candidates(job, None, shortest_limit(job))
-        return bool(self._room_now(job, fit, duration, int(nodes) & fit.ready.now))
+        fit, nodes = self.future().fit(job), self._cycle.candidates(job, None, shortest_limit(job))
+        return bool(self._room_now(job, fit, duration, int(nodes) & int(fit.ready.now)))
 
     def place_now(self, job: Job, duration: int) -> Placement | Wait:
         cycle, now = self._cycle, self._cycle.now
         candidates = cycle.candidates(job, time_limit=shortest_limit(job))
-        fit, end = self._future.fit(job), now + duration
-        room = self._room_now(job, fit, duration, int(candidates) & fit.ready.now)
+        fit, end = self.future().fit(job), now + duration
+        room = self._room_now(job, fit, duration, int(candidates) & int(fit.ready.now))
         while room and (search := self._in_the_way(len(self.waiting), end)):
             while ahead := self._in_the_way(search.position, search.time + search.duration):
                 search = ahead
@@ -117,14 +119,22 @@ class ResourcePlan(NodePlan):
 
         It notes in `on_node` when each has room next.
         """
-        roomy, missing, own, profiles = 0, fit.cpus, self._profiles, self._future.profiles
+        roomy, missing = 0, fit.cpus
         for node in nodes:
-            start, cpus = (own.get(node) or profiles[node]).earliest(fit.need, duration, time)
+            start, cpus = self._profile(node).earliest(fit.need, duration, time)
             on_node[node] = start
             if start == time:
                 roomy, missing = roomy | 1 << node, missing - max(cpus + fit.overdraft, 0)
         enough = missing <= 0 and roomy.bit_count() >= fit.nodes
         return roomy if enough and self._licensed(job, time, duration) else 0
+
+    def _profile(self, node: int) -> Profile:
+        if (profile := self._profiles.get(node)) is None:
+            profile = self._profiles[node] = Profile.of(self.future().occupancies[node])
+        return profile
+
+    def _state_at(self, time: int, nodes: int) -> Free:
+        return self.future().state_at(time, Nodes(len(self._cycle.free.cluster.nodes), nodes))
 
     def _search_for(self, job: Job) -> _Search:
         key = job.shape, self.outlook.least(job), shortest_limit(job), job.spec.reservation
@@ -158,10 +168,10 @@ class ResourcePlan(NodePlan):
         if search.roomy:
             return search.time
         job, duration, cycle = search.job, search.duration, self._cycle
-        fit, total = self._future.fit(job), -NEVER if self._shares else job.shape.cpus
+        fit, total = self.future().fit(job), -NEVER if self._shares else job.shape.cpus
         time, nodes = max(search.time, cycle.now + 1), None
         while (time := self._cpus.earliest(total, duration, time - 1) or NEVER) < before:
-            on_node = search.on_node = search.on_node or fit.ready.at[:]
+            on_node = search.on_node = search.on_node or list(fit.ready.at)
             if nodes is None or self._timed:
                 nodes = tuple(members(int(cycle.candidates(job, time, shortest_limit(job)))))
             ready = [node for node in nodes if on_node[node] <= time]
@@ -191,16 +201,16 @@ class ResourcePlan(NodePlan):
         job, start = search.job, search.time
         candidates = self._cycle.candidates(job, start, shortest_limit(job))
         roomy = int(candidates) if job.shape.share > 1 else search.roomy
-        state = self._future.state_at(start, roomy)
+        state = self._state_at(start, roomy)
         return self._select(job, state, candidates, roomy, start, start + search.duration)
 
-    def _reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int | None:
+    def _reserve(self, job: Job, duration: int, horizon: int, exact: bool) -> int:
         search, before = self._search_for(job), NEVER if exact else horizon + 1
         start, answer = self._found[1:] if self._found else (search.time, RESERVED)
         search.job = job
         while isinstance(answer, Wait):
             if (start := self._advance(search, before)) >= before:
-                return start if start < NEVER else None
+                return min(start, NEVER)
             if isinstance(answer := self._ask(search), Wait):
                 if not answer.alike:  # Others of its kind may still fit here.
                     search = _Search(job, duration, start, search.on_node[:])
@@ -211,33 +221,30 @@ class ResourcePlan(NodePlan):
 
     def _take(self, job: Job, parts: list[Part], start: int, end: int) -> None:
         for part in parts:
-            node = part[3].nodes[0]
-            if node not in self._profiles:
-                self._profiles[node] = self._future.profiles[node].copy()
-            self._profiles[node].take(start, end, part)
-            self._holds[node].append((start, end, part[3]))
+            self._profile(part.node).take(start, end, part)
+            self._holds[part.node].append((start, end, part.placement()))
         self._count(job, parts, start, end)
 
     def _count(self, job: Job, parts: list[Part], start: int, end: int) -> None:
-        self._cpus.take(start, end, sum([part[0] for part in parts]))
+        self._cpus.take(start, end, sum([part.cpus for part in parts]))
         self._take_licences(job, start, end)
         for search in self._searches.values():
             if search.time < end and start < search.time + search.duration:
                 search.roomy = 0
 
     def started(self, job: Job, placement: Placement) -> None:
-        end, placement, parts = self._future.follow_start()
-        for node, part in zip(placement.nodes, parts, strict=True):
-            if profile := self._profiles.get(node):
-                profile.take(self._cycle.now, end, part)
-        self._count(job, parts, self._cycle.now, end)
+        holding = self.future().follow_start()
+        for part in holding.parts:
+            if profile := self._profiles.get(part.node):
+                profile.take(self._cycle.now, holding.end, part)
+        self._count(job, holding.parts, self._cycle.now, holding.end)
 
     def longest(self, job: Job, placement: Placement, least: int) -> int:
         now, nodes = self._cycle.now, int(placement.node_set)
         end = min(now + job.time_limit, self._licensed_until(job))
         starts = {start for node in placement.nodes for start, _, _ in self._holds.get(node, ())}
         for time in sorted(start for start in starts if start < end):
-            state = self._throughout(self._future.state_at(time, nodes), nodes, time, time + 1)
+            state = self._throughout(self._state_at(time, nodes), nodes, time, time + 1)
             if state.shortage(placement, job.shape.share):
                 end = time
                 break
@@ -267,7 +274,7 @@ class ResourcePlan(NodePlan):
             room = state.imagine()
             for ended, reserved in lows:
                 for part in ended:
-                    room.release(part[3])
+                    room.release(part.placement())
                 for placement in reserved:
                     room.take(placement)
             if least is not None:
@@ -281,8 +288,9 @@ class ResourcePlan(NodePlan):
         """For each moment at which a node is fullest: what has ended, and what is reserved."""
         holds = [hold for hold in self._holds[node] if hold[0] < end and start < hold[1]]
         moments = sorted({start, *(max(hold[0], start) for hold in holds)})
-        ends = sorted([*self._future.profiles[node].times, *(hold[1] for hold in holds)])
+        parts = self.future().occupancies[node].parts
+        ends = sorted([*(part.end for part in parts), *(hold[1] for hold in holds)])
         for moment, following in zip_longest(moments, moments[1:]):
             if following is None or bisect_right(ends, moment) < bisect_right(ends, following):
                 reserved = [part for since, until, part in holds if since <= moment < until]
-                yield self._future.ending_on(node, start, moment), reserved
+                yield [part for part in parts if start < part.end <= moment], reserved
