@@ -1,13 +1,12 @@
 """What the controller knows of jobs beyond the engine: their details, and the recently finished."""
 
-import json
 from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any
 
 from rota.api import Job
-from rota_live.stored.journal import Journal, as_json
+from rota_live.stored.journal import Journal, as_json, to_json
 from rota_live.stored.submission import ArraySpan, Details, Payload, TimeSignal
+from rota_live.stored.task_rows import loads
 
 MAX_FINISHED = 10_000
 """Beyond this many, finished jobs are left to sacct before MinJobAge has passed."""
@@ -17,7 +16,9 @@ def submission_of(job: Job) -> int:
     return job.id if job.array_id is None else job.array_id
 
 
-def _details_from(saved: dict[str, Any]) -> Details:
+@lru_cache(maxsize=1024)
+def _details_from(text: str) -> Details:
+    saved = loads(text)
     if "signal" in saved:
         saved["signal"] = TimeSignal(*saved["signal"])
     if "array" in saved:
@@ -34,11 +35,12 @@ class JobIndex:
         self.finished = {job.id: job for job in sorted(finished, key=lambda job: job.end or 0)}
         """In the order in which they ended."""
         self._journal = journal
-        self._details = dict[int, Details | str](journal.details())
-        """Decoded when first asked for, which for most of a long queue is at its launch."""
+        self._details = journal.details()
+        """As text, which takes a third of the memory. Few are asked for while their jobs wait."""
         self._members: dict[int, dict[int | None, int]] = {}
-        """By submission, the ids of its jobs by task number."""
-        for job in sorted([*live, *self.finished.values()], key=lambda job: job.array_task or 0):
+        """By array, the ids of its jobs by task number."""
+        tasks = [job for job in (*live, *self.finished.values()) if job.array_id is not None]
+        for job in sorted(tasks, key=lambda job: job.array_task or 0):
             self._members.setdefault(submission_of(job), {})[job.array_task] = job.id
         self._stored_payload = lru_cache(maxsize=4)(lambda key: Payload(*journal.payload(key)))
 
@@ -56,21 +58,20 @@ class JobIndex:
         return array is None or len(self._members[submission_of(job)]) == array.count
 
     def add(self, jobs: list[Job], details: Details, payload: Payload) -> None:
-        key = submission_of(jobs[0])
-        self._details[key] = details
-        self._members[key] = {job.array_task: job.id for job in jobs}
-        self._journal.batch.submissions[key] = as_json(details), payload
+        if jobs[0].array_id is not None:
+            self._members[jobs[0].array_id] = {job.array_task: job.id for job in jobs}
+        self._keep(submission_of(jobs[0]), details, payload)
+
+    def _keep(self, key: int, details: Details, payload: Payload) -> None:
+        saved = as_json(details)
+        self._details[key] = to_json(saved)
+        self._journal.batch.submissions[key] = saved, payload
 
     def details(self, job: Job) -> Details:
-        details = self._details[key := submission_of(job)]
-        if isinstance(details, str):
-            details = self._details[key] = _details_from(json.loads(details))
-        return details
+        return _details_from(self._details[submission_of(job)])
 
     def change(self, job: Job, details: Details) -> None:
-        key = submission_of(job)
-        self._journal.batch.submissions[key] = as_json(details), self.payload(job)
-        self._details[key] = details
+        self._keep(submission_of(job), details, self.payload(job))
 
     def payload(self, job: Job) -> Payload:
         key = submission_of(job)
@@ -92,8 +93,10 @@ class JobIndex:
             del self.finished[job.id]
             self._journal.batch.jobs[job.id] = self._journal.batch.runs[job.id] = None
             key = submission_of(job)
-            del self._members[key][job.array_task]
-            if not self._members[key]:
-                del self._members[key], self._details[key]
+            left = self._members.get(key, {})
+            left.pop(job.array_task, None)
+            if not left:
+                self._members.pop(key, None)
+                del self._details[key]
                 self._journal.batch.submissions[key] = None
             yield job.id

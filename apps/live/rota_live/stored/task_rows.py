@@ -51,13 +51,13 @@ def decoded(rows: Iterable[tuple[int, str]]) -> Iterator[dict[str, Any]]:
                 continue
         if saved:
             yield saved
-        saved = _loads(text)
+        saved = loads(text)
         around = None if saved["array_task"] is None else _around_task(text)
     if saved:
         yield saved
 
 
-def _loads(text: str) -> Any:
+def loads(text: str) -> Any:
     try:
         return from_json(text)  # Twice as fast, and like jobs share their words.
     except ValueError:
