@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from rota.api import Job
 from rota_live.stored.submission import Details
@@ -18,32 +18,37 @@ def sluid(job: Job) -> str:
     return f"{job.id}-{job.attempt}"
 
 
+def _task(job: Job, step: str | int) -> int:
+    return job.array_task or (NO_ARRAY_TASK if job.array_task is None and step == "batch" else 0)
+
+
+_VALUES: dict[str, Callable[[Job, str | int], str | int]] = {
+    "%": lambda job, step: "%",
+    "A": lambda job, step: job.array_id or job.id,
+    "a": _task,
+    "b": lambda job, step: _task(job, step) % 10,
+    "J": lambda job, step: job.id,
+    "j": lambda job, step: job.id,
+    "r": lambda job, step: job.attempt,
+    "S": lambda job, step: sluid(job),
+    "s": lambda job, step: step,
+    "u": lambda job, step: job.user,
+    "x": lambda job, step: job.name,
+}
+
+
 def expand(pattern: str, job: Job, where: Mapping[str, str | int]) -> str:
     """`where` gives those of s, t, n and N that are known. A backslash turns expansion off."""
     if "\\" in pattern:
         return re.sub(r"\\(.?)", r"\1", pattern)
     step = where.get("s", "batch")
-    task = job.array_task or (NO_ARRAY_TASK if job.array_task is None and step == "batch" else 0)
-    values: dict[str, str | int] = {
-        "%": "%",
-        "A": job.array_id or job.id,
-        "a": task,
-        "b": task % 10,
-        "j": job.id,
-        "r": job.attempt,
-        "S": sluid(job),
-        "u": job.user,
-        "x": job.name,
-        "s": step,
-        **where,
-    }
 
     def value(match: re.Match[str]) -> str:
-        width = min(int(match[1] or 0), 10)
-        if match[2] == "J":
-            return f"{job.id:0{width}}" + ("" if step == "batch" else f".{step}")
-        found = values.get(match[2], match[0])
-        return f"{found:0{width}}" if isinstance(found, int) else found
+        width, letter = match.groups()
+        found = _VALUES[letter](job, step) if letter in _VALUES else where.get(letter, match[0])
+        if isinstance(found, int):
+            found = str(found).zfill(min(int(width), 10) if width else 0)
+        return f"{found}.{step}" if letter == "J" and step != "batch" else found
 
     # No file has a path as long as that, and each task of an array would carry it.
     return _FIELD.sub(value, pattern)[:MAX_PATH]
