@@ -1,6 +1,6 @@
 """From a request to jobs: defaults, and what can never run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 
 from rota.engine.assembled import Hook
 from rota.engine.placing import Placing
-from rota.engine.queued import JobClass, QueuedJob, ShapeCache
+from rota.engine.queued import JobClass, QueuedJob, ShapeCache, fields_of
 from rota.engine.state import State
 from rota.errors import Refused
 from rota.model.cluster import UNLIMITED, Partition
@@ -316,6 +316,20 @@ class Admission:
         for constraint in constraints(cache.shape, self._state.cluster):
             yield constraint.of_nodes, (nodes := nodes & constraint.nodes)
         yield from cache.allowed or ()
+
+
+def tasks_like(job: QueuedJob, numbers: Mapping[int, int]) -> list[QueuedJob]:
+    """Copies of a waiting job and of its further rows, given their task numbers by id."""
+    columns = []
+    for row in (job, *job.others):
+        alike, first = fields_of(row), row.ordinal - (row.array_task or 0) * MAX_PARTITIONS
+        columns.append([QueuedJob(*alike) for _ in numbers])
+        for task, (task_id, number) in zip(columns[-1], numbers.items(), strict=True):
+            task.id, task.array_task = task_id, number
+            task.ordinal = first + number * MAX_PARTITIONS
+    for task, *others in zip(*columns, strict=True) if job.others else ():
+        task.others = tuple(others)
+    return columns[0]
 
 
 def set_class(job: QueuedJob, job_class: JobClass) -> None:

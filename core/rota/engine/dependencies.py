@@ -282,7 +282,8 @@ def _own(job: QueuedJob) -> _Target:
 
 def _conditions(jobs: Iterable[QueuedJob]) -> Iterator[Dependency]:
     """A list that the tasks of an array share is given once."""
-    for shared in {id(job.spec): job.spec.dependencies for job in jobs}.values():
+    lists = {id(job.spec): job.spec.dependencies for job in jobs if job.spec.dependencies}
+    for shared in lists.values():
         yield from shared
 
 

@@ -47,9 +47,9 @@ class PluginState:
 
     def restore_policies(self, saved: Mapping[str, Any], jobs: Sequence[Job]) -> None:
         self._policies = dict(saved.get("policies", {}))
-        if self._state.assembly.hooks["rota_on_events"]:
+        if self._state.assembly.hooks["rota_on_events"] and saved.get("unheard"):
             by_id = {job.id: job for job in jobs}
-            for kind, time, name in saved.get("unheard", ()):
+            for kind, time, name in saved["unheard"]:
                 job = by_id.get(name) if type(name) is int else snapshot.load_job(self._parts, name)
                 if job:
                     self.undelivered.append(JobEvent(kind, time, job))
@@ -90,6 +90,8 @@ def _copy(state: object) -> Any:
 
 def _before(events: list[JobEvent], jobs: Sequence[Job]) -> list[Job]:
     """The jobs that were live before these events, and whether each had started."""
+    if not events:
+        return list(jobs)
     earlier = {job.id: job for job in jobs}
     for event in reversed(events):
         job = event.job

@@ -53,11 +53,12 @@ class Queue:
         self._table = np.zeros((_WIDTH, 0), np.int64)
         self._capacity = 0
         self._objects: Any = np.empty(0, object)
-        self._grow()
+        self.reserve(0)
 
-    def _grow(self) -> None:
+    def reserve(self, rows: int) -> None:
+        """Make room for this many rows, and for some more."""
         # Not a power of two, or the cells of one row would all compete for one cache set.
-        old, self._capacity = self._capacity, 2 * self._capacity + 72
+        old, self._capacity = self._capacity, (max(rows, self._capacity) // 14 + 4) * 16 + 8
         self._cells = array("q", [0]) * (_WIDTH * self._capacity)
         table = np.frombuffer(self._cells, np.int64).reshape(_WIDTH, -1)
         table[:, :old] = self._table
@@ -103,7 +104,7 @@ class Queue:
     def add(self, job: QueuedJob) -> None:
         job.row = row = len(self.rows)
         if row == self._capacity:
-            self._grow()
+            self.reserve(row + row // 4)
         self.rows.append(job)
         self._objects[row] = job
         spec, cells = job.spec, job.job_class.row

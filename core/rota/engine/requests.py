@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rota.engine import events, snapshot
-from rota.engine.admission import MAX_PARTITIONS
+from rota.engine.admission import MAX_PARTITIONS, tasks_like
 from rota.engine.parts import Parts
-from rota.engine.queued import QueuedJob, fields_of
+from rota.engine.queued import QueuedJob
 from rota.engine.submit_rules import amend
 from rota.errors import Refused
 from rota.model.cluster import UNLIMITED, nodes_named
@@ -132,17 +132,10 @@ class Requests:
             state.next_id += len(numbers) - 1
         else:
             self._next_spare_id += len(numbers) - 1
-        ids, columns = [*range(first, first + len(numbers) - 1), job.id], []
         for row in (job, *job.others):
-            row.array_id, row.others = job.id, ()
-            alike = fields_of(row)
-            columns.append([QueuedJob(*alike) for _ in numbers])
-            for task, task_id, number in zip(columns[-1], ids, numbers, strict=True):
-                task.id, task.array_task = task_id, number
-                task.ordinal += number * MAX_PARTITIONS
-        for task, *others in zip(*columns, strict=True) if columns[1:] else ():
-            task.others = tuple(others)
-        return columns[0]
+            row.array_id = job.id
+        ids = [*range(first, first + len(numbers) - 1), job.id]
+        return tasks_like(job, dict(zip(ids, numbers, strict=True)))
 
     def on_ended(self, event: events.Ended) -> list[QueuedJob]:
         state = self._state

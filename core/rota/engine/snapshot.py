@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from rota.engine.admission import MAX_PARTITIONS
+from rota.engine.admission import MAX_PARTITIONS, tasks_like
 from rota.engine.parts import Parts
 from rota.engine.queued import QueuedJob
 from rota.errors import Refused
@@ -126,7 +126,7 @@ def restore(
         state.sequence = max(state.sequence, old["sequence"])
         if old["state"] in UNFINISHED:
             restored.append(job := _job(parts, old, specs))
-            restored += _tasks_like(job, old["alike"]) if "alike" in old else ()
+            restored += tasks_like(job, old["alike"]) if "alike" in old else ()
             continue
         if old["start"] is not None:
             number = old["array_id"] or old["id"]
@@ -156,21 +156,11 @@ def restore(
             state.to_review.append(job.id)
             if job.suspended_at is None:
                 lifecycle.charge(job, "start")
+    state.queue.reserve(len(restored))
     for job in restored:
         if job.state == "PENDING":
             lifecycle.enqueue(job)
     state.caches.invalidate_fits()
-
-
-def _tasks_like(job: QueuedJob, numbers: Mapping[int, int]) -> Iterator[QueuedJob]:
-    def like(row: QueuedJob, task_id: int, number: int) -> QueuedJob:
-        task = row.copy()
-        task.id, task.array_task = task_id, number
-        task.ordinal += (number - (row.array_task or 0)) * MAX_PARTITIONS
-        task.others = row.others and tuple(like(other, task_id, number) for other in row.others)
-        return task
-
-    return (like(job, task_id, number) for task_id, number in numbers.items())
 
 
 def _assign_gpus(free: Free, jobs: list[QueuedJob]) -> None:
