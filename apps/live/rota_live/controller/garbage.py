@@ -1,9 +1,10 @@
 """Python's collector of cycles, which would walk a growing queue again and again."""
 
 import asyncio
+import ctypes
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 MANY_JOBS = 2000
 GRACE_SECONDS = 0.5
@@ -15,6 +16,8 @@ def collect_soon(jobs: int) -> None:
     def collect() -> None:
         gc.unfreeze()
         gc.collect()
+        with suppress(AttributeError):  # Only glibc has it, and would keep what has been freed.
+            ctypes.CDLL(None).malloc_trim(0)
 
     if jobs >= MANY_JOBS:
         gc.freeze()  # or each generation would be walked on the way
