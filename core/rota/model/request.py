@@ -1,6 +1,7 @@
 """The job specification: what a submission asks of the scheduler."""
 
 import dataclasses
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -162,11 +163,16 @@ class JobSpec:
     @property
     def partitions(self) -> tuple[str, ...]:
         """The names in `partition`. Empty for the default one."""
-        return tuple(dict.fromkeys(filter(None, (self.partition or "").split(","))))
+        return _listed(self.partition or "")
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
         return dataclasses.replace(self, **changes)
+
+
+@lru_cache(maxsize=256)
+def _listed(names: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, names.split(","))))
 
 
 def reconciled(spec: JobSpec) -> JobSpec:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from rota.errors import Refused
-from rota.model.cluster import INVALID_NODE, Cluster, Partition, add_tracked, nodes_named
+from rota.model.cluster import INVALID_NODE, Cluster, Nodes, Partition, add_tracked, nodes_named
 from rota.model.nodeset import NodeSet
 from rota.model.request import INVALID_GRES, Gres, JobSpec, reconciled
 from rota.model.settings import Configuration
@@ -175,12 +176,17 @@ def partition_excess(shape: Shape, cluster: Cluster) -> Wait | None:
         detail = f"{most} nodes asked for, and partition {name} has MaxNodes={partition.max_nodes}"
     elif shape.max_nodes and most < partition.min_nodes:
         detail = f"{most} nodes asked for, and partition {name} has MinNodes={partition.min_nodes}"
-    elif shape.cpus > (cpus := cluster.nodes.cpus[partition.nodes.mask(len(cluster.nodes))].sum()):
+    elif shape.cpus > (cpus := _cpus_of(cluster.nodes, partition.nodes)):
         reason = "PartitionConfig"
         detail = f"{shape.cpus} CPUs asked for, and partition {name} has {cpus}"
     else:
         return None
     return Wait(reason, detail, never=True)
+
+
+@lru_cache(maxsize=64)
+def _cpus_of(nodes: Nodes, among: NodeSet) -> int:
+    return int(nodes.cpus[among.mask(len(nodes))].sum())
 
 
 class _PerUnit(NamedTuple):

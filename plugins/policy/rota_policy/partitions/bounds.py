@@ -29,6 +29,11 @@ _MESSAGES = {
     "PartitionNodeLimit": "Node count specification invalid",
     "PartitionConfig": "More processors requested than permitted",
 }
+_LIFTS: dict[str, tuple[str, Any]] = {
+    "partitiontimelimit": ("max_time", UNLIMITED),
+    "partitionmaxnodes": ("max_nodes", UNLIMITED),
+    "partitionminnodes": ("min_nodes", 0),
+}
 _NOT_NOW = "Requested partition configuration not available now"
 _SLURMS_SELECTORS = ("select/cons_tres", "select/linear")
 
@@ -41,6 +46,12 @@ class Bounds:
         self.any_set = self._enforce != "NO" or any(
             map(_has_limits, site.cluster.partitions.values())
         )
+        self._lifts = {
+            name: dict(_LIFTS[flag] for flag in map(str.lower, qos.flags) if flag in _LIFTS)
+            for name, qos in site.accounts.qos.items()
+            if self._enforce == "NO"
+        }
+        """By QOS, what takes the place of the limits that its flags lift."""
         self._verdicts: dict[Any, Reject | Wait | None] = {}
 
     def validate(self, job: Job) -> Reject | Wait | None:
@@ -62,8 +73,10 @@ class Bounds:
         if wait is None and self._enforce == "ALL":
             asked = UNLIMITED if job.spec.time_limit == -1 else job.spec.time_limit or 0
             for name in job.spec.partitions:
-                elsewhere = replace(job.shape, partition=self._cluster.partitions[name])
-                wait = wait or self.violation(job, elsewhere, asked)
+                shape, partition = job.shape, self._cluster.partitions[name]
+                if partition is not shape.partition:
+                    shape = replace(shape, partition=partition)
+                wait = wait or self.violation(job, shape, asked)
         if wait and (self._enforce != "NO" or wait.reason == _GROUPS):
             for_tasks = wait.reason == "PartitionNodeLimit" and not job.shape.max_nodes
             return Reject(_NOT_NOW if for_tasks else _MESSAGES[wait.reason], wait.detail)
@@ -71,17 +84,17 @@ class Bounds:
 
     def violation(self, job: Job, shape: Shape, time_limit: int) -> Wait | None:
         """Why `shape.partition` will never run the job."""
-        partition = self._lifted(shape.partition, job.qos)
-        if wait := self._access(job, partition):
+        if lifts := self._lifts.get(job.qos):
+            shape = replace(shape, partition=replace(shape.partition, **lifts))
+        partition = shape.partition
+        if _has_lists(partition) and (wait := self._access(job, partition)):
             return wait
         most = partition.max_mem_per_node or UNLIMITED
         cpus = max(shape.min_cpus, -(-shape.cpus // (shape.max_nodes or UNLIMITED)))
         if (memory := shape.memory or (shape.memory_per_cpu or 0) * cpus) > most:
             return _beyond(_MEMORY, f"{memory} MB a node", partition, f"MaxMemPerNode={most}")
         within = shape.required <= partition.nodes  # else each partition is checked for its part
-        if within and (
-            wait := partition_excess(replace(shape, partition=partition), self._cluster)
-        ):
+        if within and (wait := partition_excess(shape, self._cluster)):
             return wait
         if self._tasks_are_nodes and (wait := _too_many_tasks(shape, partition)):
             return wait
@@ -89,18 +102,6 @@ class Bounds:
             limit = f"MaxTime={format_time(partition.max_time)}"
             return _beyond("PartitionTimeLimit", format_time(time_limit), partition, limit)
         return None
-
-    def _lifted(self, partition: Partition, qos: str) -> Partition:
-        """The partition without the limits that a QOS's flags lift."""
-        if self._enforce != "NO" or qos not in self._accounts.qos:
-            return partition
-        flags = {flag.lower() for flag in self._accounts.qos[qos].flags}
-        return replace(
-            partition,
-            max_time=UNLIMITED if "partitiontimelimit" in flags else partition.max_time,
-            max_nodes=UNLIMITED if "partitionmaxnodes" in flags else partition.max_nodes,
-            min_nodes=0 if "partitionminnodes" in flags else partition.min_nodes,
-        )
 
     def _access(self, job: Job, partition: Partition) -> Wait | None:
         accounts = self._accounts.account_lineage(job.account)
@@ -137,14 +138,16 @@ def _too_many_tasks(shape: Shape, partition: Partition) -> Wait | None:
     return Wait("PartitionNodeLimit", detail, never=True)
 
 
+def _has_lists(partition: Partition) -> bool:
+    allowed = (partition.allow_accounts, partition.allow_groups, partition.allow_qos)
+    return bool(allowed != (None, None, None) or partition.deny_accounts or partition.deny_qos)
+
+
 def _has_limits(partition: Partition) -> bool:
-    lists = (partition.allow_accounts, partition.allow_groups, partition.allow_qos)
     return bool(
         min(partition.max_time, partition.max_nodes) < UNLIMITED
         or partition.default_time
         or partition.min_nodes > 1
         or partition.max_mem_per_node
-        or partition.deny_accounts
-        or partition.deny_qos
-        or lists != (None, None, None)
+        or _has_lists(partition)
     )
