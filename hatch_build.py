@@ -15,8 +15,11 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from setuptools import Distribution, Extension
 from setuptools.errors import CCompilerError, PlatformError
 
-# With annotation_typing, `int` would mean Python's own.
-DIRECTIVES = {"language_level": 3, "annotation_typing": False, "infer_types": True}
+DIRECTIVES = {
+    "annotation_typing": False,  # or `int` would mean Python's own
+    "infer_types": True,
+    "overflowcheck": True,  # A number never wraps where Python's would have grown.
+}
 
 
 def compile_modules(folder: str, in_place: bool) -> dict[str, str]:

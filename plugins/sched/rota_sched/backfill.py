@@ -20,7 +20,7 @@ from rota_sched.planning.resource_plan import resource_plan
 from rota_sched.planning.whole_node_plan import WholeNodePlan
 from rota_sched.timer import Timer, arm
 
-Positive = Annotated[int, Field(ge=1)]
+Positive = Annotated[int, Field(ge=1, le=UNLIMITED)]
 
 
 class BackfillSettings(Settings):

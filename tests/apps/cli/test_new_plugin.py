@@ -83,6 +83,7 @@ def test_an_existing_folder_is_left_alone():
 def test_every_role_and_the_example_package_work_with_only_the_wheel(tmp_path):
     environment = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "MYPYPATH")}
     environment["MYPY_CACHE_DIR"] = str(tmp_path / "mypy")
+    environment["CC"] = "false"  # Compiling would add a minute.
 
     def run(*command, cwd=tmp_path):
         done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)

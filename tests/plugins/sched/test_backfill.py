@@ -2,6 +2,7 @@
 
 import pytest
 
+from rota.api import UNLIMITED, RotaError
 from support.sched import SLURM_TIMERS, simulation, submit_exact
 
 
@@ -37,6 +38,16 @@ def test_backfill_looks_no_deeper_than_it_is_told(option, start):
     last = submit_exact(sim, (3, 10), (4, 10), (3, 10), (1, 2))[3]
     sim.run()
     assert last.start == start
+
+
+@pytest.mark.parametrize("key", ["bf_window", "bf_resolution", "bf_max_job_test"])
+def test_a_setting_is_used_up_to_its_limit_and_refused_beyond(key):
+    sim = simulation("backfill", SchedulerParameters=f"{key}={UNLIMITED}")
+    jobs = submit_exact(sim, (3, 10), (4, 10), (3, 10), (1, 2))
+    sim.run()
+    assert [job.start for job in jobs[:3]] == [0, 600, 1200]
+    with pytest.raises(RotaError, match=f"{key}.*{UNLIMITED}"):
+        simulation("backfill", SchedulerParameters=f"{key}={UNLIMITED + 1}")
 
 
 @pytest.mark.parametrize(("option", "start"), [("bf_window=11", 1200), ("bf_window=9", 0)])
