@@ -67,11 +67,22 @@ class Placing:
         return answer
 
     def place(self, job: QueuedJob, nodes: NodeSet, free: Free) -> Placement | Wait:
+        imagined = free is not self._state.free
         if self._counted:
             free = self._usable(job, free, job.time_limit).imagine()
+        if not self._scorers:
+            return self._place(job, nodes, free, None)
         if not (self._monotone and job.job_class.cache.monotone):
             return self._place(job, nodes, free, self.scores(job, nodes, free))
         # Scores only reorder nodes or rule some out, so a job that fits nowhere needs none.
+        # But a scheduler seldom imagines a state in which the job does not fit.
+        if imagined:
+            scores = self.scores(job, nodes, free)
+            answer = self._place(job, nodes, free, scores)
+            if type(answer) is Wait and scores is not None:
+                unscored = self._place(job, nodes, free, None)
+                return unscored if type(unscored) is Wait else answer
+            return answer
         answer = self._place(job, nodes, free, None)
         if type(answer) is Wait or (scores := self.scores(job, nodes, free)) is None:
             return answer

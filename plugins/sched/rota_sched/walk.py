@@ -9,6 +9,8 @@ import numpy as np
 from rota.api import Bools, Cycle, Job, Partition, Wait
 
 _FIRST_LOOK = 16
+_ROWS_A_JOB = 64
+"""Meeting one job costs as much as searching this many rows of the columns."""
 
 
 def walk(cycle: Cycle, done: Callable[[Job], Wait | bool | None]) -> Iterator[Job]:
@@ -41,7 +43,7 @@ def still_open(cycle: Cycle, closed: Collection[Partition | str]) -> Iterator[Jo
         wait = job.wait if job.state == "PENDING" else None
         return wait if wait and wait.alike and wait.reason != "Resources" else None
 
-    met, passed, look_at = list[Job](), 0, _FIRST_LOOK
+    met, passed, look_at = list[Job](), 0, max(_FIRST_LOOK, len(cycle.queue) // _ROWS_A_JOB)
     for job in walk(cycle, done):
         if not closed or (job.spec.reservation or job.shape.partition) not in closed:
             met.append(job)

@@ -20,3 +20,12 @@ cdef class Pool:
     cpdef Py_ssize_t tightest(self, Py_ssize_t start, Py_ssize_t stop, int64_t cpus)
 
 cpdef Pool pool_of(Supply supply, among, Ranks ranks)
+
+@cython.final
+cdef class Survey:
+    cdef object _rows
+    cdef int64_t[::1] _cells
+    cdef readonly int64_t nodes, cpus
+
+    cpdef take(self, Supply supply, among)
+    cpdef bytes packed(self, scores)

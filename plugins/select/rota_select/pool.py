@@ -4,7 +4,7 @@ from itertools import compress
 
 import numpy as np
 
-from rota.api import Ints, NodeSet
+from rota.api import Floats, Ints, NodeSet
 from rota_select.supply import Members, Supply
 
 Run = tuple[int, int, int, int]
@@ -99,6 +99,28 @@ def pool_of(supply: Supply, among: NodeSet, ranks: Ranks) -> Pool:
             pool.offers.append(offer)
             pool.ranks.append(ranks.values[members.node])
     return pool
+
+
+class Survey:
+    """What `pool_of` would find, in a form that is quicker to make and to recognise."""
+
+    def __init__(self, size: int) -> None:
+        self._rows = np.empty((size, 2), np.int64)
+        self._cells = self._rows.reshape(-1).data
+        self.nodes = self.cpus = 0
+
+    def take(self, supply: Supply, among: NodeSet) -> None:
+        self.nodes, self.cpus, members = 0, 0, Members(among)
+        while members.advance():
+            offer = supply.offer(members.node)
+            if offer > 0:
+                self._cells[2 * self.nodes], self._cells[2 * self.nodes + 1] = members.node, offer
+                self.nodes, self.cpus = self.nodes + 1, self.cpus + offer
+
+    def packed(self, scores: Floats | None) -> bytes:
+        """The nodes with their offers, and then their scores."""
+        rows = self._rows[: self.nodes]
+        return rows.tobytes() + (b"" if scores is None else scores.take(rows[:, 0]).tobytes())
 
 
 def preferring_gpus(pool: Pool, supply: Supply) -> Pool:

@@ -20,7 +20,7 @@ from rota.api import (
 from rota_select.allocation import allocate
 from rota_select.demand import Demand
 from rota_select.picking import Pick, largest_first, most_gres_first
-from rota_select.pool import Pool, Ranks, pool_of, preferring_gpus
+from rota_select.pool import Pool, Ranks, Survey, pool_of, preferring_gpus
 from rota_select.selector import Selector
 from rota_select.settings import AllocationRules, ShortcutSettings
 from rota_select.single import SingleFit, is_single
@@ -28,8 +28,8 @@ from rota_select.supply import Supply
 
 SINGLE_STEPS = 16
 """After so many attempts, each one adds twice as many ranks as the one before."""
-_ANSWERS, _FEW = 4096, 32
-"""Each backfill pass asks much of what the last one asked, where few nodes have room."""
+_REMEMBERED, _OVERHEAD = 1 << 18, 64
+"""How many nodes the kept answers may be about, each answer counting as some more."""
 
 
 class WideningSelector(Selector):
@@ -46,7 +46,9 @@ class WideningSelector(Selector):
         self._one_node = len(site.cluster.nodes) == 1
         self._busy = Wait("Resources")
         self._single = SingleFit(self._ranks)
-        self._answers: dict[tuple[object, ...], Placement | Wait] = {}
+        self._survey, self._remembered = Survey(len(site.cluster.nodes)), 0
+        self._answers: dict[tuple[Demand, int, bytes], Placement | Wait] = {}
+        """Each backfill pass asks much of what the last one asked."""
 
     @staticmethod
     def monotone(shape: Shape) -> bool:
@@ -103,25 +105,28 @@ class WideningSelector(Selector):
     def place(
         self, job: Job, supply: Supply, among: NodeSet, required: NodeSet, scores: Floats | None
     ) -> Placement | Wait:
-        demand, pool = supply.demand, pool_of(supply, among, self._ranks)
-        if not _may_hold(pool, demand):
+        demand, survey = supply.demand, self._survey
+        survey.take(supply, among)
+        if survey.nodes < demand.min_nodes or survey.cpus < demand.cpus:
             return self._busy
         # What else is free decides for these.
         special = demand.takes_what_is_free or demand.preferred_gpus or demand.rules.least_loaded
-        if special or required or len(pool.nodes) > _FEW or not self._shortcuts:
-            return self._search(supply, among, pool, required, scores)
-        own_scores = () if scores is None else scores.take(pool.nodes).tolist()
-        asked = demand, len(pool.nodes), *pool.nodes, *pool.offers, *own_scores
+        if special or required or not self._shortcuts:
+            return self._search(supply, among, required, scores)
+        asked = demand, survey.nodes, survey.packed(scores)
         if (answer := self._answers.get(asked)) is None:
-            if len(self._answers) >= _ANSWERS:
-                self._answers.clear()
-            answer = self._answers[asked] = self._search(supply, among, pool, required, scores)
+            self._remembered += survey.nodes + _OVERHEAD
+            if self._remembered > _REMEMBERED:
+                self._answers, self._remembered = {}, 0
+            answer = self._answers[asked] = self._search(supply, among, required, scores)
         return answer
 
     def _search(
-        self, supply: Supply, among: NodeSet, pool: Pool, required: NodeSet, scores: Floats | None
+        self, supply: Supply, among: NodeSet, required: NodeSet, scores: Floats | None
     ) -> Placement | Wait:
-        demand, floor = supply.demand, -1
+        demand, floor, pool = supply.demand, -1, pool_of(supply, among, self._ranks)
+        if not _may_hold(pool, demand):
+            return self._busy
         ranks = self._ranks if scores is None else _scored(self._ranks, scores)
         if required:
             if not (required <= among and supply.has_room_on(required)):

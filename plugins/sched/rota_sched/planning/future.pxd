@@ -12,9 +12,12 @@ cdef class Holding:
     cdef readonly object job, placement
     cdef readonly list parts
     cdef readonly int64_t end
+    cdef Py_ssize_t _only
 
+    @cython.locals(part=Part)
+    cdef bint is_on(self, Nodes nodes)
     @cython.locals(part=Part, cpus=int64_t)
-    cdef int64_t cpus_on(self, Nodes nodes) except -2
+    cdef int64_t cpus_on(self, Nodes nodes)
 
 @cython.final
 cdef class Fit:

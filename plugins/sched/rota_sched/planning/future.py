@@ -20,13 +20,20 @@ class Holding:
         self.job, self.placement, self.parts = job, placement, parts_of(placement)
         self.end = NEVER
         """NEVER while the job is suspended."""
+        self._only = placement.nodes[0] if len(self.parts) == 1 else -1
+
+    def is_on(self, nodes: Nodes) -> bool:
+        if self._only >= 0:
+            return nodes.has(self._only)
+        for part in self.parts:  # noqa: SIM110 (compiled, it may hold no generator)
+            if nodes.has(part.node):
+                return True
+        return False
 
     def cpus_on(self, nodes: Nodes) -> int:
-        """What it holds there, or -1 if it is on none of them."""
-        cpus = -1
+        cpus = 0
         for part in self.parts:
-            if nodes.has(part.node):
-                cpus = max(cpus, 0) + part.cpus
+            cpus += part.cpus * nodes.has(part.node)
         return cpus
 
 
@@ -127,11 +134,7 @@ class Future:
         fit = self._fits.get(job.shape)
         if fit is None:
             fit = self._fits[job.shape] = self._new_fit(job)
-        if fit.ready.version < self._version:
-            for node in range(len(self.occupancies)):
-                if self._changed_at[node] > fit.ready.version:
-                    fit.ready.update(node)
-            fit.ready.version = self._version
+        fit.ready.catch_up(self._changed_at, self._version)
         return fit
 
     def _new_fit(self, job: Job) -> Fit:
@@ -169,7 +172,7 @@ class Future:
             time = self.end_at(place)
             if time >= before:
                 return before
-            missing -= max(self._ending(place).cpus_on(nodes), 0)
+            missing -= self._ending(place).cpus_on(nodes)
             place += 1
         return time
 
@@ -197,7 +200,7 @@ class Future:
             holding = self._ending(place)
             if holding.end > until:
                 break
-            if holding.cpus_on(nodes) >= 0:
+            if holding.is_on(nodes):
                 return holding.end
         return NEVER
 
@@ -207,7 +210,7 @@ class Future:
             holding = self._ending(place)
             if holding.end <= since:
                 break
-            if holding.cpus_on(nodes) >= 0:
+            if holding.is_on(nodes):
                 return holding.end
         return since
 

@@ -1,7 +1,14 @@
-"""The `Nodes` of nodes.py in machine words, so that a search allocates nothing."""
+# cython: overflowcheck=False
+"""The `Nodes` of nodes.py in machine words, so that a search allocates nothing.
+
+A node is found by its byte, so the order of the bytes in a word does not matter.
+"""
 
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.string cimport memcpy
+
+cdef object from_bytes = int.from_bytes, to_bytes = int.to_bytes
 
 
 cdef extern from *:
@@ -23,24 +30,11 @@ cdef class Nodes:
         PyMem_Free(self._words)
 
     def __int__(self):
-        cdef bytearray packed = bytearray(8 * self._length)
-        cdef unsigned char* out = packed
-        cdef uint64_t word
-        for at in range(self._length):
-            word = self._words[at]
-            for byte in range(8):
-                out[8 * at + byte] = <unsigned char> (word >> 8 * byte)
-        return int.from_bytes(packed, "little")
+        return from_bytes((<char*> self._words)[:8 * self._length], "little")
 
     cpdef load(self, bits):
-        cdef bytes packed = bits.to_bytes(8 * self._length, "little")
-        cdef const unsigned char* given = packed
-        cdef uint64_t word
-        for at in range(self._length):
-            word = 0
-            for byte in range(8):
-                word |= <uint64_t> given[8 * at + byte] << 8 * byte
-            self._words[at] = word
+        cdef bytes packed = to_bytes(bits, 8 * self._length, "little")
+        memcpy(self._words, <char*> packed, 8 * self._length)
 
     cpdef Nodes copy(self):
         cdef Nodes copy = Nodes.__new__(Nodes, 64 * self._length)
@@ -62,22 +56,22 @@ cdef class Nodes:
             self._words[at] &= ~other._words[at]
 
     cpdef void add(self, Py_ssize_t node) noexcept:
-        self._words[node >> 6] |= <uint64_t> 1 << (node & 63)
+        (<unsigned char*> self._words)[node >> 3] |= 1 << (node & 7)
 
     cpdef void discard(self, Py_ssize_t node) noexcept:
-        self._words[node >> 6] &= ~(<uint64_t> 1 << (node & 63))
+        (<unsigned char*> self._words)[node >> 3] &= ~(1 << (node & 7))
 
     cpdef bint has(self, Py_ssize_t node) noexcept:
-        return self._words[node >> 6] >> (node & 63) & 1
+        return (<unsigned char*> self._words)[node >> 3] >> (node & 7) & 1
 
     cpdef Py_ssize_t after(self, Py_ssize_t node) noexcept:
-        cdef uint64_t word
+        cdef unsigned char byte
         node += 1
         while node >> 6 < self._length:
-            word = self._words[node >> 6] >> (node & 63)
-            if word:
-                return node + lowest_one(word)
-            node = (node | 63) + 1
+            byte = (<unsigned char*> self._words)[node >> 3] >> (node & 7)
+            if byte:
+                return node + lowest_one(byte)
+            node = (node | (7 if self._words[node >> 6] else 63)) + 1
         return -1
 
     cpdef Py_ssize_t common(self, Nodes other) noexcept:

@@ -90,6 +90,8 @@ class Occupancy:
         return cpus
 
     def last_end(self, until: int) -> int:
+        if self.idle_from <= until:
+            return self.idle_from
         last = ALREADY
         for part in self.parts:
             if part.end > until:

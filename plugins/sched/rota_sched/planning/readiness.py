@@ -1,3 +1,4 @@
+# cython: boundscheck=False, wraparound=False, initializedcheck=False, overflowcheck=False
 """When the ends of running jobs give nodes room for one need."""
 
 from array import array
@@ -12,7 +13,7 @@ class Readiness:
     def __init__(self, need: Need, occupancies: list[Occupancy], version: int) -> None:
         self._cpus, self._memory, self._gpus, self._whole = need
         self._occupancies, size = occupancies, len(occupancies)
-        self.version = version
+        self._version = version
         """That of the future, as far as this has followed it."""
         times = [self._ready(node) for node in range(size)]
         self.at = array("q", times)
@@ -33,26 +34,35 @@ class Readiness:
         cpus = occupancy.size if self._whole else self._cpus
         return occupancy.ready(cpus, self._memory, self._gpus)
 
-    def update(self, node: int) -> None:
+    def catch_up(self, changed_at: "array[int]", version: int) -> None:
+        """Follow the nodes that have changed, given the version at which each last did."""
+        if (known := self._version) < version:
+            for node in range(len(changed_at)):
+                if changed_at[node] > known:
+                    self._update(node)
+            self._version = version
+
+    def _update(self, node: int) -> None:
         old, new = self.at[node], self._ready(node)
         if old == new:
             return
+        order = self._order
         if old == ALREADY:
             self.now.discard(node)
         elif old < NEVER:
             place = self._gained_by(old) - 1
-            while self._order[place] != node:
+            while order[place] != node:
                 place -= 1
             self._later -= 1
             for each in range(place, self._later):
-                self._order[each] = self._order[each + 1]
+                order[each] = order[each + 1]
         if new == ALREADY:
             self.now.add(node)
         elif new < NEVER:
             place = self._gained_by(new)
             for each in range(self._later, place, -1):
-                self._order[each] = self._order[each - 1]
-            self._order[place] = node
+                order[each] = order[each - 1]
+            order[place] = node
             self._later += 1
         self.at[node] = new
 
