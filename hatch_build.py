@@ -18,6 +18,7 @@ from setuptools.errors import CCompilerError, PlatformError
 DIRECTIVES = {
     "annotation_typing": False,  # or `int` would mean Python's own
     "infer_types": True,
+    "initializedcheck": False,
     "overflowcheck": True,  # A number never wraps where Python's would have grown.
 }
 

@@ -23,6 +23,8 @@ from rota.model.shape import Shape
 from rota.model.verdicts import Wait
 from rota.notation.units import UNLIMITED, YEAR
 
+_HALF_ENDLESS = UNLIMITED // 2
+
 
 class EngineCycle(Cycle):
     def __init__(self, parts: Parts, log_decisions: bool) -> None:
@@ -200,8 +202,8 @@ class EngineCycle(Cycle):
 
     def reserve(self, job: Job, at: int) -> None:
         # As in Slurm, a job with no time limit is expected to end after a year.
-        if endless := round(at / UNLIMITED):
-            at = max(at - endless * (UNLIMITED - YEAR), self.now)
+        if at > _HALF_ENDLESS:
+            at = max(at - round(at / UNLIMITED) * (UNLIMITED - YEAR), self.now)
         # A plan knows nothing of kept room, so it would have such a job start at once.
         behind = job.wait and job.wait.reason == "Priority" and job.wait.plugin and at <= self.now
         if job.state == "PENDING" and not behind:

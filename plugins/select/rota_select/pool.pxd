@@ -25,7 +25,7 @@ cpdef Pool pool_of(Supply supply, among, Ranks ranks)
 cdef class Survey:
     cdef object _rows
     cdef int64_t[::1] _cells
-    cdef readonly int64_t nodes, cpus
+    cdef int64_t nodes, cpus
 
-    cpdef take(self, Supply supply, among)
-    cpdef bytes packed(self, scores)
+    cdef take(self, Supply supply, among)
+    cdef bytes packed(self, scores)

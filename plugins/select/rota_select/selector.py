@@ -1,7 +1,7 @@
 """What the selectors have in common: feature choices and counts, scores and oversubscription."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import or_
 
 import numpy as np
@@ -28,6 +28,7 @@ UNAVAILABLE = "Requested node configuration is not available"
 
 CACHE_SIZE = 4096
 """Shapes come and go in a controller that runs for months."""
+_STOCKS = 8
 
 
 class Selector:
@@ -39,7 +40,7 @@ class Selector:
         units = {each.unit for each in self._rules.values()}
         self._hardware = {unit: Hardware(self.cluster, unit) for unit in units}
         self._demands: dict[Shape, Demand] = {}
-        self._stock = lru_cache(8)(Stock)
+        self._stocks: dict[Free, Stock] = {}
 
     def place(
         self, job: Job, supply: Supply, among: NodeSet, required: NodeSet, scores: Floats | None
@@ -56,20 +57,34 @@ class Selector:
             demand = self._demands[shape] = Demand(shape, rules, self._hardware[rules.unit])
         return demand
 
+    def _stock(self, free: Free) -> Stock:
+        stock = self._stocks.get(free)
+        if stock is None:
+            if len(self._stocks) >= _STOCKS:
+                self._stocks.clear()
+            stock = self._stocks[free] = Stock(free)
+        return stock
+
     def select(
+        self, job: Job, candidates: NodeSet, free: Free, scores: Floats | None
+    ) -> Placement | Wait:
+        return self._select(job, candidates, free, scores)
+
+    def _select(
         self, job: Job, candidates: NodeSet, free: Free, scores: Floats | None
     ) -> Placement | Wait:
         shape = job.shape
         demand, stock = self.demand_of(shape), self._stock(free)
         if scores is not None:
             candidates &= NodeSet.where(scores > -np.inf)
-        found = self._by_features(job, Supply(demand, stock), candidates & free.open, scores)
+        found = self._choose(job, Supply(demand, stock), candidates & free.open, scores)
         if shape.share > 1 and isinstance(found, Wait):
-            return self._by_features(job, Supply(demand, stock, shared=True), candidates, scores)
+            return self._choose(job, Supply(demand, stock, True), candidates, scores)
         return found
 
     def admit(self, job: Job, candidates: NodeSet, empty: Free) -> Reject | Wait | None:
-        if (demand := self.demand_of(job.shape)).max_cpus < demand.min_free_cpus:
+        demand = self.demand_of(job.shape)
+        if demand.max_cpus < demand.min_free_cpus:
             detail = f"--mincpus is above the {demand.max_cpus} CPUs that a node's tasks may take"
             return partition_excess(job.shape, self.cluster) or Reject(UNAVAILABLE, detail)
         if isinstance(self.select(job, candidates, empty, None), Placement):
@@ -109,12 +124,18 @@ class Selector:
         asked = " and ".join(text for text, on in conditions.items() if on) or "have it all"
         return f"{len(nodes)} nodes are suitable, and no {demand.min_nodes} or more of them {asked}"
 
+    def _choose(
+        self, job: Job, supply: Supply, among: NodeSet, scores: Floats | None
+    ) -> Placement | Wait:
+        shape = job.shape
+        if shape.feature_choices or shape.feature_counts:
+            return self._by_features(job, supply, among, scores)
+        return self.place(job, supply, among, shape.required, scores)
+
     def _by_features(
         self, job: Job, supply: Supply, among: NodeSet, scores: Floats | None
     ) -> Placement | Wait:
         shape = job.shape
-        if not (shape.feature_choices or shape.feature_counts):
-            return self.place(job, supply, among, shape.required, scores)
         found: Placement | Wait = Wait("Resources")
         choices = shape.feature_choices or (among,)
         if scores is not None:

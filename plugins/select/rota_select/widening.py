@@ -73,7 +73,7 @@ class WideningSelector(Selector):
             demand = self._prepare(job)
         if scores is not None:
             if _prefer_some(scores):
-                return super().select(job, candidates, free, scores)
+                return self._select(job, candidates, free, scores)
             candidates &= NodeSet.where(scores > -np.inf)
         if only := demand.only:
             node = only.nodes[0]
@@ -84,7 +84,7 @@ class WideningSelector(Selector):
         if demand.single:
             supply = Supply(demand, self._stock(free))
             return self._single.place(supply, candidates & free.open) or self._busy
-        return super().select(job, candidates, free, None)
+        return self._select(job, candidates, free, None)
 
     def _prepare(self, job: Job) -> Demand:
         """See whether a new shape can take a shortcut."""
@@ -98,7 +98,7 @@ class WideningSelector(Selector):
             not (shape.gres or shape.exclusive) and shape.partition.max_cpus_per_node == UNLIMITED
         )
         if plain and len(nodes) == 1:
-            found = super().select(job, nodes, self._empty, None)
+            found = self._select(job, nodes, self._empty, None)
             demand.only = found if isinstance(found, Placement) else None
         return demand
 

@@ -27,7 +27,7 @@ cdef class Calendar:
     cdef Nodes _all, _ready, _both
     cdef list _slots
 
-    cdef Slot _slot(self, Py_ssize_t place)
+    cdef inline Slot _slot(self, Py_ssize_t place)
     cdef Py_ssize_t _begun_by(self, int64_t time)
     cdef Py_ssize_t _split(self, int64_t time)
     cdef close(self, Nodes nodes, int64_t start, int64_t end)

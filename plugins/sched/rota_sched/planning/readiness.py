@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False, initializedcheck=False, overflowcheck=False
+# cython: boundscheck=False, wraparound=False, overflowcheck=False
 """When the ends of running jobs give nodes room for one need."""
 
 from array import array
