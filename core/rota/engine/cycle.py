@@ -50,13 +50,15 @@ class EngineCycle(Cycle):
         self.freed, self.running = False, state.allocations.running
         self.ending, self.has_estimates = state.allocations.ending, bool(parts.estimates.hooks)
         self.reservations = MappingProxyType(state.availability.reservations)
-        self.stretch_end = state.queue.stretch_end  # type: ignore[method-assign]
         state.allocations.watchers.clear()
 
     def watch_allocations(self) -> dict[Job, bool]:
         held = self._state.allocations
         held.watchers.append(dict.fromkeys((*held.running, *held.suspended.values()), False))
         return held.watchers[-1]
+
+    def stretch_end(self, position: int) -> int:
+        return self._state.queue.stretch_end(position)
 
     @property
     def queue(self) -> Sequence[Job]:
