@@ -118,7 +118,7 @@ class Placing:
                 if isinstance(answer, Placement):
                     if job.spec.reservation:
                         answer = replace(answer, reservation=job.spec.reservation)
-                    last = job.job_class.cache.checked
+                    last = free is self._state.free and job.job_class.cache.checked
                     same = last and last.nodes is answer.nodes and last == answer
                     answer = last if last and same else answer._copy()
                     return free._tied(answer, anew=True) if free._split else answer
