@@ -9,7 +9,6 @@ cdef class Plan:
     cdef readonly object _cycle, outlook
     cdef readonly list waiting
     cdef readonly set unreserved
-    cdef readonly int64_t _now
     cdef public int64_t _planned, ungated, stale_at
     cdef object _may_reserve
     cdef int64_t _window
@@ -22,7 +21,7 @@ cdef class Plan:
     cpdef bint _is_hopeless(self, job, int64_t horizon)
     cpdef plan_all(self, int64_t groups=*, bint exact=*)
     cpdef ask_gates(self)
-    @cython.locals(group=list)
+    @cython.locals(group=list, horizon=int64_t)
     cpdef _plan_next(self, Py_ssize_t position, bint exact=*)
     cpdef bint _licensed(self, job, int64_t start, int64_t duration)
     cpdef _take_licences(self, job, int64_t start, int64_t end)

@@ -30,7 +30,7 @@ class Plan:
     """Running jobs end as its outlook has it, and reservations hold."""
 
     def __init__(self, cycle: Cycle, outlook: Outlook, rules: PlanRules) -> None:
-        self._cycle, self._now, self.outlook = cycle, cycle.now, outlook
+        self._cycle, self.outlook = cycle, outlook
         self._window, self._may_reserve = rules.window, rules.may_reserve
         self.waiting: list[list[Job]] = []
         """The jobs that could not start and are yet to be planned, in groups of one kind."""
@@ -103,7 +103,7 @@ class Plan:
         gated = cycle.has_gates or job.array_id is not None
         if gated and position >= self.ungated and cycle.gate(job):
             return
-        horizon = self._now + self._window
+        horizon = cycle.now + self._window
         start = self._reserve(job, self.outlook.least(job), horizon, exact)
         if start > horizon:
             self.unreserved.add(job)
@@ -129,7 +129,7 @@ class Plan:
 
     def _licensed_until(self, job: Job) -> int:
         """Until when its licences are free from now on."""
-        ends = (self._licence(name).room(count) or NEVER for name, count in job.shape.licenses)
+        ends = (self._licence(name).room(count) for name, count in job.shape.licenses)
         return min(ends, default=NEVER)
 
     def _take_licences(self, job: Job, start: int, end: int) -> None:

@@ -170,7 +170,7 @@ class ResourcePlan(NodePlan):
         job, duration, cycle = search.job, search.duration, self._cycle
         fit, total = self.future().fit(job), -NEVER if self._shares else job.shape.cpus
         time, nodes = max(search.time, cycle.now + 1), None
-        while (time := self._cpus.earliest(total, duration, time - 1) or NEVER) < before:
+        while (time := self._cpus.earliest(total, duration, time - 1)) < before:
             on_node = search.on_node = search.on_node or list(fit.ready.at)
             if nodes is None or self._timed:
                 nodes = tuple(members(int(cycle.candidates(job, time, shortest_limit(job)))))

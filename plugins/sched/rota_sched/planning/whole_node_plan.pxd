@@ -13,7 +13,7 @@ cdef class WholeNodePlan(NodePlan):
     cdef Candidates _candidates
     cdef WillRun _will_run
     cdef dict _not_before, _chances
-    cdef int64_t _resolution, _closed_from, _harmless_until
+    cdef int64_t _now, _resolution, _closed_from, _harmless_until
     cdef Py_ssize_t _harmless
     cdef Nodes _room, _open, _harmless_on
     cdef object _unseen

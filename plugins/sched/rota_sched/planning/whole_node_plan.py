@@ -23,7 +23,7 @@ class WholeNodePlan(NodePlan):
         linear: int,
     ) -> None:
         super().__init__(cycle, outlook, rules, future)
-        self._resolution, self._calendar = resolution, Calendar(cycle)
+        self._now, self._resolution, self._calendar = cycle.now, resolution, Calendar(cycle)
         self._candidates, self._will_run = Candidates(cycle), WillRun(cycle, linear)
         self._not_before: dict[int, int] = {}
         """For each kind, where the search for its last job ended, and so the next begins."""
