@@ -49,9 +49,24 @@ def test_only_the_tasks_that_a_pass_plans_count_against_a_cap(cap):
     assert behind_arrays(f"bf_max_job_{cap}=4,bf_max_job_array_resv=3")[1].start == 30
 
 
-def test_an_array_that_would_start_beyond_the_window_counts_as_one_job():
-    assert behind_arrays("bf_max_job_test=31", arrays=30, minutes=3000)[1].start == 30
-    assert behind_arrays("bf_max_job_test=30", arrays=30, minutes=3000)[1].start is None
+@pytest.mark.parametrize("cap", ["test", "user", "part", "user_part", "assoc"])
+def test_an_array_that_would_start_beyond_the_window_counts_as_one_job(cap):
+    assert behind_arrays(f"bf_max_job_{cap}=31", arrays=30, minutes=3000)[1].start == 30
+    assert behind_arrays(f"bf_max_job_{cap}=30", arrays=30, minutes=3000)[1].start is None
+
+
+@pytest.mark.parametrize("cap", ["part", "user_part"])
+def test_tasks_that_start_in_another_partition_count_only_there(cap):
+    conf = "NodeName=n[1-2] CPUs=8 RealMemory=8000\nDefMemPerCPU=100\n"
+    conf += "PartitionName=a Nodes=n1 Default=YES\nPartitionName=b Nodes=n2\n"
+    parameters = f"sched_interval=-1,bf_window=10,bf_max_job_{cap}=3"
+    sim = Simulation(conf, settings={"SchedulerParameters": parameters})
+    sim.submit("-n 7 -t 60", runtime=3600)
+    sim.advance(40)
+    sim.submit("--array=1-3 -p a,b -n 2 -t 5", runtime=300)
+    in_a, in_b = (sim.submit(f"-p {name} -t 5", runtime=300) for name in "ab")
+    sim.advance(60)
+    assert (in_a.start, in_b.start) == (60, 90)
 
 
 @pytest.mark.parametrize(("setting", "planned"), [("", 20), ("bf_max_job_array_resv=3", 3)])

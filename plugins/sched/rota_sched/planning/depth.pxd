@@ -11,15 +11,16 @@ cdef class Depth:
     cdef int64_t _left, _array_tasks
     cdef Py_ssize_t _looked_ahead
     cdef list _caps
-    cdef object _waiting, _cycle
+    cdef object _waiting, _groups, _cycle
     cdef set _overcounted, _done
 
     @cython.locals(most=int64_t, seen=dict)
     cdef int64_t _room(self, job)
     @cython.locals(seen=dict)
-    cdef _count(self, job, int64_t change)
     cdef Py_ssize_t _wait_with(self, job, Py_ssize_t position, Py_ssize_t end, list tasks=*)
-    @cython.locals(tasks=list)
+    @cython.locals(tasks=list, groups=list)
     cdef Py_ssize_t _note_task(self, task, array, Py_ssize_t position, Py_ssize_t end)
     cdef bint _any_may_start(self, Py_ssize_t position)
     cdef bint _recount(self, Py_ssize_t position)
+    @cython.locals(seen=dict, groups=list)
+    cdef _uncount(self, list tasks)

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import filterfalse, groupby
-from operator import attrgetter
+from itertools import filterfalse
 
 from rota.api import Cycle, Job
 from rota_sched.common import NEVER, ArrayRecord, array_record
@@ -11,7 +10,6 @@ from rota_sched.planning.backfill_pass import BackfillPass
 
 Cap = tuple[Callable[[Job], Hashable], int]
 """What jobs are grouped by, and how many of each group are looked at."""
-_kind = attrgetter("kind")
 _LOOK_AHEAD = 1000
 
 
@@ -30,6 +28,8 @@ class Depth:
         self._backfill, self._left, self._array_tasks = backfill, jobs, array_tasks
         self._caps = [(key, most, dict[Hashable, int]()) for key, most in caps]
         self._waiting: defaultdict[ArrayRecord, list[Job]] = defaultdict(list)
+        self._groups: defaultdict[ArrayRecord, list[list[Hashable]]] = defaultdict(list)
+        """What each was counted under, since a task that starts elsewhere changes partition."""
         self._overcounted: set[ArrayRecord] = set()
         """Arrays of which too many tasks may have been counted."""
         self._done: set[ArrayRecord] = set()
@@ -51,12 +51,11 @@ class Depth:
                     position = cycle.stretch_end(position - 1)
             elif job.state != "PENDING":
                 continue
-            elif (
-                caps
-                and not self._room(job)
-                and not (self._recount(position - 1) and self._room(job))
-            ):
-                spent.add(job.kind)
+            elif caps and not self._room(job):
+                if self._recount(position - 1):
+                    position -= 1  # It may have room now, or its array's turn may be over.
+                else:
+                    spent.add(job.kind)
             elif (gates or array) and position > gated_until and (wait := cycle.gate(job)):
                 if wait.alike:
                     spent.add(job.kind)
@@ -83,11 +82,6 @@ class Depth:
                 room = left
         return room
 
-    def _count(self, job: Job, change: int) -> None:
-        self._left -= change
-        for key, _, seen in self._caps:
-            seen[key(job)] += change
-
     def _wait_with(self, job: Job, position: int, end: int, tasks: list[Job] | None = None) -> int:
         """A job must wait, so put the like jobs up to `end` in its group. Gives where to go on.
 
@@ -100,7 +94,9 @@ class Depth:
             tasks += more
         elif cycle.has_gates:
             more = list(filterfalse(cycle.gate, more))
-        self._count(job, len(more))
+        self._left -= len(more)
+        for key, _, seen in self._caps:
+            seen[key(job)] += len(more)
         self._backfill.plan.waiting[-1] += more
         return end
 
@@ -110,6 +106,8 @@ class Depth:
         if position < end and task.kind in self._backfill.blocked:
             end = min(end, position + self._array_tasks - len(tasks))
             position = self._wait_with(task, position, end, tasks)
+        groups = self._groups[array]
+        groups += [[key(task) for key, _, _ in self._caps]] * (len(tasks) - len(groups))
         if len(tasks) > 1:
             self._overcounted.add(array)
         if len(tasks) >= self._array_tasks:
@@ -137,11 +135,15 @@ class Depth:
         plan.plan_all()
         while self._overcounted:
             array = self._overcounted.pop()
-            tasks = iter(self._waiting[array])
-            if any(map(plan.unreserved.__contains__, tasks)):
-                self._done.add(array)
-                self._waiting[array] = []
-                for _, alike in groupby(tasks, _kind):
-                    uncounted = list(alike)
-                    self._count(uncounted[0], -len(uncounted))
+            for kept, task in enumerate(self._waiting[array], 1):
+                if task in plan.unreserved:
+                    self._done.add(array)
+                    self._uncount(self._groups[array][kept:])
+                    break
         return self._left > before
+
+    def _uncount(self, tasks: list[list[Hashable]]) -> None:
+        self._left += len(tasks)
+        for cap, (_, _, seen) in enumerate(self._caps):
+            for groups in tasks:
+                seen[groups[cap]] -= 1
