@@ -111,7 +111,9 @@ class Placing:
             if isinstance(scores, Wait):
                 return scores
             nodes -= NodeSet.where(scores == -np.inf)
-        offered = free._for_one_job() if job.shape.gres and not job.shape.exclusive else free
+        offered = free
+        if free._split:
+            offered = free._for_one_job(whole=job.shape.exclusive or not job.shape.gres)
         try:
             for sized in job.in_each_size() if job.shape.sizes else (job,):
                 answer = self._select(sized, nodes, offered, scores)

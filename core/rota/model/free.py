@@ -131,13 +131,17 @@ class Free:
         )
         return placement if devices == placement.devices else replace(placement, devices=devices)
 
-    def _for_one_job(self) -> "Free":
-        """Less the GPUs that are partly in use, and with the shards of one GPU on each node."""
-        if not (split := self._split):
+    def _for_one_job(self, whole: bool = False) -> "Free":
+        """Less the GPUs that are partly in use, and with the shards of one GPU on each node.
+
+        A job that may take `whole` nodes keeps all the shards of those whose GPUs are all free.
+        """
+        if not (split := self._split) or (whole and not split.used):
             return self
         view = self.imagine()
-        for name, most in split.most.items():
-            np.minimum(view._gres[name], most, out=np.asarray(view._gres[name]))
+        if not whole:
+            for name, most in split.most.items():
+                np.minimum(view._gres[name], most, out=np.asarray(view._gres[name]))
         for node in split.used:
             for name, room in split.room(node).items():
                 view._gres[name][node] = min(view._gres[name][node], room)

@@ -92,14 +92,23 @@ def test_where_the_shards_are(gres, gres_conf, shards):
 
 
 @pytest.mark.parametrize("scheduler", ["backfill", "conservative", "easy", "builtin"])
-@pytest.mark.parametrize("seed", range(3))
-def test_no_gpu_is_ever_overcommitted(scheduler, seed):
-    conf = NODE.replace("n1", "n[1-2]") + "\nPartitionName=p Nodes=ALL Default=YES"
-    sim, rng = (
-        Simulation(conf, settings={"SchedulerType": f"sched/{scheduler}"}),
-        random.Random(seed),
-    )
-    asks = [f"--gres=shard:{n}" for n in (1, 1, 2, 3, 4)] + ["--gres=gpu:1", "-G3", "--exclusive"]
+@pytest.mark.parametrize(
+    ("seed", "sharing", "selector"),
+    [
+        (0, "NO", "cons_tres"),
+        (1, "NO", "cons_tres"),
+        (2, "FORCE:2", "cons_tres"),
+        (3, "FORCE:3", "linear"),
+    ],
+)
+def test_no_gpu_is_ever_overcommitted(scheduler, seed, sharing, selector):
+    conf = "NodeName=n[1-2] CPUs=32 Gres=gpu:a:2,shard:8\n"
+    conf += f"PartitionName=p Nodes=ALL Default=YES OverSubscribe={sharing}\n"
+    conf += "SelectTypeParameters=CR_CPU" * (selector == "cons_tres")
+    settings = {"SchedulerType": f"sched/{scheduler}", "SelectType": f"select/{selector}"}
+    sim, rng = Simulation(conf, settings=settings), random.Random(seed)
+    asks = [f"--gres=shard:{n}" for n in (1, 1, 2, 3, 4)] + ["--gres=gpu:1", "--exclusive"]
+    asks.append("-G3" if selector == "cons_tres" else "-N2 --gres=gpu:2")
     for turn in range(160):
         if turn < 40:
             sim.submit(f"{rng.choice(asks)} -t {rng.randint(2, 4)}", runtime=rng.randint(10, 120))
@@ -107,8 +116,8 @@ def test_no_gpu_is_ever_overcommitted(scheduler, seed):
         used = Counter()
         for job in sim.jobs:
             if job.state == "RUNNING":
-                assert all(job.placement.devices)
-                for node, held in zip(job.placement.nodes, job.placement.devices, strict=True):
+                assert all(job.placement.devices) or (sharing != "NO" and not job.shape.gres)
+                for node, held in zip(job.placement.nodes, job.placement.devices, strict=False):
                     used.update({(node, gpu): min(count, 4) for gpu, count in held.items()})
         assert max(used.values(), default=0) <= 4
     assert {job.state for job in sim.jobs} == {"COMPLETED"}
