@@ -15,6 +15,8 @@ from rota.model.verdicts import Wait
 
 UNAVAILABLE = "Requested node configuration is not available"
 INVALID_LICENSE = "Invalid license specification"
+MOST_IN_ALL = 2**56
+"""Of one resource, over all of a job's nodes. The queue's columns have 64 bits."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -136,6 +138,9 @@ def shape_of(spec: JobSpec, partition: Partition, config: Configuration) -> Shap
     else:
         tres["mem"] = (each.memory or whole_node) * min_nodes
     add_tracked(tres, ((gres.name, count) for gres, count in wanted), licenses, cluster)
+    for name, total in (*tres.items(), *((gres.name, count) for gres, count in wanted)):
+        if total > MOST_IN_ALL:
+            raise Refused(UNAVAILABLE, f"{name} adds up to {total}, and the limit is {MOST_IN_ALL}")
 
     sharing = partition.over_subscribe
     shares = sharing == "FORCE" or (sharing == "YES" and spec.oversubscribe)

@@ -39,6 +39,9 @@ def test_minimum_for_each_node(minimum):
     [
         ("-c 9", {}, "9 CPUs asked for, and the best node has 8"),
         ("--mem=1T", {}, "1048576 MB of memory asked for, and the best node has 8000"),
+        (f"-c {2**30} --mem-per-cpu={2**40}", {}, f"mem adds up to {2**70}, and the limit is"),
+        (f"-N {2**30} --gres=gpu:{2**50} --mem=1", {}, f"gpu adds up to {2**80}"),
+        (f"-n {2**30} -c {2**30}", {}, f"cpu adds up to {2**60}"),
         ("--tmp=91", {}, "91 MB of temporary disk asked for, and the best node has 90"),
         ("", {"min_speed": 3.5}, "3.5 in processor speed asked for, and the best node has 3.1"),
         ("", {"min_os": "6"}, "OS 6 or later asked for, and the best node has 5.10.0"),
