@@ -20,8 +20,9 @@ def pytest_configure(config):
     """A compiled module hides its source, so one that is older would be tested in its place."""
     root = Path(__file__).parents[1]
     for library in root.glob(f"plugins/**/*{EXTENSION_SUFFIXES[0]}"):
-        sources = library.parent.glob(library.name.partition(".")[0] + ".p*")
-        if any(source.stat().st_mtime > library.stat().st_mtime + 1 for source in sources):
+        pxd = library.with_name(library.name.partition(".")[0] + ".pxd")
+        source = pxd.with_suffix(".pyx" if pxd.with_suffix(".pyx").exists() else ".py")
+        if max(pxd.stat().st_mtime, source.stat().st_mtime) > library.stat().st_mtime + 1:
             subprocess.run([sys.executable, root / "hatch_build.py"], check=True)
             return
 

@@ -165,7 +165,7 @@ def rota_node_score(
     """How much to prefer each node; `-inf` rules one out, and None is no preference.
 
     Called for each placement, on the real state or an imagined one; `now` is the present in both.
-    Scores are added up.
+    The job may not fit there, and a question may be repeated or left out. Scores are added up.
     """
 
 
