@@ -21,14 +21,15 @@ def walk(cycle: Cycle, done: Callable[[Job], Wait | bool | None]) -> Iterator[Jo
     """
     queue, kind = cycle.queue, -1
     for job in (jobs := iter(queue)):
+        before, kind = kind, job.kind
         yield job
-        if job.kind == kind and cycle.shortcuts and (wait := done(job)):
+        # A row that starts may take on the kind of another of its job's rows.
+        if job.kind == kind == before and cycle.shortcuts and (wait := done(job)):
             first = len(queue) - length_hint(jobs)
             end = cycle.stretch_end(first - 1)
             jobs.__setstate__(end)  # type: ignore[attr-defined]  # A list's iterator can jump.
             if isinstance(wait, Wait) and first < end:
                 cycle.defer_stretch(first, end, wait)
-        kind = job.kind
 
 
 def still_open(cycle: Cycle, closed: Collection[Partition | str]) -> Iterator[Job]:

@@ -99,6 +99,18 @@ def test_the_main_loop_looks_past_an_array_that_has_to_wait():
     assert other.start == 10
 
 
+@pytest.mark.parametrize("scheduler", ["builtin", "backfill", "easy", "greedy", "conservative"])
+def test_all_tasks_start_in_a_lower_tier_if_the_higher_is_full(scheduler):
+    conf = "NodeName=n[1-2] CPUs=8 RealMemory=8000\nDefMemPerCPU=100\n"
+    conf += "PartitionName=a Nodes=n1 Default=YES\nPartitionName=b Nodes=n2 PriorityTier=2\n"
+    sim = Simulation(conf, settings={"SchedulerType": f"sched/{scheduler}"})
+    sim.submit("-p b -n 3 -t 30 --array=1-4", runtime=1200)
+    sim.advance(10)
+    sim.submit("-p b,a -n 1 -t 60 --array=1-8", runtime=300)
+    sim.advance(100)
+    assert [job.start for job in sim.jobs[4:]] == [10] * 8
+
+
 @pytest.mark.parametrize("reserves", ["nodes", "resources"])
 @pytest.mark.parametrize("cap", ["bf_max_job_test=9", "bf_max_job_user=5", "default_queue_depth=3"])
 def test_shortcuts_change_no_schedule_of_arrays(cap, reserves):
@@ -112,6 +124,27 @@ def test_shortcuts_change_no_schedule_of_arrays(cap, reserves):
             minutes, array = dice.choice([1, 3, 10]), dice.choice(["", "", "-a 1-7", "-a 1-6%3"])
             options = f"{array} -n {dice.choice([1, 2, 5, 9])} -t {minutes}"
             sim.submit(options, user=dice.choice("ab"), runtime=dice.randint(1, 60 * minutes))
+        return schedule(sim.run())
+
+    assert play("YES") == play("NO")
+
+
+@pytest.mark.parametrize("scheduler", ["builtin", "backfill", "easy", "greedy"])
+@pytest.mark.parametrize("seed", range(4))
+def test_shortcuts_change_no_schedule_of_arrays_in_several_tiers(scheduler, seed):
+    conf = "NodeName=n[1-4] CPUs=8 RealMemory=8000\nDefMemPerCPU=100\n"
+    conf += "PartitionName=a Nodes=n[1-2]\n"
+    conf += "PartitionName=b Nodes=n[3-4] PriorityTier=2\nPartitionName=c Nodes=n[2-3]\n"
+
+    def play(shortcuts):
+        dice = Random(seed)
+        settings = {"SchedulerType": f"sched/{scheduler}", "Shortcuts": shortcuts}
+        sim = Simulation(conf, settings=settings)
+        for _ in range(20):
+            sim.advance(dice.choice([0, 10, 200]))
+            where, array = dice.choice(["b", "a,b", "b,c", "a,b,c"]), dice.choice(["", "-a 1-8"])
+            options = f"{array} -p {where} -n {dice.choice([1, 3, 9])} -t {dice.choice([5, 30])}"
+            sim.submit(options, runtime=dice.randint(1, 300))
         return schedule(sim.run())
 
     assert play("YES") == play("NO")
