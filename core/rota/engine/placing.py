@@ -112,8 +112,8 @@ class Placing:
                 return scores
             nodes -= NodeSet.where(scores == -np.inf)
         offered = free
-        if free._split:
-            offered = free._for_one_job(whole=job.shape.exclusive or not job.shape.gres)
+        if free._split and (job.shape.gres or job.shape.exclusive):
+            offered = free._for_one_job(job.shape.exclusive)
         try:
             for sized in job.in_each_size() if job.shape.sizes else (job,):
                 answer = self._select(sized, nodes, offered, scores)

@@ -134,7 +134,7 @@ class Free:
     def _for_one_job(self, whole: bool = False) -> "Free":
         """Less the GPUs that are partly in use, and with the shards of one GPU on each node.
 
-        A job that may take `whole` nodes keeps all the shards of those whose GPUs are all free.
+        A job that takes `whole` nodes has the shards of every free GPU instead.
         """
         if not (split := self._split) or (whole and not split.used):
             return self
@@ -143,7 +143,7 @@ class Free:
             for name, most in split.most.items():
                 np.minimum(view._gres[name], most, out=np.asarray(view._gres[name]))
         for node in split.used:
-            for name, room in split.room(node).items():
+            for name, room in split.room(node, whole).items():
                 view._gres[name][node] = min(view._gres[name][node], room)
         return view
 

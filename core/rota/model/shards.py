@@ -98,12 +98,14 @@ class SplitGpus:
         for node, used in other.used.items():
             self.used[node] = tuple(map(max, used, self.used_on(node)))
 
-    def room(self, node: int) -> dict[str, int]:
-        """The most that one job could get under each name."""
+    def room(self, node: int, whole: bool) -> dict[str, int]:
+        """The most that one job could get under each name, by whether it takes `whole` nodes."""
         room: dict[str, int] = {}
         for gpu, used in zip(self.gpus[node], self.used_on(node), strict=True):
             room[gpu.name] = room.get(gpu.name, 0) + (not used)
-            if gpu.part:
+            if gpu.part and whole:
+                room[gpu.part] = room.get(gpu.part, 0) + gpu.shards * (not used)
+            elif gpu.part:
                 room[gpu.part] = max(room.get(gpu.part, 0), gpu.shards - used)
         return room
 

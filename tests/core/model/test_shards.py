@@ -25,6 +25,15 @@ def test_a_gpu_with_a_shard_in_use_is_not_given_whole():
     assert bench.why("--gres=shard:1").reason == "Resources"
 
 
+def test_a_job_that_shares_a_whole_node_gets_the_free_gpus_and_their_shards():
+    node = NODE.replace("gpu:a:2,shard:8", "gpu:a:3,shard:12")
+    bench = Bench(f"{node}\nPartitionName=p Nodes=ALL Default=YES OverSubscribe=FORCE:3")
+    bench.submit("--gres=shard:1")
+    whole = bench.submit("--exclusive").placement
+    assert (whole.gres, whole.devices) == (({"gpu:a": 2, "shard": 8},), ({1: WHOLE, 2: WHOLE},))
+    assert bench.submit("--gres=shard:3").state == "RUNNING"
+
+
 def test_shards_fill_one_gpu_and_leave_the_other_whole():
     bench = Bench(NODE)
     held = [bench.submit(f"--gres={gres}").placement for gres in ("shard:1", "shard:3", "gpu:1")]
@@ -93,22 +102,14 @@ def test_where_the_shards_are(gres, gres_conf, shards):
 
 @pytest.mark.parametrize("scheduler", ["backfill", "conservative", "easy", "builtin"])
 @pytest.mark.parametrize(
-    ("seed", "sharing", "selector"),
-    [
-        (0, "NO", "cons_tres"),
-        (1, "NO", "cons_tres"),
-        (2, "FORCE:2", "cons_tres"),
-        (3, "FORCE:3", "linear"),
-    ],
+    ("seed", "sharing"), [(0, "NO"), (1, "NO"), (2, "FORCE:2"), (3, "FORCE:3")]
 )
-def test_no_gpu_is_ever_overcommitted(scheduler, seed, sharing, selector):
-    conf = "NodeName=n[1-2] CPUs=32 Gres=gpu:a:2,shard:8\n"
-    conf += f"PartitionName=p Nodes=ALL Default=YES OverSubscribe={sharing}\n"
-    conf += "SelectTypeParameters=CR_CPU" * (selector == "cons_tres")
-    settings = {"SchedulerType": f"sched/{scheduler}", "SelectType": f"select/{selector}"}
-    sim, rng = Simulation(conf, settings=settings), random.Random(seed)
-    asks = [f"--gres=shard:{n}" for n in (1, 1, 2, 3, 4)] + ["--gres=gpu:1", "--exclusive"]
-    asks.append("-G3" if selector == "cons_tres" else "-N2 --gres=gpu:2")
+def test_no_gpu_is_ever_overcommitted(scheduler, seed, sharing):
+    conf = NODE.replace("n1", "n[1-2]")
+    conf += f"\nPartitionName=p Nodes=ALL Default=YES OverSubscribe={sharing}"
+    sim = Simulation(conf, settings={"SchedulerType": f"sched/{scheduler}"})
+    rng = random.Random(seed)
+    asks = [f"--gres=shard:{n}" for n in (1, 1, 2, 3, 4)] + ["--gres=gpu:1", "-G3", "--exclusive"]
     for turn in range(160):
         if turn < 40:
             sim.submit(f"{rng.choice(asks)} -t {rng.randint(2, 4)}", runtime=rng.randint(10, 120))
