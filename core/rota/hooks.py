@@ -164,8 +164,8 @@ def rota_node_score(
 ) -> Floats | None:
     """How much to prefer each node; `-inf` rules one out, and None is no preference.
 
-    Called for each placement, on the real state or an imagined one; `now` is the present in both.
-    The job may not fit there, and a question may be repeated or left out. Scores are added up.
+    Called when a job is tried on the real state or an imagined one; `now` is the present in both.
+    The job may not fit, and the number of calls is not fixed. Scores are added up.
     """
 
 
