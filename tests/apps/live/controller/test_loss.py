@@ -181,7 +181,7 @@ def test_recovery_from_an_old_copy_kills_nothing_and_runs_nothing_twice(lasting)
     assert "physics" in lasting.run("sacctmgr show account").stdout
     Path("go").touch()
     assert lasting.wait(new, PATIENCE).state == "COMPLETED"
-    assert [lasting.job(job).exit_code for job in (still, over)] == [3, 1]
+    assert [lasting.wait(job, PATIENCE).exit_code for job in (still, over)] == [3, 1]
     assert "has ended: FAILED with exit code 4" in text_of(Home(lasting.home).log)
     assert [job.number for job in lasting.jobs()] == [waiting]
     assert "whether it has run since" in rota("why", "--home", lasting.home, str(waiting)).stdout
