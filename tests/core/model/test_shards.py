@@ -101,9 +101,8 @@ def test_where_the_shards_are(gres, gres_conf, shards):
 
 
 @pytest.mark.parametrize("scheduler", ["backfill", "conservative", "easy", "builtin"])
-@pytest.mark.parametrize(
-    ("seed", "sharing"), [(0, "NO"), (1, "NO"), (2, "FORCE:2"), (3, "FORCE:3")]
-)
+@pytest.mark.parametrize("sharing", ["NO", "FORCE:2", "FORCE:3"])
+@pytest.mark.parametrize("seed", range(4))
 def test_no_gpu_is_ever_overcommitted(scheduler, seed, sharing):
     conf = NODE.replace("n1", "n[1-2]")
     conf += f"\nPartitionName=p Nodes=ALL Default=YES OverSubscribe={sharing}"
@@ -117,8 +116,10 @@ def test_no_gpu_is_ever_overcommitted(scheduler, seed, sharing):
         used = Counter()
         for job in sim.jobs:
             if job.state == "RUNNING":
-                assert all(job.placement.devices) or (sharing != "NO" and not job.shape.gres)
-                for node, held in zip(job.placement.nodes, job.placement.devices, strict=False):
+                if sharing != "NO" and not (job.shape.gres or job.placement.gres):
+                    continue  # It shares a whole node whose GPUs are all in use.
+                assert all(job.placement.devices)
+                for node, held in zip(job.placement.nodes, job.placement.devices, strict=True):
                     used.update({(node, gpu): min(count, 4) for gpu, count in held.items()})
         assert max(used.values(), default=0) <= 4
     assert {job.state for job in sim.jobs} == {"COMPLETED"}
