@@ -137,8 +137,9 @@ def shape_of(spec: JobSpec, partition: Partition, config: Configuration) -> Shap
         tres["mem"] = each.memory_per_gpu * gpus
     else:
         tres["mem"] = (each.memory or whole_node) * min_nodes
-    add_tracked(tres, ((gres.name, count) for gres, count in wanted), licenses, cluster)
-    for name, total in (*tres.items(), *((gres.name, count) for gres, count in wanted)):
+    by_name = [(gres.name, count) for gres, count in wanted]
+    add_tracked(tres, by_name, licenses, cluster)
+    for name, total in (*tres.items(), *by_name):
         if total > MOST_IN_ALL:
             raise Refused(UNAVAILABLE, f"{name} adds up to {total}, and the limit is {MOST_IN_ALL}")
 
